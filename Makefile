@@ -27,6 +27,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 format: $(READY)
+	$(BIN)/ruff format --quiet .
 	$(BIN)/ruff check --fix --quiet .
 	$(BIN)/ruff format .
 

@@ -6,6 +6,10 @@ package, and `fairjax --help`, cost nothing.
 
 import lazy_loader
 
+from fairjax.system import moved as _moved
+
 __version__ = "0.1.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+_moved.register()

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from fairjax.errors import InputError, unknown
+from fairjax.system.errors import InputError, unknown
 
 __all__ = [
     "cosine_distance",

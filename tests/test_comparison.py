@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax.engine.store import Store
+from fairjax.store.folder import Store
 from tests.helpers import QUICK_FLAGS, quick, reviews, run_cli, run_python
 
 SUMMARY = "method,setting,dev_accuracy,dev_gap,test_accuracy,test_accuracy_std,test_gap,test_gap_std,"

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from fairjax import InputError
-from fairjax.plan import build_rows, check_size
+from fairjax.catalog.plan import check_size, plan_methods
+from fairjax.core.identity import run_key
 
 
 def rows(methods, settings=None):
-    return {row.name: row for row in build_rows(methods, settings or {}, finetune=False)}
+    return {row.name: row for row in plan_methods(methods, settings or {}, finetune=False)}
 
 
 def test_standard_is_always_there_and_names_stay_as_typed():
@@ -15,7 +16,7 @@ def test_standard_is_always_there_and_names_stay_as_typed():
 
 def test_the_order_of_joining_does_not_matter():
     both = rows("gate+rw-eo,rw-eo+gate,rw-eo")
-    prints = [both[name].recipe.fingerprint() for name in ("gate+rw-eo", "rw-eo+gate", "rw-eo")]
+    prints = [run_key("", both[name].recipe, 0, 0) for name in ("gate+rw-eo", "rw-eo+gate", "rw-eo")]
     assert prints[0] == prints[1] != prints[2]
 
 

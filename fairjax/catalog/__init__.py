@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from fairjax.catalog import balancing, mixing, others
+from fairjax.catalog import balancing, mixing, penalties, post_hoc, reweighting
 from fairjax.catalog.entry import Entry
-from fairjax.errors import InputError, unknown
-from fairjax.parts import Combination, Part
+from fairjax.core.parts import Combination, Part
+from fairjax.core.recipe import Gate
 from fairjax.posthoc.base import PostHoc
-from fairjax.recipe import Gate
+from fairjax.system.errors import InputError, unknown
 
 DEFAULT_METHODS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
 
@@ -20,7 +20,9 @@ CATALOG: dict[str, Entry] = {
     "standard": Entry(Combination(), "No debiasing", ""),
     **balancing.ENTRIES,
     **mixing.ENTRIES,
-    **others.ENTRIES,
+    **post_hoc.ENTRIES,
+    **reweighting.ENTRIES,
+    **penalties.ENTRIES,
 }
 
 

@@ -1,11 +1,11 @@
 """The methods of "Balancing out Bias", and its baselines."""
 
 from fairjax.catalog.entry import Entry
+from fairjax.core.recipe import Gate
 from fairjax.methods.adversary import Adversary
 from fairjax.methods.balance import Downsample, Reweight
 from fairjax.posthoc.inlp import INLP
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
-from fairjax.recipe import Gate
 
 BALANCING = "Han, Baldwin and Cohn 2022"
 STRENGTHS = (0.3, 1.0, 3.0)

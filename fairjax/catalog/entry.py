@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairjax.parts import Combination, Part
+from fairjax.core.parts import Combination, Part
 
 
 @dataclass(frozen=True)

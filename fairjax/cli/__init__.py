@@ -13,7 +13,7 @@ import typer
 
 import fairjax
 from fairjax.cli import applying, auditing, listing, training
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
 RESUMING = (training.demo, training.compare, applying.predict, applying.embed)
@@ -88,7 +88,7 @@ def _root(
 
 
 def main() -> None:
-    from fairjax.files import cache_folder
+    from fairjax.system.files import cache_folder
 
     # JAX reads these when it is imported. A second command then skips compiling.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder() / "compiled"))

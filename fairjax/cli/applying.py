@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import fairjax
 from fairjax.cli import options
-from fairjax.errors import InputError, listing
+from fairjax.system.errors import InputError, listing
 
 
 def predict(
@@ -20,9 +20,9 @@ def predict(
     """Write the table's columns, then a prediction and each class's probability."""
     import pandas as pd
 
-    from fairjax.data.grids import column_key
+    from fairjax.data.readers.sheets import column_key
     from fairjax.data.tables import output_format, write_table
-    from fairjax.progress import say
+    from fairjax.system.progress import say
 
     _check_output(out, data, features)
     output_format(out)
@@ -54,8 +54,8 @@ def embed(
     from fairjax.data.inputs import texts_of
     from fairjax.data.sources import open_source
     from fairjax.data.tables import find_column
-    from fairjax.files import atomic
-    from fairjax.progress import say
+    from fairjax.system.files import atomic
+    from fairjax.system.progress import say
     from fairjax.text.pretrained import DEFAULT_ENCODER
 
     _check_output(out, data)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjax.parts import Part
+    from fairjax.core.parts import Part
 
 
 def methods() -> None:
@@ -14,8 +14,8 @@ def methods() -> None:
     from rich.padding import Padding
 
     from fairjax import catalog
-    from fairjax.parts import Combination
-    from fairjax.recipe import Finetune, Training
+    from fairjax.core.parts import Combination
+    from fairjax.core.recipe import Finetune, Training
 
     console = Console(highlight=False)
 

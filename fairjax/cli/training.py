@@ -9,10 +9,10 @@ from typer import Argument, Option
 
 import fairjax
 from fairjax.cli import options
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 if TYPE_CHECKING:
-    from fairjax.results import Results
+    from fairjax.api.results import Results
 
 
 def demo(out: Annotated[Path, Option(help="The result folder.")] = Path("runs/demo")) -> None:
@@ -74,15 +74,15 @@ def compare(
     ] = False,
 ) -> None:
     """Train debiasing methods over seeds and settings, and say which is fairest at what cost."""
+    from fairjax.catalog.plan import check_size, plan_methods
     from fairjax.engine import hosts
-    from fairjax.engine.store import Store
-    from fairjax.plan import build_rows, check_size
+    from fairjax.store.folder import Store
 
     if distributed:
         hosts.connect()
     # Loading may download, so the mistakes that need no data are caught first.
     axes = dict(map(_parse_setting, settings or ()))
-    check_size(build_rows(methods, axes, finetune), search, seeds, folds or 1)
+    check_size(plan_methods(methods, axes, finetune), search, seeds, folds or 1)
     Store(out).check_usable()
     dataset = fairjax.load(
         data,
@@ -145,5 +145,5 @@ def _show(results: "Results") -> None:
 
     from fairjax.reporting.terminal import render
 
-    Console().print(render(results))
+    Console().print(render(results._comparison))
     print(f"Open {results.folder / 'report.html'}. The tables, plots and models are beside it.")

@@ -6,8 +6,8 @@ import pandas as pd
 from fairjax.data.dataset import Dataset
 from fairjax.data.labels import BANDS
 from fairjax.data.splits import Split
-from fairjax.errors import InputError, listing
 from fairjax.metrics.tally import FEW_ROWS
+from fairjax.system.errors import InputError, listing
 
 
 def refuse_unusable(dataset: Dataset) -> None:

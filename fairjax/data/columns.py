@@ -9,7 +9,7 @@ import pandas as pd
 from fairjax.data.labels import is_blank, label_key
 from fairjax.data.memory import check_memory
 from fairjax.data.numbers import parse_numbers
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 MOST_CATEGORIES = 1000
 SUSPICIOUS_CATEGORIES = 20

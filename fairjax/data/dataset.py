@@ -8,8 +8,8 @@ import numpy as np
 from fairjax.data.inputs import Inputs
 from fairjax.data.labels import Label, group_name
 from fairjax.data.splits import TRAIN, Split
-from fairjax.files import digest
 from fairjax.metrics.tally import Tally, count_cells
+from fairjax.system.files import digest
 
 
 @dataclass(frozen=True, eq=False, repr=False)

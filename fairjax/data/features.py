@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairjax.data.memory import check_memory
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 
 def read_features(source: Any, n_rows: int | None = None) -> np.ndarray:

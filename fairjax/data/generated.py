@@ -4,7 +4,7 @@ import numpy as np
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.loading import load
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 CLASS_SHIFT = 0.7
 GROUP_SHIFT = 1.0

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.columns import category_notes, encode_columns, fit_column
-from fairjax.data.delimited import MOST_CHARACTERS
 from fairjax.data.features import read_features
 from fairjax.data.labels import is_blank
 from fairjax.data.memory import check_memory
+from fairjax.data.readers.delimited import MOST_CHARACTERS
 from fairjax.data.tables import find_column
-from fairjax.errors import InputError, listing
-from fairjax.files import digest
+from fairjax.system.errors import InputError, listing
+from fairjax.system.files import digest
 from fairjax.text.embedding import embed_cached, truncation_notes
 from fairjax.text.pretrained import Encoder, pad
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.errors import InputError, listing, unknown
+from fairjax.system.errors import InputError, listing, unknown
 
 Label = str | int | float | bool
 

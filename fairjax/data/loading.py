@@ -14,8 +14,8 @@ from fairjax.data.inputs import Columns, Features, Inputs, Texts
 from fairjax.data.labels import MOST_CLASSES, MOST_GROUPS, encode, encode_groups, find_class
 from fairjax.data.roles import complete_rows, gather
 from fairjax.data.sources import open_source
-from fairjax.data.splits import TRAIN, assign_parts, parse_parts
-from fairjax.errors import InputError, listing, unknown
+from fairjax.data.splits import TRAIN, assign_split, parse_split
+from fairjax.system.errors import InputError, listing, unknown
 from fairjax.text.embedding import MAX_LENGTH, check_options
 from fairjax.text.pretrained import DEFAULT_ENCODER, find_encoder
 
@@ -106,8 +106,8 @@ def load(
     y, classes = encode(roles.label, MOST_CLASSES, notes)
     g, groups = encode_groups(roles.groups, MOST_GROUPS, notes)
     units = roles.units()
-    given = None if roles.split is None else parse_parts(roles.split)
-    parts = assign_parts(y * (len(groups) + 1) + g + 1, units, g >= 0, given, folds)
+    given = None if roles.split is None else parse_split(roles.split)
+    parts = assign_split(y * (len(groups) + 1) + g + 1, units, g >= 0, given, folds)
     trained = (parts == TRAIN).any(axis=0)
     y, classes = _trained_first(y, classes, trained)
     g, groups = _trained_first(g, groups, trained)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 # The matrix as loaded, the result folder's mapped file, and the device's copy.
 COPIES = 3

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.labels import TRUTH
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:

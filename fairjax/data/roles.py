@@ -9,8 +9,8 @@ import pandas as pd
 
 from fairjax.data.labels import is_blank
 from fairjax.data.tables import find_column
-from fairjax.errors import InputError, listing
 from fairjax.metrics.scores import check_same_index
+from fairjax.system.errors import InputError, listing
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairjax.data.formats import read_file
 from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
-from fairjax.errors import InputError, listing
+from fairjax.data.readers.formats import read_file
+from fairjax.system.errors import InputError, listing
 
 NAMED = {"bios": bios, "moji": moji, "trustpilot": trustpilot, "civil-comments": civil_comments}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairjax.errors import InputError, listing
+from fairjax.system.errors import InputError, listing
 
 TRAIN, DEV, TEST = range(3)
 SHARES = (0.65, 0.10, 0.25)
@@ -29,7 +29,7 @@ class Split:
         return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, DEV, TEST)))
 
 
-def parse_parts(column: pd.Series) -> np.ndarray:
+def parse_split(column: pd.Series) -> np.ndarray:
     parts = column.astype(str).str.strip().str.casefold().map(NAMES)
     if parts.isna().any():
         strange = listing(map(repr, column[parts.isna()].unique()), 5)
@@ -58,7 +58,7 @@ def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> n
     return parts[unit_of_row]
 
 
-def assign_parts(
+def assign_split(
     cells: np.ndarray, units: np.ndarray, scorable: np.ndarray, given: np.ndarray | None, folds: int | None
 ) -> np.ndarray:
     """[folds, rows] of TRAIN, DEV or TEST. A row that is not `scorable` can only be trained on.

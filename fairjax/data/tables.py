@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairjax.data.grids import column_key
+from fairjax.data.readers.sheets import column_key
 from fairjax.data.sources import open_source
-from fairjax.errors import InputError, unknown
-from fairjax.files import atomic
+from fairjax.system.errors import InputError, unknown
+from fairjax.system.files import atomic
 
 FORMULA_START = r"\s*[=+\-@]"
 HARMLESS = r"\s*[+\-]+\s*|\s*[+\-][\d.,]+(?:[eE][+\-]?\d+)?%?\s*"

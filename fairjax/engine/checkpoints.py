@@ -8,11 +8,11 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from fairjax.core import PyTree
-from fairjax.engine.arrays import load_arrays, save_arrays
+from fairjax.core.method import PyTree
 from fairjax.engine.monitor import Monitor
-from fairjax.files import from_array, remove, to_array
-from fairjax.progress import say
+from fairjax.store.arrays import load_arrays, save_arrays
+from fairjax.system.files import from_array, remove, to_array
+from fairjax.system.progress import say
 
 SECONDS_BETWEEN_CHECKPOINTS = 45.0
 

@@ -11,10 +11,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from fairjax.core import PyTree
+from fairjax.core.method import PyTree
+from fairjax.core.network import Network
 from fairjax.engine import step
 from fairjax.engine.step import Data, State
-from fairjax.models.network import Network
 
 MOST_SLOTS_PER_DEVICE = 128
 

@@ -4,7 +4,6 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,33 +11,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairjax.core import PyTree, Rows
+from fairjax.core.method import PyTree, Rows
+from fairjax.core.predictor import rows_per_chunk
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import Slots, slots_per_device
 from fairjax.engine.monitor import Monitor
 from fairjax.engine.runs import Run
 from fairjax.engine.step import Data, State
-from fairjax.files import digest
-from fairjax.models.predictor import rows_per_chunk
+from fairjax.system.clock import Clock
+from fairjax.system.files import digest
 
 SECONDS_PER_BLOCK = 10
-
-
-class Clock:
-    """Seconds spent, by activity. Within one activity, others are not told apart."""
-
-    def __init__(self) -> None:
-        self.seconds: dict[str, float] = {}
-        self._depth = 0
-
-    @contextmanager
-    def timing(self, activity: str) -> Iterator[None]:
-        started = time.perf_counter()
-        self._depth += 1
-        yield
-        self._depth -= 1
-        if self._depth == 0:
-            self.seconds[activity] = self.seconds.get(activity, 0.0) + time.perf_counter() - started
 
 
 @dataclass

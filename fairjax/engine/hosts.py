@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import jax
 
-from fairjax.errors import InputError
+from fairjax.system.errors import InputError
 
 T = TypeVar("T")
 

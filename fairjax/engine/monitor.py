@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
+from fairjax.core.recipe import Training
 from fairjax.metrics.tradeoff import distance_to_ideal
-from fairjax.recipe import Training
 
 PLATEAU_EPOCHS = 2
 PLATEAU_FACTOR = 0.5

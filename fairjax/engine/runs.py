@@ -10,42 +10,13 @@ import jax
 import numpy as np
 import optax
 
-from fairjax.core import Method, PyTree, Rows, Setup
+from fairjax.core.method import Method, Rows, Setup
+from fairjax.core.network import Network, Tuning
+from fairjax.core.recipe import Finetune, Gate, Recipe
 from fairjax.data.dataset import Dataset
-from fairjax.data.splits import Split
-from fairjax.engine.step import Data, Rates, State, stream
-from fairjax.errors import InputError
-from fairjax.models.network import Network, Tuning
-from fairjax.recipe import Finetune, Gate, Recipe
-
-
-@dataclass(frozen=True, eq=False)
-class Fold:
-    """One split of a data set, with its inputs encoded."""
-
-    dataset: Dataset
-    number: int
-
-    @property
-    def split(self) -> Split:
-        return self.dataset.splits[self.number]
-
-    @cached_property
-    def x(self) -> np.ndarray:
-        return self.dataset.inputs.encode(self.split.train).x
-
-    @cached_property
-    def frozen(self) -> PyTree:
-        """The transformer's weights, if the inputs are tokens."""
-        encoder = self.dataset.inputs.encoder
-        return encoder.weights if encoder and self.x.dtype.kind == "i" else None
-
-    @property
-    def data(self) -> Data:
-        return Data(self.x, self.dataset.y, self.dataset.g, self.frozen)
-
-    def rows(self, index: np.ndarray, weight: np.ndarray) -> Rows:
-        return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
+from fairjax.data.folds import Fold
+from fairjax.engine.step import Rates, State, stream
+from fairjax.system.errors import InputError
 
 
 def build_tuning(dataset: Dataset, finetune: Finetune | None) -> Tuning | None:

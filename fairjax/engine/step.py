@@ -11,8 +11,9 @@ import optax
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, PyTree, Scalar, Step, cross_entropy
-from fairjax.models.network import Network, group_mix
+from fairjax.core.method import Batch, Method, Output, PyTree, Scalar, Step, cross_entropy
+from fairjax.core.network import Network, group_mix
+from fairjax.data.folds import Fold
 
 Index = Int[Array, " rows"]
 """Positions in the data set, padded with -1."""
@@ -27,6 +28,10 @@ class Data(struct.PyTreeNode):
     y: Any
     g: Any
     frozen: PyTree
+
+    @staticmethod
+    def of(fold: Fold) -> "Data":
+        return Data(fold.x, fold.dataset.y, fold.dataset.g, fold.frozen)
 
 
 class Rates(struct.PyTreeNode):

@@ -5,17 +5,19 @@ from collections.abc import Hashable, Sequence
 import jax
 import numpy as np
 
-from fairjax import progress
-from fairjax.core import PyTree
+from fairjax.core.method import PyTree
+from fairjax.core.predictor import Predictor
+from fairjax.data.folds import Fold
 from fairjax.engine import hosts
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import replicate
-from fairjax.engine.fit import Active, Clock, Fit
-from fairjax.engine.records import Record, score_parts
-from fairjax.engine.runs import Fold, Run
-from fairjax.engine.step import State
-from fairjax.engine.store import Store
-from fairjax.models.predictor import Predictor
+from fairjax.engine.fit import Active, Fit
+from fairjax.engine.runs import Run
+from fairjax.engine.step import Data, State
+from fairjax.store.folder import Store
+from fairjax.store.records import Record, score_split
+from fairjax.system import progress
+from fairjax.system.clock import Clock
 
 
 def sweep(runs: Sequence[Run], store: Store, clock: Clock, slots: int | None = None) -> None:
@@ -36,7 +38,7 @@ def sweep(runs: Sequence[Run], store: Store, clock: Clock, slots: int | None = N
 
         for fold, structures in groups.items():
             with clock.timing("setting up"):
-                data = replicate(fold.data, devices)
+                data = replicate(Data.of(fold), devices)
             for alike in structures.values():
                 for finished in Fit(alike, data, devices, slots, checkpoints, clock, report):
                     _record(*finished, store, clock)
@@ -53,7 +55,7 @@ def _record(active: Active, state: State, best_params: PyTree, store: Store, clo
     run, monitor, fold = active.run, active.monitor, active.run.fold
     predictor = Predictor(run.network, best_params, fold.frozen)
     with clock.timing("scoring"):
-        scores = score_parts(predictor, fold.x, fold.dataset, fold.split)
+        scores = score_split(predictor, fold.x, fold.dataset, fold.split)
     record = Record(
         store.run_path(run.key),
         run.network,

@@ -24,9 +24,9 @@ import optax
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
+from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
+from fairjax.core.parts import Setting, Space, setting
 from fairjax.methods.adversary_nets import Discriminator, Evidence, difference_loss, group_loss
-from fairjax.parts import Setting, Space, setting
 
 ADAM = optax.scale_by_adam()
 

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from fairjax.core import Batch, Output, PyTree, Scalar
-from fairjax.models.layers import Dense
+from fairjax.core.method import Batch, Output, PyTree, Scalar
+from fairjax.nn.layers import Dense
 
 
 class Evidence(struct.PyTreeNode):

@@ -15,10 +15,10 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, PyTree, Rows, Setup, Step
+from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Setup, Step
+from fairjax.core.parts import Space, setting
 from fairjax.methods.cells import share_of
-from fairjax.models.transformer import pool
-from fairjax.parts import Space, setting
+from fairjax.nn.transformer import pool
 
 ADAM = optax.scale_by_adam()
 

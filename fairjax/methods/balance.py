@@ -18,10 +18,10 @@ from typing import ClassVar
 import numpy as np
 from flax import struct
 
-from fairjax.core import Method, Rows, Setup
-from fairjax.errors import listing
+from fairjax.core.method import Method, Rows, Setup
+from fairjax.core.parts import Setting, setting
 from fairjax.metrics.tally import count_cells
-from fairjax.parts import Setting, setting
+from fairjax.system.errors import listing
 
 # Warn when down-sampling keeps less than this share of the rows.
 DRASTIC = 0.1

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from fairjax.core import Batch, Rows, Setup
+from fairjax.core.method import Batch, Rows, Setup
 from fairjax.metrics.tally import count_cells
 
 PerCell = Float[Array, "classes groups"]

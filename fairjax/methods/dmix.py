@@ -16,10 +16,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
+from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
+from fairjax.core.parts import Space, setting
 from fairjax.methods.mixup import MIXING, blend
 from fairjax.methods.partners import DISTANCES, Criteria, find_partners
-from fairjax.parts import Space, setting
 
 # Warn when the threshold keeps a share of the pairs outside these, or leaves more rows unmixed.
 NEARLY_NONE, NEARLY_ALL = 0.02, 0.99

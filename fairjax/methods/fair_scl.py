@@ -12,9 +12,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fairjax.core import Batch, Method, Output, Scalar, Step
+from fairjax.core.method import Batch, Method, Output, Scalar, Step
+from fairjax.core.parts import Space, setting
 from fairjax.methods.cells import share_of
-from fairjax.parts import Space, setting
 
 
 def contrastive_loss(log_chances: Float[Array, "rows rows"], labels: Float[Array, "rows labels"]) -> Scalar:

@@ -19,7 +19,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, Rows, Setup, Step, cross_entropy
+from fairjax.core.method import Batch, Method, Output, Rows, Setup, Step, cross_entropy
+from fairjax.core.parts import Space, setting
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
     SETS_SHARES,
@@ -29,7 +30,6 @@ from fairjax.methods.cells import (
     share_of,
     training_counts,
 )
-from fairjax.parts import Space, setting
 
 
 class Sampler(struct.PyTreeNode):

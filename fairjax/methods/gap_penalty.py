@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, Rows, Scalar, Setup, Step, cross_entropy
+from fairjax.core.method import Batch, Method, Output, Rows, Scalar, Setup, Step, cross_entropy
+from fairjax.core.parts import Space, setting
 from fairjax.methods.cells import advantaged, cell_means, share_of
-from fairjax.parts import Space, setting
 
 
 def loss_differences(batch: Batch, output: Output) -> Float[Array, " classes"]:

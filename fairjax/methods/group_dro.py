@@ -18,7 +18,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.core import Batch, Method, Output, PyTree, Rows, Setup, Step, cross_entropy
+from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Setup, Step, cross_entropy
+from fairjax.core.parts import Space, setting
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
     SETS_SHARES,
@@ -27,7 +28,6 @@ from fairjax.methods.cells import (
     share_of,
     training_counts,
 )
-from fairjax.parts import Space, setting
 
 
 class Shares(struct.PyTreeNode):

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.core import Batch, Method, PyTree, Rows, Setup, Step
-from fairjax.parts import Space, setting
+from fairjax.core.method import Batch, Method, PyTree, Rows, Setup, Step
+from fairjax.core.parts import Space, setting
 
 MIXING = "mix rows"
 

@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array
 
 from fairjax import geometry
-from fairjax.core import Rows
+from fairjax.core.method import Rows
 
 TILE = 1024
 

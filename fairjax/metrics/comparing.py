@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairjax.errors import InputError
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.scores import check_aligned, codes_of, label_codes
 from fairjax.metrics.uncertainty import ALPHA, Estimate, Interval
+from fairjax.system.errors import InputError
 
 JUDGED = ("accuracy", "gap")
 UNDEFINED = Interval(np.nan, np.nan, np.nan)

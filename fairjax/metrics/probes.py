@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from fairjax.errors import InputError, unknown
 from fairjax.metrics.scores import check_aligned, codes_of
+from fairjax.system.errors import InputError, unknown
 
 HIDDEN_LAYERS = {"linear": (), "mlp": (100,)}
 ITERATIONS = 150

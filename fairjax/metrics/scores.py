@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairjax.errors import InputError, unknown
 from fairjax.metrics.tally import Tally, group_losses, signed_loss_gap, spread
+from fairjax.system.errors import InputError, unknown
 
 
 def check_aligned(*columns: Any) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairjax.errors import InputError, unknown
+from fairjax.system.errors import InputError, unknown
 
 RULES = ("constrained", "paper", "dto", "accuracy")
 

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairjax.core import Rows
+from fairjax.core.method import Rows
+from fairjax.core.parts import Part
+from fairjax.core.predictor import Predictor
 from fairjax.data.dataset import Dataset
 from fairjax.metrics.tally import Tally
-from fairjax.models.predictor import Predictor
-from fairjax.parts import Part
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from fairjax.parts import setting
+from fairjax.core.parts import setting
 from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
 from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
 

@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 from scipy.linalg import orth
 
-from fairjax.parts import setting
+from fairjax.core.parts import setting
 from fairjax.posthoc.base import PostHoc, Trained, Tune, Tuned
 
 # Directions with less than this share of the largest variance hold only float32's rounding.

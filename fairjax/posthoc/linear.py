@@ -16,7 +16,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float
 
-from fairjax.core import Scalar
+from fairjax.core.method import Scalar
 
 # The whitened gradient's norm at which to stop: far below its sampling noise, and above float32's.
 TOLERANCE = 2e-3

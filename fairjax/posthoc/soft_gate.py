@@ -13,9 +13,9 @@ from typing import ClassVar
 
 import numpy as np
 
+from fairjax.core.parts import setting
+from fairjax.core.predictor import Predictor
 from fairjax.metrics.tally import Tally
-from fairjax.models.predictor import Predictor
-from fairjax.parts import setting
 from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
 
 SHARES = np.linspace(0, 1, 101)

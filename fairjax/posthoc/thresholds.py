@@ -18,9 +18,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from fairjax.core.network import group_mix
+from fairjax.core.parts import setting
 from fairjax.metrics.tally import count_cells
-from fairjax.models.network import group_mix
-from fairjax.parts import setting
 from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)

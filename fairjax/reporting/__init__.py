@@ -1,1 +1,1 @@
-"""Views of results: tables, plots and files."""
+"""Views of a comparison: tables, plots and files."""

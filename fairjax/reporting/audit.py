@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fairjax.data.labels import group_name
-from fairjax.reporting.formats import FIGURE_NAMES, number, one_line, plural, span
+from fairjax.reporting.numbers import FIGURE_NAMES, number, one_line, plural, span
 
 
 def render(found: dict[str, Any]) -> Group:

@@ -12,8 +12,8 @@ import fairjax
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
 from fairjax.reporting import plots, tables, wording
-from fairjax.reporting.formats import number, plural
-from fairjax.results import Results
+from fairjax.reporting.numbers import number, plural
+from fairjax.results.comparison import Comparison
 
 
 @cache
@@ -24,37 +24,37 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def report_page(results: Results, images: Mapping[str, bytes]) -> str:
+def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
     """`images` holds the PNG file of each plot that applies."""
-    dataset = results._dataset
-    first, tested = dataset.splits[0], results._outcomes["standard"].test_rows
+    dataset = comparison.dataset
+    first, tested = dataset.splits[0], comparison.outcomes["standard"].test_rows
     parts = {"train": first.train, "dev": first.dev, "test": tested}
-    learnt = results.summary[results.summary["status"] == "ok"]
+    learnt = comparison.summary[comparison.summary["status"] == "ok"]
     scores = learnt["test_accuracy"], learnt["test_gap"]
     return _render(
         "report.html",
-        results,
+        comparison,
         images,
         dataset=dataset,
         sizes=", ".join(f"{len(rows):,} {part}" for part, rows in parts.items()),
-        seeds=plural(results._seeds, "seed"),
+        seeds=plural(comparison.seeds, "seed"),
         by_units=len(np.unique(dataset.units[tested])) < len(tested),
         front=list(learnt["method"].iloc[pareto_front(*scores)]),
         area=pareto_area(*scores),
         counts={part: dataset.counts(rows).tolist() for part, rows in parts.items()},
-        recalls={name: [list(map(number, row)) for row in tpr] for name, tpr in results._recalls.items()},
+        recalls={name: [list(map(number, row)) for row in tpr] for name, tpr in comparison.recalls.items()},
         few=FEW_ROWS,
         most_classes=plots.MOST_CLASSES,
         version=fairjax.__version__,
     )
 
 
-def for_notebook(results: Results) -> str:
-    files = plots.draw("tradeoff", results, "png")
-    return _render("notebook.html", results, {"tradeoff": files["png"]} if files else {})
+def for_notebook(comparison: Comparison) -> str:
+    files = plots.draw("tradeoff", comparison, "png")
+    return _render("notebook.html", comparison, {"tradeoff": files["png"]} if files else {})
 
 
-def _render(template: str, results: Results, images: Mapping[str, bytes], **values: Any) -> str:
+def _render(template: str, comparison: Comparison, images: Mapping[str, bytes], **values: Any) -> str:
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
     page = _templates().get_template(template)
-    return page.render(results=results, wording=wording, tables=tables, images=encoded, **values)
+    return page.render(comparison=comparison, wording=wording, tables=tables, images=encoded, **values)

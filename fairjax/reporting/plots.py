@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from fairjax.engine.records import Record
 from fairjax.metrics.tally import spread
 from fairjax.reporting.canvas import (
     COLOURS,
@@ -21,9 +20,10 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
-from fairjax.reporting.formats import one_line
+from fairjax.reporting.numbers import one_line
 from fairjax.reporting.tradeoff import fronts, tradeoff
-from fairjax.results import Results
+from fairjax.results.comparison import Comparison
+from fairjax.store.records import Record
 
 MOST_CLASSES = 40
 CURVES = {
@@ -34,11 +34,11 @@ CURVES = {
 DASHES = ("--", ":", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
 
 
-def recall(results: Results) -> Figure | None:
+def recall(comparison: Comparison) -> Figure | None:
     """Each class's test recall by group, for the standard model and the recommended one."""
-    if not (rates := results._recalls):
+    if not (rates := comparison.recalls):
         return None
-    dataset = results._dataset
+    dataset = comparison.dataset
     widest = np.argsort(-np.nan_to_num(spread(next(iter(rates.values()))), nan=-1), kind="stable")
     shown = widest[:MOST_CLASSES]
     classes = [one_line(dataset.class_names[y], 30) for y in shown]
@@ -68,11 +68,11 @@ def recall(results: Results) -> Figure | None:
     return figure
 
 
-def curves(results: Results) -> Figure | None:
+def curves(comparison: Comparison) -> Figure | None:
     """Dev scores by epoch. Methods that share a trained model share a curve, under the first one's name."""
     runs: dict[str, Record] = {}
-    for name in dict.fromkeys(["standard", results.recommended or "standard", *results._outcomes]):
-        record = results._outcomes[name].selected[0][0]
+    for name in dict.fromkeys(["standard", comparison.recommended or "standard", *comparison.outcomes]):
+        record = comparison.outcomes[name].selected[0][0]
         if not record.failed and all(record.history != other.history for other in runs.values()):
             runs[name] = record
     if not runs:
@@ -94,17 +94,17 @@ def curves(results: Results) -> Figure | None:
     return figure
 
 
-def soft_gate(results: Results) -> Figure | None:
+def soft_gate(comparison: Comparison) -> Figure | None:
     """Dev accuracy and GAP over soft gating's two coefficients, for each method that tuned them."""
     grids = {
         name: (arrays, outcome.selected[0][0].details)
-        for name, outcome in results._outcomes.items()
-        if not outcome.failed and "soft_gate_gap" in (arrays := results.arrays(name))
+        for name, outcome in comparison.outcomes.items()
+        if not outcome.failed and "soft_gate_gap" in (arrays := comparison.arrays(name))
     }
     if not grids:
         return None
     figure, axes = panels(3.65 * len(grids) - 1.05, len(grids), 2, right=0.65, between=0.55)
-    first, second = (one_line(name, 16) for name in results._dataset.group_names[:2])
+    first, second = (one_line(name, 16) for name in comparison.dataset.group_names[:2])
     for row, (name, (arrays, details)) in enumerate(grids.items()):
         for one, key, title in zip(axes[2 * row :], ("accuracy", "gap"), ("accuracy", "GAP"), strict=False):
             colours = "viridis" if key == "accuracy" else "viridis_r"
@@ -122,7 +122,7 @@ def soft_gate(results: Results) -> Figure | None:
     return figure
 
 
-PLOTS: dict[str, Callable[[Results], Figure | None]] = {
+PLOTS: dict[str, Callable[[Comparison], Figure | None]] = {
     "tradeoff": tradeoff,
     "fronts": fronts,
     "recall": recall,
@@ -131,5 +131,5 @@ PLOTS: dict[str, Callable[[Results], Figure | None]] = {
 }
 
 
-def draw(name: str, results: Results, *formats: str) -> dict[str, bytes]:
-    return drawn(partial(PLOTS[name], results), formats)
+def draw(name: str, comparison: Comparison, *formats: str) -> dict[str, bytes]:
+    return drawn(partial(PLOTS[name], comparison), formats)

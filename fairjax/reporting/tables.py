@@ -1,22 +1,15 @@
-"""The tables of results as rows of text, and the main one as Markdown and LaTeX."""
+"""The tables of results as rows of text, and the main one as Markdown."""
 
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fairjax.reporting import wording
-from fairjax.reporting.formats import FIGURE_NAMES, number, one_line, percent, span
-from fairjax.results import Results
-
-LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
-    **{"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "Δ": r"$\Delta$"},
-}
+from fairjax.reporting.numbers import FIGURE_NAMES, number, one_line, percent, span
+from fairjax.results.comparison import Comparison
 
 
-class Grid(NamedTuple):
+class TextTable(NamedTuple):
     """A row per method, whose name comes first."""
 
     headings: list[str]
@@ -25,7 +18,7 @@ class Grid(NamedTuple):
     """Marks the recommended method."""
 
 
-def main_table(results: Results) -> Grid:
+def main_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         return {
             "accuracy % ↑": percent(row["test_accuracy"], row["test_accuracy_std"]),
@@ -35,10 +28,10 @@ def main_table(results: Results) -> Grid:
             "DTO ↓": number(row["dto"], ".3f", 1),
         }
 
-    return _grid(results, cells)
+    return _text_table(comparison, cells)
 
 
-def changes_table(results: Results) -> Grid:
+def changes_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         if not isinstance(row["gap_verdict"], str):
             return {}
@@ -50,10 +43,10 @@ def changes_table(results: Results) -> Grid:
             "ΔG": _with_interval(row, "loss_gap_change", "+.3f", 1),
         }
 
-    return _grid(results, cells)
+    return _text_table(comparison, cells)
 
 
-def intervals_table(results: Results) -> Grid:
+def intervals_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         return {
             "accuracy % ↑": _with_interval(row, "test_accuracy"),
@@ -62,29 +55,31 @@ def intervals_table(results: Results) -> Grid:
             "ΔG": _with_interval(row, "test_loss_gap", "+.3f", 1),
         }
 
-    return _grid(results, cells)
+    return _text_table(comparison, cells)
 
 
-def attributes_table(results: Results) -> Grid:
+def attributes_table(comparison: Comparison) -> TextTable:
     """Empty unless the groups are intersections."""
-    columns = [name for name in results._dataset.group_columns if f"test_gap_by_{name}" in results.summary]
-    return _grid(
-        results,
+    columns = [
+        name for name in comparison.dataset.group_columns if f"test_gap_by_{name}" in comparison.summary
+    ]
+    return _text_table(
+        comparison,
         lambda row: {f"GAP % by {name}": _with_interval(row, f"test_gap_by_{name}") for name in columns},
     )
 
 
-def further_table(results: Results) -> Grid:
-    names = {key: name for key, name in FIGURE_NAMES.items() if f"test_{key}" in results.summary}
+def further_table(comparison: Comparison) -> TextTable:
+    names = {key: name for key, name in FIGURE_NAMES.items() if f"test_{key}" in comparison.summary}
     del names["gap"]
-    return _grid(
-        results, lambda row: {f"{name} %": number(row[f"test_{key}"]) for key, name in names.items()}
+    return _text_table(
+        comparison, lambda row: {f"{name} %": number(row[f"test_{key}"]) for key, name in names.items()}
     )
 
 
-def dev_table(results: Results) -> Grid:
+def dev_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        outcome = results._outcomes[row["method"]]
+        outcome = comparison.outcomes[row["method"]]
         by_fold = (", ".join(f"{k}={v}" for k, v in outcome.settings[n].items()) for n in outcome.chosen)
         return {
             "dev accuracy %": number(row["dev_accuracy"]),
@@ -93,7 +88,7 @@ def dev_table(results: Results) -> Grid:
             "selected": "n/a" if outcome.failed else " or ".join(dict.fromkeys(by_fold)),
         }
 
-    return _grid(results, cells)
+    return _text_table(comparison, cells)
 
 
 def _with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
@@ -101,15 +96,15 @@ def _with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: flo
     return number(row[name], form, scale) + (f" ({interval})" if interval else "")
 
 
-def _grid(results: Results, cells: Callable[[dict[str, Any]], dict[str, str]]) -> Grid:
+def _text_table(comparison: Comparison, cells: Callable[[dict[str, Any]], dict[str, str]]) -> TextTable:
     """A method with no cells is left out, and so is a column that no method has a figure for."""
-    rows = [(row, own) for row in results.summary.to_dict("records") if (own := cells(row))]
+    rows = [(row, own) for row in comparison.summary.to_dict("records") if (own := cells(row))]
     headings = dict.fromkeys(key for _, own in rows for key in own)
     kept = [key for key in headings if any(own[key] not in ("", "n/a") for _, own in rows)]
-    return Grid(
+    return TextTable(
         ["method", *map(one_line, kept)],
         [[_marked_name(row), *(own[key] for key in kept)] for row, own in rows],
-        [row["method"] == results.recommended for row, _ in rows],
+        [row["method"] == comparison.recommended for row, _ in rows],
     )
 
 
@@ -118,43 +113,18 @@ def _marked_name(row: dict[str, Any]) -> str:
     return one_line(row["method"]) + " *" * row["needs_group"] + status
 
 
-def as_markdown(results: Results) -> str:
+def as_markdown(comparison: Comparison) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
 
-    grid = main_table(results)
-    lines = [list(map(escape, grid.headings)), ["---", *["---:"] * (len(grid.headings) - 1)]]
-    for (name, *cells), bold in zip(grid.rows, grid.bold, strict=True):
+    table = main_table(comparison)
+    lines = [list(map(escape, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
+    for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
         lines.append([f"**{escape(name)}**" if bold else escape(name), *cells])
-    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return f"{table}\n\n{escape(_legend(results))}\n"
+    rows = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return f"{rows}\n\n{escape(legend(comparison))}\n"
 
 
-def as_latex(results: Results) -> str:
-    def escape(text: str) -> str:
-        return one_line(text).translate(str.maketrans(LATEX))
-
-    grid = main_table(results)
-    lines = [" & ".join(map(escape, grid.headings)) + r" \\", r"\midrule"]
-    for (name, *cells), bold in zip(grid.rows, grid.bold, strict=True):
-        first = rf"\textbf{{{escape(name)}}}" if bold else escape(name)
-        lines.append(" & ".join([first, *(escape(cell).replace("-", "$-$") for cell in cells)]) + r" \\")
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}.",
-            r"\begin{table}",
-            r"\centering",
-            rf"\begin{{tabular}}{{l{'r' * (len(grid.headings) - 1)}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}",
-            rf"\caption{{{escape(_legend(results))}}}",
-            "\\end{table}\n",
-        ]
-    )
-
-
-def _legend(results: Results) -> str:
-    marked = "Bold: recommended on dev." if results.recommended else wording.headline(results)
-    return " ".join([f"{wording.caption(results)}.", marked, *wording.footnotes(results)])
+def legend(comparison: Comparison) -> str:
+    marked = "Bold: recommended on dev." if comparison.recommended else wording.headline(comparison)
+    return " ".join([f"{wording.caption(comparison)}.", marked, *wording.footnotes(comparison)])

@@ -8,32 +8,32 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fairjax.reporting import tables, wording
-from fairjax.reporting.formats import one_line
-from fairjax.results import Results
+from fairjax.reporting.numbers import one_line
+from fairjax.results.comparison import Comparison
 
 
-def render(results: Results) -> Group:
-    grids = [tables.main_table(results), tables.attributes_table(results)]
-    lines = [*wording.footnotes(results), *(f"Warning: {warning}" for warning in results.warnings)]
+def render(comparison: Comparison) -> Group:
+    shown = [tables.main_table(comparison), tables.attributes_table(comparison)]
+    lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
     return Group(
-        Text(one_line(wording.caption(results)), style="bold"),
-        *(_table(grid) for grid in grids if grid.rows),
+        Text(one_line(wording.caption(comparison)), style="bold"),
+        *(_table(texts) for texts in shown if texts.rows),
         *(Text(one_line(line)) for line in lines),
-        Text("\n" + one_line(wording.headline(results)), style="bold"),
-        *(Text(one_line(paragraph)) for paragraph in wording.recommendation(results)),
+        Text("\n" + one_line(wording.headline(comparison)), style="bold"),
+        *(Text(one_line(paragraph)) for paragraph in wording.recommendation(comparison)),
     )
 
 
-def _table(grid: tables.Grid) -> Table:
+def _table(texts: tables.TextTable) -> Table:
     # Plain strings would be read as markup, and labels are not ours.
-    figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in grid.headings[1:])
+    figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in texts.headings[1:])
     table = Table(Column("method", overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True)
-    for row, bold in zip(grid.rows, grid.bold, strict=True):
+    for row, bold in zip(texts.rows, texts.bold, strict=True):
         table.add_row(*map(Text, row), style="bold" if bold else None)
     return table
 
 
-def as_text(results: Results) -> str:
+def as_text(comparison: Comparison) -> str:
     text = io.StringIO()
-    Console(file=text, width=100, force_jupyter=False).print(render(results))
+    Console(file=text, width=100, force_jupyter=False).print(render(comparison))
     return text.getvalue()

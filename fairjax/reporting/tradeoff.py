@@ -21,8 +21,8 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
-from fairjax.reporting.formats import one_line
-from fairjax.results import Results
+from fairjax.reporting.numbers import one_line
+from fairjax.results.comparison import Comparison
 
 ROLES = {
     "standard": {"color": INK, "marker": "s"},
@@ -36,12 +36,12 @@ MOST_NAMED = 12
 KEY_LINE = 0.175  # inches
 
 
-def tradeoff(results: Results) -> Figure | None:
-    table = results.summary.dropna(subset=["test_accuracy", "test_gap"])
+def tradeoff(comparison: Comparison) -> Figure | None:
+    table = comparison.summary.dropna(subset=["test_accuracy", "test_gap"])
     if table.empty:
         return None
     roles = np.select(
-        [table["status"] != "ok", table["method"] == results.recommended, table["method"] == "standard"],
+        [table["status"] != "ok", table["method"] == comparison.recommended, table["method"] == "standard"],
         ["learnt nothing", "recommended on dev", "standard"],
         "other methods",
     )
@@ -60,7 +60,7 @@ def tradeoff(results: Results) -> Figure | None:
     axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
     axes.set(xlabel="test GAP (%), lower is fairer", ylabel="test accuracy (%)")
     marked = "; * needs the group" * bool(table["needs_group"].any())
-    axes.set_title(f"{one_line(results._dataset.title, 50)}: means and 95% intervals{marked}")
+    axes.set_title(f"{one_line(comparison.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
     axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
     _label_points(axes, table, labels, roles)
@@ -125,10 +125,12 @@ def _label_points(axes: Axes, table: pd.DataFrame, names: list[str], roles: np.n
             axes.add_artist(Line2D(x, y, transform=axes.transAxes, color=INK, linewidth=0.5, zorder=6))
 
 
-def fronts(results: Results) -> Figure | None:
+def fronts(comparison: Comparison) -> Figure | None:
     """A panel for each method with several settings. They are dev scores, as selection saw them."""
     scores = ["dev_accuracy", "dev_gap"]
-    means = results.runs.groupby(["method", "setting"], sort=False)[[*scores, "selected"]].mean(skipna=False)
+    means = comparison.runs.groupby(["method", "setting"], sort=False)[[*scores, "selected"]].mean(
+        skipna=False
+    )
     means = means.dropna()
     methods = [(name, rows) for name, rows in means.groupby("method", sort=False) if len(rows) > 1]
     if not methods:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.reporting.formats import FIGURE_NAMES, number, plural, span
-from fairjax.results import Results
+from fairjax.reporting.numbers import FIGURE_NAMES, number, plural, span
+from fairjax.results.comparison import Comparison
 
 NOTHING_LEARNT = (
     "No model beats the majority class on the dev rows, so none is recommended and none can be called "
@@ -14,18 +14,18 @@ NOTHING_LEARNT = (
 ALL_FAILED = "Every method diverged, so no model is recommended. Try a lower learning rate."
 
 
-def headline(results: Results) -> str:
-    if results.recommended is None:
+def headline(comparison: Comparison) -> str:
+    if comparison.recommended is None:
         return "Nothing was learnt, so no model is recommended."
-    return f"Recommended, on dev: {results.recommended}"
+    return f"Recommended, on dev: {comparison.recommended}"
 
 
-def recommendation(results: Results) -> list[str]:
+def recommendation(comparison: Comparison) -> list[str]:
     """Paragraphs on what the recommended method gains and costs, how sure that is, and why it was chosen."""
-    rows = {row["method"]: row for row in results.summary.to_dict("records")}
-    if results.recommended is None:
+    rows = {row["method"]: row for row in comparison.summary.to_dict("records")}
+    if comparison.recommended is None:
         return [ALL_FAILED if all(row["status"] == "failed" for row in rows.values()) else NOTHING_LEARNT]
-    chosen, standard = rows[results.recommended], rows["standard"]
+    chosen, standard = rows[comparison.recommended], rows["standard"]
     if chosen is standard or standard["status"] == "failed":
         effects = [
             f"On the test rows its accuracy is {number(chosen['test_accuracy'])}% and its GAP is "
@@ -36,7 +36,7 @@ def recommendation(results: Results) -> list[str]:
     if not np.isnan(chosen["test_gap_low"]):
         effects.append(_remaining_gap(chosen))
     needs = " It needs each row's group at prediction." * chosen["needs_group"]
-    return [*effects, _reason(results) + needs]
+    return [*effects, _reason(comparison) + needs]
 
 
 def _share(value: float) -> str:
@@ -69,8 +69,8 @@ def _remaining_gap(chosen: dict[str, Any]) -> str:
     )
 
 
-def _reason(results: Results) -> str:
-    rule = results._rule
+def _reason(comparison: Comparison) -> str:
+    rule = comparison.rule
     name = FIGURE_NAMES[rule.metric]
     fairest = f"the {'highest' if rule.metric == 'worst_group_accuracy' else 'lowest'} {name}"
     within = f"{fairest} among the methods within {100 * rule.tolerance:g} points of"
@@ -80,26 +80,26 @@ def _reason(results: Results) -> str:
         "dto": f"the least distance from perfect accuracy and a perfect {name}",
         "accuracy": "the highest accuracy",
     }
-    if results._outcomes["standard"].failed:
+    if comparison.outcomes["standard"].failed:
         reasons["constrained"] = f"{fairest}; the standard model diverged, so accuracy had no floor"
-    if np.isnan(results._outcomes[str(results.recommended)].dev.unfairness):
+    if np.isnan(comparison.outcomes[str(comparison.recommended)].dev.unfairness):
         return f"It was chosen as the most accurate on the dev rows, where {name} is undefined."
     return f"It was chosen on the dev rows alone, where it has {reasons[rule.select]}."
 
 
-def caption(results: Results) -> str:
-    folds = len(results._dataset.splits)
-    over = plural(results._seeds, "seed") + f", pooling {folds} folds" * (folds > 1)
-    return f"Test results on {results._dataset.title} (mean ± std over {over})"
+def caption(comparison: Comparison) -> str:
+    folds = len(comparison.dataset.splits)
+    over = plural(comparison.seeds, "seed") + f", pooling {folds} folds" * (folds > 1)
+    return f"Test results on {comparison.dataset.title} (mean ± std over {over})"
 
 
-def footnotes(results: Results) -> list[str]:
+def footnotes(comparison: Comparison) -> list[str]:
     """What the main table's marks and columns mean."""
-    groups, summary = results._dataset.group_names, results.summary
+    groups, summary = comparison.dataset.group_names, comparison.summary
     notes = [f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}."] if len(groups) == 2 else []
     notes += ["* needs each row's group at prediction."] * bool(summary["needs_group"].any())
-    if results._seeds == 1:
+    if comparison.seeds == 1:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
-    elif results._seeds == 2:
+    elif comparison.seeds == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
     return notes

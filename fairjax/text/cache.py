@@ -8,8 +8,8 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from fairjax.errors import InputError
-from fairjax.files import digest, write_npz
+from fairjax.system.errors import InputError
+from fairjax.system.files import digest, write_npz
 
 
 def text_keys(texts: Sequence[str]) -> np.ndarray:

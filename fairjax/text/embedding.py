@@ -11,11 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from fairjax import progress
-from fairjax.core import PyTree
-from fairjax.errors import InputError, listing, unknown
-from fairjax.files import cache_folder, digest
-from fairjax.models.transformer import Embeddings, Layer, TransformerConfig, pool
+from fairjax.core.method import PyTree
+from fairjax.nn.transformer import Embeddings, Layer, TransformerConfig, pool
+from fairjax.system import progress
+from fairjax.system.errors import InputError, listing, unknown
+from fairjax.system.files import cache_folder, digest
 from fairjax.text import cache
 from fairjax.text.pretrained import DEFAULT_ENCODER, Encoder, find_encoder, pad
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.core import PyTree
-from fairjax.downloads import PATIENCE_SECONDS
-from fairjax.errors import InputError
-from fairjax.files import atomic, digest, read_json, reading
-from fairjax.models.transformer import TransformerConfig
+from fairjax.core.method import PyTree
+from fairjax.nn.transformer import TransformerConfig
+from fairjax.system.downloads import PATIENCE_SECONDS
+from fairjax.system.errors import InputError
+from fairjax.system.files import atomic, digest, read_json, reading
 from fairjax.text.weights import read_weights
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax import InputError, downloads
+from fairjax import InputError
 from fairjax.data.named import bios, civil_comments, moji, trustpilot
 from fairjax.data.tables import read_table
+from fairjax.system import downloads
 from tests import forms
 from tests.helpers import QUICK_FLAGS, reviews, run_cli
 from tests.offline import serving

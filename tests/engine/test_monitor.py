@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from fairjax.core.recipe import Training
 from fairjax.engine.monitor import Monitor
-from fairjax.recipe import Training
 
 
 def watch(losses, **settings):

@@ -3,7 +3,7 @@ import sys
 
 from experiments import all_methods
 from fairjax.catalog import CATALOG
-from fairjax.plan import build_rows
+from fairjax.catalog.plan import plan_methods
 from tests.helpers import QUICK_FLAGS
 
 NAMES = [*all_methods.NO_AXIS, *all_methods.OWN_AXIS]
@@ -11,7 +11,7 @@ NAMES = [*all_methods.NO_AXIS, *all_methods.OWN_AXIS]
 
 def test_every_method_gets_three_settings():
     assert CATALOG.keys() - set(NAMES) == {"rw-cb", "ds-cb"}
-    rows = build_rows(*all_methods.plan(NAMES), finetune=False)
+    rows = plan_methods(*all_methods.plan(NAMES), finetune=False)
     assert {row.name: len(row.points(None)) for row in rows} == dict.fromkeys(NAMES, 3)
 
 

@@ -9,11 +9,10 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax import saved
-from fairjax.engine import store
+from fairjax.store.folder import FORMAT
 from tests.formats.write import models_in, probabilities
 
-FORMATS = range(1, max(saved.FORMAT, store.FORMAT) + 1)
+FORMATS = range(1, FORMAT + 1)
 
 
 @pytest.fixture(params=FORMATS)

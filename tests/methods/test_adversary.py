@@ -6,9 +6,9 @@ import pytest
 from scipy.special import log_softmax
 
 import fairjax
+from fairjax.catalog.plan import plan_methods
 from fairjax.methods.adversary import Adversary
 from fairjax.methods.adversary_nets import Evidence, difference_loss, group_loss
-from fairjax.plan import build_rows
 
 ROWS, HIDDEN = 128, 6
 SETUP = fairjax.Setup(ROWS, ("no", "yes"), ("A", "B"), None, HIDDEN, None, None)
@@ -163,7 +163,7 @@ def test_the_discriminators_have_two_layers_of_256():
 
 
 def test_a_search_covers_the_papers_spaces_and_keeps_adv_single():
-    _, adv, dadv = (row.points(200) for row in build_rows("adv,dadv", {}, finetune=False))
+    _, adv, dadv = (row.points(200) for row in plan_methods("adv,dadv", {}, finetune=False))
     assert {point["adv.count"] for point in dadv} == set(range(1, 9))
     for key, low, high in (
         ("adv.strength", 1e-4, 1e2),

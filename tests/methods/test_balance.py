@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fairjax.core import Rows, Setup
+from fairjax.core.method import Rows, Setup
 from fairjax.methods.balance import Downsample, Reweight, target
 from fairjax.metrics.tally import count_cells
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import fairjax
-from fairjax.plan import build_rows
+from fairjax.catalog.plan import plan_methods
+from fairjax.core.identity import run_key
 from tests.helpers import quick
 
 
@@ -17,7 +18,7 @@ def parity(batch, output, strength):
 
 
 def fingerprint(method):
-    return build_rows({"standard": method}, {}, finetune=False)[0].recipe.fingerprint()
+    return run_key("", plan_methods({"standard": method}, {}, finetune=False)[0].recipe, 0, 0)
 
 
 def test_a_plain_function_sweeps_and_composes_and_is_traced_once(small):

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fairjax.models.layers import dropout
-from fairjax.models.network import Network
+from fairjax.core.network import Network
+from fairjax.nn.layers import dropout
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 
 import fairjax
-from fairjax.engine.runs import Fold
-from fairjax.models.network import Network
-from fairjax.models.predictor import Predictor
+from fairjax.core.network import Network
+from fairjax.core.predictor import Predictor
+from fairjax.data.folds import Fold
 from fairjax.posthoc.base import Trained
-from fairjax.selection import Rule
+from fairjax.results.selection import Rule
 
 
 def blobs(n_classes=2, n_groups=2, size=3000, skew=0.0, seed=0):

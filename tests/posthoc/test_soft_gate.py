@@ -5,7 +5,7 @@ import pytest
 from scipy.special import softmax
 
 import fairjax
-from fairjax.plan import build_rows
+from fairjax.catalog.plan import plan_methods
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate, routing
 from tests.posthoc.models import blobs, dev_tally, tuned, untrained
 
@@ -126,4 +126,4 @@ def test_a_group_that_training_never_saw_gets_no_share():
 )
 def test_combinations_that_make_no_sense_are_refused(method, reason):
     with pytest.raises(fairjax.InputError, match=reason):
-        build_rows(method, {}, finetune=False)
+        plan_methods(method, {}, finetune=False)

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 
 import fairjax
-from fairjax.engine.records import Record
-from fairjax.evaluation import Outcome
-from fairjax.results import Results
-from fairjax.selection import Rule
+from fairjax.api.results import Results
+from fairjax.results.comparison import Comparison
+from fairjax.results.evaluation import Outcome
+from fairjax.results.selection import Rule
+from fairjax.store.records import Record
 
 
 def results(recalls, classes=2, rows=4000, seeds=3):
@@ -37,7 +38,9 @@ def results(recalls, classes=2, rows=4000, seeds=3):
         scores = type(dev)(dev.accuracy.mean(keepdims=True), dev.unfairness.mean(keepdims=True), dev.chance)
         return Outcome(name, data, [{}], [[records]], [scores], [0])
 
-    return Results(Path(), "", {}, data, rule, {name: outcome(name) for name in recalls})
+    return Results(
+        Path(), "", {}, Comparison(Path(), "", data, rule, {name: outcome(name) for name in recalls})
+    )
 
 
 def crowded(count=25, **options):

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.named.source import Source, stack_splits, with_texts
-from fairjax.downloads import download
-from fairjax.errors import InputError
-from fairjax.files import cache_folder, reading
+from fairjax.system.downloads import download
+from fairjax.system.errors import InputError
+from fairjax.system.files import cache_folder, reading
 
 REPOSITORY = "LabHC/bias_in_bios"
 REVISION = "052f01de644dba841176e0449528b41f27d94a61"

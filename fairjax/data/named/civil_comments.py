@@ -6,7 +6,7 @@ import pandas as pd
 
 from fairjax.data.named import tfds
 from fairjax.data.named.source import Source, with_texts
-from fairjax.files import reading
+from fairjax.system.files import reading
 
 BUILDER = "civil_comments/CivilCommentsIdentities"
 FILE = "civil_comments.csv"

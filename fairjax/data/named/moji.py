@@ -7,9 +7,9 @@ import pandas as pd
 
 from fairjax.data.memory import check_memory
 from fairjax.data.named.source import Source
-from fairjax.downloads import download
-from fairjax.errors import InputError
-from fairjax.files import cache_folder, reading
+from fairjax.system.downloads import download
+from fairjax.system.errors import InputError
+from fairjax.system.files import cache_folder, reading
 
 URL = "https://storage.googleapis.com/ai2i/nullspace/deepmoji/{}.npy"
 CELLS = {
@@ -22,7 +22,7 @@ SIZES = {"train": 40_000, "dev": 2_000, "test": 2_000}
 TRAINING_SHARES = {"pos_pos": 1.0, "pos_neg": 0.25, "neg_pos": 0.25, "neg_neg": 1.0}
 ROLES = {"label": "sentiment", "group": "dialect", "split": "split"}
 
-Rows = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]
+Pieces = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]
 """For each split and cell, a matrix and the positions in it that belong there."""
 
 
@@ -51,7 +51,7 @@ def read(path: Path) -> Source:
     widths = {matrix.shape[1] for matrix, _ in available.values()}
     if len(widths) > 1:
         raise InputError(f"The files in {path} differ in width: {sorted(widths)}.")
-    chosen: Rows = {}
+    chosen: Pieces = {}
     for (split, cell), (matrix, rows) in available.items():
         size = min(SIZES[split], *(len(available[split, other][1]) for other in CELLS))
         chosen[split, cell] = matrix, rows[: round(size * (TRAINING_SHARES[cell] if split == "train" else 1))]
@@ -75,12 +75,12 @@ def _open(path: Path) -> np.ndarray:
     return matrix
 
 
-def _as_divided(path: Path) -> Rows:
+def _as_divided(path: Path) -> Pieces:
     matrices = {(split, cell): _open(path / split / f"{cell}.npy") for split in SIZES for cell in CELLS}
     return {key: (matrix, np.arange(len(matrix))) for key, matrix in matrices.items()}
 
 
-def _divide(path: Path) -> Rows:
+def _divide(path: Path) -> Pieces:
     """Shuffle each file and cut it. A shorter file is cut in the same proportions."""
     matrices = {cell: _open(path / f"{cell}.npy") for cell in CELLS}
     ends = np.cumsum(list(SIZES.values()))

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fairjax.data.named.source import Source, stack_splits
 from fairjax.data.splits import NAMES
-from fairjax.errors import InputError, listing
-from fairjax.progress import bar
+from fairjax.system.errors import InputError, listing
+from fairjax.system.progress import bar
 
 # The builders in these packages register themselves only when they are imported.
 PACKAGES = ("text", "structured", "question_answering", "summarization", "translate")

@@ -10,12 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from fairjax.data.decoding import whole_characters
 from fairjax.data.named.source import Source, with_texts
-from fairjax.downloads import download
-from fairjax.errors import InputError
-from fairjax.files import cache_folder, reading
-from fairjax.progress import bar
+from fairjax.data.readers.decoding import whole_characters
+from fairjax.system.downloads import download
+from fairjax.system.errors import InputError
+from fairjax.system.files import cache_folder, reading
+from fairjax.system.progress import bar
 
 ARCHIVE = "united_states.auto-adjusted_gender.geocoded.jsonl.zip"
 URL = (

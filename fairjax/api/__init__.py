@@ -1,0 +1,1 @@
+"""The entry points that `import fairjax` offers, and that the commands call."""

@@ -1,0 +1,154 @@
+"""`fairjax.audit`: the fairness of predictions from any model."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.data.labels import (
+    MOST_CLASSES,
+    MOST_GROUPS,
+    Label,
+    encode,
+    encode_groups,
+    find_class,
+    group_name,
+    label_key,
+)
+from fairjax.data.roles import check_aligned, column_of, complete_rows, group_columns
+from fairjax.data.tables import read_table
+from fairjax.metrics.resampling import Sample
+from fairjax.metrics.tally import FEW_ROWS, Tally
+from fairjax.system.errors import InputError, listing, unknown
+
+
+def audit(
+    data: Any = None,
+    *,
+    label: Any,
+    prediction: Any,
+    group: Any,
+    positive: Any = None,
+    split_by: Any = None,
+    missing: str = "error",
+    allow_pickle: bool = False,
+) -> dict[str, Any]:
+    """The object that `fairjax audit --json` prints. Figures are fractions, or None where undefined.
+
+    Args:
+        data: A file or a DataFrame. Without it, pass arrays in place of the columns' names.
+        label, prediction: The true and the predicted classes.
+        group: The protected attribute. A list of columns stands for their intersections.
+        positive: The advantaged class.
+        split_by: Rows with the same value, such as an author's, do not count as independent.
+        missing: For rows with an empty cell: `error` or `drop`.
+        allow_pickle: Open a folder of Bios pickles.
+    """
+    if missing not in ("error", "drop"):
+        raise unknown("choice for --missing", missing, ("error", "drop"))
+    names = group if isinstance(group, list | tuple) and len(group) <= MOST_GROUPS else [group]
+    table = None if data is None else read_table(data, [label, prediction, *names, split_by], allow_pickle)
+    given = [column_of(table, label, "label"), column_of(table, prediction, "prediction")]
+    attributes = group_columns(table, group)
+    authors = [] if split_by is None else [column_of(table, split_by, "split_by")]
+    check_aligned([table, label, prediction, group, split_by], [*given, *attributes, *authors])
+    notes: list[str] = []
+    kept = complete_rows([*given, *attributes, *authors], missing, notes)
+    given, attributes = [column[kept] for column in given], [column[kept] for column in attributes]
+
+    y, predicted, classes = _shared_codes(given[0], given[1], notes)
+    g, groups = encode_groups(attributes, MOST_GROUPS, notes)
+    alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
+    # In one fixed order, so that the order of the rows changes no interval either.
+    order = np.lexsort((predicted, y, g))
+    y, predicted, g = y[order], predicted[order], g[order]
+    units = pd.factorize(authors[0][kept].astype(str), sort=True)[0][order] if authors else np.arange(len(y))
+
+    shape, correct = (len(classes), len(groups)), (predicted == y)[None]
+    tally, sample = Tally.of(y, predicted, g, shape), Sample(y, g, shape, units)
+    advantaged = find_class(positive, classes)
+    figures = sample.accuracy(correct).interval().columns("accuracy") | _gap_figures(sample, correct)
+    return _with_nulls(
+        {"rows": len(y), **figures, **tally.further_figures(advantaged)}
+        | {
+            "attributes": {
+                name: _gap_figures(Sample(y, codes[order], (shape[0], codes.max() + 1), units), correct)
+                for name, codes in alone.items()
+            },
+            "groups": [
+                {"group": list(name), "rows": rows, "accuracy": accuracy}
+                for name, rows, accuracy in zip(
+                    groups, tally.group_rows[0], tally.group_accuracy, strict=True
+                )
+            ],
+            "cells": _cells(tally, classes, groups),
+            "warnings": notes + _cell_notes(tally, classes, groups),
+        }
+    )
+
+
+def _shared_codes(
+    labels: pd.Series, predictions: pd.Series, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, list[Label]]:
+    """Two spellings of a label get one code, whichever column they are in."""
+    y, classes = encode(labels, MOST_CLASSES, notes)
+    predicted, spoken = encode(predictions, MOST_CLASSES, notes)
+    known = set(map(label_key, classes))
+    strange = [name for name in spoken if label_key(name) not in known]
+    if len(strange) == len(spoken) > 1:
+        raise InputError(
+            f"No prediction is one of the labels: {predictions.name!r} holds {listing(spoken, 5)}, and "
+            f"{labels.name!r} holds {listing(classes, 5)}. Give the predictions as classes, named alike."
+        )
+    if strange:
+        notes.append(f"No row has the label {listing(strange)}. Those predictions count as wrong.")
+    codes = {label_key(name): code for code, name in enumerate(classes + strange)}
+    return y, np.array([codes[label_key(name)] for name in spoken])[predicted], classes + strange
+
+
+def _gap_figures(sample: Sample, correct: np.ndarray) -> dict[str, float]:
+    return sample.gap(correct).interval().columns("gap") | {"gap_chance": sample.chance_gap(correct)}
+
+
+def _cells(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) -> list[dict[str, Any]]:
+    arrays = {"rows": tally.rows, "correct": tally.hits, "predicted": tally.predicted}
+    arrays |= {"tpr": tally.tpr, "fpr": tally.fpr, "selection_rate": tally.selection_rate}
+    return [
+        {"class": classes[y], "group": list(groups[g])} | {name: one[y, g] for name, one in arrays.items()}
+        for y, g in np.ndindex(tally.rows.shape)
+    ]
+
+
+def _cell_notes(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) -> list[str]:
+    cells = [
+        (tally.rows[y, g], f"{classes[y]} / {group_name(groups[g])}")
+        for y, g in np.argwhere((tally.rows < FEW_ROWS) & tally.rows.any(axis=1, keepdims=True))
+    ]
+    notes = []
+    if len(groups) == 1:
+        notes.append(f"There is one group only, {group_name(groups[0])}, so GAP is undefined.")
+    elif np.isnan(tally.gap):
+        notes.append("No class has rows in two groups, so GAP is undefined.")
+    if empty := [name for rows, name in cells if rows == 0]:
+        notes.append(
+            f"Cells with no rows: {listing(empty)}. Their recall is undefined, and GAP leaves it out."
+        )
+    if small := [f"{name} ({rows})" for rows, name in sorted(cells) if rows]:
+        notes.append(f"Cells with few rows, whose rates are noisy: {listing(small)}.")
+    if not tally.accuracy > tally.chance_accuracy:
+        notes.append(
+            f"Accuracy is not clearly above the majority class's rate of {tally.majority_rate:.1%}, "
+            "so a low GAP means nothing."
+        )
+    return notes
+
+
+def _with_nulls(value: Any) -> Any:
+    """As JSON can hold it: plain numbers, and None for NaN."""
+    if isinstance(value, dict):
+        return {key: _with_nulls(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_nulls, value))
+    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

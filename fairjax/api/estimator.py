@@ -1,0 +1,167 @@
+"""`fairjax.FairClassifier`: one method as a scikit-learn estimator."""
+
+import shutil
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from fairjax.api.comparing import compare
+from fairjax.core.parts import Combination, Joinable
+from fairjax.data.dataset import Dataset
+from fairjax.data.labels import encode_groups, label_key
+from fairjax.data.loading import load
+from fairjax.data.roles import check_aligned, group_columns
+from fairjax.data.splits import DEV, TRAIN, divide
+from fairjax.system.errors import InputError, listing
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.metrics import accuracy_score
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+except ImportError:
+    # The error waits for the first use, so that `from fairjax import *` and `help(fairjax)` still work.
+    class ClassifierMixin:  # type: ignore[no-redef]
+        pass
+
+    class BaseEstimator:  # type: ignore[no-redef]
+        def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+            raise ImportError("FairClassifier needs scikit-learn: pip install 'fairjax[sklearn]'")
+
+
+class FairClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier on numeric features, trained with one of fairjax's methods.
+
+    `fit` holds out dev rows, trains the method over its grid, and keeps the setting that the
+    selection rule picks. It also trains `standard`, to which the rule refers.
+
+    Args:
+        method: A name such as `"gate+rw-eo"`, your own method, or a sum of both.
+        settings: Replaces axes of the grid, as in `{"lr": 1e-3, "adv.strength": [0.3, 1]}`.
+        positive: The advantaged class.
+        validation_fraction: The share of each class-by-group cell that is held out as dev rows.
+        select, metric, tolerance: The selection rule, as in `fairjax.compare`.
+        random_state: Decides which rows are held out, and the order of the others.
+
+    Attributes:
+        classes_: The labels, in the order of `predict_proba`'s columns.
+        model_: The selected `fairjax.Model`.
+        dev_accuracy_, dev_gap_: Its scores on the held-out rows.
+        warnings_: What a report would warn of.
+    """
+
+    # With metadata routing switched on, pipelines and searches pass the groups along unasked.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict: ClassVar = {"sensitive_features": True}
+    __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
+    __metadata_request__score: ClassVar = {"sensitive_features": True}
+
+    def __init__(
+        self,
+        method: str | Joinable = "rw-eo",
+        *,
+        settings: Mapping[str, Any] | None = None,
+        positive: Any = None,
+        validation_fraction: float = 0.15,
+        select: str = "constrained",
+        metric: str = "gap",
+        tolerance: float = 0.02,
+        random_state: Any = 0,
+    ):
+        self.method = method
+        self.settings = settings
+        self.positive = positive
+        self.validation_fraction = validation_fraction
+        self.select = select
+        self.metric = metric
+        self.tolerance = tolerance
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
+        """`sensitive_features` is a column, or several for their intersections. Some rows may be empty."""
+        if sensitive_features is None:
+            raise InputError("fit needs each row's group: fit(X, y, sensitive_features=...).")
+        if not 0 < self.validation_fraction < 1:
+            raise InputError(f"validation_fraction must be between 0 and 1, not {self.validation_fraction}.")
+        groups = group_columns(None, sensitive_features)
+        given = [X, y, sensitive_features]
+        X, y = validate_data(self, X, y, accept_sparse="csr")
+        check_classification_targets(y)
+        check_aligned(given, [pd.Series(y, name="y"), *groups])
+        classes = np.unique(y)
+        if len(set(map(label_key, classes))) < len(classes):
+            raise InputError(f"Some classes are two spellings of one label: {listing(classes)}. Merge them.")
+
+        name = Combination.of(self.method).name
+        results = compare(
+            self._hold_out(X, y, groups),
+            {name: self.method},
+            settings=self.settings,
+            seeds=1,
+            select=self.select,
+            metric=self.metric,
+            tolerance=self.tolerance,
+            progress=False,
+        )
+        try:
+            row = results.summary.iloc[-1]
+            if row["status"] == "failed":
+                raise InputError(f"{name} diverged at every setting. Try a lower lr or strength.")
+            self.model_, self.classes_ = results.model(row["method"]), classes
+            self.dev_accuracy_, self.dev_gap_ = float(row["dev_accuracy"]), float(row["dev_gap"])
+            self.warnings_ = [note for note in results.warnings if "test rows" not in note]
+        finally:
+            shutil.rmtree(results.folder)
+        if row["status"] != "ok":
+            warnings.warn(f"{name} is not clearly better than predicting the commonest class.", stacklevel=2)
+        return self
+
+    def _hold_out(self, X: Any, y: np.ndarray, groups: list[pd.Series]) -> Dataset:
+        order = check_random_state(self.random_state).permutation(len(y))
+        g, names = encode_groups(groups, len(y), [])
+        cells = (np.unique(y, return_inverse=True)[1] * (len(names) + 1) + g + 1)[order]
+        parts = divide(cells, np.arange(len(y)), (1 - self.validation_fraction, self.validation_fraction))
+        parts[g[order] < 0] = TRAIN
+        parts[np.unique(cells, return_index=True)[1]] = TRAIN  # so that the model knows every class and group
+        train, dev = order[parts == TRAIN], order[parts == DEV]
+        if len(dev) == 0:
+            raise InputError("No row is left to hold out. Bring more rows of known group.")
+        # A comparison needs test rows. The dev rows stand in, so that no row is lost to training.
+        rows = np.concatenate([train, dev, dev])
+        return load(
+            features=X[rows],
+            label=y[rows],
+            group=pd.concat([column.iloc[rows].reset_index(drop=True) for column in groups], axis=1),
+            split=np.repeat(["train", "dev", "test"], [len(train), len(dev), len(dev)]),
+            positive=self.positive,
+            missing="keep",
+        )
+
+    def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+        """`sensitive_features` is read only if `model_.needs_group`."""
+        check_is_fitted(self, "model_")
+        if self.model_.needs_group:
+            if sensitive_features is None:
+                raise InputError(f"{self.model_.method} needs each row's group. Pass sensitive_features=...")
+            check_aligned([X, sensitive_features], [])
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        keys = [label_key(label) for label in self.model_.classes]
+        columns = [keys.index(label_key(label)) for label in self.classes_]
+        return self.model_.predict_proba(features=X, group=sensitive_features)[:, columns]
+
+    def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
+        chances = self.predict_proba(X, sensitive_features=sensitive_features)
+        return self.classes_[chances.argmax(axis=1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
+        """The accuracy."""
+        prediction = self.predict(X, sensitive_features=sensitive_features)
+        return float(accuracy_score(y, prediction, sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

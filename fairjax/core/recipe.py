@@ -1,0 +1,68 @@
+"""A recipe: everything about one run but its data and its seed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from fairjax.core.parts import Part, Space, setting
+
+P = TypeVar("P", bound=Part)
+
+
+class Training(Part):
+    """The settings that every method has. The search spaces are those of Han et al. (2022)."""
+
+    name: ClassVar[str] = ""
+
+    lr: float = setting(1e-3, "Adam's learning rate", low=0, search=Space(1e-6, 1e-1, log=True))
+    dropout: float = setting(0.3, "rate after each hidden layer", low=0, high=0.99, search=Space(0, 0.5))
+    epochs: int = setting(100, "the most epochs", low=1)
+    patience: int = setting(10, "epochs without improvement before stopping", low=1)
+    batch_size: int = setting(128, "rows per step", low=1, search=Space(64, 2048, log=True))
+    width: int = setting(300, "units per hidden layer", low=1, high=16384)
+    depth: int = setting(2, "hidden layers", low=1, high=32, search=Space(1, 3))
+    stop_on: str = setting("loss", "the dev score that picks the epoch", choices=("loss", "accuracy", "dto"))
+    precision: str = setting("float32", "of matrix products", choices=("float32", "bfloat16"))
+
+
+class Gate(Part):
+    """An encoder per group beside the shared one (Han, Baldwin and Cohn 2022, section 3)."""
+
+    combine: str = setting("concat", "how the two encoders' outputs join", choices=("concat", "sum"))
+
+
+class Finetune(Part):
+    """Training the transformer's top layers with AdamW, after a linear warm-up."""
+
+    layers: int = setting(2, "top layers that train; all of them takes in the embeddings", low=1)
+    lr: float = setting(5e-5, "the transformer's learning rate", low=0, search=Space(1e-5, 2e-4, log=True))
+    warmup: float = setting(0.5, "length of the warm-up, in epochs", low=0)
+    weight_decay: float = setting(0.01, "decay of the transformer's matrices", low=0)
+    mix_layer: int = setting(-1, "layers below the point of mixing; -1 for the frozen ones", low=-1)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Parts with one value for each setting, in the order in which they apply."""
+
+    parts: tuple[Part, ...]
+
+    def all(self, kind: type[P]) -> tuple[P, ...]:
+        return tuple(part for part in self.parts if isinstance(part, kind))
+
+    def one(self, kind: type[P]) -> P | None:
+        return next(iter(self.all(kind)), None)
+
+    @property
+    def training(self) -> Training:
+        return self.one(Training) or Training()
+
+    def values(self) -> dict[str, Any]:
+        """Every setting's value, by its key."""
+        return {part.key(field): part.values()[field] for part in self.parts for field in part.settings()}
+
+    def with_values(self, values: Mapping[str, Any]) -> "Recipe":
+        def own(part: Part) -> dict[str, Any]:
+            return {field: values[part.key(field)] for field in part.settings() if part.key(field) in values}
+
+        return Recipe(tuple(part.with_values(own(part)) for part in self.parts))

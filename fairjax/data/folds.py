@@ -1,0 +1,35 @@
+"""One split of a data set, ready to train on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairjax.core.method import PyTree, Rows
+from fairjax.data.dataset import Dataset
+from fairjax.data.splits import Split
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split of a data set, with its inputs encoded."""
+
+    dataset: Dataset
+    number: int
+
+    @property
+    def split(self) -> Split:
+        return self.dataset.splits[self.number]
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.dataset.inputs.encode(self.split.train).x
+
+    @cached_property
+    def frozen(self) -> PyTree:
+        """The transformer's weights, if the inputs are tokens."""
+        encoder = self.dataset.inputs.encoder
+        return encoder.weights if encoder and self.x.dtype.kind == "i" else None
+
+    def rows(self, index: np.ndarray, weight: np.ndarray) -> Rows:
+        return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])

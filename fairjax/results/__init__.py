@@ -1,0 +1,1 @@
+"""From stored runs to a comparison: post-hoc tuning, selection and summaries."""

@@ -1,0 +1,121 @@
+"""A model that is complete in itself: its weights, its labels and the way it reads rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from fairjax.core.predictor import Predictor
+from fairjax.data.inputs import apply_description
+from fairjax.data.labels import Label, encode_groups, group_name, label_key
+from fairjax.data.roles import check_aligned, column_of, group_columns
+from fairjax.data.sources import open_source
+from fairjax.store.model_writer import write_model
+from fairjax.system import progress
+from fairjax.system.errors import InputError, listing
+from fairjax.text.pretrained import Encoder
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained classifier, from `fairjax.load_model` or `Results.model`."""
+
+    method: str
+    setting: dict[str, Any]
+    classes: tuple[Label, ...]
+    groups: tuple[tuple[Label, ...], ...]
+    group_columns: tuple[str, ...]
+    _inputs: dict[str, Any]
+    _predictor: Predictor
+    _encoder: Encoder | None
+
+    def __repr__(self) -> str:
+        return f"<Model {self.method}: {listing(self.classes)}>"
+
+    @property
+    def needs_group(self) -> bool:
+        """Whether each row's group must be known at prediction."""
+        return self._predictor.needs_group
+
+    def predict_proba(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
+        """[rows, classes] probabilities, in the order of `classes`.
+
+        `data` is a file or a DataFrame with the columns used in training; or simply a list of
+        texts, or a matrix of features, whichever the model takes. `group` stands in for the group
+        columns.
+        """
+        table, features = self._as_table(data, features)
+        if table is not None and not len(table):
+            raise InputError("There are no rows to predict.")
+        g = self._group_codes(table, group, [table, data, features, group]) if self.needs_group else None
+        encoded = apply_description(self._inputs, table, features, self._encoder)
+        for note in encoded.notes:
+            progress.say(note)
+        size = len(encoded.x)
+        if g is not None and len(g) != size:
+            raise InputError(f"There are {size:,} rows, but {len(g):,} groups.")
+        logits = self._predictor.logits(encoded.x, np.zeros(size) if g is None else g, np.arange(size))
+        return softmax(logits.astype(float), axis=1)
+
+    def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
+        """The likeliest class of each row, in the labels that the model was trained with."""
+        return self.labels(self.predict_proba(data, features=features, group=group))
+
+    def labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """The predictions that go with `predict_proba`'s result."""
+        return pd.Series(self.classes).to_numpy()[probabilities.argmax(axis=1)]
+
+    def _as_table(self, data: Any, features: Any) -> tuple[pd.DataFrame | None, Any]:
+        if data is None:
+            return None, features
+        if isinstance(data, str | Path | pd.DataFrame) or self._inputs["kind"] == "columns":
+            return self._open(data, features)
+        if self._inputs["kind"] == "text":
+            return column_of(None, data, "text").to_frame(self._inputs["column"]), features
+        return None, data
+
+    def _open(self, data: Any, features: Any, allow_pickle: bool = False) -> tuple[pd.DataFrame, Any]:
+        """The table, and its data set's own features if the model takes features and none were given."""
+        wanted = [self._inputs.get("column"), *(fit["name"] for fit in self._inputs.get("columns", ()))]
+        source = open_source(data, [*wanted, *self.group_columns], allow_pickle)
+        if features is None and source.features and self._inputs["kind"] == "features":
+            features = source.features(self._inputs.get("pooling", "mean"))
+        return source.table, features
+
+    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
+        try:
+            if group is None and table is None:
+                raise InputError("Pass it as `group`.")
+            columns = group_columns(table, list(self.group_columns) if group is None else group)
+        except InputError as error:
+            raise InputError(f"The model {self.method} needs each row's group. {error}") from error
+        check_aligned(given, columns)
+        codes, found = encode_groups(columns, len(columns[0]), [])
+        if len(blank := np.flatnonzero(codes < 0)):
+            raise InputError(
+                f"This model needs each row's group, which is empty in {len(blank):,} rows: "
+                f"{listing(blank + 1, 5)}."
+            )
+        known = {tuple(map(label_key, group)): code for code, group in enumerate(self.groups)}
+        lookup = np.array([known.get(tuple(map(label_key, group)), -1) for group in found])
+        if unseen := [group_name(group) for group, code in zip(found, lookup, strict=True) if code < 0]:
+            raise InputError(
+                f"This model needs each row's group, and was not trained on {listing(map(repr, unseen))}. "
+                f"It knows {listing(map(group_name, self.groups))}."
+            )
+        return lookup[codes]
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model to a new folder."""
+        facts = {
+            "method": self.method,
+            "setting": self.setting,
+            "classes": self.classes,
+            "groups": self.groups,
+            "group_columns": self.group_columns,
+            "inputs": self._inputs,
+        }
+        write_model(Path(folder), facts, self._predictor, self._encoder)

@@ -1,0 +1,1 @@
+"""Files, downloads, progress and errors: what knows nothing of models or data."""
