@@ -4,13 +4,17 @@ import re
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import fairjax
+from fairjax.api.contract import TINY, _awkward_data
 from fairjax.catalog import CATALOG
-from fairjax.contract import TINY, _awkward_data
 from tests.pages import read_page, run_page
+from tests.release import surface
+from tests.release.surface import pinned
 
+AS_RELEASED = pinned("trained")
 NEUTRAL = {
     **{name: {"strength": 0} for name in ("adv", "dadv", "eo-adv", "gap-penalty", "mindiff", "fair-scl")},
     "fairbatch": {"step_size": 0},
@@ -23,6 +27,9 @@ def test_every_method_keeps_the_contract(name):
     model = fairjax.check_method(name, neutral=NEUTRAL.get(name))
     assert model.needs_group == CATALOG[name].needs_group
     assert len(model.classes) == len(model.groups) == 3
+    if name in AS_RELEASED:  # its runs keep their keys, so they must keep their results
+        chances = model.predict_proba(surface.PROBE, group=surface.PROBE_GROUPS)
+        np.testing.assert_allclose(chances, AS_RELEASED[name], atol=2e-3)
 
 
 def test_the_batches_are_as_awkward_as_promised():
@@ -70,7 +77,7 @@ def test_a_branch_on_a_traced_setting_fails():
 
 
 def test_a_model_that_loses_something_when_saved_fails(monkeypatch):
-    monkeypatch.setattr("fairjax.models.predictor.ADJUSTMENTS", ())
+    monkeypatch.setattr("fairjax.core.predictor.ADJUSTMENTS", ())
     with pytest.raises(AssertionError, match="saved and loaded"):
         fairjax.check_method("leace")
 
