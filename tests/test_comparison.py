@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,7 +147,7 @@ def from_the_future(path):
     [
         ("model.json", halve, "damaged"),
         ("model.json", from_the_future, "Upgrade fairjax"),
-        ("weights/**/d/*", halve, "damaged"),
+        ("weights/*", halve, "damaged"),
         ("encoder/model.safetensors", halve, "damaged"),
     ],
 )
@@ -176,9 +177,8 @@ def test_bfloat16_is_close_to_float32_and_keeps_float32_weights(small):
     results = quick(small, {"half": "standard"}, {"half:precision": "bfloat16"}, seeds=1)
     half, full = (results.predictions(name).loss for name in ("half", "standard"))
     assert 0 < abs(half - full).mean() < 0.01
-    assert {array.dtype.name for array in results.model("half")._predictor.to_arrays().values()} == {
-        "float32"
-    }
+    weights = jax.tree.leaves(results.model("half")._predictor.params)
+    assert {array.dtype.name for array in weights} == {"float32"}
 
 
 def test_every_public_name_exists_and_help_imports_nothing_heavy():

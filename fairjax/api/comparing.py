@@ -3,29 +3,33 @@
 import atexit
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.results import Results
-from fairjax.catalog.plan import Methods, Planned, check_size, plan_methods
-from fairjax.core.identity import run_key
-from fairjax.core.recipe import Finetune
+from fairjax.api.scheduling import Schedule, points_of
+from fairjax.catalog.plan import Methods, Planned, plan_methods
+from fairjax.catalog.sizes import check_size, seeds_of
+from fairjax.core.code import Code
 from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
 from fairjax.engine import hosts
-from fairjax.engine.runs import Run, build_tuning
-from fairjax.engine.sweep import sweep
-from fairjax.posthoc.base import PostHoc
+from fairjax.engine.identities import Identities
+from fairjax.engine.monitor import Monitor
+from fairjax.engine.runs import Run
+from fairjax.engine.sweep import Sweep
 from fairjax.reporting.views import write_views
 from fairjax.results.comparison import Comparison
-from fairjax.results.evaluation import evaluate
+from fairjax.results.evaluation import Evaluation
+from fairjax.results.own_metrics import Metric, OwnMetrics, check_metrics
 from fairjax.results.selection import Rule
-from fairjax.store.folder import Store
+from fairjax.results.summarising import history_row
+from fairjax.store.folder import Plan, Store
 from fairjax.system.clock import Clock
 from fairjax.system.errors import InputError
-from fairjax.system.files import read_json, reading, write_json
+from fairjax.system.files import write_json
 from fairjax.system.progress import showing
 
 
@@ -35,66 +39,85 @@ def compare(
     *,
     settings: Mapping[str, Any] | None = None,
     search: int | None = None,
-    seeds: int = 5,
+    seeds: int | Iterable[int] = 5,
     select: str = "constrained",
     metric: str = "gap",
     tolerance: float = 0.02,
+    metrics: Mapping[str, Metric] | None = None,
     out: str | Path | None = None,
+    retrain: bool = False,
     slots: int | None = None,
     progress: bool = True,
+    on_epoch: Callable[[dict[str, Any]], object] | None = None,
     command: str | None = None,
 ) -> Results:
     """Train each method over its settings and seeds, select on dev, and score on test.
 
     Args:
         data: From `fairjax.load`.
-        methods: Names such as `"gate+rw-eo"`, your own methods, or sums of both. The keys of a
+        methods: Names such as `"gate+rw-eo"`, your own parts, or sums of both. The keys of a
             mapping name the rows. The row `standard` is the reference, and is added if it is missing.
         settings: Replaces axes of the grids, as in `{"lr": [1e-4, 1e-3], "rw-eo:dropout": 0.1}`.
         search: Draw this many random settings per method, in place of the grids.
-        seeds: Runs per setting, with the seeds 0, 1, ...
-        select, metric, tolerance: The selection rule.
+        seeds: A list of seeds, or a count, which stands for the seeds 0, 1, ...
+        select: The selection rule: `constrained`, `paper`, `dto` or `accuracy`.
+        metric: What the rule makes fair. It may name one of `metrics`.
+        tolerance: The accuracy that the rule may give up.
+        metrics: Your own, by name. Each is called as `metric(y, probabilities, group)` with integer
+            codes, and returns a number of which lower is better. Each gets columns and intervals.
         out: The result folder. If it holds results for the same data, only what is new is trained.
             Without it, results go to a temporary folder and no views are written.
+        retrain: Train every run again, even if the folder has it.
         slots: Runs stacked on each device. By default 1 on a CPU, and otherwise what fits.
         progress: Show progress on stderr.
+        on_epoch: Called with a row of `Results.history`, as a dictionary, whenever a run ends an epoch.
         command: What the report quotes as the way to reproduce it.
     """
     if not isinstance(data, Dataset):
         raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
     if slots is not None and slots < 1:
         raise InputError(f"--slots must be at least 1, not {slots}.")
-    rule = Rule(select, metric, tolerance)
-    rule.check(data.positive)
-    rows = plan_methods(methods, settings or {}, data.inputs.finetune)
-    check_size(rows, search, seeds, len(data.splits))
-    fingerprint = data.fingerprint()
-    plan, runs = _schedule(data, fingerprint, rows, search, seeds)
-    options = {"settings": settings, "search": search, "seeds": seeds, **asdict(rule)}
-    command = command or _as_python(rows, options)
+    rule, metrics, seed_list = Rule(select, metric, tolerance), check_metrics(metrics or {}), seeds_of(seeds)
+    rule.check(data.positive, list(metrics))
+    planned = plan_methods(methods, settings or {}, data.inputs.finetune)
+    check_size(planned, search, len(seed_list), len(data.splits))
+    points, fingerprint = points_of(data, planned, search), data.fingerprint()
+    options = {
+        "settings": settings,
+        "search": search,
+        "seeds": seeds if isinstance(seeds, int) else seed_list,
+    }
+    command = command or _as_python(planned, options | asdict(rule))
 
     if out is None and not hosts.is_alone():
         raise InputError("Several hosts need `out`, a folder that they all can write to.")
-    store, clock = Store(_temporary_folder() if out is None else Path(out)), Clock()
-    saved = {"methods": plan, "rule": asdict(rule), "command": command}
+    store, clock, leads = Store(_temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
     store.check_usable(fingerprint)
     hosts.wait_for_all()
-    if not hosts.is_leader():
-        with showing(False):
-            hosts.wait_for_all()  # for the leader to store the data
-            sweep(runs, store, clock, slots)
-            hosts.wait_for_all()  # for all runs
-            hosts.wait_for_all()  # for the leader to select
-            return _conclude(store, store.load_dataset(), saved, clock, views=False)
-    with showing(progress), store.locked():
-        store.claim(fingerprint, command)
-        with clock.timing("preparing data"):
-            store.save_dataset(data)
+    with showing(progress and leads), store.locked() if leads else nullcontext():
+        if leads:
+            store.claim(fingerprint, command)
+            with clock.timing("preparing data"):
+                store.save_dataset(data)
         hosts.wait_for_all()
-        sweep(runs, store, clock, slots)
-        hosts.wait_for_all()
-        write_json(store.root / "plan.json", saved)
-        results = _conclude(store, store.load_dataset(), saved, clock, views=out is not None)
+        stored = store.load_dataset()
+        # How columns are encoded may change between releases, and all runs of a folder must get the same.
+        schedule = Schedule(
+            replace(data, inputs=stored.inputs) if data.inputs.depends_on_split else data,
+            points,
+            seed_list,
+            store,
+        )
+        Sweep(store, Identities(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
+
+        notes = [note for method in planned for note in method.notes]
+        plan = Plan(schedule.methods(), asdict(rule), command, seed_list, list(metrics), notes)
+        codes = {method.name: Code.of(method.recipe.parts) for method in planned}
+        evaluation = Evaluation(store, stored, plan, codes, OwnMetrics(plan.metrics, Code.of(metrics)))
+        if not leads:
+            hosts.wait_for_all()  # for the leader to tune the post-hoc steps
+            return _conclude(evaluation, clock, writes=False, views=False)
+        results = _conclude(evaluation, clock, writes=True, views=out is not None)
         write_json(store.root / "timings.json", results.timings)
         hosts.wait_for_all()
         return results
@@ -106,73 +129,71 @@ def report(
     select: str | None = None,
     metric: str | None = None,
     tolerance: float | None = None,
+    code: Any = None,
     progress: bool = True,
 ) -> Results:
     """Open a result folder and write its views again, under another rule if one is given.
 
-    Nothing is retrained, and neither the original data nor any method's code is needed.
+    Nothing is retrained, and the original data is not needed. Under the stored rule, neither is any code.
+
+    Args:
+        folder: What was `out` in `compare`.
+        select: As in `compare`, and so are `metric` and `tolerance`.
+        code: A list of your own modules, post-hoc steps and metrics. They are needed to tune steps
+            under another rule, and to run a model that has them. A mapping gives metrics by name.
+        progress: Show progress on stderr.
     """
-    store = Store(Path(folder))
-    store.manifest()
-    path = store.root / "plan.json"
-    if not path.exists():
-        raise InputError(f"The comparison in {folder} has not finished. Run the same command to carry on.")
+    store, given = Store(Path(folder)), Code.of(code)
+    store.load_plan()  # refuses a folder that is not ours, before the lock is made in it
     changes: dict[str, Any] = {"select": select, "metric": metric, "tolerance": tolerance}
-    changes = {name: value for name, value in changes.items() if value is not None}
     with showing(progress), store.locked():
-        saved, dataset = read_json(path), store.load_dataset()
-        with reading(path):
-            rule = replace(Rule(**saved["rule"]), **changes)
-        rule.check(dataset.positive)
-        if asdict(rule) != saved["rule"]:
+        plan, dataset = store.load_plan(), store.load_dataset()
+        rule = replace(
+            Rule(**plan.rule), **{name: value for name, value in changes.items() if value is not None}
+        )
+        rule.check(dataset.positive, plan.metrics)
+        if not (same_rule := asdict(rule) == plan.rule):
             flags = " ".join(f"--{name} {value}" for name, value in asdict(rule).items())
-            first_command = saved["command"].partition("\nfairjax report ")[0]
-            saved |= {"rule": asdict(rule), "command": f"{first_command}\nfairjax report {folder} {flags}"}
-            write_json(path, saved)
-        return _conclude(store, dataset, saved, Clock(), views=True)
-
-
-def _schedule(
-    data: Dataset, fingerprint: str, rows: list[Planned], search: int | None, seeds: int
-) -> tuple[list[dict[str, Any]], list[Run]]:
-    """The plan as JSON, and its runs. Rows that share a base model get the same keys."""
-    folds = [Fold(data, number) for number in range(len(data.splits))]
-    plan, runs = [], []
-    for row in rows:
-        points = []
-        for setting in row.points(search):
-            recipe = row.recipe.with_values(setting)
-            build_tuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
-            own = [
-                [
-                    Run(run_key(fingerprint, recipe, seed, fold.number), recipe, seed, fold)
-                    for seed in range(seeds)
-                ]
-                for fold in folds
-            ]
-            runs += [run for of_fold in own for run in of_fold]
-            steps = [step.to_json() for step in recipe.all(PostHoc)]
-            points.append(
-                {"setting": setting, "post_hoc": steps, "runs": [[run.key for run in f] for f in own]}
+            first_command = plan.command.partition("\nfairjax report ")[0]
+            plan = replace(
+                plan, rule=asdict(rule), command=f"{first_command}\nfairjax report {folder} {flags}"
             )
-        plan.append({"name": row.name, "points": points})
-    return plan, runs
+        codes = {method["name"]: given for method in plan.methods}
+        metrics = OwnMetrics(plan.metrics, given, store.load_metrics() if plan.metrics else {})
+        evaluation = Evaluation(store, dataset, plan, codes, metrics, same_rule)
+        return _conclude(evaluation, Clock(), writes=True, views=True)
 
 
-def _conclude(store: Store, dataset: Dataset, saved: dict[str, Any], clock: Clock, views: bool) -> Results:
-    rule = Rule(**saved["rule"])
+def _conclude(evaluation: Evaluation, clock: Clock, writes: bool, views: bool) -> Results:
+    store, plan, metrics = evaluation.store, evaluation.plan, evaluation.metrics
     with clock.timing("selecting"):
-        outcomes = evaluate(store, dataset, saved["methods"], rule)
-    comparison = Comparison(store.folder, saved["command"], dataset, rule, outcomes)
+        outcomes = evaluation.outcomes()
+        rule = Rule(**plan.rule)
+        comparison = Comparison(
+            store.folder, plan.command, evaluation.dataset, rule, outcomes, metrics, plan.notes
+        )
+        if plan.metrics:  # measured now, while the code is what it was
+            _ = comparison.summary, comparison.runs
+    if writes:
+        store.save_plan(plan, metrics.kept)
     if views:
         with clock.timing("reporting"):
-            write_views(comparison, [saved["methods"], saved["rule"]])
-    return Results(store.folder, saved["command"], clock.seconds, comparison)
+            write_views(comparison, [plan.methods, plan.rule])
+    return Results(store.folder, plan.command, clock.seconds, comparison)
 
 
-def _as_python(rows: list[Planned], options: dict[str, Any]) -> str:
+def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[Run, Monitor], None]:
+    def report_epoch(run: Run, monitor: Monitor) -> None:
+        if on_epoch:
+            names = {**run.blueprint.label, "seed": run.seed, "fold": run.fold.number}
+            on_epoch(names | history_row(len(monitor.history), monitor.history[-1]))
+
+    return report_epoch
+
+
+def _as_python(methods: list[Planned], options: dict[str, Any]) -> str:
     arguments = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-    return f"fairjax.compare(data, {[row.name for row in rows]}, {arguments})"
+    return f"fairjax.compare(data, {[method.name for method in methods]}, {arguments})"
 
 
 def _temporary_folder() -> Path:

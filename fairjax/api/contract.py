@@ -87,7 +87,8 @@ def _check_finite(name: str, outcome: Outcome) -> None:
         if record.failed or not np.isfinite(record.test_loss).all():
             own = {key: value for key, value in setting.items() if key not in TINY}
             raise AssertionError(
-                f"{name} does not stay finite{f' at {own}' if own else ''}. A batch may lack a cell, a class "
+                f"{name} does not stay finite{f' at {own}' if own else ''}. It diverged "
+                f"{record.divergence or 'on the test rows'}. A batch may lack a cell, a class "
                 "or any known group, so guard each division by a count, and each root or logarithm of 0."
             )
 
@@ -114,7 +115,7 @@ def _check_saving(name: str, results: Results) -> Model:
         results.folder / "checked",
     )
     results.model("checked").save(folder)
-    model, test = load_model(folder), outcome.test_rows
+    model, test = load_model(folder, code=outcome.code.items), outcome.test_rows
     features = data.inputs.fixed_features(data.splits[0].train)[test]
     chances = model.predict_proba(features, group=np.array(data.group_names)[data.g[test]])
     _, loss = score(np.log(chances), data.y[test])

@@ -1,21 +1,26 @@
 """The results of a comparison, as tables and models."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from fairjax.data.folds import Fold
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
+from fairjax.results import curves
 from fairjax.results.comparison import Comparison
+from fairjax.results.summarising import history_table
 from fairjax.store.model import Model
 from fairjax.system.errors import unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What `fairjax.compare` and `fairjax.report` return. Figures are fractions."""
+    """What `fairjax.compare` and `fairjax.report` return. Figures are fractions.
+
+    Without `method`, a member takes the recommended one. Without `seed`, it takes the first.
+    """
 
     folder: Path
     command: str
@@ -35,51 +40,91 @@ class Results:
 
     @property
     def summary(self) -> pd.DataFrame:
+        """A row per method, for its selected setting, as in summary.csv."""
         return self._comparison.summary
 
     @property
     def runs(self) -> pd.DataFrame:
+        """A row per run, as in runs.csv."""
         return self._comparison.runs
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """A row per run and epoch: dev scores, each term of the loss, and whatever a method logged."""
+        return history_table(self._comparison.outcomes)
 
     @property
     def recommended(self) -> str | None:
+        """The method that the rule picks on dev, or None if no model learnt anything."""
         return self._comparison.recommended
 
     @property
     def warnings(self) -> list[str]:
+        """All that a reader of the figures should know."""
         return self._comparison.warnings
 
-    def model(self, method: str | None = None) -> Model:
-        return self._comparison.model(method)
+    def model(self, method: str | None = None, seed: int | None = None) -> Model:
+        """The classifier of a method's selected setting, on the first fold."""
+        return self._comparison.model(method, self._position(seed))
 
     def model_folder(self, method: str) -> Path:
+        """Where a method's model is saved. A name that is not a safe file name is made into one."""
         return self._comparison.model_folder(method)
 
-    def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
-        return self._comparison.arrays(method)
-
-    def predictions(self, method: str | None = None, seed: int = 0) -> pd.DataFrame:
-        """The test rows as they were scored, indexed by their position in the user's table."""
-        outcome, dataset = self._comparison.outcome(method), self._comparison.dataset
+    def predictions(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
+        """The test rows as they were scored, indexed by their position in your table."""
+        outcome, dataset, position = (
+            self._comparison.outcome(method),
+            self._comparison.dataset,
+            self._position(seed),
+        )
         rows, classes = outcome.test_rows, pd.Series(dataset.classes).to_numpy()
         columns = {
             "label": classes[dataset.y[rows]],
             "group": np.array(dataset.group_names)[dataset.g[rows]],
-            "prediction": classes[outcome.test_prediction[self._checked(seed)]],
-            "loss": outcome.test_loss[seed],
+            "prediction": classes[outcome.test_prediction[position]],
+            "loss": outcome.test_loss[position],
         }
         return pd.DataFrame(columns, index=dataset.source_rows[rows]).sort_index()
 
-    def hidden(self, method: str | None = None, part: str = "test", seed: int = 0) -> pd.DataFrame:
-        """The last hidden layer for the first fold's train, dev or test rows, indexed like `predictions`."""
-        parts = vars(self._comparison.dataset.splits[0])
-        if part not in parts:
-            raise unknown("part", part, parts)
-        return pd.DataFrame(
-            self._hidden(method, parts[part], seed), self._comparison.dataset.source_rows[parts[part]]
+    def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
+        """[seeds, rows, classes] of the selected setting, with the rows in the order of your table.
+
+        `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's.
+        """
+        outcome, rows = self._comparison.outcome(method), self._rows(part)
+        folds = outcome.folds if part == "test" else outcome.folds[:1]
+        each = [
+            [run.logits(part, fold, outcome.code) for run in outcome.selected[fold.number]] for fold in folds
+        ]
+        return np.concatenate(each, axis=1)[:, np.argsort(outcome.test_rows if part == "test" else rows)]
+
+    def tradeoff(self, method: str | None = None) -> pd.DataFrame:
+        """A method's whole curve: a row per setting, with its dev and test figures averaged over the runs.
+
+        `on_front` marks the settings that no other beats on dev, in both accuracy and the rule's metric.
+        """
+        return curves.over_settings(self._comparison.outcome(method), self.runs, self._comparison.metrics)
+
+    def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
+        """The curve of a tuned post-hoc step: a row for each of one model's candidates on the dev front.
+
+        The dev figures are those that chose among them, and so are not cross-fitted.
+        """
+        return curves.over_candidates(
+            self._comparison.outcome(method), self._position(seed), self._comparison.metrics
         )
 
-    def leakage(self, method: str | None = None, seed: int = 0) -> dict[str, float]:
+    def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
+        """The further arrays of the model that `model` returns, such as soft gating's grids."""
+        return self._comparison.arrays(method)
+
+    def hidden(self, method: str | None = None, part: str = "test", seed: int | None = None) -> pd.DataFrame:
+        """The last hidden layer for the first fold's train, dev or test rows, indexed like `predictions`."""
+        rows = self._rows(part)
+        return pd.DataFrame(self._hidden(method, rows, seed), self._comparison.dataset.source_rows[rows])
+
+    def leakage(self, method: str | None = None, seed: int | None = None) -> dict[str, float]:
         """How well a linear and an MLP probe tell the group from the last hidden layer.
 
         They are fitted on the first fold's training rows. The figures are balanced accuracies on
@@ -91,16 +136,19 @@ class Results:
         scores = {probe: leakage(hidden, g[rows], probe, held_out=held_out) for probe in HIDDEN_LAYERS}
         return scores | {"chance": 1 / len(np.unique(g[split.test]))}
 
-    def _hidden(self, method: str | None, rows: np.ndarray, seed: int) -> np.ndarray:
-        fold, record = (
-            Fold(self._comparison.dataset, 0),
-            self._comparison.outcome(method).selected[0][self._checked(seed)],
-        )
-        return np.asarray(
-            record.predictor(fold.frozen).outputs(fold.x, self._comparison.dataset.g, rows).hidden
-        )
+    def _rows(self, part: str) -> np.ndarray:
+        split = vars(self._comparison.dataset.splits[0])
+        if part not in split:
+            raise unknown("part", part, split)
+        return split[part]
 
-    def _checked(self, seed: int) -> int:
-        if seed not in range(self._comparison.seeds):
-            raise unknown("seed", seed, range(self._comparison.seeds))
-        return seed
+    def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
+        outcome = self._comparison.outcome(method)
+        fold, record = outcome.folds[0], outcome.selected[0][self._position(seed)]
+        return np.asarray(record.predictor(fold, outcome.code).outputs(fold.x, fold.dataset.g, rows).hidden)
+
+    def _position(self, seed: int | None) -> int:
+        seeds = list(self._comparison.seeds)
+        if seed not in (None, *seeds):
+            raise unknown("seed", seed, seeds)
+        return 0 if seed is None else seeds.index(seed)

@@ -1,31 +1,38 @@
 """The single jitted step, for ideas that fit no hook."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from fairjax.catalog.plan import plan_methods
-from fairjax.core.method import Output, Scalar
-from fairjax.core.network import Network
+from fairjax.catalog.stages import first_stage
+from fairjax.core.batch import Output, Scalar
+from fairjax.core.method import Method
 from fairjax.core.parts import Joinable
 from fairjax.core.predictor import Predictor
+from fairjax.core.revisions import new_revision
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
-from fairjax.engine.runs import Run
-from fairjax.engine.step import Data, State, train_step
+from fairjax.engine.runs import Blueprint, Run
+from fairjax.engine.state import Data, State
+from fairjax.engine.step import train_step
+from fairjax.system.errors import InputError
+
+_step = jax.jit(train_step)
 
 
 class Stepper:
     """One run, with the loop left to you.
 
-        run = fairjax.stepper(data, "rw-eo", settings={"lr": 1e-3})
-        state = run.init()
-        for index in run.batches(epoch=0):
-            state, loss = run.step(state, index)
+    >>> import fairjax
+    >>> run = fairjax.stepper(fairjax.generate(600, 200, 200, width=8), "rw-eo", settings={"width": 16})
+    >>> state = run.init()
+    >>> for index in run.batches(epoch=0):
+    ...     state, loss = run.step(state, index)
+    >>> int(state.count)
+    5
 
     A state is a pytree with `params` and `method_states`, and `state.replace(...)` changes it.
     """
@@ -35,6 +42,7 @@ class Stepper:
         self._data = jax.device_put(Data.of(run.fold))
 
     def init(self) -> State:
+        """The first state."""
         return jax.device_put(self._run.first_state(self._rows))
 
     def batches(self, epoch: int) -> np.ndarray:
@@ -43,12 +51,13 @@ class Stepper:
 
     def step(self, state: State, index: Any, lr_scale: float = 1.0) -> tuple[State, Scalar]:
         """The state after training on these rows, and their loss."""
-        return _step(self._run.network, self._data, state, index, lr_scale)
+        state, info = _step(self._data, state, index, lr_scale)
+        return state, info.loss
 
     def outputs(self, state: State, index: Any) -> Output:
         """Hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
-        predictor = Predictor(self._run.network, state.params, fold.frozen)
+        predictor = Predictor(self._run.blueprint.network, state.params, fold.frozen)
         return predictor.outputs(fold.x, fold.dataset.g, np.asarray(index))
 
 
@@ -61,10 +70,7 @@ def stepper(
 ) -> Stepper:
     """Set up one run on the first fold. Where an axis has several values, it takes the first."""
     row = plan_methods({"standard": method}, settings or {}, data.inputs.finetune)[0]
-    return Stepper(Run("", row.recipe.with_values(row.points(None)[0]), seed, Fold(data, 0)))
-
-
-@partial(jax.jit, static_argnums=0)
-def _step(network: Network, data: Data, state: State, index: Any, lr_scale: Any) -> tuple[State, Scalar]:
-    state = train_step(network, data, state.replace(loss_sum=jnp.zeros(())), index, lr_scale)
-    return state, state.loss_sum
+    recipe = row.recipe.with_values(row.points(None)[0])
+    if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
+        raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
+    return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision()), seed))

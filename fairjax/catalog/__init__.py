@@ -1,13 +1,15 @@
 """The only map from the names of methods to their parts and default grids."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fairjax.catalog import balancing, mixing, penalties, post_hoc, reweighting
 from fairjax.catalog.entry import Entry
-from fairjax.core.parts import Combination, Part
+from fairjax.core.code import Code
+from fairjax.core.identity import is_own
+from fairjax.core.parts import Combination, Part, member, plain_values
+from fairjax.core.posthoc import PostHoc, is_tuned
 from fairjax.core.recipe import Gate
-from fairjax.posthoc.base import PostHoc
 from fairjax.system.errors import InputError, unknown
 
 DEFAULT_METHODS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
@@ -15,6 +17,16 @@ DEFAULT_METHODS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
 # The grid that every method shares.
 BASE_GRID: dict[str, tuple[Any, ...]] = {"lr": (3e-4, 1e-3)}
 FINETUNING_GRID: dict[str, tuple[Any, ...]] = {"epochs": (4,), "patience": (2,), "batch_size": (32,)}
+
+# Settings that act only while another passes a test.
+CONDITIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "patience": ("stop_on", lambda value: value != "last"),
+    **dict.fromkeys(("width", "dropout", "gate.combine"), ("depth", bool)),
+    **dict.fromkeys(("adv.epochs", "adv.patience", "adv.batch_size"), ("adv.schedule", "epoch".__eq__)),
+    "adv.diversity": ("adv.count", lambda count: count > 1),
+    **dict.fromkeys(("dmix.ratio_lr", "dmix.anchor"), ("dmix.learn", bool)),
+    "gap-penalty.kernel_length": ("gap-penalty.measure", "mmd".__eq__),
+}
 
 CATALOG: dict[str, Entry] = {
     "standard": Entry(Combination(), "No debiasing", ""),
@@ -37,10 +49,6 @@ def resolve(method: Combination) -> list[tuple[str, Combination]]:
     return terms
 
 
-def parts_of(method: Part | Combination) -> list[Part]:
-    return [term for term in Combination.of(method).terms if isinstance(term, Part)]
-
-
 def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
     """The parts in the order in which they apply, or the reason why they do not go together."""
     joined: list[Part] = []
@@ -56,11 +64,19 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
             if reason:
                 raise InputError(f"{name} makes no sense: {reason}.")
         joined.append(part)
-    return tuple(sorted(joined, key=lambda part: (part.rank, part.name)))
+    return tuple(sorted(joined, key=lambda part: (member(part, "rank"), part.name)))
 
 
-def post_hoc_from_json(saved: dict[str, Any]) -> PostHoc:
-    steps = (
-        part for entry in CATALOG.values() for part in parts_of(entry.method) if isinstance(part, PostHoc)
-    )
-    return next(step for step in steps if step.name == saved["name"]).with_values(saved["values"])
+def describe_step(step: PostHoc) -> dict[str, Any]:
+    """For the plan. A user's step is marked by its class."""
+    own = {"class": type(step).__name__, "tuned": is_tuned(step)} if is_own(step) else {}
+    return {"name": step.name, "values": plain_values(step)} | own
+
+
+def find_step(described: Mapping[str, Any], code: Code) -> PostHoc | None:
+    """None for a user's step whose code is not at hand."""
+    if "class" in described:
+        return code.step(described["name"], described["class"], described["values"])
+    parts = (part for entry in CATALOG.values() for part in Combination.of(entry.method).parts)
+    step = next(part for part in parts if isinstance(part, PostHoc) and part.name == described["name"])
+    return step.with_values(described["values"])

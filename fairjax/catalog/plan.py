@@ -1,20 +1,19 @@
 """From methods and settings as the user wrote them to the recipes to train."""
 
 import itertools
-import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from fairjax import catalog
-from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis
-from fairjax.core.recipe import Finetune, Recipe, Training
+from fairjax.core.module import Module
+from fairjax.core.optimizer import Optimizer
+from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
+from fairjax.core.recipe import LATER_SETTINGS, Finetune, Recipe, Training
 from fairjax.system.errors import InputError, listing, unknown
-
-MOST_RUNS = 20_000
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
 
@@ -27,15 +26,36 @@ class Planned:
     recipe: Recipe
     grid: dict[str, tuple[Any, ...]]
     aliases: dict[str, str]
-    """The other ways to write each key: `dadv.strength` and `strength` for `adv.strength`."""
+    """Keys by the name of a method in the sum: `dadv.strength` for `adv.strength`."""
     fixed: set[str]
     """Keys whose values the user gave, and which a random search therefore keeps to."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def unused(self) -> dict[str, str]:
+        """The training settings that a user's part takes the place of, each with the reason."""
+        unused, optimizer = {}, self.recipe.one(Optimizer)
+        if module := self.recipe.one(Module):
+            keys = ("width", "depth") if self.recipe.one(Finetune) else ("width", "depth", "precision")
+            unused = dict.fromkeys(keys, f"the module {module.name} takes the place of the MLP")
+        if optimizer and not optimizer.rate_name:
+            unused["lr"] = f"the optimiser {optimizer.name} has no argument lr"
+        return unused
 
     @property
     def settings(self) -> dict[str, Setting]:
-        return {part.key(field): one for part in self.recipe.parts for field, one in part.settings().items()}
+        each = {
+            key_of(part, name): one for part in self.recipe.parts for name, one in settings_of(part).items()
+        }
+        return {key: one for key, one in each.items() if key not in self.unused}
 
-    def set(self, key: str, values: Any) -> None:
+    def meanings(self, key: str) -> set[str]:
+        """The settings that a key may stand for."""
+        return {
+            one for one in self.settings if one in (key, self.aliases.get(key)) or one.endswith(f".{key}")
+        }
+
+    def set_axis(self, key: str, values: Any) -> None:
         axis = tuple(dict.fromkeys(self.settings[key].parse(key, value) for value in as_axis(values)))
         if not axis:
             raise InputError(f"{key} has no values.")
@@ -65,23 +85,12 @@ def plan_methods(methods: Methods | None, settings: Mapping[str, Any], finetune:
     named = _named(catalog.DEFAULT_METHODS if methods is None else methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
-    rows = [_row(name, method, finetune) for name, method in named.items()]
+    rows = [plan_method(name, method, finetune) for name, method in named.items()]
     # What is set for one row wins over what is set for all.
     for key in sorted(settings, key=lambda key: ":" in key):
-        _apply(rows, key, settings[key])
+        apply_setting(rows, key, settings[key])
+    _note_idle_settings(rows)
     return rows
-
-
-def check_size(rows: Sequence[Planned], search: int | None, seeds: int, folds: int) -> None:
-    for name, count in (("--seeds", seeds), ("--search", search)):
-        if count is not None and (not isinstance(count, int | np.integer) or count < 1):
-            raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
-    runs = sum(search or math.prod(map(len, row.grid.values())) for row in rows) * seeds * folds
-    if runs > MOST_RUNS:
-        raise InputError(
-            f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer values, seeds or folds, "
-            "or draw from the grid with --search."
-        )
 
 
 def _named(methods: Methods) -> dict[str, Combination]:
@@ -96,46 +105,55 @@ def _named(methods: Methods) -> dict[str, Combination]:
     return {"standard" if name.casefold() == "standard" else name: method for name, method in pairs}
 
 
-def _row(name: str, method: Combination, finetune: bool) -> Planned:
+def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     terms = catalog.resolve(method)
     base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
-    parts = catalog.join(name, base + [part for _, entry in terms for part in catalog.parts_of(entry)])
+    parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
     aliases = {
-        alias: part.key(field)
-        for term, entry in terms
-        for part in catalog.parts_of(entry)
-        for field in part.settings()
-        for alias in (f"{term}.{field}", field)
+        f"{term}.{field}": key_of(part, field)
+        for term, entry in [("training", Combination.of(base[0])), *terms]
+        for part in entry.parts
+        for field in settings_of(part)
     }
     row = Planned(name, Recipe(parts), {}, aliases, set(method.grid))
-    row.aliases |= {key: key for key in row.settings}
     shared = catalog.FINETUNING_GRID if finetune else catalog.BASE_GRID
     row.fixed |= set(shared) if finetune else set()
     for grid in (shared, *(entry.grid for _, entry in terms), method.grid):
         for key, values in grid.items():
-            row.set(key, values)
+            if key not in row.unused:
+                row.set_axis(key, values)
     return row
 
 
-def _apply(rows: list[Planned], given: str, values: Any) -> None:
+def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
     name, _, key = (part.strip() for part in given.rpartition(":"))
     chosen = [row for row in rows if not name or _terms(row.name) == _terms(name)]
     if not chosen:
         raise unknown("method in --set", name, [row.name for row in rows])
-    meanings = {
-        meaning
-        for row in chosen
-        for meaning in row.settings
-        if meaning == row.aliases.get(key) or (key not in row.settings and meaning.endswith(f".{key}"))
-    }
-    if not meanings:
-        raise unknown("setting", key, dict.fromkeys(key for row in chosen for key in row.settings))
+    meanings = {meaning for row in chosen for meaning in row.meanings(key)}
+    if key in meanings and len(meanings) > 1:
+        meanings = meanings - {key} if key in LATER_SETTINGS else {key}
     if len(meanings) > 1:
         raise InputError(f"The setting {key!r} is ambiguous. Write one of {listing(sorted(meanings))}.")
-    for row in chosen:
-        if key in row.aliases:
-            row.set(row.aliases[key], values)
-            row.fixed.add(row.aliases[key])
+    if not meanings:
+        if not (unused := [row for row in chosen if key in row.unused]):
+            raise unknown("setting", key, dict.fromkeys(key for row in chosen for key in row.settings))
+        unused[0].notes.append(
+            f"The setting {key} has no effect on {unused[0].name}: {unused[0].unused[key]}."
+        )
+    for row, meaning in itertools.product(chosen, meanings):
+        if meaning in row.meanings(key):
+            row.set_axis(meaning, values)
+            row.fixed.add(meaning)
+
+
+def _note_idle_settings(rows: list[Planned]) -> None:
+    """A setting that was given, and that another switches off in every row."""
+    for key, (other, is_on) in catalog.CONDITIONS.items():
+        having = [row for row in rows if key in row.fixed and other in row.settings]
+        values = [value for row in having for value in row.grid.get(other, [row.recipe.values()[other]])]
+        if values and len(having) == sum(key in row.fixed for row in rows) and not any(map(is_on, values)):
+            having[0].notes.append(f"The setting {key} has no effect while {other} is {values[0]}.")
 
 
 def _terms(name: str) -> list[str]:

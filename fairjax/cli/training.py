@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import fairjax
-from fairjax.cli import options
+from fairjax.cli import options, own_code
 from fairjax.system.errors import InputError
 
 if TYPE_CHECKING:
@@ -42,7 +42,9 @@ def compare(
     max_length: options.MaxLength = 256,
     finetune: Annotated[bool, Option("--finetune", help="Train the encoder too.")] = False,
     features: options.Features = None,
-    columns: Annotated[str | None, Option(help="Columns to use as features: A,B,...")] = None,
+    columns: Annotated[
+        list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")
+    ] = None,
     split: Annotated[str | None, Option(help="A column that says train, dev or test.")] = None,
     split_by: Annotated[
         str | None, Option(help="A column, such as the author, whose rows stay together.")
@@ -53,15 +55,21 @@ def compare(
         str | None, Option(help="Rows with an empty cell: error, drop or keep.", show_default="error")
     ] = None,
     allow_pickle: options.AllowPickle = False,
-    methods: Annotated[str | None, Option(help="Such as standard,rw-eo,gate+rw-eo.")] = None,
+    methods: Annotated[
+        list[str] | None, Option(help="Such as standard,rw-eo,gate+rw-eo. Repeatable.")
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", help="Replace an axis: KEY=V1,V2 or METHOD:KEY=V1,V2. Repeatable.")
     ] = None,
     search: Annotated[int | None, Option(help="Random settings per method, in place of the grid.")] = None,
-    seeds: Annotated[int, Option(help="Runs per setting.")] = 5,
+    seeds: Annotated[str, Option(help="Runs per setting, or a list of seeds: 13,42.")] = "5",
     select: Annotated[str, Option(help=options.SELECT)] = "constrained",
     metric: Annotated[str, Option(help=options.METRIC)] = "gap",
     tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.02,
+    code: own_code.Code = None,
+    retrain: Annotated[
+        bool, Option("--retrain", help="Train every run again, even if the folder has it.")
+    ] = False,
     slots: Annotated[
         int | None, Option(help="Runs stacked on each device.", show_default="what fits")
     ] = None,
@@ -74,15 +82,17 @@ def compare(
     ] = False,
 ) -> None:
     """Train debiasing methods over seeds and settings, and say which is fairest at what cost."""
-    from fairjax.catalog.plan import check_size, plan_methods
+    from fairjax.catalog.plan import plan_methods
+    from fairjax.catalog.sizes import check_size, seeds_of
     from fairjax.engine import hosts
     from fairjax.store.folder import Store
 
     if distributed:
         hosts.connect()
     # Loading may download, so the mistakes that need no data are caught first.
-    axes = dict(map(_parse_setting, settings or ()))
-    check_size(plan_methods(methods, axes, finetune), search, seeds, folds or 1)
+    axes, runs = _parse_settings(settings or []), _parse_seeds(seeds)
+    chosen, metrics = own_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
+    check_size(plan_methods(chosen, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
     dataset = fairjax.load(
         data,
@@ -90,7 +100,7 @@ def compare(
         group=group or None,
         text=text,
         features=features,
-        columns=columns,
+        columns=list(dict.fromkeys(filter(None, _items(columns)))) if columns else None,
         split=split,
         split_by=split_by,
         folds=folds,
@@ -104,14 +114,16 @@ def compare(
     )
     results = fairjax.compare(
         dataset,
-        methods,
+        chosen,
         settings=axes,
         search=search,
-        seeds=seeds,
+        seeds=runs,
         select=select,
         metric=metric,
         tolerance=tolerance,
+        metrics=metrics,
         out=out,
+        retrain=retrain,
         slots=slots,
         command=_command(),
     )
@@ -124,16 +136,41 @@ def report(
     select: Annotated[str | None, Option(help=options.SELECT)] = None,
     metric: Annotated[str | None, Option(help=options.METRIC)] = None,
     tolerance: Annotated[float | None, Option(help=options.TOLERANCE)] = None,
+    code: own_code.Code = None,
 ) -> None:
     """Select again under another rule, and rewrite the views, without training."""
-    _show(fairjax.report(folder, select=select, metric=metric, tolerance=tolerance))
+    _show(
+        fairjax.report(
+            folder, select=select, metric=metric, tolerance=tolerance, code=own_code.imported(code)
+        )
+    )
 
 
-def _parse_setting(text: str) -> tuple[str, list[str]]:
-    key, equals, values = text.partition("=")
-    if not equals:
-        raise InputError(f"--set takes KEY=V1,V2 or METHOD:KEY=V1,V2, not {text!r}.")
-    return key, values.split(",")
+def _items(lists: list[str]) -> list[str]:
+    return [item for one in lists for item in one.split(",")]
+
+
+def _parse_settings(texts: list[str]) -> dict[str, list[str]]:
+    from fairjax.system.progress import say
+
+    axes: dict[str, list[str]] = {}
+    for text in texts:
+        key, equals, values = text.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=V1,V2 or METHOD:KEY=V1,V2, not {text!r}.")
+        if key in axes:
+            earlier = ",".join(axes[key])
+            say(f"--set {text} replaces {key}={earlier}. To try both, write {key}={earlier},{values}.")
+        axes[key] = values.split(",")
+    return axes
+
+
+def _parse_seeds(text: str) -> int | list[int]:
+    """A comma makes it a list, so `13,` is that one seed."""
+    try:
+        return [int(seed) for seed in text.removesuffix(",").split(",")] if "," in text else int(text)
+    except ValueError:
+        raise InputError(f"--seeds is a count, such as 5, or a list, such as 13,42, not {text!r}.") from None
 
 
 def _command() -> str:

@@ -1,101 +1,19 @@
 """What a method sees, and the hooks through which it changes training."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairjax.core.parts import Part
+from fairjax.core.batch import Batch, Output, PyTree, Rows, Scalar
+from fairjax.core.parts import Joinable, Part, overrides
+from fairjax.core.setup import Setup
 
-PyTree = Any
-Scalar = Float[Array, ""]
-
-
-class Batch(struct.PyTreeNode):
-    """Rows for one step. Every batch has the same size, so some rows may be padding."""
-
-    x: PyTree
-    """Features, or `{"states": ..., "mask": ...}` from the lower layers of a fine-tuned transformer."""
-    y: Float[Array, "rows classes"]
-    """A distribution over the classes: one-hot, unless a method mixed rows."""
-    g: Float[Array, "rows groups"]
-    """A distribution over the groups: uniform where the group is unknown."""
-    weight: Float[Array, " rows"]
-    """Each row's weight in the task loss: 1 on average, and 0 on padding."""
-    valid: Bool[Array, " rows"]
-    group_known: Bool[Array, " rows"]
-    """False on padding too."""
-    index: Int[Array, " rows"]
-    """Each row's position in the data set."""
-
-    @property
-    def cells(self) -> Float[Array, "rows classes groups"]:
-        """Each row's share in each class-by-group cell: zero for padding and unknown groups."""
-        return self.y[:, :, None] * self.g[:, None, :] * self.group_known[:, None, None]
-
-    def mean(self, values: Float[Array, " rows"]) -> Scalar:
-        """The weighted mean of one value per row, without the padding."""
-        return jnp.sum(self.weight * values) / jnp.maximum(self.valid.sum(), 1)
-
-
-class Output(struct.PyTreeNode):
-    """What the model made of a batch."""
-
-    hidden: Float[Array, "rows hidden"]
-    """The last hidden layer, before its dropout."""
-    logits: Float[Array, "rows classes"]
-
-
-def cross_entropy(batch: Batch, output: Output) -> Float[Array, " rows"]:
-    """Each row's cross-entropy. `batch.mean` of it is the standard loss."""
-    return -jnp.sum(batch.y * jax.nn.log_softmax(output.logits), axis=-1)
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The training rows that a run uses, on the host. `g` is -1 where the group is unknown."""
-
-    index: np.ndarray
-    weight: np.ndarray
-    y: np.ndarray
-    g: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.index)
-
-    def take(self, which: np.ndarray) -> "Rows":
-        return Rows(self.index[which], self.weight[which], self.y[which], self.g[which])
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a method may know before training. It holds no dev or test label."""
-
-    n_rows: int
-    """The size of the whole data set: the length of an array that `batch.index` can index."""
-    classes: tuple[str, ...]
-    groups: tuple[str, ...]
-    positive: int | None
-    """The advantaged class, if the user named one."""
-    hidden: int
-    """The width of `Output.hidden`."""
-    features: Callable[[], np.ndarray]
-    """Fixed features of all rows; under fine-tuning, those of the untouched encoder."""
-    warn: Callable[[str], None]
-    """Puts a message in the report."""
-
-    @property
-    def n_classes(self) -> int:
-        return len(self.classes)
-
-    @property
-    def n_groups(self) -> int:
-        return len(self.groups)
+Term = Scalar | float | tuple[Scalar, Mapping[str, Scalar]]
+"""A term of the loss, or a term and figures to log beside it."""
 
 
 @dataclass(frozen=True)
@@ -109,22 +27,58 @@ class Step:
     variables: PyTree = None
     """What its `variables` returned."""
     fetch: Callable[[Int[Array, " rows"]], Batch] = None  # type: ignore[assignment]
-    """Other training rows by their index, for `transform`, `weigh` and `penalty`."""
+    """Other training rows by their index."""
+    count: Int[Array, ""] = None  # type: ignore[assignment]
+    """The steps taken before this one."""
+    params: PyTree = None
+    """The model's weights: `encoder`, `head` and, under fine-tuning, `transformer`."""
+    own_params: PyTree = None
+    """The method's own parameters, which began as `init_own_params` returned them."""
+    apply: Callable[..., Output] = None  # type: ignore[assignment]
+    """`apply(batch, key=None, params=None)` runs the model again, on `batch.x` and `batch.g`.
+
+    With a key it runs as in training, and without one as in prediction. `params` are other weights
+    to run it with, such as a teacher's. A loss made from the result is differentiated through it.
+    """
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The run that a two-stage method trains first.
+
+    It has the second run's seed, module, optimiser and training settings, and none of its methods.
+    """
+
+    method: str | Joinable = "standard"
+    """What it has in their place. A module or an optimiser in here replaces the second run's."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What else differs, with one value each, as in `{"epochs": 1, "stop_on": "last"}`."""
 
 
 class Method(Part):
     """A way of training. Its fields are its hyperparameters, and every hook does nothing by default.
 
-    `select_rows`, `init` and `summarise` run on the host, with plain numbers as fields. The other
-    hooks are traced, under `jit` and `vmap`. They are listed in the order of their calls.
+    The hooks that take a `Step`, and `own_optimizer`, are traced under `jit` and `vmap`. The others
+    run on the host, with plain numbers as fields. They are listed in the order of their calls.
+
+    A field annotated `float` is traced, so that all its values share one compiled program. One
+    annotated `int`, `str` or `bool` is static: it may set a shape or choose a branch.
     """
 
+    def first_stage(self) -> Stage | None:
+        """A run to train before this one. The hooks on the host then find it in `setup.first`."""
+        return None
+
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
-        """Choose and weigh the training rows."""
+        """Choose and weigh the training rows. A row may be repeated."""
         return rows
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
         """The first state. Its shapes may depend on static fields, `setup` and `len(rows)` only."""
+        return None
+
+    def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
+        """Parameters for the engine to optimise, such as an adversary's. `init` gets the same `key`."""
         return None
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
@@ -136,20 +90,28 @@ class Method(Part):
         return None
 
     def transform(self, step: Step, batch: Batch) -> Batch:
-        """Change the batch before the model sees it."""
+        """Change the batch that the model sees. It acts in training only: not on dev, test or new rows."""
         return batch
 
     def weigh(self, step: Step, batch: Batch, output: Output) -> Float[Array, " rows"]:
         """The rows' weights in the task loss."""
         return batch.weight
 
-    def task_loss(self, step: Step, batch: Batch, output: Output, loss: Scalar) -> Scalar:
+    def task_loss(self, step: Step, batch: Batch, output: Output, loss: Scalar) -> Term:
         """The task loss, in place of `loss`, the weighted cross-entropy."""
         return loss
 
-    def penalty(self, step: Step, batch: Batch, output: Output) -> Scalar | float:
-        """A term to add to the loss."""
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Term:
+        """A term to add to the loss. Return `(term, {"name": figure})` to log figures in the history."""
         return 0.0
+
+    def own_loss(self, step: Step, batch: Batch, output: Output) -> Scalar | None:
+        """What `step.own_params` minimise. By default, they minimise the model's whole loss."""
+        return None
+
+    def own_optimizer(self) -> optax.GradientTransformation | None:
+        """The optimiser of `step.own_params`. By default, it is like the model's."""
+        return None
 
     def update(self, step: Step, batch: Batch, output: Output, gradient: PyTree) -> PyTree:
         """The state after this step."""
@@ -172,5 +134,5 @@ class Method(Part):
     def only_selects_rows(self) -> bool:
         """Such a method stays out of the compiled step, and so shares the standard model's."""
         traced = ("init", "sample", "variables", "transform", "weigh", "task_loss", "penalty", "update")
-        untouched = all(getattr(type(self), hook) is getattr(Method, hook) for hook in traced)
-        return untouched and not self.uses_epochs
+        hooks = (*traced, "init_own_params")
+        return not any(overrides(self, Method, hook) for hook in hooks) and not self.uses_epochs

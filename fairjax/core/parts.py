@@ -1,6 +1,7 @@
 """The parts that a recipe is made of: pytrees whose fields are settings, and which join with `+`."""
 
 import dataclasses
+import inspect
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -77,13 +78,20 @@ def setting(
     A float is traced, so that all of its values share one compiled program. A whole number, a
     string or a boolean is static: it may set a shape or choose a branch.
     """
-    described = Setting(type(default), low, high, choices, search, help)
-    return struct.field(isinstance(default, float), default=default, metadata={"setting": described})
+    return _field(default, Setting(type(default), low, high, choices, search, help))
+
+
+def _field(default: Any, described: Setting) -> Any:
+    traced = issubclass(described.kind, float)
+    return struct.field(traced, default=default, metadata={"setting": described})
 
 
 def as_axis(values: object) -> tuple[Any, ...]:
     """One value, or several, as a tuple."""
-    return tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    several = (
+        isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "shape", 1) != ()
+    )
+    return tuple(values) if several else (values,)  # type: ignore[arg-type]
 
 
 class Joinable:
@@ -97,7 +105,10 @@ class Joinable:
 
 
 class Part(struct.PyTreeNode, Joinable):
-    """A model option, a training method or a post-hoc step."""
+    """A model option, an optimiser, a training method or a post-hoc step.
+
+    A user's field may take the name of one of its members, so the library reads those through `member`.
+    """
 
     name: ClassVar[str] = ""
     """The prefix of its settings, as in `adv.strength`. Defaults to the class's name."""
@@ -105,16 +116,20 @@ class Part(struct.PyTreeNode, Joinable):
     """A job that only one part of a recipe can do, worded to follow "both"."""
     excludes: ClassVar[Mapping[str, str]] = {}
     """Names of parts that it makes no sense with, each with the reason."""
-    rank: ClassVar[int] = 0
+    rank = 0  # an annotation would put a user's field of this name before the others
     """Parts apply in order of rank and then of name, however they were typed."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        for field, annotation in inspect.get_annotations(cls).items():
+            default = vars(cls).get(field, dataclasses.MISSING)
+            if (kind := kind_of(annotation)) and not isinstance(default, dataclasses.Field):
+                setattr(cls, field, _field(default, Setting(kind)))
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
-            cls.name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+            cls.name = hyphenated(cls.__name__)
 
     def settings(self) -> dict[str, Setting]:
-        """The fields that can be set from outside. A plain field with a float default is one."""
+        """The fields that can be set from outside."""
         return {
             field.name: field.metadata.get("setting", Setting())
             for field in dataclasses.fields(self)
@@ -122,19 +137,64 @@ class Part(struct.PyTreeNode, Joinable):
         }
 
     def values(self) -> dict[str, Any]:
+        """Each field's value."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
-        return self.replace(**values)
+        """A copy with these settings."""
+        return dataclasses.replace(self, **values)
 
     def key(self, field: str) -> str:
+        """A field's name in `--set` and in the tables."""
         return f"{self.name}.{field}" if self.name else field
 
     def over(self, **axes: object) -> "Combination":
         """This part with a grid of its own: `Mine().over(strength=[0.1, 1])`."""
-        for field in axes.keys() - self.settings().keys():
-            raise unknown(f"setting of {self.name}", field, self.settings())
-        return Combination((self,), {self.key(field): as_axis(values) for field, values in axes.items()})
+        for field in axes.keys() - settings_of(self).keys():
+            raise unknown(f"setting of {self.name}", field, settings_of(self))
+        return Combination((self,), {key_of(self, field): as_axis(values) for field, values in axes.items()})
+
+
+def member(part: Part, name: str) -> Any:
+    """A part's method or class attribute, also where a field has taken its name."""
+    for owner in type(part).__mro__:
+        fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+        if name in vars(owner) and all(field.name != name for field in fields):
+            found = vars(owner)[name]
+            return found.__get__(part) if hasattr(found, "__get__") else found
+    raise AttributeError(name)
+
+
+def key_of(part: Part, field: str) -> str:
+    return Part.key(part, field)
+
+
+def settings_of(part: Part) -> dict[str, Setting]:
+    return member(part, "settings")()
+
+
+def values_of(part: Part) -> dict[str, Any]:
+    return member(part, "values")()
+
+
+def plain_values(part: Part) -> dict[str, Any]:
+    """Those of its values that JSON can hold."""
+    return {field: value for field, value in values_of(part).items() if isinstance(value, Value | None)}
+
+
+def overrides(part: Part, base: type, hook: str) -> bool:
+    return getattr(type(part), hook, None) is not getattr(base, hook) and callable(getattr(part, hook))
+
+
+def hyphenated(class_name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", class_name).lower()
+
+
+def kind_of(annotation: Any) -> type | None:
+    """The type of setting that an annotation such as `int`, `"int"` or `int | None` declares, if any."""
+    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
+    found = re.fullmatch(r"(?:(?:typing\.)?Optional\[)?(\w+)\]?(?: \| None)?", text)
+    return {"bool": bool, "int": int, "float": float, "str": str}.get(found[1]) if found else None
 
 
 @dataclass(frozen=True)
@@ -158,10 +218,15 @@ class Combination(Joinable):
                 terms += [token.strip() for token in item.split("+")]
             else:
                 raise InputError(
-                    f"{item!r} is not a method. Pass a name, an instance of a fairjax.Method, "
-                    "or a function wrapped in fairjax.penalty or fairjax.objective."
+                    f"{item!r} is not a method. Pass a name, an instance of a fairjax.Method or "
+                    "fairjax.PostHoc, a function wrapped in fairjax.penalty, fairjax.objective or "
+                    "fairjax.optimizer, or a Flax module wrapped in fairjax.module."
                 )
         return Combination(tuple(terms), grid)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [term for term in self.terms if isinstance(term, Part)]
 
     @property
     def name(self) -> str:

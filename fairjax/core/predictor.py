@@ -1,24 +1,39 @@
 """A trained network, with whatever post-hoc steps have done to it."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 from scipy.special import log_softmax
 
-from fairjax.core.method import Output, PyTree
-from fairjax.core.network import Network, group_mix
+from fairjax.core.batch import Output, PyTree
+from fairjax.core.network import Network
+from fairjax.core.revisions import under_revision
+from fairjax.nn import bayes_average, gate_mix
+from fairjax.system.errors import InputError, blaming
 
-ADJUSTMENTS = ("routing", "prior", "projection", "shift", "offsets")
+PROBE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class OwnStep:
+    """A user's post-hoc step that acts at prediction. All but `code` and `revision` is saved."""
+
+    name: str
+    class_name: str
+    values: tuple[tuple[str, Any], ...]
+    needs_group: bool
+    code: Any = None
+    revision: str | None = None
 
 
 class Predictor(struct.PyTreeNode):
-    """Every adjustment is a plain array, so that a saved model needs no code of any method."""
+    """Built-in steps leave plain arrays, so that a saved model needs none of their code."""
 
     network: Network = struct.field(pytree_node=False)
     params: PyTree
@@ -31,19 +46,34 @@ class Predictor(struct.PyTreeNode):
     """[hidden, hidden]: the head reads `hidden @ projection + shift`."""
     shift: Any = None
     offsets: Any = None
-    """[groups, classes]: added to the logits."""
+    """[groups, classes]: added to the logits. A single row serves all groups."""
+    steps: tuple[OwnStep, ...] = struct.field(pytree_node=False, default=())
+    learnt: Any = None
+    """What each of `steps` is given, by its position."""
+    probe: Any = None
+    """`probed()` as it was in training, by which other code is told from the one that was used."""
+
+    @property
+    def uses_own_code(self) -> bool:
+        return bool(self.network.body or self.steps)
 
     @property
     def needs_group(self) -> bool:
         same_for_all = self.prior is not None or (self.routing is not None and len(self.routing) == 1)
-        return (self.network.gate is not None and not same_for_all) or self.offsets is not None
+        gated = self.network.gate is not None and not same_for_all
+        by_group = self.offsets is not None and len(self.offsets) > 1
+        return gated or by_group or any(step.needs_group for step in self.steps)
 
     def outputs(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> Output:
         """Hidden vectors and logits of the rows `index`, on the host."""
-        return self._in_chunks(_forward, x, g, index)
+        return self._through_steps(self._in_chunks(_forward, x, g, index), g[index])
 
     def logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
-        return self._in_chunks(_logits, x, g, index)
+        return (
+            np.asarray(self.outputs(x, g, index).logits)
+            if self.steps
+            else self._in_chunks(_logits, x, g, index)
+        )
 
     def branch_logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
         """[rows, groups, classes]: the logits if a row were sent through each group's encoder."""
@@ -54,21 +84,39 @@ class Predictor(struct.PyTreeNode):
     ) -> Any:
         # One fixed size: it compiles once, and a row's result does not depend on its neighbours.
         size = rows_per_chunk(self.network)
-        on_device, pieces = jax.device_put(self), []
-        for start in range(0, len(index), size):
+        on_device, pieces = jax.device_put(self.replace(steps=(), learnt=None, probe=None)), []
+        for start in range(0, max(len(index), 1), size):
             rows = np.resize(index[start : start + size], size)
             pieces.append(function(on_device, x[rows], g[rows].astype(np.int32)))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(index)], *pieces)
 
-    def to_arrays(self) -> dict[str, np.ndarray]:
-        """Everything but the frozen transformer, under flat names."""
-        tree = {"params": self.params} | {name: getattr(self, name) for name in ADJUSTMENTS}
-        flat = flatten_dict(tree, sep=".")
-        return {name: np.asarray(array) for name, array in flat.items() if array is not None}
+    def _through_steps(self, output: Output, g: np.ndarray) -> Output:
+        """On the host, so that a step may use NumPy or SciPy."""
+        for position, step in enumerate(self.steps):
+            with blaming(f"The step {step.name}"), under_revision(step.revision):
+                group = g.astype(np.int32) if step.needs_group else None
+                logits = np.asarray(step.code.apply(self.learnt[str(position)], output, group), np.float32)
+            if logits.shape != output.logits.shape:
+                raise InputError(
+                    f"The step {step.name} must return logits of shape {output.logits.shape} from apply, "
+                    f"not {logits.shape}."
+                )
+            output = output.replace(logits=logits)
+        return output
 
-    @staticmethod
-    def from_arrays(network: Network, arrays: dict[str, np.ndarray], frozen: PyTree) -> "Predictor":
-        return Predictor(network, frozen=frozen, **unflatten_dict(arrays, sep="."))
+    def probed(self) -> np.ndarray:
+        """The logits of fixed, made-up features. They skip any transformer, which is never a user's code."""
+        network = replace(self.network, tuning=None)
+        # The legacy generator is the one whose draws NumPy promises to keep.
+        x = np.random.RandomState(0).normal(size=(PROBE_ROWS, network.n_inputs)).astype(np.float32)
+        rows = np.arange(PROBE_ROWS)
+        x *= np.where(rows % 2, 1, network.n_inputs**-0.5)[:, None]  # as long as usual features of each kind
+        with jax.default_matmul_precision("highest"):
+            return self.replace(network=network, frozen=None).logits(x, rows % network.n_groups, rows)
+
+    def sealed(self) -> "Predictor":
+        """Ready to be stored."""
+        return self.replace(probe=self.probed()) if self.uses_own_code else self
 
 
 def rows_per_chunk(network: Network) -> int:
@@ -96,27 +144,25 @@ def _through(predictor: Predictor, stemmed: PyTree, mix: Array) -> Output:
 def _branches(predictor: Predictor, x: Array) -> Output:
     """Outputs with a leading group axis. Only what follows the gate is computed per group."""
     stemmed = predictor.network.stem(predictor.params, predictor.frozen, x)
-    mixes = jnp.repeat(jnp.eye(predictor.network.n_groups)[:, None], len(x), axis=1)
+    mixes = jnp.repeat(jnp.eye(predictor.network.n_groups, dtype=jnp.float32)[:, None], len(x), axis=1)
     return jax.vmap(lambda mix: _through(predictor, stemmed, mix))(mixes)
 
 
 @jax.jit
 def _forward(predictor: Predictor, x: Array, g: Array) -> Output:
     network = predictor.network
-    own = group_mix(g, network.n_groups)
     if predictor.prior is not None:
-        branches, prior = _branches(predictor, x), predictor.prior[:, None, None]
-        logits = jax.nn.logsumexp(jax.nn.log_softmax(branches.logits), axis=0, b=prior)
-        output = Output(jnp.sum(prior * branches.hidden, axis=0), logits)
+        branches = _branches(predictor, x)
+        hidden = jnp.sum(predictor.prior[:, None, None] * branches.hidden, axis=0)
+        output = Output(hidden, bayes_average(branches.logits, predictor.prior))
     else:
-        mix = own
-        if predictor.routing is not None:
-            routing = jnp.broadcast_to(predictor.routing, (network.n_groups, network.n_groups))
-            mix = jnp.matmul(own, routing, precision="highest")
+        mix = gate_mix(g, network.n_groups, predictor.routing)
         output = _through(predictor, network.stem(predictor.params, predictor.frozen, x), mix)
     if predictor.offsets is None:
         return output
-    return output.replace(logits=output.logits + jnp.matmul(own, predictor.offsets, precision="highest"))
+    by_group = jnp.broadcast_to(predictor.offsets, (network.n_groups, network.n_classes))
+    offsets = jnp.matmul(gate_mix(g, network.n_groups), by_group, precision="highest")
+    return output.replace(logits=output.logits + offsets)
 
 
 @jax.jit

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from fairjax.core.parts import Part, Space, setting
+from fairjax.core.parts import Part, Space, key_of, member, setting, settings_of, values_of
 
 P = TypeVar("P", bound=Part)
+
+# Settings that came after release 0.1.0, with the value that trains as it did. At that value they stay out
+# of a run's key, and their bare names yield to any other setting of the same name.
+LATER_SETTINGS: dict[str, Any] = {"weight_decay": 0.0}
 
 
 class Training(Part):
@@ -20,9 +24,14 @@ class Training(Part):
     patience: int = setting(10, "epochs without improvement before stopping", low=1)
     batch_size: int = setting(128, "rows per step", low=1, search=Space(64, 2048, log=True))
     width: int = setting(300, "units per hidden layer", low=1, high=16384)
-    depth: int = setting(2, "hidden layers", low=1, high=32, search=Space(1, 3))
-    stop_on: str = setting("loss", "the dev score that picks the epoch", choices=("loss", "accuracy", "dto"))
+    depth: int = setting(2, "hidden layers; 0 is a linear probe", low=0, high=32, search=Space(1, 3))
+    stop_on: str = setting(
+        "loss",
+        "the dev score that picks the epoch, or the last one",
+        choices=("loss", "accuracy", "dto", "last"),
+    )
     precision: str = setting("float32", "of matrix products", choices=("float32", "bfloat16"))
+    weight_decay: float = setting(0.0, "decoupled decay of the classifier's matrices, as in AdamW", low=0)
 
 
 class Gate(Part):
@@ -59,10 +68,14 @@ class Recipe:
 
     def values(self) -> dict[str, Any]:
         """Every setting's value, by its key."""
-        return {part.key(field): part.values()[field] for part in self.parts for field in part.settings()}
+        return {
+            key_of(part, field): values_of(part)[field] for part in self.parts for field in settings_of(part)
+        }
 
     def with_values(self, values: Mapping[str, Any]) -> "Recipe":
         def own(part: Part) -> dict[str, Any]:
-            return {field: values[part.key(field)] for field in part.settings() if part.key(field) in values}
+            return {
+                field: values[key] for field in settings_of(part) if (key := key_of(part, field)) in values
+            }
 
-        return Recipe(tuple(part.with_values(own(part)) for part in self.parts))
+        return Recipe(tuple(member(part, "with_values")(own(part)) for part in self.parts))

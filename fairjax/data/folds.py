@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fairjax.core.method import PyTree, Rows
+from fairjax.core.batch import PyTree, Rows
+from fairjax.core.setup import Setup
 from fairjax.data.dataset import Dataset
 from fairjax.data.splits import Split
 
@@ -33,3 +34,16 @@ class Fold:
 
     def rows(self, index: np.ndarray, weight: np.ndarray) -> Rows:
         return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
+
+    def setup(self, hidden: int, notes: list[str]) -> Setup:
+        """Warnings are added to `notes`."""
+        dataset, (n_classes, n_groups) = self.dataset, self.dataset.trained_shape
+        return Setup(
+            n_rows=len(dataset.y),
+            classes=dataset.class_names[:n_classes],
+            groups=dataset.group_names[:n_groups],
+            positive=dataset.positive,
+            hidden=hidden,
+            features=lambda: dataset.inputs.fixed_features(self.split.train),
+            warn=lambda note: None if note in notes else notes.append(note),
+        )

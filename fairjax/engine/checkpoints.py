@@ -8,10 +8,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from fairjax.core.method import PyTree
+from fairjax.core.batch import PyTree
 from fairjax.engine.monitor import Monitor
-from fairjax.store.arrays import load_arrays, save_arrays
-from fairjax.system.files import from_array, remove, to_array
+from fairjax.system.arrays import storable
+from fairjax.system.files import from_array, remove, to_array, write_npz
 from fairjax.system.progress import say
 
 SECONDS_BETWEEN_CHECKPOINTS = 45.0
@@ -20,20 +20,24 @@ SECONDS_BETWEEN_CHECKPOINTS = 45.0
 class Checkpoints:
     """Numbered snapshots. An old one goes only when a newer one is complete."""
 
-    def __init__(self, folder: Path, is_finished: Callable[[str], bool]):
+    def __init__(self, folder: Path, is_void: Callable[[str], bool]):
+        """`is_void` tells by its key whether a run is finished, or is to start again."""
         self.folder, self.saved_at = folder, time.monotonic()
         self.unclaimed: dict[str, np.ndarray] = {}
         if numbers := self._numbers():
             try:
-                arrays = load_arrays(folder / str(max(numbers)))
-                self.unclaimed = {
-                    name: arrays[name] for name in arrays if not is_finished(name.split("-")[0])
-                }
+                with np.load(self._path(max(numbers))) as arrays:
+                    self.unclaimed = {
+                        name: arrays[name] for name in arrays if not is_void(name.split("-")[0])
+                    }
             except Exception:  # the runs can always be repeated from their seeds
                 say("The last checkpoint is damaged, so the runs that were in progress start again.")
 
     def _numbers(self) -> list[int]:
-        return [int(path.name) for path in self.folder.glob("*") if path.name.isdigit()]
+        return [int(path.stem) for path in self.folder.glob("*.npz") if path.stem.isdigit()]
+
+    def _path(self, number: int) -> Path:
+        return self.folder / f"{number}.npz"
 
     def is_due(self) -> bool:
         return time.monotonic() - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS
@@ -42,14 +46,11 @@ class Checkpoints:
         arrays = dict(self.unclaimed)
         for key, (monitor, held) in runs.items():
             arrays[f"{key}-monitor"] = to_array(asdict(monitor))
-            # orbax refuses empty arrays, which hold nothing to restore anyway.
-            arrays |= {
-                f"{key}-{i}": np.asarray(leaf) for i, leaf in enumerate(jax.tree.leaves(held)) if leaf.size
-            }
+            arrays |= {f"{key}-{i}": storable(leaf) for i, leaf in enumerate(jax.tree.leaves(held))}
         older = self._numbers()
-        save_arrays(self.folder / str(max(older, default=0) + 1), arrays)
+        write_npz(self._path(max(older, default=0) + 1), arrays)
         for number in older:
-            remove(self.folder / str(number))
+            remove(self._path(number))
         self.saved_at = time.monotonic()
 
     def restore(self, key: str, fresh: PyTree) -> tuple[Monitor, PyTree]:
@@ -57,11 +58,11 @@ class Checkpoints:
         names = [name for name in self.unclaimed if name.startswith(f"{key}-")]
         own = {name.removeprefix(f"{key}-"): self.unclaimed.pop(name) for name in names}
         leaves, structure = jax.tree.flatten(fresh)
-        if {str(i): leaf.shape for i, leaf in enumerate(leaves) if leaf.size} != {
+        if {str(i): leaf.shape for i, leaf in enumerate(leaves)} != {
             name: array.shape for name, array in own.items() if name != "monitor"
         }:
             return Monitor(), fresh
-        restored = [own.get(str(i), leaf).astype(leaf.dtype) for i, leaf in enumerate(leaves)]
+        restored = [own[str(i)].astype(leaf.dtype) for i, leaf in enumerate(leaves)]
         return Monitor(**from_array(own["monitor"])), jax.tree.unflatten(structure, restored)
 
     def clear(self) -> None:

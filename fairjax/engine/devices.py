@@ -11,10 +11,10 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
-from fairjax.core.method import PyTree
-from fairjax.core.network import Network
-from fairjax.engine import step
-from fairjax.engine.step import Data, State
+from fairjax.core.batch import PyTree
+from fairjax.engine.passes import end_epoch, score_rows
+from fairjax.engine.state import Data, Info, State
+from fairjax.engine.step import train_block
 
 MOST_SLOTS_PER_DEVICE = 128
 
@@ -39,31 +39,21 @@ def _where(condition: Array, new: PyTree, old: PyTree) -> PyTree:
 
 
 def _close_epoch(
-    network: Network,
-    data: Data,
-    dev: Array,
-    held: tuple[State, PyTree],
-    train: Array,
-    ended: Array,
-    best: Array,
+    data: Data, dev: Array, held: tuple[State, PyTree], train: Array, ended: Array, best: Array
 ) -> tuple[State, PyTree]:
     state, best_params = held
-    closed = step.end_epoch(network, data, dev, state, train)
-    method_states, loss_sum = _where(
-        ended, (closed.method_states, closed.loss_sum), (state.method_states, state.loss_sum)
-    )
-    state = state.replace(method_states=method_states, loss_sum=loss_sum)
-    return state, _where(best, state.params, best_params)
+    method_states = _where(ended, end_epoch(data, dev, state, train), state.method_states)
+    return state.replace(method_states=method_states), _where(best, state.params, best_params)
 
 
 @cache
-def _program(function: Callable[..., Any], network: Network, devices: tuple[Any, ...], own: int) -> Any:
-    """`function(network, data, shared, *own arguments)`, for every slot of every device.
+def _stacked(function: Callable[..., Any], devices: tuple[Any, ...], own: int) -> Any:
+    """`function(data, shared, *own arguments)`, for every slot of every device.
 
     One that takes more than the state returns a new state, which takes the old one's memory.
     """
     axes = (None, None, *[0] * own)
-    stacked = jax.vmap(partial(function, network), in_axes=axes)
+    stacked = jax.vmap(function, in_axes=axes)
     return jax.pmap(stacked, in_axes=axes, devices=devices, donate_argnums=(2,) if own > 1 else ())
 
 
@@ -81,16 +71,18 @@ def _movers(devices: tuple[Any, ...]) -> tuple[Any, Any]:
     )
 
 
+def _by_slot(leaf: Array) -> np.ndarray:
+    return np.asarray(leaf).swapaxes(0, 1).reshape(-1, *leaf.shape[2:])
+
+
 class Slots:
     """A fixed number of places, each with a run's state and its best weights so far.
 
     Arguments and results have one entry per slot. An idle slot computes too, and is ignored.
     """
 
-    def __init__(
-        self, network: Network, data: Data, devices: tuple[Any, ...], per_device: int, filler: State
-    ):
-        self.network, self.data, self.devices = network, data, devices
+    def __init__(self, data: Data, devices: tuple[Any, ...], per_device: int, filler: State):
+        self.data, self.devices = data, devices
         self.shape = (len(devices), per_device)
         self._held = jax.tree.map(
             lambda leaf: np.broadcast_to(leaf, self.shape + leaf.shape), (filler, filler.params)
@@ -110,13 +102,14 @@ class Slots:
         taken = _movers(self.devices)[1](self._held, np.int32(place))
         return jax.tree.map(lambda leaf: np.asarray(leaf)[device], taken)
 
-    def train(self, n_steps: int, order: np.ndarray, lr_scale: np.ndarray) -> None:
-        state = self._call(step.train_block, np.int32(n_steps), self._held[0], order, lr_scale)
-        self._held = (jax.block_until_ready(state), self._held[1])
+    def train(self, n_steps: int, order: np.ndarray, lr_scale: np.ndarray) -> Info:
+        """Each step's info, [slots, steps]."""
+        state, infos = self._call(train_block, np.int32(n_steps), self._held[0], order, lr_scale)
+        self._held = (state, self._held[1])
+        return jax.tree.map(lambda leaf: _by_slot(leaf)[:, :n_steps], infos)
 
-    def score(self, chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scores = self._call(step.score_rows, chunks, self._held[0])
-        return jax.tree.map(lambda leaf: np.asarray(leaf).swapaxes(0, 1).reshape(-1, *leaf.shape[2:]), scores)
+    def score(self, chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return jax.tree.map(_by_slot, self._call(score_rows, chunks, self._held[0]))
 
     def close_epoch(self, dev: np.ndarray, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
         self._held = jax.block_until_ready(self._call(_close_epoch, dev, self._held, train, ended, best))
@@ -124,4 +117,4 @@ class Slots:
     def _call(self, function: Callable[..., Any], shared: Any, held: PyTree, *per_slot: np.ndarray) -> Any:
         # Slots are dealt to the devices in turn, so that a few runs still use them all.
         dealt = [array.reshape(*self.shape[::-1], *array.shape[1:]).swapaxes(0, 1) for array in per_slot]
-        return _program(function, self.network, self.devices, 1 + len(dealt))(self.data, shared, held, *dealt)
+        return _stacked(function, self.devices, 1 + len(dealt))(self.data, shared, held, *dealt)

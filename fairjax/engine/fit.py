@@ -6,18 +6,19 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
 
-from fairjax.core.method import PyTree, Rows
+from fairjax.core.batch import PyTree, Rows
 from fairjax.core.predictor import rows_per_chunk
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import Slots, slots_per_device
 from fairjax.engine.monitor import Monitor
 from fairjax.engine.runs import Run
-from fairjax.engine.step import Data, State
+from fairjax.engine.state import Data, State
 from fairjax.system.clock import Clock
 from fairjax.system.files import digest
 
@@ -58,14 +59,19 @@ class Fit:
         checkpoints: Checkpoints,
         clock: Clock,
         advance: Callable[[Run, float], None],
+        on_epoch: Callable[[Run, Monitor], None],
     ):
         self.waiting, self.checkpoints, self.clock, self.advance = deque(runs), checkpoints, clock, advance
-        first, split = runs[0], runs[0].fold.split
+        self.on_epoch = on_epoch
+        first, blueprint, split = runs[0], runs[0].blueprint, runs[0].fold.split
         self.dataset, self.dev, self.steps = first.fold.dataset, split.dev, first.steps_per_epoch
         # Sized for all training rows, so that down-sampled runs reuse the compiled programs.
-        self.order_shape = (math.ceil(len(split.train) / first.batch_size), first.batch_size)
-        self.chunk = rows_per_chunk(first.network)
-        self.uses_epochs = any(method.uses_epochs for method in first.traced_methods)
+        self.order_shape = (
+            max(math.ceil(len(split.train) / blueprint.batch_size), self.steps),
+            blueprint.batch_size,
+        )
+        self.chunk = rows_per_chunk(blueprint.network)
+        self.uses_epochs = any(method.uses_epochs for method in blueprint.traced_methods)
         self.dev_chunks = _in_chunks(split.dev, self.chunk)
         self.no_train_chunks = _in_chunks(np.full(first.n_rows if self.uses_epochs else 1, -1), self.chunk)
         self.block = 4  # grows once a step has been timed
@@ -74,7 +80,7 @@ class Fit:
             active, held = self._start(self.waiting.popleft())
         with clock.timing("compiling"):
             per_device = slots or slots_per_device(len(runs), devices, _bytes_per_run(first, held[0]))
-            self.slots = Slots(first.network, data, devices, per_device, held[0])
+            self.slots = Slots(data, devices, per_device, held[0])
             self.active: dict[int, Active] = {}
             self._train(0)
             self._close_epochs([])
@@ -129,22 +135,24 @@ class Fit:
                 shuffled[one.stream, epoch] = one.run.batches(one.rows, epoch)
             order[slot, :n_steps] = shuffled[one.stream, epoch][monitor.step : monitor.step + n_steps]
             lr_scale[slot] = monitor.lr_scale
-            monitor.step += n_steps
-        self.slots.train(n_steps, order, lr_scale)
+        infos = self.slots.train(n_steps, order, lr_scale)
+        for slot, one in self.active.items():
+            one.monitor.count(jax.tree.map(itemgetter(slot), infos))
 
     def _close_epochs(self, ended: list[int]) -> None:
         """Score the dev rows for the slots at the end of an epoch. With none, this only compiles."""
         has_ended, is_best = np.zeros((2, len(self.slots)), bool)
         train = np.stack([self.no_train_chunks] * len(self.slots))
         with self.clock.timing("scoring"):
-            predictions, losses, loss_sums = self.slots.score(self.dev_chunks)
+            predictions, losses = self.slots.score(self.dev_chunks)
             for slot in ended:
                 one, size = self.active[slot], len(self.dev)
                 tally = self.dataset.tally(self.dev, predictions[slot, :size])
                 # A class that the model lacks has a loss of 0 in every epoch, so it favours none.
-                scores = loss_sums[slot] / self.steps, losses[slot, :size].mean(), tally.accuracy, tally.gap
-                has_ended[slot] = True
-                is_best[slot] = one.monitor.observe(one.run.recipe.training, *map(float, scores))
+                loss, accuracy, gap = map(float, (losses[slot, :size].mean(), tally.accuracy, tally.gap))
+                has_ended[slot], halves = True, one.run.blueprint.optimizer is None
+                is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
+                self.on_epoch(one.run, one.monitor)
                 if self.uses_epochs:
                     train[slot] = _in_chunks(one.rows.index, self.chunk)
         with self.clock.timing("training"):
@@ -161,13 +169,15 @@ def _in_chunks(index: np.ndarray, size: int) -> np.ndarray:
 
 def _bytes_per_run(run: Run, state: State) -> int:
     """A generous estimate: the state, its gradient and best weights, and a step's activations."""
-    network = run.network
-    floats_per_row = 2 * network.n_inputs + 8 * network.depth * network.width * (1 + network.n_groups)
+    blueprint, network = run.blueprint, run.blueprint.network
+    floats_per_row = 2 * network.n_inputs + 8 * max(network.depth * network.width, network.hidden) * (
+        1 + network.n_groups
+    )
     if tuning := network.tuning:
         config, tokens = tuning.config, run.fold.x.shape[1]
         per_token = 12 * config.width + 3 * config.inner_width + 3 * config.heads * tokens
         floats_per_row += 2 * (tuning.trained_layers + 1) * tokens * per_token
-    activations = floats_per_row * max(run.batch_size, rows_per_chunk(network))
-    if any(method.uses_epochs for method in run.traced_methods):
+    activations = floats_per_row * max(blueprint.batch_size, rows_per_chunk(network))
+    if any(method.uses_epochs for method in blueprint.traced_methods):
         activations += 3 * network.hidden * len(run.fold.x)
     return 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 4 * activations

@@ -3,8 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from fairjax.core.recipe import Training
+from fairjax.engine.state import Info
 from fairjax.metrics.tradeoff import distance_to_ideal
+from fairjax.system.errors import listing
 
 PLATEAU_EPOCHS = 2
 PLATEAU_FACTOR = 0.5
@@ -18,33 +22,82 @@ class Monitor:
     lr_scale: float = 1.0
     step: int = 0
     """Steps taken in the current epoch."""
-    failed: bool = False
+    sums: dict[str, float] = field(default_factory=dict)
+    """Of those steps' figures."""
+    divergence: str = ""
+    """When the run first left the finite numbers, and in which term."""
     seconds: float = 0.0
 
+    @property
+    def failed(self) -> bool:
+        return bool(self.divergence)
+
+    def count(self, steps: Info) -> None:
+        """Take in a block of steps. Each figure has an entry per step."""
+        figures = (
+            {"train_loss": steps.loss}
+            | {f"loss.{name}": one for name, one in steps.terms.items()}
+            | steps.logs
+        )
+        with np.errstate(invalid="ignore"):
+            for name, values in figures.items():
+                # One by one, so that the sums do not depend on where the blocks end.
+                self.sums[name] = float(np.cumsum([self.sums.get(name, 0.0), *values], dtype=float)[-1])
+        self.step += len(steps.loss)
+        if not self.failed and (culprit := _first_not_finite(steps)):
+            self.divergence = f"in epoch {len(self.history) + 1}, where {culprit} not finite"
+
     def observe(
-        self, training: Training, train_loss: float, loss: float, accuracy: float, gap: float
+        self, training: Training, loss: float, accuracy: float, gap: float, halves: bool = True
     ) -> bool:
         """Record an epoch, and say whether it is the best so far."""
-        epoch = {"train_loss": train_loss, "dev_loss": loss, "dev_accuracy": accuracy, "dev_gap": gap}
-        self.history.append(epoch | {"lr": training.lr * self.lr_scale})
-        self.step = 0
-        self.failed = not (math.isfinite(train_loss) and math.isfinite(loss))
+        means = {name: total / self.step for name, total in self.sums.items()}
+        epoch = {
+            "dev_loss": loss,
+            "dev_accuracy": accuracy,
+            "dev_gap": gap,
+            "lr": training.lr * self.lr_scale,
+        }
+        self.history.append(means | epoch)
+        self.step, self.sums = 0, {}
+        if not self.failed and not math.isfinite(loss):
+            self.divergence = f"in epoch {len(self.history)}, where the dev loss was not finite"
         if self.failed:
             return False
         best = _score(self.history[self.best_epoch - 1], training.stop_on) if self.best_epoch else math.inf
-        if _score(epoch, training.stop_on) < best:
+        if training.stop_on == "last" or _score(epoch, training.stop_on) < best:
             self.best_epoch = len(self.history)
             return True
-        if (len(self.history) - self.best_epoch) % PLATEAU_EPOCHS == 0:
+        if halves and (len(self.history) - self.best_epoch) % PLATEAU_EPOCHS == 0:
             self.lr_scale *= PLATEAU_FACTOR
         return False
 
     def last_epoch(self, training: Training) -> int:
         """Where the run will stop unless it improves again."""
-        return len(self.history) if self.failed else min(training.epochs, self.best_epoch + training.patience)
+        if self.failed:
+            return len(self.history) + bool(self.step)
+        return (
+            training.epochs
+            if training.stop_on == "last"
+            else min(training.epochs, self.best_epoch + training.patience)
+        )
 
     def is_done(self, training: Training) -> bool:
         return len(self.history) >= self.last_epoch(training)
+
+
+def _first_not_finite(steps: Info) -> str | None:
+    """Once the weights are spoilt every term is, so only the first step at fault says anything."""
+    terms, slopes = (
+        {name: ~np.isfinite(one) for name, one in kind.items()} for kind in (steps.terms, steps.slopes)
+    )
+    at_fault = np.any([~np.isfinite(steps.loss), *terms.values(), *slopes.values()], axis=0)
+    if not at_fault.any():
+        return None
+    if names := [name for name, bad in terms.items() if bad[at_fault.argmax()]]:
+        return f"the loss term {names[0]} was" if len(names) == 1 else f"the loss terms {listing(names)} were"
+    names = [name for name, bad in slopes.items() if bad[at_fault.argmax()]]
+    return f"the gradient of {listing(names)} was" if names else "the sum of the loss terms was"
 
 
 def _score(epoch: dict[str, float], stop_on: str) -> float:

@@ -2,20 +2,30 @@
 
 import math
 import zlib
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import numpy as np
-import optax
 
-from fairjax.core.method import Method, Rows, Setup
+from fairjax.core.batch import PyTree, Rows
+from fairjax.core.identity import is_own
+from fairjax.core.method import Method
+from fairjax.core.module import Module
 from fairjax.core.network import Network, Tuning
+from fairjax.core.optimizer import Optimizer
+from fairjax.core.parts import overrides
+from fairjax.core.posthoc import PostHoc
 from fairjax.core.recipe import Finetune, Gate, Recipe
+from fairjax.core.revisions import under_revision
+from fairjax.core.setup import Trained
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
-from fairjax.engine.step import Rates, State, stream
+from fairjax.engine import checks
+from fairjax.engine.optimising import first_weights
+from fairjax.engine.state import Program, Rates, State, stream
 from fairjax.system.errors import InputError
 
 
@@ -32,16 +42,23 @@ def build_tuning(dataset: Dataset, finetune: Finetune | None) -> Tuning | None:
     return Tuning(config, dataset.inputs.pooling, trained, mix_layer)
 
 
-@dataclass(eq=False)
-class Run:
-    key: str
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    """What the seeds of one setting share on one fold."""
+
     recipe: Recipe
-    seed: int
     fold: Fold
-    notes: list[str] = field(default_factory=list)
+    revision: str
+    """New for each call of `compare`, so that the user's code runs as it is now."""
+    label: Mapping[str, Any] = field(default_factory=dict)
+    """The method and the setting, as the tables name them."""
 
     @cached_property
-    def network(self) -> Network:
+    def uses_own_code(self) -> bool:
+        return any(is_own(part) for part in self.recipe.parts if not isinstance(part, PostHoc))
+
+    @cached_property
+    def _plain_network(self) -> Network:
         training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
         tuning = build_tuning(dataset, self.recipe.one(Finetune))
         return Network(
@@ -55,17 +72,61 @@ class Run:
         )
 
     @cached_property
-    def setup(self) -> Setup:
-        dataset, network = self.fold.dataset, self.network
-        return Setup(
-            n_rows=len(dataset.y),
-            classes=dataset.class_names[: network.n_classes],
-            groups=dataset.group_names[: network.n_groups],
-            positive=dataset.positive,
-            hidden=network.hidden,
-            features=lambda: dataset.inputs.fixed_features(self.fold.split.train),
-            warn=lambda note: None if note in self.notes else self.notes.append(note),
-        )
+    def module(self) -> Module | None:
+        with under_revision(self.revision):
+            return (given := self.recipe.one(Module)) and given.usable(self._plain_network.n_inputs)
+
+    @cached_property
+    def network(self) -> Network:
+        if self.module is None:
+            return self._plain_network
+        with under_revision(self.revision):
+            body = self.module.body(self._plain_network.n_inputs)
+        return replace(self._plain_network, body=body).under(self.revision)
+
+    @cached_property
+    def optimizer(self) -> Optimizer | None:
+        training = self.recipe.training
+        steps = training.epochs * math.ceil(len(self.fold.split.train) / self.batch_size)
+        with under_revision(self.revision):
+            return (given := self.recipe.one(Optimizer)) and given.usable(training.lr, steps)
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.recipe.training.batch_size, len(self.fold.split.train))
+
+    @property
+    def traced_methods(self) -> tuple[Method, ...]:
+        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
+
+
+@dataclass(eq=False)
+class Run:
+    blueprint: Blueprint
+    seed: int
+    first_stages: dict[str, "Run"] = field(default_factory=dict)
+    """By the name of the method that reads each."""
+    read: Callable[["Run"], Trained] | None = None
+    """Opens one of those, once it is trained."""
+    key: str = ""
+    revision: str | None = None
+    """What its user's code computes, once that is known."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.blueprint.recipe
+
+    @property
+    def fold(self) -> Fold:
+        return self.blueprint.fold
+
+    def on_host(self, method: Method, hook: str, rows: Rows, randomness: Any) -> Any:
+        stage = self.first_stages.get(method.name)
+        setup = self.fold.setup(self.blueprint.network.hidden, self.notes)
+        setup = replace(setup, first=self.read(stage)) if stage and self.read else setup
+        with under_revision(self.blueprint.revision if is_own(method) else None):
+            return getattr(method, hook)(rows, setup, randomness)
 
     def rows(self) -> Rows:
         """Computed again when needed: the rows of thousands of waiting runs would fill the memory."""
@@ -73,9 +134,7 @@ class Run:
         rows = self.fold.rows(train, np.ones(len(train), np.float32))
         for method in self.recipe.all(Method):
             rng = np.random.default_rng([self.seed, zlib.crc32(method.name.encode())])
-            rows = method.select_rows(rows, self.setup, rng)
-            if len(rows) == 0:
-                raise InputError(f"The method {method.name} left no training rows.")
+            rows = checks.training_rows(method, self.on_host(method, "select_rows", rows, rng), train)
         return rows
 
     @cached_property
@@ -83,50 +142,94 @@ class Run:
         return len(self.rows())
 
     @property
-    def batch_size(self) -> int:
-        return min(self.recipe.training.batch_size, len(self.fold.split.train))
-
-    @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(self.n_rows / self.batch_size)
+        return math.ceil(self.n_rows / self.blueprint.batch_size)
 
     @property
-    def traced_methods(self) -> tuple[Method, ...]:
-        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
+    def program(self) -> Program:
+        blueprint, optimizer = self.blueprint, self.blueprint.optimizer
+        steps = (
+            self.recipe.training.epochs * self.steps_per_epoch
+            if optimizer and optimizer.takes_steps
+            else None
+        )
+        revision = self.revision or (blueprint.revision if blueprint.uses_own_code else None)
+        return Program(blueprint.network.under(revision), steps, revision)
 
     @property
     def structure(self) -> Hashable:
         """Runs that agree in this are stacked, and step together."""
-        return self.network, self.batch_size, self.n_rows, jax.tree.structure(self.traced_methods)
+        parts = self.blueprint.traced_methods, self.blueprint.optimizer, self.blueprint.module
+        return self.program, self.blueprint.batch_size, self.n_rows, jax.tree.structure(parts)
 
-    def first_state(self, rows: Rows) -> State:
+    def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
+        """A method's first state and its first parameters."""
+        key = stream(self.seed, f"{method.name} init")
+        owns = overrides(method, Method, "init_own_params")
+        start = (
+            self.on_host(method, "init", rows, key),
+            self.on_host(method, "init_own_params", rows, key) if owns else None,
+        )
+        return checks.arrays(method, start)
+
+    def without_weights(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> State:
+        """All of the first state that the host makes."""
         training, finetune = self.recipe.training, self.recipe.one(Finetune)
-        rates = Rates(training.lr, training.dropout)
+        rates = Rates(training.lr, training.dropout, training.weight_decay)
         if finetune:
             warmup_steps = finetune.warmup * self.steps_per_epoch
-            rates = Rates(training.lr, training.dropout, finetune.lr, finetune.weight_decay, warmup_steps)
-        weight = np.zeros(self.setup.n_rows, np.float32)
-        weight[rows.index] = rows.weight
-        params = self.network.init(stream(self.seed, "weights"), self.fold.frozen)
-        zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), params)
-        methods = self.traced_methods
-        state = State(
-            params=params,
-            moments=optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros),
-            method_states=tuple(
-                m.init(rows, self.setup, stream(self.seed, f"{m.name} init")) for m in methods
-            ),
+            rates = rates.replace(
+                transformer_lr=finetune.lr, transformer_decay=finetune.weight_decay, warmup_steps=warmup_steps
+            )
+        # The copies of a repeated row share one place, so each gets their mean weight.
+        size = len(self.fold.dataset.y)
+        weight = np.bincount(rows.index, rows.weight, size) / np.bincount(rows.index, minlength=size).clip(1)
+        methods, optimizer, rates = jax.tree.map(
+            _float32, (self.blueprint.traced_methods, self.blueprint.optimizer, rates)
+        )
+        return State(
+            program=self.program,
+            params=None,
+            moments=None,
+            method_states=tuple(state for state, _ in starts),
+            own_params=tuple(own for _, own in starts),
+            own_moments=(),
             count=np.zeros((), np.int32),
-            loss_sum=np.zeros((), np.float32),
-            methods=jax.tree.map(np.float32, methods),
-            rates=jax.tree.map(np.float32, rates),
-            weight=weight,
+            methods=methods,
+            optimizer=optimizer,
+            rates=rates,
+            weight=weight.astype(np.float32),
             seed=np.asarray(self.seed, np.uint32),
         )
-        return jax.tree.map(lambda leaf: np.asarray(leaf, jax.dtypes.result_type(leaf)), state)
+
+    @property
+    def module_numbers(self) -> dict[str, np.ndarray]:
+        return jax.tree.map(_float32, self.blueprint.module.numbers) if self.blueprint.module else {}
+
+    def first_state(self, rows: Rows) -> State:
+        starts = [self.start_of(method, rows) for method in self.blueprint.traced_methods]
+        state = self.without_weights(rows, starts)
+        # Methods without parameters are left out, so that they share one compiled program.
+        owners = tuple(
+            None if own is None else method
+            for method, own in zip(state.methods, state.own_params, strict=True)
+        )
+        light = state.replace(method_states=(), weight=None, methods=owners)
+        if not any(owners):
+            light = light.replace(methods=(), own_params=())
+        params, moments, own_moments = first_weights(light, self.module_numbers, self.fold.frozen)
+        state = state.replace(
+            params=params, moments=moments, own_moments=own_moments or (None,) * len(owners)
+        )
+        return jax.tree.map(np.asarray, state)
 
     def batches(self, rows: Rows, epoch: int) -> np.ndarray:
         """[steps, batch size] row indexes. The padding is spread out, so no batch is a lone row."""
-        order = np.full(self.batch_size * self.steps_per_epoch, -1, np.int32)
+        size = self.blueprint.batch_size
+        order = np.full(size * self.steps_per_epoch, -1, np.int32)
         order[: len(rows)] = np.random.default_rng([self.seed, epoch]).permutation(rows.index)
-        return np.ascontiguousarray(order.reshape(self.batch_size, -1).T)
+        return np.ascontiguousarray(order.reshape(size, -1).T)
+
+
+def _float32(value: Any) -> np.ndarray:
+    return np.asarray(value, np.float32)

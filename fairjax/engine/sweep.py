@@ -1,77 +1,88 @@
 """Training every run that the store lacks, grouped by structure."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 
 import jax
-import numpy as np
 
-from fairjax.core.method import PyTree
-from fairjax.core.predictor import Predictor
 from fairjax.data.folds import Fold
 from fairjax.engine import hosts
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import replicate
-from fairjax.engine.fit import Active, Fit
+from fairjax.engine.fit import Fit
+from fairjax.engine.identities import Identities
+from fairjax.engine.monitor import Monitor
+from fairjax.engine.recording import record_run, summarise_again
 from fairjax.engine.runs import Run
-from fairjax.engine.step import Data, State
+from fairjax.engine.state import Data
 from fairjax.store.folder import Store
-from fairjax.store.records import Record, score_split
 from fairjax.system import progress
 from fairjax.system.clock import Clock
 
 
-def sweep(runs: Sequence[Run], store: Store, clock: Clock, slots: int | None = None) -> None:
-    distinct = hosts.own_share(list({run.key: run for run in runs}.values()))
-    missing = [run for run in distinct if not store.has_run(run.key)]
-    if len(missing) < len(distinct):
-        progress.say(f"{len(distinct) - len(missing)} of {len(distinct)} runs are already in {store.folder}.")
-    checkpoints = Checkpoints(store.checkpoint_folder(jax.process_index()), store.has_run)
-    groups: dict[Fold, dict[Hashable, list[Run]]] = {}
-    for run in missing:
-        groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
+@dataclass
+class Sweep:
+    store: Store
+    identities: Identities
+    clock: Clock
+    slots: int | None = None
+    retrain: bool = False
+    on_epoch: Callable[[Run, Monitor], None] = lambda run, monitor: None
+    _seen: set[str] = field(default_factory=set)
 
-    devices = tuple(jax.local_devices())
-    with progress.bar(f"Training {len(missing)} runs", sum(map(_cost, missing)), bool(missing)) as advance:
+    def train(self, runs: Sequence[Run]) -> None:
+        """Give the runs their keys, and leave each in the store, after any first stage that it reads."""
+        if first_stages := [stage for run in runs for stage in run.first_stages.values()]:
+            self.train(first_stages)
+        with self.clock.timing("setting up"):
+            for run in runs:
+                self.identities.identify(run)
+        distinct = {run.key: run for run in reversed(runs) if run.key not in self._seen}
+        self._seen |= distinct.keys()
+        self._train_own(hosts.own_share([run for run in runs if distinct.get(run.key) is run]))
+        hosts.wait_for_all()
 
-        def report(run: Run, share: float) -> None:
-            advance(share * _cost(run))
+    def _train_own(self, runs: Sequence[Run]) -> None:
+        store = self.store
+        opaque = {run.key for run in runs if run.revision in self.identities.opaque}
+        void = {run.key for run in runs} if self.retrain else opaque
+        if any(map(store.has_run, opaque)):
+            progress.say(
+                "Runs that call back into Python are always trained again: no trace shows what they compute."
+            )
+        for key in void:
+            store.run_path(key).unlink(missing_ok=True)
+        missing = [run for run in runs if not store.has_run(run.key)]
+        if len(missing) < len(runs):
+            progress.say(f"{len(runs) - len(missing)} of {len(runs)} runs are already in {store.folder}.")
+        for run in set(runs) - set(missing):
+            summarise_again(run, store)
+        folder = store.checkpoint_folder(jax.process_index())
+        checkpoints = Checkpoints(folder, lambda key: key in void or store.has_run(key))
+        groups: dict[Fold, dict[Hashable, list[Run]]] = {}
+        for run in missing:
+            groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
 
-        for fold, structures in groups.items():
-            with clock.timing("setting up"):
-                data = replicate(Data.of(fold), devices)
-            for alike in structures.values():
-                for finished in Fit(alike, data, devices, slots, checkpoints, clock, report):
-                    _record(*finished, store, clock)
-    checkpoints.clear()
+        devices = tuple(jax.local_devices())
+        with progress.bar(
+            f"Training {len(missing)} runs", sum(map(_cost, missing)), bool(missing)
+        ) as advance:
+
+            def report(run: Run, share: float) -> None:
+                advance(share * _cost(run))
+
+            for fold, structures in groups.items():
+                with self.clock.timing("setting up"):
+                    data = replicate(Data.of(fold), devices)
+                for alike in structures.values():
+                    for finished in Fit(
+                        alike, data, devices, self.slots, checkpoints, self.clock, report, self.on_epoch
+                    ):
+                        record_run(*finished, store, self.clock)
+        checkpoints.clear()
 
 
 def _cost(run: Run) -> float:
     """A rough guide for the time left."""
-    encoders = 1 + run.network.n_groups if run.network.gate else 1
-    return run.n_rows * (encoders + len(run.traced_methods))
-
-
-def _record(active: Active, state: State, best_params: PyTree, store: Store, clock: Clock) -> None:
-    run, monitor, fold = active.run, active.monitor, active.run.fold
-    predictor = Predictor(run.network, best_params, fold.frozen)
-    with clock.timing("scoring"):
-        scores = score_split(predictor, fold.x, fold.dataset, fold.split)
-    record = Record(
-        store.run_path(run.key),
-        run.network,
-        **scores,
-        failed=monitor.failed,
-        needs_group=predictor.needs_group,
-        epoch=monitor.best_epoch,
-        seconds=monitor.seconds,
-        n_rows=run.n_rows,
-        history=monitor.history,
-        details={
-            method.key(name): float(value)
-            for method, own in zip(run.traced_methods, state.method_states, strict=True)
-            for name, value in method.summarise(own).items()
-        },
-        notes=run.notes,
-    )
-    with clock.timing("saving"):
-        record.save(predictor, row_index=active.rows.index.astype(np.int32), row_weight=active.rows.weight)
+    network = run.blueprint.network
+    return run.n_rows * ((1 + network.n_groups if network.gate else 1) + len(run.blueprint.traced_methods))

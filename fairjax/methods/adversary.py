@@ -21,19 +21,13 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
-from fairjax.core.parts import Setting, Space, setting
-from fairjax.methods.adversary_nets import Discriminator, Evidence, difference_loss, group_loss
+from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
+from fairjax.losses import adversarial_loss, difference_loss
+from fairjax.nn import Discriminator
 
-ADAM = optax.scale_by_adam()
-
-
-class Discriminators(struct.PyTreeNode):
-    params: PyTree
-    moments: PyTree
+Seen = tuple[Batch, Output]
 
 
 class Adversary(Method):
@@ -56,30 +50,45 @@ class Adversary(Method):
     patience: int = setting(5, "with schedule=epoch: their epochs without improvement on dev", low=1)
     batch_size: int = setting(1024, "with schedule=epoch: their rows per step", low=1)
 
-    def settings(self) -> dict[str, Setting]:
+    def settings(self) -> dict[str, Any]:
         """A search leaves a lone adversary alone: otherwise it would turn ADV into DADV."""
         lone = ("count", "diversity") if self.count == 1 else ()
         return {f: replace(one, search=None) if f in lone else one for f, one in super().settings().items()}
 
     @property
-    def network(self) -> Discriminator:
-        return Discriminator(self.width, self.sees_class)
-
-    def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Discriminators:
-        return _init(self.network, self.count, (setup.hidden, setup.n_classes, setup.n_groups), key)
-
-    def penalty(self, step: Step, batch: Batch, output: Output) -> Scalar:
-        return -self.strength * self._mean_loss(step.state, Evidence.of(batch, output))
-
-    def update(self, step: Step, batch: Batch, output: Output, gradient: PyTree) -> Discriminators:
-        # The forward pass here is that of `penalty`, and XLA computes it once.
-        return step.state if self.uses_epochs else self._learn(step.state, Evidence.of(batch, output))
-
-    @property
     def uses_epochs(self) -> bool:
         return self.schedule == "epoch"
 
-    def end_epoch(self, step: Step, train: tuple[Batch, Output], dev: tuple[Batch, Output]) -> Discriminators:
+    def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
+        """Under the paper's schedule no step trains the discriminators, so they are its state."""
+        if not self.uses_epochs:
+            return None
+        params = self._first_params(setup, key)
+        return params, self.own_optimizer().init(params)
+
+    def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
+        return None if self.uses_epochs else self._first_params(setup, key)
+
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
+        params = step.state[0] if self.uses_epochs else step.own_params
+        return -self.strength * self.judge(params, batch, output)[0].mean()
+
+    def own_loss(self, step: Step, batch: Batch, output: Output) -> Array:
+        # The forward pass here is that of `penalty`, and XLA computes it once.
+        group_losses, overlap = self.judge(step.own_params, batch, output)
+        return group_losses.sum() + self.diversity * overlap
+
+    def own_optimizer(self) -> optax.GradientTransformation:
+        adam = optax.adam(self.lr)
+
+        def update(gradient: Any, moments: Any, params: Any = None) -> Any:
+            # A batch with no known group has no gradient, and momentum alone should not move them.
+            change, moments = adam.update(gradient, moments)
+            return optax.tree.scale(gradient["params"]["head"]["bias"].any(), change), moments
+
+        return optax.GradientTransformation(adam.init, update)
+
+    def end_epoch(self, step: Step, train: Seen, dev: Seen) -> Any:
         """The paper's schedule: epochs on the frozen hidden vectors, keeping the best on dev."""
         if not self.uses_epochs:
             return step.state
@@ -90,8 +99,10 @@ class Adversary(Method):
 
         def one_more(carried: Any) -> Any:
             epoch, state, best = carried
-            state = self._learn_epoch(state, Evidence.of(*train), jax.random.fold_in(step.key, epoch))
-            loss = self._mean_loss(state, Evidence.of(*dev))
+            state = self._learn_epoch(
+                replace(step, state=state, key=jax.random.fold_in(step.key, epoch)), train
+            )
+            loss = self.judge(state[0], *dev)[0].mean()
             return epoch + 1, state, optax.tree.where(loss < best[1], (epoch + 1, loss, state), best)
 
         _, _, (_, _, best) = jax.lax.while_loop(
@@ -99,35 +110,34 @@ class Adversary(Method):
         )
         return best
 
-    def _mean_loss(self, state: Discriminators, seen: Evidence) -> Scalar:
-        return group_loss(seen, self.network.apply_all(state.params, seen)[1]).mean()
+    def judge(self, params: Any, batch: Batch, output: Output) -> tuple[Array, Array]:
+        """Each discriminator's loss, and their difference loss, on the rows of known group."""
+        network: Any = Discriminator(batch.g.shape[1], self.width, self.sees_class)
+        last, logits = jax.vmap(network.apply, in_axes=(0, None, None))(params, output.hidden, batch.y)
+        return adversarial_loss(logits, batch.g, batch.group_known), difference_loss(last, batch.group_known)
 
-    def _learn(self, state: Discriminators, seen: Evidence) -> Discriminators:
-        def loss(params: PyTree) -> Scalar:
-            # Counting each pair once gives every discriminator the gradient of its own objective.
-            last, logits = self.network.apply_all(params, seen)
-            return group_loss(seen, logits).sum() + self.diversity * difference_loss(last, seen.known)
+    def _first_params(self, setup: Setup, key: PRNGKeyArray) -> Any:
+        network = Discriminator(setup.n_groups, self.width, self.sees_class)
+        return _init_all(network, self.count, (setup.hidden, setup.n_classes), key)
 
-        direction, moments = ADAM.update(jax.grad(loss)(state.params), state.moments)
-        lr = self.lr * seen.known.any()  # momentum alone should not move them
-        return Discriminators(optax.tree.add_scale(state.params, -lr, direction), moments)
-
-    def _learn_epoch(self, state: Discriminators, seen: Evidence, key: PRNGKeyArray) -> Discriminators:
-        n_rows = len(seen.known)
+    def _learn_epoch(self, step: Step, train: Seen) -> Any:
+        n_rows = len(train[0].valid)
         n_steps = math.ceil(n_rows / self.batch_size)
-        order = jnp.pad(jax.random.permutation(key, n_rows), (0, -n_rows % n_steps), constant_values=-1)
+        order = jnp.pad(jax.random.permutation(step.key, n_rows), (0, -n_rows % n_steps), constant_values=-1)
 
-        def one_step(state: Discriminators, index: Array) -> tuple[Discriminators, None]:
-            rows = jax.tree.map(lambda leaf: leaf[index], seen)
-            return self._learn(state, rows.replace(known=rows.known & (index >= 0))), None
+        def one_step(state: Any, index: Array) -> tuple[Any, None]:
+            batch, output = jax.tree.map(lambda leaf: leaf[index], train)
+            batch = batch.replace(group_known=batch.group_known & (index >= 0))
+            gradient = jax.grad(lambda own: self.own_loss(replace(step, own_params=own), batch, output))(
+                state[0]
+            )
+            change, moments = self.own_optimizer().update(gradient, state[1])
+            return (optax.apply_updates(state[0], change), moments), None
 
-        return jax.lax.scan(one_step, state, order.reshape(-1, n_steps).T)[0]
+        return jax.lax.scan(one_step, step.state, order.reshape(-1, n_steps).T)[0]
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _init(
-    network: Discriminator, count: int, sizes: tuple[int, int, int], key: PRNGKeyArray
-) -> Discriminators:
-    hidden, y, g = (jnp.zeros((1, size)) for size in sizes)
-    params = network.init_all(key, count, Evidence(hidden, y, g, jnp.ones(1, bool)))
-    return Discriminators(params, ADAM.init(params))
+def _init_all(network: Discriminator, count: int, sizes: tuple[int, int], key: PRNGKeyArray) -> Any:
+    hidden, y = (jnp.zeros((1, size), jnp.float32) for size in sizes)
+    return jax.vmap(network.init, in_axes=(0, None, None))(jax.random.split(key, count), hidden, y)

@@ -1,56 +1,18 @@
-"""Balanced training (Han, Baldwin and Cohn 2022, section 2).
-
-An objective is a target distribution p over the class-by-group cells. With n rows, of which n_y
-are in class y, n_g in group g and n_yg in both, and G groups:
-
-    bd    p_yg = n_yg / (G·n_g)      groups are equally likely
-    cb    p_yg = (n_y / n) / G       groups are equally likely within each class
-    jb    p_yg = 1 / cells           cells are equally likely
-    eo    as cb for the advantaged class, and n_yg / n for the others; without one, as cb
-    skew  within each class, the largest group gets a chosen share and the others split the rest
-
-An empty cell gets no mass: its share goes to the cells that it would be balanced with.
-"""
+"""Balanced training (Han, Baldwin and Cohn 2022, section 2), for the objectives of `target_distribution`."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from flax import struct
 
-from fairjax.core.method import Method, Rows, Setup
-from fairjax.core.parts import Setting, setting
-from fairjax.metrics.tally import count_cells
-from fairjax.system.errors import listing
+from fairjax import Method, Rows, Setup, setting
+from fairjax.losses import cell_weights, target_distribution
+from fairjax.methods.cells import training_counts
 
 # Warn when down-sampling keeps less than this share of the rows.
 DRASTIC = 0.1
-
-
-def _normalised(values: np.ndarray, axis: int | None = None) -> np.ndarray:
-    total = values.sum(axis=axis, keepdims=True)
-    return values / np.where(total > 0, total, 1)
-
-
-def target(counts: np.ndarray, objective: str, positive: int | None = None, skew: float = 0.5) -> np.ndarray:
-    """p for counts of shape [classes, groups].
-
-    >>> target(np.array([[400, 100], [100, 400]]), "eo", positive=1).tolist()
-    [[0.4, 0.1], [0.25, 0.25]]
-    """
-    filled = counts > 0
-    if objective == "bd":
-        return _normalised(_normalised(counts, axis=0))
-    if objective == "jb":
-        return _normalised(filled)
-    shares = _normalised(filled, axis=1)
-    if objective == "eo" and positive is not None:
-        shares = np.where(np.arange(len(counts))[:, None] == positive, shares, _normalised(counts, axis=1))
-    if objective == "skew":
-        largest = np.arange(counts.shape[1]) == counts.argmax(axis=1, keepdims=True)
-        skewed = skew * largest + (1 - skew) * _normalised(filled & ~largest, axis=1)
-        shares = np.where(filled.sum(axis=1, keepdims=True) > 1, skewed, shares)
-    return _normalised(counts.sum(axis=1, keepdims=True)) * shares
+MOST_NAMED = 8
 
 
 def subset_sizes(counts: np.ndarray, p: np.ndarray, by_class: bool = False) -> np.ndarray:
@@ -62,21 +24,23 @@ def subset_sizes(counts: np.ndarray, p: np.ndarray, by_class: bool = False) -> n
 
 class Balance(Method):
     role: ClassVar[str] = "balance the training rows"
-    rank: ClassVar[int] = -10
+    rank = -10
 
     objective: str = struct.field(pytree_node=False, default="eo")
     skew: float = setting(0.4, "the share of each class's largest group", low=0, high=1)
 
-    def settings(self) -> dict[str, Setting]:
+    def settings(self) -> dict[str, Any]:
         applies = {"skew": self.objective == "skew", "keep_prior": self.objective in ("cb", "eo")}
         return {field: described for field, described in super().settings().items() if applies[field]}
 
     def counts_and_target(self, rows: Rows, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-        known = rows.g >= 0
-        counts = count_cells(rows.y[known], rows.g[known], (setup.n_classes, setup.n_groups))
+        counts = training_counts(rows, setup)
         if empty := [f"{setup.classes[y]} / {setup.groups[g]}" for y, g in np.argwhere(counts == 0)]:
-            setup.warn(f"Cells without training rows cannot be balanced: {listing(empty)}.")
-        return counts, target(counts, self.objective, setup.positive, self.skew)
+            more = f" and {len(empty) - MOST_NAMED:,} more" * (len(empty) > MOST_NAMED)
+            setup.warn(
+                f"Cells without training rows cannot be balanced: {', '.join(empty[:MOST_NAMED])}{more}."
+            )
+        return counts, target_distribution(counts, self.objective, setup.positive, self.skew)
 
 
 class Reweight(Balance):
@@ -85,8 +49,7 @@ class Reweight(Balance):
     name: ClassVar[str] = "rw"
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
-        counts, p = self.counts_and_target(rows, setup)
-        weights = p * counts.sum() / np.maximum(counts, 1)
+        weights = cell_weights(*self.counts_and_target(rows, setup))
         return replace(rows, weight=rows.weight * np.where(rows.g >= 0, weights[rows.y, rows.g], 1))
 
 

@@ -1,11 +1,9 @@
 """Class-by-group cells, for the methods that treat them one by one."""
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from fairjax.core.method import Batch, Rows, Setup
-from fairjax.metrics.tally import count_cells
+from fairjax import Rows, Setup
 
 PerCell = Float[Array, "classes groups"]
 
@@ -15,21 +13,10 @@ AGAINST_REWEIGHTING = {"rw": "fixed weights would distort the shares that are le
 
 def training_counts(rows: Rows, setup: Setup) -> np.ndarray:
     """[classes, groups], of the rows whose group is known."""
-    known = rows.g >= 0
-    return count_cells(rows.y[known], rows.g[known], (setup.n_classes, setup.n_groups))
+    cells = (rows.y.astype(int) * setup.n_groups + rows.g)[rows.g >= 0]
+    return np.bincount(cells, minlength=setup.n_classes * setup.n_groups).reshape(setup.n_classes, -1)
 
 
 def advantaged(setup: Setup) -> np.ndarray:
     """[classes]: true for the class that `--positive` names, and without one for all."""
     return (np.arange(setup.n_classes) == setup.positive) | (setup.positive is None)
-
-
-def share_of(part: Array | float, whole: Array) -> Array:
-    """The quotient, where an empty whole gives 0 and a finite gradient."""
-    return part / jnp.where(whole > 0, whole, 1)
-
-
-def cell_means(batch: Batch, values: Float[Array, " rows"]) -> tuple[PerCell, Bool[Array, "classes groups"]]:
-    """Each cell's mean of one value per row, and whether the batch has the cell at all."""
-    sizes = batch.cells.sum(axis=0)
-    return share_of(jnp.einsum("ryg,r->yg", batch.cells, values), sizes), sizes > 0

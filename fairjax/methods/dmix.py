@@ -8,7 +8,7 @@ ratios would run to 0 or 1, where the loss is lowest. So what is learnt is an of
 which keeps M between M₀² and 1 − (1 − M₀)².
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Scalar, Setup, Step
-from fairjax.core.parts import Space, setting
+from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
+from fairjax.geometry import shifted_ratios
 from fairjax.methods.mixup import MIXING, blend
 from fairjax.methods.partners import DISTANCES, Criteria, find_partners
 
@@ -39,7 +39,7 @@ class Mixes(struct.PyTreeNode):
 
 def shifted(start: Array, offset: Array | None) -> Array:
     """M, from M₀ and atanh t."""
-    return start if offset is None else start + jnp.tanh(offset) * start * (1 - start)
+    return start if offset is None else shifted_ratios(start, offset)
 
 
 class DMix(Method):
@@ -72,7 +72,7 @@ class DMix(Method):
         offset = np.zeros_like(start) if self.learn else None
         return Mixes(partners, start, offset, found.kept_share, unmixed)  # type: ignore[arg-type]
 
-    def variables(self, step: Step, index: Int[Array, " rows"]) -> PyTree:
+    def variables(self, step: Step, index: Int[Array, " rows"]) -> Any:
         return step.state.offset[self._entries(step, jnp.maximum(index, 0))] if self.learn else None
 
     def transform(self, step: Step, batch: Batch) -> Batch:
@@ -80,12 +80,12 @@ class DMix(Method):
         ratio = shifted(step.state.start[entries], step.variables)
         return blend(batch, step.fetch(step.state.partners[entries]), ratio)
 
-    def penalty(self, step: Step, batch: Batch, output: Output) -> Scalar | float:
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Array | float:
         if not self.learn:
             return 0.0
         return self.anchor / 2 * jnp.mean(jnp.tanh(step.variables) ** 2, where=batch.valid)
 
-    def update(self, step: Step, batch: Batch, output: Output, gradient: PyTree) -> Mixes:
+    def update(self, step: Step, batch: Batch, output: Output, gradient: Any) -> Mixes:
         if not self.learn:
             return step.state
         # The loss is a mean over rows. Undo that, so that the batch size does not set a ratio's pace.
@@ -104,7 +104,7 @@ class DMix(Method):
 
     def _entries(self, step: Step, index: Array) -> tuple[Array, Array]:
         """The partner that each row takes in this step. All hooks get one key, and so agree."""
-        return index, jax.random.randint(step.key, index.shape, 0, self.partners)
+        return index, jax.random.randint(step.key, index.shape, 0, self.partners, jnp.int32)
 
     def _notes(self, kept_share: float, unmixed: int, n_rows: int) -> list[str]:
         notes, at = [], f"dmix.threshold={self.threshold:g}"

@@ -19,15 +19,13 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, Output, Rows, Setup, Step, cross_entropy
-from fairjax.core.parts import Space, setting
+from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
+from fairjax.losses import cell_means, share_of
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
     SETS_SHARES,
     PerCell,
     advantaged,
-    cell_means,
-    share_of,
     training_counts,
 )
 
@@ -60,7 +58,7 @@ class FairBatch(Method):
         cell_of_row = np.full(setup.n_rows, -1)
         cell_of_row[rows.index] = np.where(rows.g >= 0, rows.y * setup.n_groups + rows.g, -1)
         order = np.lexsort((cell_of_row[rows.index], rows.g < 0))
-        arrays = np.zeros(counts.shape), advantaged(setup), counts, cell_of_row, rows.index[order]
+        arrays = np.zeros(counts.shape, np.float32), advantaged(setup), counts, cell_of_row, rows.index[order]
         return Sampler(*map(jnp.asarray, arrays))
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
@@ -73,14 +71,18 @@ class FairBatch(Method):
         surplus = share_of(-state.moved, state.natural).ravel()
         y = cell // n_groups
         growth = jnp.maximum(state.moved, 0)[y]
-        swap = (cell >= 0) & (jax.random.uniform(swap_key, index.shape) < surplus[cell]) & growth.any(axis=1)
+        swap = (
+            (cell >= 0)
+            & (jax.random.uniform(swap_key, index.shape, jnp.float32) < surplus[cell])
+            & growth.any(axis=1)
+        )
         new_cell = y * n_groups + jax.random.categorical(group_key, jnp.log(growth))
-        place = jax.random.randint(row_key, index.shape, 0, sizes[new_cell])
+        place = jax.random.randint(row_key, index.shape, 0, sizes[new_cell], jnp.int32)
         return jnp.where(swap, state.rows_by_cell[(sizes.cumsum() - sizes)[new_cell] + place], index)
 
     def end_epoch(self, step: Step, train: tuple[Batch, Output], dev: tuple[Batch, Output]) -> Sampler:
         state = step.state
-        losses, present = cell_means(train[0], cross_entropy(*train))
+        losses, present = cell_means(cross_entropy(*train), train[0].cells)
         shares = state.natural + state.moved
         # A group with no share left cannot give, so with many groups the next best one does.
         giver = jax.nn.one_hot(jnp.where(shares > 1e-6, losses, jnp.inf).argmin(axis=1), losses.shape[1])

@@ -11,33 +11,11 @@ Shen et al. sum over the classes. The mean lets one λ serve any number of them.
 lacks are left out.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, Output, Rows, Scalar, Setup, Step, cross_entropy
-from fairjax.core.parts import Space, setting
-from fairjax.methods.cells import advantaged, cell_means, share_of
-
-
-def loss_differences(batch: Batch, output: Output) -> Float[Array, " classes"]:
-    means, present = cell_means(batch, cross_entropy(batch, output))
-    sizes = batch.cells.sum(axis=0)
-    class_means = share_of(jnp.sum(sizes * means, axis=1), sizes.sum(axis=1))
-    return jnp.sum(present * jnp.abs(means - class_means[:, None]), axis=1)
-
-
-def score_discrepancies(batch: Batch, output: Output, length: float) -> Float[Array, " classes"]:
-    scores = jnp.sum(batch.y * jax.nn.softmax(output.logits), axis=1)
-    kernel = jnp.exp(-jnp.square((scores[:, None] - scores) / length))
-    sizes = batch.cells.sum(axis=0)
-    members = share_of(batch.cells, sizes)
-    between = jnp.einsum("ryg,rs,syh->ygh", members, kernel, members)
-    within = jnp.einsum("ygg->yg", between)
-    pairs = (sizes[:, :, None] * sizes[:, None] > 0) & ~jnp.eye(sizes.shape[1], dtype=bool)
-    squared = within[:, :, None] + within[:, None] - 2 * between
-    return share_of(jnp.sum(pairs * squared, axis=(1, 2)), pairs.sum(axis=(1, 2)))
+from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, losses, setting
+from fairjax.methods.cells import advantaged
 
 
 class GapPenalty(Method):
@@ -47,9 +25,11 @@ class GapPenalty(Method):
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> np.ndarray:
         """Each class's weight in the penalty."""
-        return advantaged(setup) / advantaged(setup).sum()
+        return (advantaged(setup) / advantaged(setup).sum()).astype(np.float32)
 
-    def penalty(self, step: Step, batch: Batch, output: Output) -> Scalar:
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
+        rows = output.logits, batch.y, batch.g
+        options = {"class_weights": step.state, "where": batch.group_known}
         if self.measure == "mmd":
-            return self.strength * step.state @ score_discrepancies(batch, output, self.kernel_length)
-        return self.strength * step.state @ loss_differences(batch, output)
+            return self.strength * losses.mmd_penalty(*rows, kernel_length=self.kernel_length, **options)
+        return self.strength * losses.gap_penalty(*rows, **options)

@@ -10,7 +10,7 @@ the same expectation, and a cell that a batch lacks keeps its last loss. With η
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,14 +18,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, Output, PyTree, Rows, Setup, Step, cross_entropy
-from fairjax.core.parts import Space, setting
+from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
+from fairjax.losses import cell_means, cell_weights, share_of
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
     SETS_SHARES,
     PerCell,
-    cell_means,
-    share_of,
     training_counts,
 )
 
@@ -57,12 +55,12 @@ class GroupDro(Method):
 
     def weigh(self, step: Step, batch: Batch, output: Output) -> Float[Array, " rows"]:
         state = step.state
-        weights = share_of(state.q * state.counts.sum(), state.counts)
+        weights = cell_weights(state.counts, state.q)
         return batch.weight * jnp.where(batch.group_known, jnp.einsum("ryg,yg->r", batch.cells, weights), 1)
 
-    def update(self, step: Step, batch: Batch, output: Output, gradient: PyTree) -> Shares:
+    def update(self, step: Step, batch: Batch, output: Output, gradient: Any) -> Shares:
         state = step.state
-        means, present = cell_means(batch, cross_entropy(batch, output))
+        means, present = cell_means(cross_entropy(batch, output), batch.cells)
         losses = jnp.where(present, means, state.losses)
         scores = state.scores + self.step_size * (losses + share_of(self.adjustment, jnp.sqrt(state.counts)))
         return state.replace(

@@ -1,44 +1,31 @@
-"""Mixup (Zhang et al. 2018), and the blending of two batches that DMix shares with it.
+"""Mixup (Zhang et al. 2018), and the blending of two batches that DMix shares with it."""
 
-    x̃ = (1 − M)·x_i + M·x_j        loss = (1 − M)·w_i·CE(y_i) + M·w_j·CE(y_j)
-
-Mixing the labels and the row weights w separately would lend a rare row's weight to its partner's
-label, and so undo balanced training.
-"""
-
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.core.method import Batch, Method, PyTree, Rows, Setup, Step
-from fairjax.core.parts import Space, setting
+from fairjax import Batch, Method, Rows, Setup, Space, Step, setting
+from fairjax.losses import mix, mixed_targets
 
 MIXING = "mix rows"
 
 
 def blend(own: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
     """Each row of `own` with the share `ratio` of the same row of `other`. Padding stays padding."""
-
-    def between(first: Array, second: Array, share: Array = ratio) -> Array:
-        share = share.reshape(-1, *[1] * (first.ndim - 1))
-        return (1 - share) * first + share * second
-
-    x: PyTree
+    x: Any
     if isinstance(own.x, dict):
         # The union of the masks exposes the shorter text's padding, whose states mean nothing.
         first, second = (batch.x["states"] * batch.x["mask"][..., None] for batch in (own, other))
-        x = {"states": between(first, second), "mask": own.x["mask"] | other.x["mask"]}
+        x = {"states": mix(first, second, ratio), "mask": own.x["mask"] | other.x["mask"]}
     else:
-        x = between(own.x, other.x)
-    weight = between(own.weight, other.weight)
-    # CE is linear in the labels, so this weight and these labels give the loss above.
-    label_share = jnp.where(weight > 0, ratio * other.weight / jnp.where(weight > 0, weight, 1), ratio)
+        x = mix(own.x, other.x, ratio)
+    y, weight = mixed_targets(own.y, other.y, ratio, own.weight, other.weight)
     return own.replace(
         x=x,
-        y=between(own.y, other.y, label_share),
-        g=between(own.g, other.g),
+        y=y,
+        g=mix(own.g, other.g, ratio),
         weight=weight * own.valid,
         group_known=own.group_known & other.group_known,
     )
@@ -51,11 +38,13 @@ class Mixup(Method):
 
     alpha: float = setting(0.4, "α of the ratios' Beta(α, α)", low=0.01, search=Space(0.1, 4, log=True))
 
-    def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
+    def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
         return rows.index
 
     def transform(self, step: Step, batch: Batch) -> Batch:
         partner_key, ratio_key = jax.random.split(step.key)
-        partners = jax.random.choice(partner_key, step.state, batch.index.shape)
-        ratio = jax.random.beta(ratio_key, self.alpha, self.alpha, batch.index.shape)
+        partners = step.state[
+            jax.random.randint(partner_key, batch.index.shape, 0, len(step.state), jnp.int32)
+        ]
+        ratio = jax.random.beta(ratio_key, self.alpha, self.alpha, batch.index.shape, jnp.float32)
         return blend(batch, step.fetch(partners), ratio)

@@ -16,8 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from fairjax import geometry
-from fairjax.core.method import Rows
+from fairjax import Rows, geometry
 
 TILE = 1024
 
@@ -67,9 +66,11 @@ def find_partners(
         others = rng.choice(n, min(pool, n), replace=False)
         own, candidates = points(tile), points(others)
         distances = np.asarray(geometry.distance_matrix(own, candidates, criteria.distance, fast=True))
-        eligible = (tile[:, None] != others) & _allowed(rows.g[tile, None], rows.g[others], criteria.among)
-        kept = eligible & (distances >= _cutoffs(distances, eligible, criteria))
-        columns, found = _draw(kept, draws, rng)
+        eligible = (tile[:, None] != others) & geometry.allowed_pairs(
+            rows.g[tile], criteria.among, rows.g[others]
+        )
+        kept = geometry.eligible_partners(distances, criteria.threshold, eligible, criteria.rule)
+        columns, found = geometry.sample_partners(rng, kept, draws)
         exact = _ratios(own, candidates, columns, distances.argmax(axis=1), criteria.distance)
         index[tile] = rows.index[np.where(found, others[columns], tile[:, None])]
         ratio[tile] = np.where(found, exact, 0)
@@ -79,38 +80,15 @@ def find_partners(
 
 
 def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.float32]:
-    """The mean, and the RMS norm about it. In pieces, so that the features are never copied whole."""
+    """Pooled from pieces, so that the features are never copied whole."""
     pieces = np.split(index, range(TILE, len(index), TILE))
-    centre = np.sum([features[piece].sum(axis=0, dtype=np.float64) for piece in pieces], axis=0) / len(index)
-    squares = sum(np.square(features[piece] - centre).sum() for piece in pieces)
-    return centre.astype(np.float32), np.float32(np.sqrt(squares / len(index)) or 1)
-
-
-def _allowed(own: np.ndarray, other: np.ndarray, among: str) -> np.ndarray:
-    """By group. An unknown group is neither the same as another nor different from it."""
-    if among == "any":
-        return np.array(True)
-    return (own == other if among == "same" else own != other) & (own >= 0) & (other >= 0)
-
-
-def _cutoffs(distances: np.ndarray, eligible: np.ndarray, criteria: Criteria) -> np.ndarray:
-    """Each row's least distance to a partner."""
-    if criteria.rule == "max":
-        return criteria.threshold * distances.max(axis=1, keepdims=True)
-    ordered = np.sort(np.where(eligible, distances, np.inf), axis=1)
-    counts = eligible.sum(axis=1, keepdims=True)
-    dropped = np.minimum((criteria.threshold * counts + 1e-9).astype(int), np.maximum(counts - 1, 0))
-    return np.take_along_axis(ordered, dropped, axis=1)
-
-
-def _draw(kept: np.ndarray, draws: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Uniform draws of each row's true columns, and whether it has any."""
-    n_rows, n_columns = kept.shape
-    flat = np.flatnonzero(kept)
-    bounds = np.searchsorted(flat, np.arange(n_rows + 1) * n_columns)[:, None]
-    counts = np.diff(bounds, axis=0)
-    places = bounds[:-1] + rng.integers(np.maximum(counts, 1), size=(n_rows, draws))
-    return (flat.take(places, mode="clip") if len(flat) else places) % n_columns, counts > 0
+    centres, scales = zip(
+        *(geometry.centre_and_scale(features[piece].astype(float)) for piece in pieces), strict=True
+    )
+    sizes = list(map(len, pieces))
+    centre = np.average(centres, axis=0, weights=sizes)
+    squares = np.square(scales) + np.square(centres - centre).sum(axis=1)
+    return centre.astype(np.float32), np.float32(np.sqrt(np.average(squares, weights=sizes)) or 1)
 
 
 @partial(jax.jit, static_argnames="distance")
@@ -118,7 +96,6 @@ def _ratios(own: Array, candidates: Array, columns: Array, farthest: Array, dist
     """M for the chosen pairs, from the formula for pairs, which is accurate at small angles too."""
 
     def of_row(row: tuple[Array, Array]) -> Array:
-        distances = DISTANCES[distance](row[0], candidates[row[1]])
-        return distances[1:] / jnp.maximum(distances.max(), 1e-30)
+        return geometry.ratio_matrix(DISTANCES[distance](row[0], candidates[row[1]]))[1:]
 
     return jax.lax.map(of_row, (own, jnp.column_stack([farthest, columns])))

@@ -15,9 +15,11 @@ from fairjax.metrics.scores import (
     tpr_gap,
     worst_group_accuracy,
 )
+from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import dto, pareto_area, pareto_front, select
 
 __all__ = [
+    "Tally",
     "accuracy",
     "demographic_parity",
     "dto",

@@ -51,6 +51,18 @@ def select(
     if rule == "constrained" and reference is None:
         raise InputError("The constrained rule needs `reference`, the standard model's accuracy.")
     accuracies, gaps = _paired(accuracy, gap)
+    return pick(accuracies, gaps, rule, reference, tolerance, eligible)
+
+
+def pick(
+    accuracies: np.ndarray,
+    gaps: np.ndarray,
+    rule: str,
+    reference: float | None,
+    tolerance: float,
+    eligible: ArrayLike,
+) -> int:
+    """`select`, for a measure of unfairness on any scale."""
     accuracies = np.nan_to_num(accuracies, nan=-1.0)
     best = reference if rule == "constrained" else accuracies.max() if rule == "paper" else None
     qualified = np.asarray(eligible, bool) & (accuracies >= 0) & np.isfinite(gaps)
@@ -75,7 +87,11 @@ def pareto_front(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
     >>> pareto_front([0.8, 0.7, 0.6], [0.3, 0.1, 0.2]).tolist()
     [1, 0]
     """
-    accuracies, gaps = _paired(accuracy, gap)
+    return front(*_paired(accuracy, gap))
+
+
+def front(accuracies: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """`pareto_front`, for a measure of unfairness on any scale."""
     order = np.lexsort((-accuracies, gaps))
     order = order[np.isfinite(accuracies + gaps)[order]]
     best_before = np.maximum.accumulate(np.append(-np.inf, accuracies[order]))[:-1]
@@ -89,8 +105,8 @@ def pareto_area(accuracy: ArrayLike, gap: ArrayLike) -> float:
     0.625
     """
     accuracies, gaps = _paired(accuracy, gap)
-    front = pareto_front(accuracies, gaps)
-    return float(np.diff(gaps[front], append=1) @ accuracies[front]) if len(front) else np.nan
+    best = front(accuracies, gaps)
+    return float(np.diff(gaps[best], append=1) @ accuracies[best]) if len(best) else np.nan
 
 
 def _paired(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:

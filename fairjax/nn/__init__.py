@@ -1,1 +1,23 @@
-"""The networks, as pure Flax modules."""
+"""The networks, as Flax linen modules and plain functions.
+
+An encoder maps `(x, train)` to hidden vectors. In training, its dropout draws from the `"dropout"` stream.
+"""
+
+from fairjax.nn.discriminator import Discriminator
+from fairjax.nn.gated import Gated, bayes_average, gate_mix, soft_routing
+from fairjax.nn.layers import Dense, Dropout, dropout
+from fairjax.nn.mlp import MLP
+from fairjax.nn.transformer import pool
+
+__all__ = [
+    "MLP",
+    "Dense",
+    "Discriminator",
+    "Dropout",
+    "Gated",
+    "bayes_average",
+    "dropout",
+    "gate_mix",
+    "pool",
+    "soft_routing",
+]

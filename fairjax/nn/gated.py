@@ -1,35 +1,90 @@
-"""The gated encoder of Han, Baldwin and Cohn (2022), section 3."""
+"""The gated encoder of Han, Baldwin and Cohn (2022), section 3, and its soft gates."""
+
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fairjax.nn.mlp import MLP
+from fairjax.system.arrays import namespace
+from fairjax.system.errors import InputError, unknown
+
+COMBINATIONS = ("concat", "sum")
 
 
 class Gated(nn.Module):
-    """A shared encoder E(x), joined with Σ_j m_j·E_j(x) over one encoder per group."""
+    """A shared encoder E(x), joined with Σ_j m_j·E_j(x) over one encoder per group.
 
-    width: int
-    depth: int
-    precision: str
-    combine: str
+    >>> from fairjax.nn import MLP
+    >>> mix = gate_mix(jnp.array([0, 1, 1]), n_groups=2)
+    >>> hidden, variables = Gated(MLP(width=8)).init_with_output(jax.random.key(0), jnp.ones((3, 4)), mix)
+    >>> hidden.shape, sorted(variables["params"])
+    ((3, 16), ['group_0', 'group_1', 'shared'])
+    """
+
+    encoder: nn.Module
+    """Any module that maps `(x, train)` to hidden vectors. Each copy gets weights of its own."""
+    combine: str = "concat"
+    """`concat` or `sum`."""
 
     @nn.compact
     def __call__(
         self,
         x: Float[Array, "rows inputs"],
         mix: Float[Array, "rows groups"],
-        rate: Array | float,
-        key: PRNGKeyArray | None,
+        train: bool = False,
+        key: PRNGKeyArray | None = None,
     ) -> Float[Array, "rows hidden"]:
+        """`mix` is m, from `gate_mix`. A `key` is split among the copies, and passed as a third argument."""
+        if self.combine not in COMBINATIONS:
+            raise unknown("way to combine", self.combine, COMBINATIONS)
+        if jnp.ndim(mix) != 2:
+            raise InputError("The gate takes a distribution over the groups for each row: see gate_mix.")
+
         def encode(name: str, number: int) -> Array:
-            own_key = None if key is None else jax.random.fold_in(key, number)
-            return MLP(self.width, self.depth, self.precision, name=name)(x, rate, own_key)
+            own_key = () if key is None else (jax.random.fold_in(key, number),)
+            return self.encoder.copy(parent=self, name=name)(x, train, *own_key)
 
         shared = encode("shared", 0)
         specific = jnp.zeros_like(shared)
         for group in range(mix.shape[-1]):
             specific += mix[:, group, None] * encode(f"group_{group}", group + 1)
         return shared + specific if self.combine == "sum" else jnp.concatenate([shared, specific], axis=-1)
+
+
+def gate_mix(
+    groups: Int[Array, " rows"], n_groups: int, routing: Float[Array, "groups groups"] | None = None
+) -> Float[Array, "rows groups"]:
+    """Each row's mix of the gated encoders: one-hot, or uniform for a code outside 0 to `n_groups` − 1.
+
+    With `routing`, the gate is soft: a row takes its group's row of that matrix.
+
+    >>> gate_mix(jnp.array([1, -1]), n_groups=2).tolist()
+    [[0.0, 1.0], [0.5, 0.5]]
+    """
+    known = (groups >= 0) & (groups < n_groups)
+    mix = jnp.where(known[:, None], jax.nn.one_hot(groups, n_groups, dtype=jnp.float32), 1 / n_groups)
+    if routing is None:
+        return mix
+    return jnp.matmul(mix, jnp.broadcast_to(routing, (n_groups, n_groups)), precision="highest")
+
+
+def soft_routing(shares: Any) -> Any:
+    """The routing in which each group hands its share evenly to the other groups' encoders.
+
+    With two groups the shares are the paper's α and β, and shares of 0 are the hard gate.
+
+    >>> soft_routing([0.25, 0.0]).tolist()
+    [[0.75, 0.25], [0.0, 1.0]]
+    """
+    xp = namespace(shares)
+    own, shares = xp.eye(len(shares), dtype=bool), xp.asarray(shares)[:, None]
+    return xp.where(own, 1 - shares, shares / (len(own) - 1)).astype(xp.float32)
+
+
+def bayes_average(
+    logits: Float[Array, "groups rows classes"], prior: Float[Array, " groups"]
+) -> Float[Array, "rows classes"]:
+    """log Σ_g p(g)·p(y | x, g), from the logits that each group's encoder gives for the rows."""
+    return jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0, b=prior[:, None, None])

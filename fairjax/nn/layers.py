@@ -19,24 +19,42 @@ class Dense(nn.Module):
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
         # Uniform within ±1/√inputs, as in the papers' models.
         init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", in_axis=-1, out_axis=-2)
-        kernel = self.param("kernel", init, (self.features, x.shape[-1]))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = self.param("kernel", init, (self.features, x.shape[-1]), jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
         x, kernel = x.astype(self.precision), kernel.astype(self.precision)
         return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=jnp.float32) + bias
 
 
-def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int) -> Array:
+def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int = 0) -> Array:
     """Dropout with a traced rate, or nothing without a key. Each `site` gets its own mask.
 
     The bits are a keyed integer hash of each element's position. That fuses with the activation,
-    where Threefry would be a separate and far slower pass over every element. The key's own bits
-    must look random, as they do after `fold_in` or `split`.
+    where Threefry would be a separate and far slower pass over every element.
+
+    >>> sorted(set(dropout(jnp.ones(100), 0.5, jax.random.key(0)).tolist()))
+    [0.0, 2.0]
     """
     if key is None:
         return x
-    first, second = jax.random.key_data(key) * jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
+    first, second = jax.random.key_data(key)[-2:] * jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
     bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * jnp.uint32(0x9E3779B9) + first
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x7FEB352D) + second
     bits = (bits ^ (bits >> 15)) * jnp.uint32(0x846CA68B)
     keep = (bits >> 8).astype(jnp.int32) >= jnp.asarray(rate * 2**24).astype(jnp.int32)
     return jnp.where(keep, x * (1 / (1 - rate)), 0.0)
+
+
+class Dropout(nn.Module):
+    """Takes the place of `flax.linen.Dropout`, which refuses a traced rate.
+
+    Call it as you would that one: `Dropout(rate)(x, deterministic=not train)`.
+    """
+
+    rate: float
+    deterministic: bool | None = None
+
+    @nn.compact
+    def __call__(self, x: Array, deterministic: bool | None = None) -> Array:
+        if nn.merge_param("deterministic", self.deterministic, deterministic):
+            return x
+        return dropout(x, self.rate, self.make_rng("dropout"))

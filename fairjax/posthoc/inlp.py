@@ -17,8 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from fairjax.core.parts import setting
-from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
+from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
 
 # A probe that beats the groups' shares by fewer nats than this, on its own training rows, found nothing.
@@ -41,39 +40,53 @@ class Path:
 class INLP(PostHoc):
     name: ClassVar[str] = "inlp"
     role: ClassVar[str] = "erase the group"
-    rank: ClassVar[int] = 110
+    rank = 110
 
     max_rank: int = setting(300, "the most directions to remove", low=1)
     by_class: bool = setting(False, "fit each probe within one class, taking the classes in turn")
     ridge: float = setting(1.0, "the regressions' L2 penalty: scikit-learn's 1/C", low=1e-3)
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
+    def fit_all(self, models: Sequence[Trained]) -> list[Path]:
         # On a CPU, stacked products with so few columns take more than twice as long as single ones.
         stacks = [[model] for model in models] if jax.default_backend() == "cpu" else [models]
-        paths = [path for stack in stacks for path in self.paths(stack)]
-        return [_tuner(model, path) for model, path in zip(models, paths, strict=True)]
+        return [path for stack in stacks for path in self.paths(stack)]
+
+    def candidates(self, model: Trained, fitted: Path, dev: Dev) -> Candidates:
+        hidden = np.asarray(model.outputs(dev.rows.index).hidden)
+
+        def adjustment(rounds: int) -> Adjustment:
+            head = {"kernel": fitted.kernels[rounds], "bias": fitted.biases[rounds]}
+            rank = fitted.directions[:rounds].any(axis=1).sum()
+            return Adjustment(projection=fitted.projection(rounds), head=head, details={"rank": rank})
+
+        # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
+        return Candidates(
+            len(fitted.kernels), adjustment, lambda n: hidden @ fitted.kernels[n].T + fitted.biases[n]
+        )
 
     def paths(self, models: Sequence[Trained]) -> list[Path]:
         """All seeds step together, until no probe finds anything or `max_rank` is reached."""
-        network, n_seeds = models[0].predictor.network, len(models)
-        hidden = _stacked([m.predictor.outputs(m.x, m.dataset.g, m.rows.index).hidden for m in models])
+        setup, n_seeds = models[0].setup, len(models)
+        hidden = _stacked([m.outputs(m.rows.index).hidden for m in models])
         y, g, weight = (_stacked([getattr(m.rows, name) for m in models]) for name in ("y", "g", "weight"))
 
         def problem(labels: Array, weight: Array, size: int) -> Problem:
-            return jax.vmap(partial(pose, n_classes=size, ridge=self.ridge))(hidden, labels, weight)
+            return jax.vmap(partial(pose, n_classes=size, ridge=self.ridge))(
+                hidden, labels, weight.astype(jnp.float32)
+            )
 
         def for_each_seed(one: Array) -> Array:
             return jnp.broadcast_to(one, (n_seeds, *one.shape))
 
-        scopes = [y == label for label in range(network.n_classes)] if self.by_class else [True]
-        probing = [problem(g, weight * (g >= 0) * scope, network.n_groups) for scope in scopes]
-        probes = [jax.tree.map(for_each_seed, zeros(network.n_groups, network.hidden))] * len(scopes)
-        task = problem(y, weight, network.n_classes)
+        scopes = [y == label for label in range(setup.n_classes)] if self.by_class else [True]
+        probing = [problem(g, weight * (g >= 0) * scope, setup.n_groups) for scope in scopes]
+        probes = [jax.tree.map(for_each_seed, zeros(setup.n_groups, setup.hidden))] * len(scopes)
+        task = problem(y, weight, setup.n_classes)
 
-        projection = for_each_seed(jnp.eye(network.hidden))
-        no_head = jax.tree.map(for_each_seed, zeros(network.n_classes, network.hidden))
+        projection = for_each_seed(jnp.eye(setup.hidden, dtype=jnp.float32))
+        no_head = jax.tree.map(for_each_seed, zeros(setup.n_classes, setup.hidden))
         heads, directions = [_refit(hidden, task, projection, no_head)], []
-        room, idle = np.full(n_seeds, min(self.max_rank, network.hidden - 1)), 0
+        room, idle = np.full(n_seeds, min(self.max_rank, setup.hidden - 1)), 0
         for scope in itertools.cycle(range(len(scopes))):
             probes[scope], direction, projection = _remove(
                 hidden, probing[scope], projection, probes[scope], room > 0
@@ -85,7 +98,7 @@ class INLP(PostHoc):
                 heads.append(_refit(hidden, task, projection, heads[-1]))
             if idle == len(scopes) or not room.any():
                 break
-        all_directions = np.array(directions, np.float32).reshape(-1, n_seeds, network.hidden)
+        all_directions = np.array(directions, np.float32).reshape(-1, n_seeds, setup.hidden)
         kernels, biases = np.array([h.kernel for h in heads]), np.array([h.bias for h in heads])
         return [Path(all_directions[:, n], kernels[:, n], biases[:, n]) for n in range(n_seeds)]
 
@@ -116,21 +129,3 @@ def _remove(
     found = allowed & (loss < probing.entropy - NOTHING)
     direction = jnp.where(found, direction / jnp.linalg.norm(direction), 0.0)
     return probe, direction, projection - jnp.outer(direction, direction)
-
-
-def _tuner(model: Trained, path: Path) -> Tune:
-    predictor, dataset = model.predictor, model.dataset
-    hidden = predictor.outputs(model.x, dataset.g, model.dev).hidden
-    # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
-    heads = zip(path.kernels, path.biases, strict=True)
-    predictions = np.stack([(hidden @ kernel.T + bias).argmax(axis=1) for kernel, bias in heads])
-
-    def tune(rows: np.ndarray, choose: Choose) -> Tuned:
-        best = choose(dataset.tally(model.dev[rows], predictions[:, rows]))
-        head = {"kernel": path.kernels[best], "bias": path.biases[best]}
-        return Tuned(
-            predictor.replace(params={**predictor.params, "head": head}, projection=path.projection(best)),
-            {"inlp.rank": path.directions[:best].any(axis=1).sum()},
-        )
-
-    return tune

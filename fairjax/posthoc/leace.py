@@ -11,14 +11,13 @@ and the groups get the same mean within each class. Either way r is one affine m
 neither class nor group at prediction. The head stays as it was trained.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import orth
 
-from fairjax.core.parts import setting
-from fairjax.posthoc.base import PostHoc, Trained, Tune, Tuned
+from fairjax import Adjustment, PostHoc, Trained, setting
 
 # Directions with less than this share of the largest variance hold only float32's rounding.
 NEGLIGIBLE = 1e-10
@@ -50,23 +49,17 @@ def eraser(hidden: np.ndarray, concept: np.ndarray, weight: np.ndarray) -> tuple
 
 
 class Leace(PostHoc):
-    rank: ClassVar[int] = 110
+    rank = 110
     role: ClassVar[str] = "erase the group"
     excludes: ClassVar[Mapping[str, str]] = {
         "bayes-gate": "bayes-gate averages probabilities, which leaves no one hidden layer to erase from"
     }
-    uses_dev: ClassVar[bool] = False
 
     by_class: bool = setting(True, "erase only what tells the groups apart within a class")
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
-        return [self._erase(model) for model in models]
-
-    def _erase(self, model: Trained) -> Tune:
+    def fit(self, model: Trained) -> Adjustment:
         rows = model.rows.take((model.rows.g >= 0) & (model.rows.weight > 0))
-        hidden = np.asarray(model.predictor.outputs(model.x, model.dataset.g, rows.index).hidden)
         concept = group_concept(rows.g, rows.y * self.by_class, rows.weight)
-        projection, shift = (array.astype(np.float32) for array in eraser(hidden, concept, rows.weight))
+        projection, shift = eraser(np.asarray(model.outputs(rows.index).hidden), concept, rows.weight)
         rank = round(len(shift) - float(np.trace(projection)))
-        tuned = Tuned(model.predictor.replace(projection=projection, shift=shift), {self.key("rank"): rank})
-        return lambda rows, choose: tuned
+        return Adjustment(projection=projection, shift=shift, details={"rank": rank})

@@ -11,12 +11,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import struct
 from jaxtyping import Array, Float
-
-from fairjax.core.method import Scalar
 
 # The whitened gradient's norm at which to stop: far below its sampling noise, and above float32's.
 TOLERANCE = 2e-3
@@ -41,10 +38,10 @@ class Problem(struct.PyTreeNode):
     """One-hot, times weights that sum to 1."""
     mean: Float[Array, " inputs"]
     covariance: Float[Array, "inputs inputs"]
-    ridge: Scalar
+    ridge: Array
 
     @property
-    def entropy(self) -> Scalar:
+    def entropy(self) -> Array:
         """The loss of a model that ignores its inputs."""
         return jax.scipy.special.entr(self.targets.sum(axis=-1)).sum(axis=-1)
 
@@ -56,20 +53,20 @@ def pose(x: Array, labels: Array, weight: Array, n_classes: int, ridge: float = 
     share = weight / total
     mean = matmul(share, x)
     scaled = (x - mean) * jnp.sqrt(share)[:, None]
-    targets = jax.nn.one_hot(labels, n_classes, axis=0) * share
+    targets = jax.nn.one_hot(labels, n_classes, dtype=x.dtype, axis=0) * share
     # With two classes the kernel is ±v/2, and the usual penalty is on v.
     return Problem(targets, mean, matmul(scaled.T, scaled), (2 if n_classes == 2 else 1) * ridge / total)
 
 
 @jax.jit
-def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[Linear, Scalar]:
+def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[Linear, Array]:
     """The best model on `x @ projection`, and its mean loss. The projection must be orthogonal.
 
     The search begins at the model in the subspace whose logits are nearest to those of `start`.
     """
     covariance = CURVATURE * problem.covariance
     # The floor keeps the matrix positive definite in float32. It affects only the speed.
-    floor = (problem.ridge + 2e-6 * jnp.trace(covariance)) * jnp.eye(len(covariance))
+    floor = (problem.ridge + 2e-6 * jnp.trace(covariance)) * jnp.eye(len(covariance), dtype=x.dtype)
     factor = jnp.linalg.cholesky(matmul(projection, matmul(covariance, projection)) + floor)
     whitening = jax.scipy.linalg.solve_triangular(factor, projection, lower=True)
 
@@ -77,7 +74,7 @@ def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[L
         kernel = matmul(matmul(point.kernel, whitening), projection)
         return Linear(kernel, point.bias / CURVATURE**0.5 - matmul(kernel, problem.mean))
 
-    def loss(point: Linear) -> Scalar:
+    def loss(point: Linear) -> Array:
         model = unwhiten(point)
         # Not `kernel @ x.T`: under vmap, XLA would copy x in every iteration.
         logits = jnp.einsum("ci,ri->cr", model.kernel, x, precision="highest") + model.bias[:, None]
@@ -92,7 +89,7 @@ def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[L
     return unwhiten(best), value
 
 
-def _minimise(loss: Callable[[Linear], Scalar], first: Linear) -> tuple[Linear, Scalar]:
+def _minimise(loss: Callable[[Linear], Array], first: Linear) -> tuple[Linear, Array]:
     """L-BFGS that halves a step until it lowers the loss: one pass over the rows per iteration."""
     lbfgs, evaluate = optax.scale_by_lbfgs(), jax.value_and_grad(loss)
 
@@ -111,18 +108,10 @@ def _minimise(loss: Callable[[Linear], Scalar], first: Linear) -> tuple[Linear, 
 
     # With no direction and an infinite loss, the first step only evaluates `first`.
     steep, still = optax.tree.ones_like(first), optax.tree.zeros_like(first)
-    unknown = (first, jnp.array(jnp.inf), steep, still, lbfgs.init(first))
+    unknown = (first, jnp.float32(jnp.inf), steep, still, lbfgs.init(first))
     point, value, *_ = jax.lax.while_loop(unfinished, try_step, (0, 1.0, unknown))[2]
     return point, value
 
 
 def zeros(n_classes: int, n_inputs: int) -> Linear:
-    return Linear(jnp.zeros((n_classes, n_inputs)), jnp.zeros(n_classes))
-
-
-def refit_head(hidden: np.ndarray, y: np.ndarray, weight: np.ndarray, n_classes: int) -> dict[str, Any]:
-    """A new `params["head"]` for these hidden vectors."""
-    width = hidden.shape[1]
-    problem = pose(hidden, y, weight, n_classes)
-    head, _ = fit(hidden, problem, jnp.eye(width), zeros(n_classes, width))
-    return {"kernel": np.asarray(head.kernel), "bias": np.asarray(head.bias)}
+    return Linear(jnp.zeros((n_classes, n_inputs), jnp.float32), jnp.zeros(n_classes, jnp.float32))

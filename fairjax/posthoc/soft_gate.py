@@ -7,33 +7,23 @@ The head is linear, so the logits are linear in the mix, and a group's predictio
 own share alone. One forward pass therefore scores every combination of shares.
 """
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
-from fairjax.core.parts import setting
-from fairjax.core.predictor import Predictor
-from fairjax.metrics.tally import Tally
-from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
+from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
+from fairjax.metrics import Tally
+from fairjax.nn import soft_routing
 
 SHARES = np.linspace(0, 1, 101)
 MOST_SWEEPS = 10
 
 
-def routing(shares: np.ndarray) -> np.ndarray:
-    """Each group's mix of the encoders.
-
-    >>> routing(np.array([0.25, 0.0])).tolist()
-    [[0.75, 0.25], [0.0, 1.0]]
-    """
-    own, shares = np.eye(len(shares), dtype=bool), shares[:, None]
-    return np.where(own, 1 - shares, shares / (len(own) - 1)).astype(np.float32)
-
-
 class Routing(PostHoc):
     role: ClassVar[str] = "choose the gate's mix"
+    rank = 100
 
 
 class SoftGate(Routing):
@@ -41,26 +31,8 @@ class SoftGate(Routing):
 
     name: ClassVar[str] = "soft-gate"
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
-        return [partial(self.tune, model, _predictions_by_share(model)) for model in models]
-
-    def tune(self, model: Trained, predictions: np.ndarray, rows: np.ndarray, choose: Choose) -> Tuned:
-        dataset, n_groups = model.dataset, model.predictor.network.n_groups
-        rows = rows & (dataset.g[model.dev] < n_groups)  # a group that training never saw has no share
-        by_share = dataset.tally(model.dev[rows], predictions[:, rows])
-        if n_groups > 2:
-            shares = SHARES[_descend(by_share, n_groups, choose)]
-            details = {f"soft-gate.share_{group}": share for group, share in enumerate(shares)}
-            return Tuned(model.predictor.replace(routing=routing(shares)), details)
-        square = (len(SHARES), len(SHARES))
-        pairs = np.indices(square).reshape(2, -1).T
-        grid = _combine(by_share, pairs)
-        shares = SHARES[pairs[choose(grid)]]
-        return Tuned(
-            model.predictor.replace(routing=routing(shares)),
-            {"soft-gate.alpha": shares[0], "soft-gate.beta": shares[1]},
-            {"soft_gate_accuracy": grid.accuracy.reshape(square), "soft_gate_gap": grid.gap.reshape(square)},
-        )
+    def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
+        return _search(model, dev, dev.choose)
 
 
 class AccurateGate(SoftGate):
@@ -68,54 +40,76 @@ class AccurateGate(SoftGate):
 
     name: ClassVar[str] = "soft-gate-acc"
 
-    def tune(self, model: Trained, predictions: np.ndarray, rows: np.ndarray, choose: Choose) -> Tuned:
-        return super().tune(model, predictions, rows, lambda tally: int(tally.accuracy.argmax()))
+    def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
+        def most_accurate(offered: Candidates) -> int:
+            assert offered.tally
+            return int(offered.tally.accuracy.argmax())
+
+        offered = _search(model, dev, most_accurate)
+        best = most_accurate(offered)
+        return Candidates(1, lambda _: offered.adjustment(best), lambda _: offered.logits(best))
 
 
 class UniformGate(Routing):
     """Every row gets the mean of the groups' encoders, so its group is not needed."""
 
     name: ClassVar[str] = "uniform-gate"
-    uses_dev: ClassVar[bool] = False
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
-        n_groups = models[0].predictor.network.n_groups
-        mix = np.full((1, n_groups), 1 / n_groups, np.float32)
-        return [_always(model.predictor.replace(routing=mix)) for model in models]
+    def fit(self, model: Trained) -> Adjustment:
+        return Adjustment(routing=np.full((1, model.setup.n_groups), 1 / model.setup.n_groups))
 
 
 class BayesGate(Routing):
     """p(y | x) = Σ_g p(g)·p(y | x, g), which `UniformGate` approximates."""
 
     name: ClassVar[str] = "bayes-gate"
-    uses_dev: ClassVar[bool] = False
     excludes: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("inlp", "leace"), "an average of probabilities has no hidden layer to erase from; use uniform-gate"
     )
 
     prior: str = setting("uniform", "p(g): equal, or as in the training rows", choices=("uniform", "train"))
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
-        return [_always(model.predictor.replace(prior=self._prior(model))) for model in models]
-
-    def _prior(self, model: Trained) -> np.ndarray:
+    def fit(self, model: Trained) -> Adjustment:
         rows, known = model.rows, model.rows.g >= 0
-        mass = np.bincount(rows.g[known], rows.weight[known], model.predictor.network.n_groups)
+        mass = np.bincount(rows.g[known], rows.weight[known], model.setup.n_groups)
         mass = mass if self.prior == "train" else np.ones_like(mass)
-        return (mass / mass.sum()).astype(np.float32)
+        return Adjustment(prior=mass / mass.sum())
 
 
-def _always(predictor: Predictor) -> Tune:
-    return lambda rows, choose: Tuned(predictor)
-
-
-def _predictions_by_share(model: Trained) -> np.ndarray:
-    """[shares, dev rows]: each row's prediction if its group had that share."""
-    branches = model.predictor.branch_logits(model.x, model.dataset.g, model.dev)
-    n_rows, n_groups, _ = branches.shape
-    own = branches[np.arange(n_rows), np.minimum(model.dataset.g[model.dev], n_groups - 1)]
+def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Candidates:
+    """With two groups, the whole grid. With more, the last round of a coordinate descent."""
+    n_groups, rows, branches = model.setup.n_groups, dev.rows, model.branch_logits(dev.rows.index)
+    g, seen = (
+        np.minimum(rows.g, n_groups - 1),
+        rows.g < n_groups,
+    )  # a group that training never saw has no share
+    own = branches[np.arange(len(rows)), g]
     others = (branches.sum(axis=1) - own) / (n_groups - 1)
-    return np.stack([((1 - share) * own + share * others).argmax(axis=1) for share in SHARES])
+    by_share = replace(dev, rows=rows.take(seen)).tally(
+        np.stack([((1 - share) * own + share * others)[seen].argmax(axis=1) for share in SHARES])
+    )
+
+    def offer(positions: np.ndarray) -> Candidates:
+        tally, square = _combine(by_share, positions), (len(SHARES), len(SHARES))
+
+        def adjustment(n: int) -> Adjustment:
+            names = ("alpha", "beta") if n_groups == 2 else [f"share_{group}" for group in range(n_groups)]
+            details = {
+                f"soft-gate.{name}": share for name, share in zip(names, SHARES[positions[n]], strict=True)
+            }
+            figures = ("accuracy", "gap") if n_groups == 2 else ()
+            grids = {f"soft_gate_{name}": getattr(tally, name).reshape(square) for name in figures}
+            return Adjustment(routing=soft_routing(SHARES[positions[n]]), details=details, arrays=grids)
+
+        def logits(n: int) -> np.ndarray:
+            share = np.where(seen, SHARES[positions[n]][g], 1 - 1 / n_groups)[:, None]
+            return (1 - share) * own + share * others
+
+        return Candidates(len(positions), adjustment, logits, tally)
+
+    if n_groups == 2:
+        return offer(np.indices((len(SHARES), len(SHARES))).reshape(2, -1).T)
+    return offer(_descend(by_share, n_groups, lambda positions: choose(offer(positions))))
 
 
 def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:
@@ -126,21 +120,24 @@ def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:
     return Tally(by_share.rows, hits, predicted)
 
 
-def _descend(by_share: Tally, n_groups: int, choose: Choose) -> np.ndarray:
-    """Start from the best share that is common to all groups, then change one group's at a time."""
+def _descend(by_share: Tally, n_groups: int, choose: Callable[[np.ndarray], int]) -> np.ndarray:
+    """Start from the best share that is common to all groups, then change one group's at a time.
+
+    The result is the last round's candidates, with the best first.
+    """
     positions = np.arange(len(SHARES))[:, None]
     # Always on offer, so that a rule whose floor is relative to the best accuracy keeps one floor.
     most_accurate = by_share.hits.sum(axis=1).argmax(axis=0)[:n_groups]
 
-    def best_of(*candidates: np.ndarray) -> np.ndarray:
-        stacked = np.vstack([*candidates, most_accurate])
-        return stacked[choose(_combine(by_share, stacked))]
-
-    best = best_of(positions.repeat(n_groups, axis=1))
+    common = np.vstack([positions.repeat(n_groups, axis=1), most_accurate])
+    best = common[choose(common)]
     for _ in range(MOST_SWEEPS):
         before = best
         for group in range(n_groups):
-            best = best_of(best, np.where(np.arange(n_groups) == group, positions, best))
+            offered = np.vstack(
+                [best, np.where(np.arange(n_groups) == group, positions, best), most_accurate]
+            )
+            best = offered[choose(offered)]
         if (best == before).all():
             break
-    return best
+    return np.vstack([best, offered])

@@ -11,17 +11,13 @@ is minimised for a rising series of μ. The selection rule then picks, by the tr
 these solutions and the unchanged model.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from fairjax.core.network import group_mix
-from fairjax.core.parts import setting
-from fairjax.metrics.tally import count_cells
-from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
+from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
 # Keeps offsets that no dev row speaks against, such as those of an empty cell, near 0.
@@ -35,9 +31,10 @@ def soft_cost(
     offsets = flat.reshape(-1, scores.shape[1])
     shape = offsets.shape[::-1]
     chances = softmax(scores + offsets[g], axis=1)
-    hits, counts = chances[np.arange(len(y)), y], count_cells(y, g, shape)
+    hits, cells = chances[np.arange(len(y)), y], y * shape[1] + g
+    counts = np.bincount(cells, minlength=offsets.size).reshape(shape)
     sizes, filled = np.maximum(counts, 1), counts > 0
-    recall = np.bincount(y * shape[1] + g, hits, counts.size).reshape(shape) / sizes
+    recall = np.bincount(cells, hits, counts.size).reshape(shape) / sizes
     excess = filled * (recall - recall.sum(axis=1, keepdims=True) / filled.sum(axis=1, keepdims=True).clip(1))
     cost = 1 - hits.mean() + pressure @ np.sum(excess**2, axis=1) + RIDGE * flat @ flat
 
@@ -58,35 +55,30 @@ def offset_path(
 
 
 class Thresholds(PostHoc):
-    rank: ClassVar[int] = 120
+    rank = 120
 
     softness: float = setting(
         0.15, "of the argmax during the search, as a share of the usual winning margin", low=1e-3, high=10
     )
 
-    def prepare(self, models: Sequence[Trained]) -> list[Tune]:
-        return [self._tuner(model) for model in models]
-
-    def _tuner(self, model: Trained) -> Tune:
-        dataset, network = model.dataset, model.predictor.network
-        logits = model.predictor.logits(model.x, dataset.g, model.dev)
-        y, g = dataset.y[model.dev], dataset.g[model.dev]
-        mix = np.asarray(group_mix(g, network.n_groups))
-        trained = (y < network.n_classes) & (g < network.n_groups)
-        aims = [np.ones(network.n_classes, bool)]
-        if dataset.positive in range(network.n_classes):
-            aims.append(np.arange(network.n_classes) == dataset.positive)
-
-        def tune(rows: np.ndarray, choose: Choose) -> Tuned:
-            candidates, used = [np.zeros((network.n_groups, network.n_classes))], rows & trained
-            if used.any():
-                margins = np.diff(np.sort(logits[used])[:, -2:])
-                unit = self.softness * max(float(np.median(margins)), 1e-6)
-                for aim in aims:
-                    path = offset_path(logits[used] / unit, y[used], g[used], network.n_groups, aim)
-                    candidates += [unit * offsets for offsets in path]
-            predictions = np.stack([(logits + mix @ offsets)[rows].argmax(axis=1) for offsets in candidates])
-            best = candidates[choose(dataset.tally(model.dev[rows], predictions))].astype(np.float32)
-            return Tuned(model.predictor.replace(offsets=best), {self.key("largest_offset"): abs(best).max()})
-
-        return tune
+    def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
+        n_classes, n_groups, rows = model.setup.n_classes, model.setup.n_groups, dev.rows
+        logits, used = (
+            np.asarray(model.outputs(rows.index).logits),
+            (rows.y < n_classes) & (rows.g < n_groups),
+        )
+        aims = [np.ones(n_classes, bool)]
+        if model.setup.positive in range(n_classes):
+            aims.append(np.arange(n_classes) == model.setup.positive)
+        found = [np.zeros((n_groups, n_classes))]
+        if used.any():
+            unit = self.softness * max(float(np.median(np.diff(np.sort(logits[used])[:, -2:]))), 1e-6)
+            for aim in aims:
+                path = offset_path(logits[used] / unit, rows.y[used], rows.g[used], n_groups, aim)
+                found += [unit * offsets for offsets in path]
+        # A group that training never saw gets the mean of the others' offsets.
+        return Candidates(
+            len(found),
+            lambda n: Adjustment(offsets=found[n], details={"largest_offset": abs(found[n]).max()}),
+            lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)])[np.minimum(rows.g, n_groups)],
+        )

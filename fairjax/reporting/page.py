@@ -37,7 +37,7 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
         images,
         dataset=dataset,
         sizes=", ".join(f"{len(rows):,} {part}" for part, rows in parts.items()),
-        seeds=plural(comparison.seeds, "seed"),
+        seeds=plural(len(comparison.seeds), "seed"),
         by_units=len(np.unique(dataset.units[tested])) < len(tested),
         front=list(learnt["method"].iloc[pareto_front(*scores)]),
         area=pareto_area(*scores),

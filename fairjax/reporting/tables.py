@@ -41,6 +41,9 @@ def changes_table(comparison: Comparison) -> TextTable:
             "accuracy, points": _with_interval(row, "accuracy_change", "+.1f"),
             "accuracy is": row["accuracy_verdict"],
             "ΔG": _with_interval(row, "loss_gap_change", "+.3f", 1),
+        } | {
+            f"{name} ↓": _with_interval(row, f"{name}_change", "+#.3g", 1)
+            for name in comparison.metrics.names
         }
 
     return _text_table(comparison, cells)
@@ -66,6 +69,17 @@ def attributes_table(comparison: Comparison) -> TextTable:
     return _text_table(
         comparison,
         lambda row: {f"GAP % by {name}": _with_interval(row, f"test_gap_by_{name}") for name in columns},
+    )
+
+
+def own_metrics_table(comparison: Comparison) -> TextTable:
+    """Empty unless the user gave metrics. Their scale is not known, so they are shown as they are."""
+    return _text_table(
+        comparison,
+        lambda row: {
+            f"{name} ↓ (95% CI)": _with_interval(row, f"test_{name}", "#.3g", 1)
+            for name in comparison.metrics.names
+        },
     )
 
 

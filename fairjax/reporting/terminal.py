@@ -13,7 +13,11 @@ from fairjax.results.comparison import Comparison
 
 
 def render(comparison: Comparison) -> Group:
-    shown = [tables.main_table(comparison), tables.attributes_table(comparison)]
+    shown = [
+        tables.main_table(comparison),
+        tables.attributes_table(comparison),
+        tables.own_metrics_table(comparison),
+    ]
     lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
     return Group(
         Text(one_line(wording.caption(comparison)), style="bold"),

@@ -6,6 +6,7 @@ from typing import Any
 
 from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
+from fairjax.results.summarising import each_run
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, read_json, write_json
 
@@ -18,6 +19,15 @@ def write_views(comparison: Comparison, shows: Any) -> None:
 
     folder = comparison.folder
     stamp = folder / "store" / "views.json"
+    if versions := [
+        record.version for *_, record in each_run(comparison.outcomes.values()) if record.version
+    ]:
+        shows = [
+            shows,
+            versions,
+            [outcome.chosen for outcome in comparison.outcomes.values()],
+            comparison.recommended,
+        ]
     if not stamp.exists() or read_json(stamp) != digest(shows):
         _set_aside(folder)
         write_json(stamp, digest(shows))
@@ -27,7 +37,7 @@ def write_views(comparison: Comparison, shows: Any) -> None:
     _write(folder / "summary.tex", latex.as_latex(comparison).encode())
     for name, outcome in comparison.outcomes.items():
         if not outcome.failed and not comparison.model_folder(name).exists():
-            comparison.model(name).save(comparison.model_folder(name))
+            comparison.model(name, runnable=False).save(comparison.model_folder(name))
     _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
 
 

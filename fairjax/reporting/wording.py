@@ -8,8 +8,9 @@ from fairjax.reporting.numbers import FIGURE_NAMES, number, plural, span
 from fairjax.results.comparison import Comparison
 
 NOTHING_LEARNT = (
-    "No model beats the majority class on the dev rows, so none is recommended and none can be called "
-    "fair: always giving one answer has a GAP of 0 too. Check that each label belongs to its row."
+    "On the dev rows, no model's scores tell the classes apart within a group. So none is recommended, and "
+    "none can be called fair: guessing has a GAP of 0 too. Check that each label belongs to its row, and "
+    "that there are enough dev rows to tell."
 )
 ALL_FAILED = "Every method diverged, so no model is recommended. Try a lower learning rate."
 
@@ -33,6 +34,8 @@ def recommendation(comparison: Comparison) -> list[str]:
         ]
     else:
         effects = [_change("gap", "GAP", chosen, standard), _change("accuracy", "Accuracy", chosen, standard)]
+    if comparison.rule.has_own_metric:
+        effects.insert(0, _own_metric(comparison.rule.metric, chosen, standard))
     if not np.isnan(chosen["test_gap_low"]):
         effects.append(_remaining_gap(chosen))
     needs = " It needs each row's group at prediction." * chosen["needs_group"]
@@ -57,6 +60,18 @@ def _change(figure: str, name: str, chosen: dict[str, Any], standard: dict[str, 
     )
 
 
+def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+    before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
+    if not isinstance(chosen[f"{name}_verdict"], str):
+        return f"Its {name} on the test rows is {after}."
+    interval = span(chosen[f"{name}_change_low"], chosen[f"{name}_change_high"], "+#.3g", 1)
+    sureness = "That could be luck." if chosen[f"{name}_verdict"] == "unclear" else "That is more than luck."
+    return (
+        f"The metric {name} on the test rows goes from the standard model's {before} to {after} "
+        f"(95% interval of the change {interval}). {sureness}"
+    )
+
+
 def _remaining_gap(chosen: dict[str, Any]) -> str:
     low, high = chosen["test_gap_low"], chosen["test_gap_high"]
     finding = (
@@ -71,7 +86,7 @@ def _remaining_gap(chosen: dict[str, Any]) -> str:
 
 def _reason(comparison: Comparison) -> str:
     rule = comparison.rule
-    name = FIGURE_NAMES[rule.metric]
+    name = FIGURE_NAMES.get(rule.metric, rule.metric)
     fairest = f"the {'highest' if rule.metric == 'worst_group_accuracy' else 'lowest'} {name}"
     within = f"{fairest} among the methods within {100 * rule.tolerance:g} points of"
     reasons = {
@@ -82,14 +97,17 @@ def _reason(comparison: Comparison) -> str:
     }
     if comparison.outcomes["standard"].failed:
         reasons["constrained"] = f"{fairest}; the standard model diverged, so accuracy had no floor"
-    if np.isnan(comparison.outcomes[str(comparison.recommended)].dev.unfairness):
+    dev = comparison.outcomes[str(comparison.recommended)].dev
+    if not dev.decisive:
+        return "It was chosen as the most accurate on the dev rows, where it hardly tells the classes apart."
+    if np.isnan(dev.unfairness):
         return f"It was chosen as the most accurate on the dev rows, where {name} is undefined."
     return f"It was chosen on the dev rows alone, where it has {reasons[rule.select]}."
 
 
 def caption(comparison: Comparison) -> str:
     folds = len(comparison.dataset.splits)
-    over = plural(comparison.seeds, "seed") + f", pooling {folds} folds" * (folds > 1)
+    over = plural(len(comparison.seeds), "seed") + f", pooling {folds} folds" * (folds > 1)
     return f"Test results on {comparison.dataset.title} (mean ± std over {over})"
 
 
@@ -98,8 +116,8 @@ def footnotes(comparison: Comparison) -> list[str]:
     groups, summary = comparison.dataset.group_names, comparison.summary
     notes = [f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}."] if len(groups) == 2 else []
     notes += ["* needs each row's group at prediction."] * bool(summary["needs_group"].any())
-    if comparison.seeds == 1:
+    if len(comparison.seeds) == 1:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
-    elif comparison.seeds == 2:
+    elif len(comparison.seeds) == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
     return notes

@@ -1,95 +1,124 @@
 """Applying post-hoc steps to stored runs, with dev scores that do not flatter them."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fairjax.core.predictor import score
-from fairjax.data.folds import Fold
+from fairjax import catalog
+from fairjax.core.code import Code, missing_code
+from fairjax.core.posthoc import PostHoc, is_tuned
+from fairjax.core.setup import predictor_of
 from fairjax.data.splits import divide
-from fairjax.metrics.tally import Tally
-from fairjax.posthoc.base import Choose, PostHoc, Trained, Tune, Tuned
-from fairjax.results.selection import Rule
-from fairjax.store.records import Record, score_split
+from fairjax.results.tuning import Adjusted, Tuner
+from fairjax.store.records import Record, scored
 from fairjax.system.files import digest
 
 CROSS_FITTING_FOLDS = 5
 
 
-def adjust(
-    bases: Sequence[Record], steps: Sequence[PostHoc], fold: Fold, rule: Rule, reference: np.ndarray
-) -> list[Record]:
-    """The records of one setting's seeds after the steps. They are kept in the store too.
+@dataclass(frozen=True)
+class Adjuster:
+    """The steps of one setting, on one fold."""
 
-    `reference` says, for each dev row, how often the standard model is right. The accuracy floor
-    is then taken on just the rows that a choice is made on.
-    """
-    recipe = [step.to_json() for step in steps]
-    context = [asdict(rule), reference] if any(step.uses_dev for step in steps) else []
-    paths = [base.path.with_stem(digest(base.path.stem, recipe, *context)) for base in bases]
-    if missing := [seed for seed, base in enumerate(bases) if not base.failed and not paths[seed].exists()]:
+    described: Sequence[Mapping[str, Any]]
+    """As the plan has them."""
+    tuner: Tuner
+    code: Code
+
+    @cached_property
+    def _found(self) -> list[PostHoc | None]:
+        return [catalog.find_step(step, self.code) for step in self.described]
+
+    @property
+    def steps(self) -> list[PostHoc]:
+        for step, described in zip(self._found, self.described, strict=True):
+            if step is None:
+                raise missing_code(f"the post-hoc step {described['name']}", described["class"])
+        return [step for step in self._found if step]
+
+    @property
+    def uses_dev(self) -> bool:
+        pairs = zip(self._found, self.described, strict=True)
+        return any(described["tuned"] if step is None else is_tuned(step) for step, described in pairs)
+
+    def records(self, bases: Sequence[Record], seeds: Sequence[int], same_rule: bool) -> list[Record]:
+        """The records of the setting's seeds after the steps. They are kept in the store too.
+
+        Nothing tells what a user's step or metric would do but running it. So where that code is at hand
+        it always runs, and where it is not, only the results of the stored rule can be trusted.
+        """
+        rule, metrics, paths = self.tuner.rule, self.tuner.metrics, [self._path(base) for base in bases]
+        by_own_metric = self.uses_dev and rule.has_own_metric
+        own_code = by_own_metric or any("class" in step for step in self.described)
+        at_hand = all(self._found) and (not by_own_metric or metrics.code.metric(rule.metric))
+
+        def is_stale(path: Path) -> bool:
+            if not path.exists() or (own_code and (at_hand or (self.uses_dev and not same_rule))):
+                return True
+            # Format 1 did not keep the cross-fitted logits that a user's metric needs.
+            return bool(metrics.names) and self.uses_dev and not Record.load(path).version
+
+        if stale := [n for n, base in enumerate(bases) if not base.failed and is_stale(paths[n])]:
+            started = time.perf_counter()
+            models, fitted, steps = self.fitted([bases[n] for n in stale], [seeds[n] for n in stale])
+            shared_seconds = (time.perf_counter() - started) / len(stale)
+            for n, model, own in zip(stale, models, fitted, strict=True):
+                self._finish(
+                    replace(bases[n], path=paths[n], seconds=bases[n].seconds + shared_seconds),
+                    model,
+                    own,
+                    steps,
+                )
+        return [
+            base if base.failed else _on_top_of(base, Record.load(path))
+            for base, path in zip(bases, paths, strict=True)
+        ]
+
+    def fitted(
+        self, bases: Sequence[Record], seeds: Sequence[int]
+    ) -> tuple[list[Adjusted], Sequence[Any], list[PostHoc]]:
+        """The models after the leading steps that tune nothing, the next step's fits, and the steps left."""
+        tuner, steps = self.tuner, self.steps
+        models = [
+            Adjusted(base.trained(seed, tuner.fold, self.code))
+            for base, seed in zip(bases, seeds, strict=True)
+        ]
+        fixed = list(takewhile(lambda step: not is_tuned(step), steps))
+        for step in fixed:
+            models = [tuner.after(step, *pair) for pair in zip(models, tuner.fit(step, models), strict=True)]
+        rest = steps[len(fixed) :]
+        return models, tuner.fit(rest[0], models) if rest else [None] * len(models), rest
+
+    def _path(self, base: Record) -> Path:
+        context = [asdict(self.tuner.rule), self.tuner.reference] if self.uses_dev else []
+        version = [base.version] if base.version else []
+        return base.path.with_stem(digest(base.path.stem, list(self.described), *context, *version))
+
+    def _finish(self, base: Record, model: Adjusted, fitted: Any, steps: Sequence[PostHoc]) -> None:
+        tuner, fold = self.tuner, self.tuner.fold
+        dataset, dev = fold.dataset, fold.split.dev
         started = time.perf_counter()
-        models = [_trained(bases[seed], seed, fold) for seed in missing]
-        tuners = steps[0].prepare(models)
-        shared_seconds = (time.perf_counter() - started) / len(missing)
-
-        def chooser(rows: np.ndarray) -> Choose:
-            def choose(tally: Tally) -> int:
-                return rule.choose(rule.scores(tally, fold.dataset.positive), float(reference[rows].mean()))
-
-            return choose
-
-        for seed, model, tune in zip(missing, models, tuners, strict=True):
-            base = replace(bases[seed], path=paths[seed], seconds=bases[seed].seconds + shared_seconds)
-            _finish(base, model, tune, steps, chooser, fold)
-    return [base if base.failed else Record.load(path) for base, path in zip(bases, paths, strict=True)]
-
-
-def _trained(base: Record, seed: int, fold: Fold) -> Trained:
-    index, weight = base.extra("row_index"), base.extra("row_weight")
-    assert index is not None and weight is not None
-    return Trained(
-        base.predictor(fold.frozen), seed, fold.rows(index, weight), fold.split.dev, fold.x, fold.dataset
-    )
+        final = tuner.tuned(steps, model, fitted, np.ones(len(dev), bool))
+        seconds, predictor, crossed = time.perf_counter() - started, predictor_of(final.model).sealed(), None
+        if steps:
+            # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
+            # scored by the choice that the other dev rows make.
+            crossed = predictor.logits(fold.x, dataset.g, dev).copy()
+            cells = dataset.y[dev] * dataset.shape[1] + dataset.g[dev]
+            rounds = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
+            for held_out in (rounds == one for one in np.unique(rounds) if (rounds != one).any()):
+                chosen = predictor_of(tuner.tuned(steps, model, fitted, ~held_out).model)
+                crossed[held_out] = chosen.logits(fold.x, dataset.g, dev[held_out])
+        scores, arrays = scored(predictor, fold, crossed)
+        record = replace(base, **scores, seconds=base.seconds + seconds, details=final.details)
+        record.save(predictor, final.arrays | arrays)
 
 
-def _finish(
-    base: Record,
-    model: Trained,
-    first: Tune,
-    steps: Sequence[PostHoc],
-    chooser: Callable[[np.ndarray], Choose],
-    fold: Fold,
-) -> None:
-    def tune_on(rows: np.ndarray) -> Tuned:
-        tuned = first(rows, chooser(rows))
-        for step in steps[1:]:
-            after = step.prepare([replace(model, predictor=tuned.predictor)])[0](rows, chooser(rows))
-            tuned = Tuned(after.predictor, tuned.details | after.details, tuned.extras | after.extras)
-        return tuned
-
-    dataset, dev = fold.dataset, fold.split.dev
-    started = time.perf_counter()
-    tuned = tune_on(np.ones(len(dev), bool))
-    seconds = time.perf_counter() - started
-    scores = score_split(tuned.predictor, fold.x, dataset, fold.split)
-    if any(step.uses_dev for step in steps):
-        # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
-        # scored by the choice that the other dev rows make.
-        cells = dataset.y[dev] * dataset.shape[1] + dataset.g[dev]
-        parts = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
-        for held_out in (parts == part for part in np.unique(parts) if (parts != part).any()):
-            logits = tune_on(~held_out).predictor.logits(fold.x, dataset.g, dev[held_out])
-            scores["dev_prediction"][held_out], scores["dev_loss"][held_out] = score(
-                logits, dataset.y[dev[held_out]]
-            )
-    record = replace(
-        base,
-        **scores,
-        needs_group=tuned.predictor.needs_group,
-        seconds=base.seconds + seconds,
-        details=base.details | {name: float(value) for name, value in tuned.details.items()},
-    )
-    record.save(tuned.predictor, **tuned.extras)
+def _on_top_of(base: Record, adjusted: Record) -> Record:
+    return replace(adjusted, details=base.details | adjusted.details)

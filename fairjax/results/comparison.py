@@ -1,7 +1,8 @@
 """The one record of a comparison, from which `Results` and every view are made."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -9,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
 from fairjax.results.evaluation import Outcome
+from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import Rule, Scores
 from fairjax.results.summarising import runs_table, summary_table
 from fairjax.store.model import Model
-from fairjax.store.records import ADVICE, SCORES
 from fairjax.system.errors import InputError, listing, unknown
-from fairjax.system.files import digest, reading
+from fairjax.system.files import digest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,26 +26,23 @@ class Comparison:
     dataset: Dataset
     rule: Rule
     outcomes: dict[str, Outcome]
+    metrics: OwnMetrics = field(default_factory=OwnMetrics)
+    notes: Sequence[str] = ()
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row per method, for its selected setting, as in summary.csv."""
-        return summary_table(self.outcomes)
+        return summary_table(self.outcomes, self.metrics)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row per run, as in runs.csv."""
-        return runs_table(self.outcomes)
+        return runs_table(self.outcomes, self.metrics)
 
     @cached_property
     def recommended(self) -> str | None:
         """The method that the rule picks on dev, or None if no model learnt anything."""
-        each = [outcome.dev for outcome in self.outcomes.values()]
-        scores = Scores(
-            np.array([one.accuracy for one in each]),
-            np.array([one.unfairness for one in each]),
-            each[0].chance,
-        )
+        scores = Scores.stack([outcome.dev for outcome in self.outcomes.values()])
         best = self.rule.choose(scores, float(self.outcomes["standard"].dev.accuracy))
         return list(self.outcomes)[best] if scores.learnt[best] else None
 
@@ -56,12 +53,13 @@ class Comparison:
         for outcome in self.outcomes.values():
             for note in dict.fromkeys(self._notes_on(outcome)):
                 by_note.setdefault(note, []).append(outcome.name)
-        return [*self.dataset.notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
+        notes = [*self.dataset.notes, *self.notes, *self._notes_on_metrics()]
+        return [*notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
 
-    def model(self, method: str | None = None) -> Model:
-        """A method's selected setting, from its first seed and fold. By default, the recommended one."""
+    def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
+        """A method's selected setting on the first fold. Saving it needs none of the user's code."""
         outcome, dataset = self.outcome(method), self.dataset
-        fold, (n_classes, n_groups) = Fold(dataset, 0), dataset.trained_shape
+        fold, (n_classes, n_groups) = outcome.folds[0], dataset.trained_shape
         return Model(
             outcome.name,
             outcome.settings[outcome.chosen[0]],
@@ -69,15 +67,13 @@ class Comparison:
             dataset.groups[:n_groups],
             dataset.group_columns,
             dataset.inputs.encode(fold.split.train).description,
-            outcome.selected[0][0].predictor(fold.frozen),
+            outcome.selected[0][position].predictor(fold, outcome.code if runnable else None),
             dataset.inputs.encoder,
         )
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
         """The further arrays of the model that `model` returns, such as soft gating's grids."""
-        path = self.outcome(method).selected[0][0].path
-        with reading(path, ADVICE), np.load(path) as file:
-            return {name: file[name] for name in file if ":" not in name and name not in (*SCORES, "facts")}
+        return self.outcome(method).selected[0][0].extras()
 
     def model_folder(self, method: str) -> Path:
         """Where a method's model is saved. A name that is not a safe file name is made into one."""
@@ -94,8 +90,8 @@ class Comparison:
         return usable[method]
 
     @property
-    def seeds(self) -> int:
-        return len(self.outcomes["standard"].selected[0])
+    def seeds(self) -> Sequence[int]:
+        return self.outcomes["standard"].seeds
 
     @cached_property
     def recalls(self) -> dict[str, np.ndarray]:
@@ -106,12 +102,21 @@ class Comparison:
     def _notes_on(self, outcome: Outcome) -> list[str]:
         records = [record for fold in outcome.records for seeds in fold for record in seeds]
         notes = [note for fold in outcome.records for seeds in fold for note in seeds[0].notes]
-        if failures := sum(record.failed for record in records):
-            notes.append(f"{failures} of {len(records)} runs diverged. Their settings were not considered.")
+        if failed := [record for record in records if record.failed]:
+            first = failed[0].divergence or f"in epoch {len(failed[0].history)}"
+            notes.append(
+                f"{len(failed)} of {len(records)} runs diverged, the first {first}. Their settings were not "
+                "considered."
+            )
         reference = float(self.outcomes["standard"].dev.accuracy)
         if not outcome.failed and not outcome.dev.learnt:
             notes.append(
-                "Dev accuracy is not clearly above the majority class's rate, so a low GAP means nothing."
+                "Its dev scores do not tell the classes apart within the groups, so a low GAP means nothing."
+            )
+        elif not outcome.failed and not outcome.dev.decisive:
+            notes.append(
+                "Its dev scores rank the classes, but its predictions hardly tell them apart, as when a "
+                "rare class is almost never predicted. A low GAP then means little."
             )
         elif self.rule.misses_floor(outcome.dev.accuracy, reference):
             notes.append(
@@ -119,3 +124,12 @@ class Comparison:
                 "accuracy, so the most accurate one is shown."
             )
         return notes
+
+    def _notes_on_metrics(self) -> list[str]:
+        trained = self.summary["status"] != "failed"
+        return [
+            f"The metric {name} has empty cells, because its code was not given. Pass it with --code or "
+            "code=."
+            for name in self.metrics.names
+            if not self.metrics.code.metric(name) and self.summary[f"test_{name}"][trained].isna().any()
+        ]

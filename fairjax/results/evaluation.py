@@ -1,19 +1,22 @@
 """Selecting each method's setting from the stored runs, within each fold and on dev rows alone."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fairjax import catalog
+from fairjax.core.code import Code
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.metrics.tally import Tally
-from fairjax.results.adjusting import adjust
+from fairjax.results.adjusting import Adjuster
+from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import Rule, Scores
-from fairjax.store.folder import Store
-from fairjax.store.records import Record
+from fairjax.results.tuning import Tuner
+from fairjax.store.folder import Plan, Store
+from fairjax.store.records import Record, dev_ranking
 from fairjax.system import progress
 
 
@@ -30,6 +33,14 @@ class Outcome:
     """By fold: each setting's dev scores, averaged over seeds."""
     chosen: list[int]
     """By fold: the selected setting."""
+    seeds: Sequence[int] = ()
+    code: Code = field(default_factory=Code)
+    adjusters: list[list[tuple[Adjuster, list[Record]] | None]] = field(default_factory=list)
+    """By fold and setting: its post-hoc steps, and the runs that they start from."""
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
 
     @property
     def selected(self) -> list[list[Record]]:
@@ -48,11 +59,9 @@ class Outcome:
     @property
     def dev(self) -> Scores:
         """The selected setting's dev scores, averaged over folds."""
-        each = [
-            (scores.accuracy[chosen], scores.unfairness[chosen], scores.chance)
-            for scores, chosen in zip(self.scores, self.chosen, strict=True)
-        ]
-        return Scores(*np.mean(each, axis=0))
+        return Scores.stack(
+            [scores.at(chosen) for scores, chosen in zip(self.scores, self.chosen, strict=True)]
+        ).mean()
 
     @property
     def dev_tallies(self) -> list[Tally]:
@@ -82,50 +91,78 @@ class Outcome:
         return self.dataset.tally(self.test_rows, self.test_prediction)
 
 
-def evaluate(store: Store, dataset: Dataset, plan: list[dict[str, Any]], rule: Rule) -> dict[str, Outcome]:
-    """`plan` has, for each method, its settings, their post-hoc steps and their runs' keys."""
-    folds = [Fold(dataset, number) for number in range(len(dataset.splits))]
-    adjusted = sum(bool(point["post_hoc"]) for row in plan for point in row["points"]) * len(folds)
-    with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
+@dataclass(frozen=True)
+class Evaluation:
+    store: Store
+    dataset: Dataset
+    plan: Plan
+    codes: Mapping[str, Code]
+    """By method."""
+    metrics: OwnMetrics
+    same_rule: bool = True
+    """Whether the store's latest results were selected by this plan's rule."""
 
-        def records_of(point: dict[str, Any], fold: Fold, reference: np.ndarray) -> list[Record]:
-            records = [Record.load(store.run_path(key)) for key in point["runs"][fold.number]]
-            if steps := [catalog.post_hoc_from_json(step) for step in point["post_hoc"]]:
-                records = adjust(records, steps, fold, rule, reference)
-                advance(1)
-            return records
+    def outcomes(self) -> dict[str, Outcome]:
+        rule, methods = Rule(**self.plan.rule), {method["name"]: method for method in self.plan.methods}
+        if rule.has_own_metric and not self.same_rule:
+            self.metrics.require(rule.metric)
+        folds = [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
+        adjusted = sum(bool(point["post_hoc"]) for one in methods.values() for point in one["points"]) * len(
+            folds
+        )
+        with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
+            none_yet = {fold: np.zeros(len(fold.split.dev)) for fold in folds}
+            standard = self._outcome(methods["standard"], replace(rule, select="accuracy"), none_yet, advance)
+            references = {
+                fold: np.mean(
+                    [record.dev_prediction == self.dataset.y[fold.split.dev] for record in records], axis=0
+                )
+                for fold, records in zip(folds, standard.selected, strict=True)
+            }
+            return {
+                name: standard if name == "standard" else self._outcome(method, rule, references, advance)
+                for name, method in methods.items()
+            }
 
-        def outcome_of(row: dict[str, Any], rule: Rule, references: list[np.ndarray]) -> Outcome:
-            records = [
-                [records_of(point, fold, references[fold.number]) for point in row["points"]]
-                for fold in folds
-            ]
-            scores = [_mean_scores(records[fold.number], fold, rule) for fold in folds]
-            chosen = [
-                rule.choose(one, float(right.mean())) for one, right in zip(scores, references, strict=True)
-            ]
-            settings = [point["setting"] for point in row["points"]]
-            return Outcome(row["name"], dataset, settings, records, scores, chosen)
+    def _outcome(
+        self,
+        method: dict[str, Any],
+        rule: Rule,
+        references: dict[Fold, np.ndarray],
+        advance: Callable[[float], None],
+    ) -> Outcome:
+        code, seeds = self.codes[method["name"]], self.plan.seeds
+        records, adjusters, scores, chosen = [], [], [], []
+        for fold, reference in references.items():
+            of_fold: list[list[Record]] = []
+            steps: list[tuple[Adjuster, list[Record]] | None] = []
+            for point in method["points"]:
+                runs = [Record.load(self.store.run_path(key)) for key in point["runs"][fold.number]]
+                adjuster = Adjuster(
+                    point["post_hoc"], Tuner(fold, rule, self.metrics, reference, code.revision), code
+                )
+                steps.append((adjuster, runs) if point["post_hoc"] else None)
+                of_fold.append(adjuster.records(runs, seeds, self.same_rule) if point["post_hoc"] else runs)
+                advance(bool(point["post_hoc"]))
+            records.append(of_fold)
+            adjusters.append(steps)
+            scores.append(Scores.stack([self._mean_scores(runs, fold, rule, code) for runs in of_fold]))
+            chosen.append(rule.choose(scores[-1], float(reference.mean())))
+        settings = [point["setting"] for point in method["points"]]
+        return Outcome(
+            method["name"], self.dataset, settings, records, scores, chosen, seeds, code, adjusters
+        )
 
-        standard_row = next(row for row in plan if row["name"] == "standard")
-        none_yet = [np.zeros(len(fold.split.dev)) for fold in folds]
-        standard = outcome_of(standard_row, replace(rule, select="accuracy"), none_yet)
-        references = [
-            np.mean([record.dev_prediction == dataset.y[fold.split.dev] for record in records], axis=0)
-            for fold, records in zip(folds, standard.selected, strict=True)
+    def _mean_scores(self, runs: list[Record], fold: Fold, rule: Rule, code: Code) -> Scores:
+        """A setting with a failed seed has no score: its other seeds would be a lucky sample."""
+        if any(run.failed for run in runs):
+            return Scores(*np.full(4, np.nan))
+        tally = self.dataset.tally(fold.split.dev, np.stack([run.dev_prediction for run in runs]))
+        ranking = [
+            dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
         ]
-        return {
-            row["name"]: standard if row is standard_row else outcome_of(row, rule, references)
-            for row in plan
-        }
-
-
-def _mean_scores(records: list[list[Record]], fold: Fold, rule: Rule) -> Scores:
-    """A setting with a failed seed has no score: its other seeds would be a lucky sample."""
-    accuracy, unfairness = [], []
-    for seeds in records:
-        tally = fold.dataset.tally(fold.split.dev, np.stack([record.dev_prediction for record in seeds]))
-        scores, failed = rule.scores(tally, fold.dataset.positive), any(record.failed for record in seeds)
-        accuracy.append(np.nan if failed else scores.accuracy.mean())
-        unfairness.append(np.nan if failed else scores.unfairness.mean())
-    return Scores(np.array(accuracy), np.array(unfairness), scores.chance)
+        scores = replace(rule.scores(tally, self.dataset.positive), ranking=np.array(ranking))
+        if rule.has_own_metric:
+            values = [self.metrics.of_run(rule.metric, run, "dev", fold, code) for run in runs]
+            scores = replace(scores, unfairness=np.array(values))
+        return scores.mean()

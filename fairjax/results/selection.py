@@ -1,12 +1,13 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.tally import Tally
-from fairjax.metrics.tradeoff import RULES, falls_short, select
+from fairjax.metrics.tradeoff import RULES, falls_short, pick
 from fairjax.system.errors import InputError, unknown
 
 # Each takes the counts and the advantaged class. Lower is fairer.
@@ -27,12 +28,29 @@ class Scores:
 
     accuracy: np.ndarray
     unfairness: np.ndarray
-    chance: float
-    """The accuracy that a model must exceed to count as having learnt something."""
+    decisions: np.ndarray
+    """How clearly the predicted classes follow the true ones within the groups, in standard errors."""
+    ranking: np.ndarray
+    """The same for the scores."""
+
+    @staticmethod
+    def stack(each: Sequence["Scores"]) -> "Scores":
+        return Scores(*np.transpose([astuple(one) for one in each]))
+
+    def mean(self) -> "Scores":
+        return Scores(*np.mean(astuple(self), axis=1))
+
+    def at(self, position: int) -> "Scores":
+        return Scores(*np.array(astuple(self))[:, position])
 
     @property
     def learnt(self) -> np.ndarray:
-        return self.accuracy > self.chance
+        return np.isfinite(self.accuracy) & (self.ranking > CLEARLY)
+
+    @property
+    def decisive(self) -> np.ndarray:
+        """False where a low GAP comes for free, as from always predicting the commonest class."""
+        return self.learnt & (self.decisions > CLEARLY)
 
 
 @dataclass(frozen=True)
@@ -41,24 +59,46 @@ class Rule:
     metric: str = "gap"
     tolerance: float = 0.02
 
-    def check(self, positive: int | None) -> None:
+    def check(self, positive: int | None, own_metrics: Sequence[str] = ()) -> None:
         if self.select not in RULES:
             raise unknown("selection rule", self.select, RULES)
-        if self.metric not in METRICS:
-            raise unknown("metric", self.metric, METRICS)
+        if self.metric not in (*METRICS, *own_metrics):
+            raise unknown("metric", self.metric, (*METRICS, *own_metrics))
         if self.metric in NEED_POSITIVE and positive is None:
             raise InputError(f"--metric {self.metric} needs --positive, to name the advantaged class.")
         if not 0 <= self.tolerance < 1:
             raise InputError(f"--tolerance is a fraction, such as 0.02 for 2 points, not {self.tolerance}.")
 
+    @property
+    def has_own_metric(self) -> bool:
+        return self.metric not in METRICS
+
     def scores(self, tally: Tally, positive: int | None) -> Scores:
-        """From the counts of several candidates on the same rows."""
-        return Scores(tally.accuracy, METRICS[self.metric](tally, positive), float(tally.chance_accuracy))
+        """From candidates' counts on the same rows, which give neither a ranking nor a user's metric."""
+        accuracy = tally.accuracy
+        unfairness = (
+            np.full_like(accuracy, np.nan) if self.has_own_metric else METRICS[self.metric](tally, positive)
+        )
+        return Scores(accuracy, unfairness, decision_evidence(tally), np.full_like(accuracy, np.inf))
 
     def choose(self, scores: Scores, reference: float) -> int:
         """The best candidate's position. `reference` is the standard model's accuracy."""
-        options = {"reference": reference, "tolerance": self.tolerance}
-        return select(scores.accuracy, scores.unfairness, self.select, eligible=scores.learnt, **options)
+        if self.select == "dto" and (scores.unfairness < 0).any():
+            raise InputError(f"--select dto takes 0 as the best {self.metric}, but it is negative here.")
+        accuracy = np.where(scores.learnt | ~scores.learnt.any(), scores.accuracy, np.nan)
+        return pick(accuracy, scores.unfairness, self.select, reference, self.tolerance, scores.decisive)
+
+    def contenders(self, scores: Scores, reference: float) -> np.ndarray:
+        """The positions of the candidates whose unfairness could decide the choice."""
+        floors = {
+            "constrained": reference,
+            "paper": scores.accuracy.max(),
+            "dto": -np.inf,
+            "accuracy": np.inf,
+        }
+        return np.flatnonzero(
+            scores.decisive & ~falls_short(scores.accuracy, floors[self.select], self.tolerance)
+        )
 
     def misses_floor(self, accuracy: np.ndarray, reference: float) -> np.ndarray:
         """Whether a candidate can only have been chosen because none was accurate enough."""

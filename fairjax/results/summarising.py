@@ -1,27 +1,31 @@
-"""The rows of summary.csv and runs.csv."""
+"""The tables of a comparison: a row for each method, each run, and each epoch."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
-from fairjax.metrics.comparing import interval_columns
+from fairjax.data.folds import Fold
+from fairjax.metrics.comparing import JUDGED, UNDEFINED, interval_columns
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
+from fairjax.metrics.uncertainty import ALPHA
 from fairjax.results.evaluation import Outcome
+from fairjax.results.own_metrics import OwnMetrics
 from fairjax.store.records import Record
 
 FIRST_COLUMNS = (
     *("method", "setting", "dev_accuracy", "dev_gap", "test_accuracy", "test_accuracy_std"),
     *("test_gap", "test_gap_std", "test_loss_gap", "dto", "needs_group", "status"),
 )
+EPOCH_COLUMNS = ("train_loss", "dev_loss", "dev_accuracy", "dev_gap", "lr")
 
 
-def summary_table(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
+def summary_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
     """A row per method. One that failed has no figures."""
     standard = outcomes["standard"]
     dataset, rows = standard.dataset, standard.test_rows
@@ -51,21 +55,74 @@ def summary_table(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
 
     figures = pd.DataFrame.from_dict({name: figures_of(name) for name in usable}, orient="index")
     table = pd.DataFrame(map(_facts, outcomes.values())).join(figures, on="method")
+    for name in metrics.names:
+        table = table.join(_own_columns(name, outcomes, metrics), on="method")
     table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
     return table[[*FIRST_COLUMNS, *(column for column in table if column not in FIRST_COLUMNS)]]
 
 
-def runs_table(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
+def _own_columns(metric: str, outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
+    estimates = {
+        name: None if one.failed else metrics.on_test(metric, one.selected, one.folds, one.code)
+        for name, one in outcomes.items()
+    }
+    alpha = ALPHA / max((len(JUDGED) + len(metrics.names)) * (len(outcomes) - 1), 1)
+    table, standard = {}, estimates["standard"]
+    for name, outcome in outcomes.items():
+        own, pairs = estimates[name], zip(outcome.folds, outcome.selected, strict=True)
+        dev = [metrics.of_run(metric, run, "dev", fold, outcome.code) for fold, runs in pairs for run in runs]
+        change = own.minus(standard).interval(alpha) if own and standard and name != "standard" else UNDEFINED
+        table[name] = {
+            f"dev_{metric}": np.mean(dev),
+            **(own.interval() if own else UNDEFINED).columns(f"test_{metric}"),
+            f"test_{metric}_std": _std(own.by_seed) if own else np.nan,
+            **change.columns(f"{metric}_change"),
+            f"{metric}_verdict": None if np.isnan(change.low) else change.verdict,
+        }
+    return pd.DataFrame.from_dict(table, orient="index")
+
+
+def each_run(outcomes: Iterable[Outcome]) -> Iterator[tuple[dict[str, Any], Outcome, int, Fold, Record]]:
+    """The columns that name a run, its method, its setting's position, its fold and its record."""
+    for outcome in outcomes:
+        for number, setting in enumerate(outcome.settings):
+            for fold, records in zip(outcome.folds, outcome.records, strict=True):
+                for seed, record in zip(outcome.seeds, records[number], strict=True):
+                    names = {
+                        "method": outcome.name,
+                        "setting": setting_text(setting),
+                        "seed": seed,
+                        "fold": fold.number,
+                    }
+                    yield names, outcome, number, fold, record
+
+
+def runs_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
     return pd.DataFrame(
-        {"method": outcome.name, "setting": _setting_text(setting), "seed": seed, "fold": fold}
-        | _run_row(record, outcome.dataset, fold)
-        | {"selected": number == outcome.chosen[fold] and not outcome.failed}
+        names
+        | _run_row(record, outcome.dataset, fold.number)
+        | {"selected": number == outcome.chosen[fold.number] and not outcome.failed}
+        | {
+            f"{part}_{name}": metrics.of_run(name, record, part, fold, outcome.code)
+            for name in metrics.names
+            for part in ("dev", "test")
+        }
+        | ({"diverged": record.divergence} if record.divergence else {})
         | record.details
-        for outcome in outcomes.values()
-        for number, setting in enumerate(outcome.settings)
-        for fold, records in enumerate(outcome.records)
-        for seed, record in enumerate(records[number])
+        for names, outcome, number, fold, record in each_run(outcomes.values())
     )
+
+
+def history_table(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
+    return pd.DataFrame(
+        names | history_row(epoch, figures)
+        for names, *_, record in each_run(outcomes.values())
+        for epoch, figures in enumerate(record.history, 1)
+    )
+
+
+def history_row(epoch: int, figures: Mapping[str, float]) -> dict[str, float]:
+    return {"epoch": epoch} | {name: figures[name] for name in EPOCH_COLUMNS} | dict(figures)
 
 
 def _attributes(dataset: Dataset) -> Iterator[tuple[str, np.ndarray]]:
@@ -78,7 +135,7 @@ def _facts(outcome: Outcome) -> dict[str, Any]:
     records = [record for fold in outcome.selected for record in fold]
     return {
         "method": outcome.name,
-        "setting": _setting_text(outcome.settings[outcome.chosen[0]]),
+        "setting": setting_text(outcome.settings[outcome.chosen[0]]),
         "needs_group": outcome.needs_group,
         "status": "failed" if outcome.failed else "ok" if outcome.dev.learnt else "learnt nothing",
         "train_rows": records[0].n_rows,
@@ -120,7 +177,7 @@ def _run_row(record: Record, dataset: Dataset, fold: int) -> dict[str, Any]:
     )
 
 
-def _setting_text(setting: dict[str, Any]) -> str:
+def setting_text(setting: dict[str, Any]) -> str:
     return json.dumps(setting, sort_keys=True)
 
 

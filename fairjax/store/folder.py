@@ -3,7 +3,7 @@
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ import numpy as np
 import fairjax
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Encoded, Stored
+from fairjax.store.encoders import check_encoder, file_checksums
+from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
     atomic,
-    check_format,
     read_json,
     reading,
     remove,
@@ -27,10 +28,23 @@ from fairjax.system.files import (
 )
 from fairjax.text.pretrained import Encoder
 
-FORMAT = 1
 LOCK = ".lock"
 ROW_ARRAYS = ("y", "g", "parts", "units", "source_rows")
 NAMES = ("title", "classes", "groups", "label_column", "group_columns", "positive")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the latest comparison in a folder consists of."""
+
+    methods: list[dict[str, Any]]
+    """Each one's `name` and `points`: a `setting`, its `post_hoc` steps, and its `runs` by fold and seed."""
+    rule: dict[str, Any]
+    command: str
+    seeds: list[int]
+    metrics: list[str] = field(default_factory=list)
+    """The names of the user's own."""
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -59,7 +73,7 @@ class Store:
             raise InputError(f"{self.folder} is not a result folder: it has no manifest.json.")
         with reading(self.manifest_path):
             manifest = read_json(self.manifest_path)
-            check_format(self.manifest_path, manifest.get("format"), FORMAT)
+            reader_for(self.manifest_path, manifest)
         return manifest
 
     def check_usable(self, fingerprint: str | None = None) -> None:
@@ -96,8 +110,33 @@ class Store:
         self.check_usable(fingerprint)
         packages = {name: version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
         versions = {"fairjax": fairjax.__version__, "python": platform.python_version(), **packages}
-        manifest = {"format": FORMAT, "data": fingerprint, "command": command, "versions": versions}
-        write_json(self.manifest_path, manifest)
+        earlier = self.manifest() if self.manifest_path.exists() else {"format": FORMAT}
+        self._write_manifest(earlier | {"data": fingerprint, "command": command, "versions": versions})
+
+    def _write_manifest(self, manifest: dict[str, Any]) -> None:
+        # A folder goes on with the defaults of the format that it was begun in.
+        first = manifest.get("first_format", manifest["format"])
+        write_json(self.manifest_path, manifest | {"format": FORMAT, "first_format": first})
+
+    def save_plan(self, plan: Plan, metrics: dict[str, Any]) -> None:
+        """`metrics` are the values of the user's own."""
+        self._write_manifest(self.manifest())
+        if plan.metrics:
+            write_json(self.root / "metrics.json", metrics)
+        write_json(self.root / "plan.json", {"format": FORMAT} | asdict(plan))
+
+    def load_plan(self) -> Plan:
+        self.manifest()
+        if not (path := self.root / "plan.json").exists():
+            raise InputError(
+                f"The comparison in {self.folder} has not finished. Run the same command to carry on."
+            )
+        with reading(path):
+            saved = read_json(path)
+            return Plan(**reader_for(path, saved, unmarked=1).plan(saved))
+
+    def load_metrics(self) -> dict[str, Any]:
+        return read_json(self.root / "metrics.json")
 
     def save_dataset(self, dataset: Dataset) -> None:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
@@ -115,28 +154,30 @@ class Store:
             inputs.encoder.copy_to(self.root / "encoder")
         write_npz(folder / "rows.npz", {name: getattr(dataset, name) for name in ROW_ARRAYS})
         names = {name: getattr(dataset, name) for name in NAMES}
-        write_json(folder / "dataset.json", names | {"notes": notes, "inputs": descriptions})
+        encoder = inputs.encoder and {
+            "checksum": inputs.encoder.fingerprint,
+            "files": file_checksums(inputs.encoder),
+        }
+        write_json(
+            folder / "dataset.json", names | {"notes": notes, "inputs": descriptions, "encoder": encoder}
+        )
 
     def load_dataset(self) -> Dataset:
-        folder = self.root / "data"
-        with reading(folder), np.load(folder / "rows.npz") as rows:
+        folder, reader = self.root / "data", reader_for(self.manifest_path, self.manifest())
+        with reading(folder / "rows.npz"), np.load(folder / "rows.npz") as file:
+            rows = dict(file)
+        with reading(folder / "dataset.json"):
             saved = read_json(folder / "dataset.json")
-            descriptions = saved["inputs"]
-
-            def read(train: np.ndarray) -> Encoded:
-                fold = next(n for n, split in enumerate(dataset.splits) if np.array_equal(split.train, train))
-                path = folder / f"x-{fold % len(descriptions)}.npy"
-                with reading(path):
-                    return Encoded(np.load(path, mmap_mode="r"), descriptions[fold % len(descriptions)])
-
+            fields, descriptions = reader.dataset(saved, rows), saved["inputs"]
             encoder = Encoder(self.root / "encoder") if descriptions[0]["kind"] == "text" else None
-            dataset = Dataset(
-                **{name: _tuples(saved[name]) for name in (*NAMES, "notes")},
-                **{name: rows[name] for name in ROW_ARRAYS},
-                inputs=Stored(read, encoder),
-            )
+            if encoder and (expected := saved.get("encoder")):
+                check_encoder(encoder, expected["checksum"], expected["files"])
+
+        def read(train: np.ndarray) -> Encoded:
+            fold = next(n for n, split in enumerate(dataset.splits) if np.array_equal(split.train, train))
+            path = folder / f"x-{fold % len(descriptions)}.npy"
+            with reading(path):
+                return Encoded(np.load(path, mmap_mode="r"), descriptions[fold % len(descriptions)])
+
+        dataset = Dataset(**fields, inputs=Stored(read, encoder))
         return dataset
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,42 +1,47 @@
 """Opening a saved model."""
 
 from pathlib import Path
+from typing import Any
 
-from fairjax.core.network import Network
-from fairjax.core.predictor import Predictor
-from fairjax.store.arrays import load_arrays
+from fairjax.core.code import Code
+from fairjax.store.encoders import check_encoder
+from fairjax.store.formats import reader_for
 from fairjax.store.model import Model
-from fairjax.store.model_writer import FORMAT, checksum
 from fairjax.system.errors import InputError, listing
-from fairjax.system.files import check_format, read_json, reading
+from fairjax.system.files import checksum, read_json, reading
 from fairjax.text.pretrained import Encoder
 
 
-def load_model(folder: str | Path) -> Model:
-    """Open a model that `compare` or `Model.save` wrote. No code from the folder is run."""
+def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> Model:
+    """Open a model that `compare` or `Model.save` wrote. No code from the folder is run.
+
+    Args:
+        folder: Such as `runs/bios/models/rw-eo`.
+        module: The class of your own Flax module, if the model has one. Its settings come from the folder.
+        code: A list of your other classes that it needs: post-hoc steps that define `apply`.
+            Code that does not give the results that it gave in training is refused.
+    """
     folder = Path(folder)
     if not (folder / "model.json").is_file():
         inside = [str(path.parent) for path in sorted(folder.glob("models/*/model.json"))]
         hint = f" Choose one of {listing(inside)}." if inside else ""
         raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
-    with reading(folder):
+    with reading(folder / "model.json"):
         facts = read_json(folder / "model.json")
-        check_format(folder, facts.get("format"), FORMAT)
-        arrays = load_arrays(folder / "weights")
-        encoder = Encoder(folder / "encoder") if facts["encoder_checksum"] else None
-        if checksum(arrays) != facts["weights_checksum"]:
-            raise ValueError("the weights do not match their checksum")
-        if encoder and encoder.fingerprint != facts["encoder_checksum"]:
-            raise ValueError("the encoder does not match its checksum")
-        network = Network.from_json(facts["network"])
-        frozen = encoder.weights if encoder and network.tuning else None
-        return Model(
-            facts["method"],
-            facts["setting"],
-            tuple(facts["classes"]),
-            tuple(map(tuple, facts["groups"])),
-            tuple(facts["group_columns"]),
-            facts["inputs"],
-            Predictor.from_arrays(network, arrays, frozen),
-            encoder,
+        reader = reader_for(folder / "model.json", facts)
+        fields, of_weights, of_encoder = (
+            reader.model(facts),
+            facts["weights_checksum"],
+            facts["encoder_checksum"],
         )
+    with reading(folder / "weights"):
+        arrays = reader.model_weights(folder / "weights")
+        if checksum(arrays) != of_weights:
+            raise ValueError("the weights do not match their checksum")
+    with reading(folder / "model.json"):
+        predictor = reader.predictor(facts, arrays)
+    encoder = Encoder(folder / "encoder") if of_encoder else None
+    if encoder:
+        check_encoder(encoder, of_encoder, facts.get("encoder_files", {}))
+        predictor = predictor.replace(frozen=encoder.weights if predictor.network.tuning else None)
+    return Model(**fields, _predictor=Code.of(module, code).completed(predictor), _encoder=encoder)

@@ -4,35 +4,25 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fairjax.core.predictor import Predictor
-from fairjax.store.arrays import save_arrays
+from fairjax.store import format_2
+from fairjax.store.encoders import file_checksums
 from fairjax.system.errors import InputError
-from fairjax.system.files import atomic, digest, link_or_copy, write_json
+from fairjax.system.files import atomic, checksum, link_or_copy, write_json, write_npz
 from fairjax.text.pretrained import Encoder
-
-FORMAT = 1
 
 
 def write_model(folder: Path, facts: dict[str, Any], predictor: Predictor, encoder: Encoder | None) -> None:
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the model.")
-    arrays = predictor.to_arrays()
-    facts = {
-        "format": FORMAT,
-        **facts,
-        "needs_group": predictor.needs_group,
-        "network": predictor.network.to_json(),
+    described, arrays = format_2.describe(predictor)
+    checksums = {
         "weights_checksum": checksum(arrays),
         "encoder_checksum": encoder.fingerprint if encoder else None,
+        "encoder_files": file_checksums(encoder),
     }
     with atomic(folder) as scratch:
-        write_json(scratch / "model.json", facts)
-        save_arrays(scratch / "weights", arrays)
+        write_json(scratch / "model.json", {"format": described["format"]} | facts | described | checksums)
+        write_npz(scratch / "weights" / format_2.WEIGHTS, arrays)
         if encoder:
             shutil.copytree(encoder.folder, scratch / "encoder", copy_function=link_or_copy)
-
-
-def checksum(arrays: dict[str, np.ndarray]) -> str:
-    return digest(*(item for name in sorted(arrays) for item in (name, arrays[name])))

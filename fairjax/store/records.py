@@ -1,17 +1,21 @@
 """What is kept of a finished run: one .npz file, whose checksums reveal damage."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fairjax.core.method import PyTree
-from fairjax.core.network import Network
+from fairjax.core.code import Code
 from fairjax.core.predictor import Predictor, score
-from fairjax.data.dataset import Dataset
-from fairjax.data.splits import Split
-from fairjax.system.files import from_array, reading, to_array, write_npz
+from fairjax.core.setup import Trained
+from fairjax.data.folds import Fold
+from fairjax.metrics.ranking import ranking_evidence
+from fairjax.store import format_2
+from fairjax.store.formats import reader_for
+from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
 ADVICE = "Delete it and run compare again, which repeats that run alone."
@@ -22,7 +26,6 @@ class Record:
     """A run's results. Its weights and training rows stay on disk until they are asked for."""
 
     path: Path
-    network: Network
     dev_prediction: np.ndarray
     dev_loss: np.ndarray
     test_prediction: np.ndarray
@@ -37,38 +40,99 @@ class Record:
     details: dict[str, Any] = field(default_factory=dict)
     """Figures that a method or a post-hoc step reported."""
     notes: list[str] = field(default_factory=list)
+    ranking: float | None = None
+    """How clearly its dev scores rank the classes within the groups. Format 1 lacks it."""
+    divergence: str = ""
+    version: str = ""
+    """Changes with the weights, so that nothing that was made from a run outlasts its retraining."""
 
-    def save(self, predictor: Predictor, **extras: np.ndarray) -> None:
-        facts = {name: value for name, value in vars(self).items() if name not in (*SCORES, "path")}
-        arrays = {f"weights:{name}": array for name, array in predictor.to_arrays().items()}
-        arrays |= {name: getattr(self, name) for name in SCORES}
+    def save(self, predictor: Predictor, arrays: Mapping[str, np.ndarray]) -> None:
+        facts, weights = format_2.describe(predictor)
+        replace(self, version=checksum(weights))._write(
+            facts, {f"weights:{name}": array for name, array in weights.items()} | dict(arrays)
+        )
+
+    def save_facts(self) -> None:
+        """Write it again, with the arrays that it has."""
+        with self._opened() as file:
+            arrays = dict(file)
+        self._write(from_array(arrays["facts"]), arrays)
+
+    def _write(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+        facts = facts | {name: value for name, value in vars(self).items() if name not in (*SCORES, "path")}
         write_npz(
-            self.path, arrays | extras | {"facts": to_array(facts | {"network": self.network.to_json()})}
+            self.path, arrays | {name: getattr(self, name) for name in SCORES} | {"facts": to_array(facts)}
         )
 
     @staticmethod
     def load(path: Path) -> "Record":
         with reading(path, ADVICE), np.load(path) as file:
             facts = from_array(file["facts"])
-            facts["network"] = Network.from_json(facts["network"])
-            return Record(path, **facts, **{name: file[name] for name in SCORES})
+            return Record(path, **reader_for(path, facts, unmarked=1).record(facts, file))
 
-    def extra(self, name: str) -> np.ndarray | None:
-        """One of the further arrays that it was saved with."""
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         with reading(self.path, ADVICE), np.load(self.path) as file:
+            yield file
+
+    def extra(self, name: str) -> Any:
+        """One of the further arrays that it was saved with, or None."""
+        with self._opened() as file:
             return file.get(name)
 
-    def predictor(self, frozen: PyTree) -> Predictor:
-        with reading(self.path, ADVICE), np.load(self.path) as file:
-            arrays = {
-                name.removeprefix("weights:"): file[name] for name in file if name.startswith("weights:")
-            }
-        return Predictor.from_arrays(self.network, arrays, frozen)
+    def extras(self) -> dict[str, np.ndarray]:
+        """Those that are not the engine's own."""
+        with self._opened() as file:
+            return {name: file[name] for name in file if ":" not in name and name not in (*SCORES, "facts")}
+
+    def predictor(self, fold: Fold, code: Code | None) -> Predictor:
+        """Without `code`, one that uses a user's code can be saved but not run."""
+        with self._opened() as file:
+            facts, prefix = from_array(file["facts"]), "weights:"
+            arrays = {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
+            predictor = (
+                reader_for(self.path, facts, unmarked=1).predictor(facts, arrays).replace(frozen=fold.frozen)
+            )
+        return code.completed(predictor) if code else predictor
+
+    def trained(self, seed: int, fold: Fold, code: Code) -> Trained:
+        predictor, rows = (
+            self.predictor(fold, code),
+            fold.rows(self.extra("row_index"), self.extra("row_weight")),
+        )
+        setup = fold.setup(predictor.network.hidden, self.notes)
+        return Trained(seed, rows, setup, predictor, fold.x, fold.dataset.g, fold.split.dev)
+
+    def logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
+        """Of the fold's train, dev or test rows."""
+        if (stored := self.extra(f"logits:{part}")) is not None:
+            return stored
+        return self.predictor(fold, code).logits(fold.x, fold.dataset.g, getattr(fold.split, part))
+
+    def judged_logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
+        """Those that its scores come from: after a tuned step, the dev ones are cross-fitted."""
+        crossed = self.extra(f"logits:cross-fitted {part}")
+        return self.logits(part, fold, code) if crossed is None else crossed
 
 
-def score_split(predictor: Predictor, x: np.ndarray, dataset: Dataset, split: Split) -> dict[str, Any]:
-    """The `SCORES` of a record, by the same code that a saved model predicts with."""
-    scores = (
-        score(predictor.logits(x, dataset.g, rows), dataset.y[rows]) for rows in (split.dev, split.test)
-    )
-    return dict(zip(SCORES, (array for pair in scores for array in pair), strict=True))
+def scored(
+    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """A record's fields that follow from its predictor, by the code that a saved model predicts with.
+
+    `crossed` are cross-fitted dev logits. The second result has the logits that the weights alone would
+    not give again.
+    """
+    dataset, split = fold.dataset, fold.split
+    logits = {part: predictor.logits(fold.x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
+    arrays = {f"logits:{part}": own for part, own in logits.items() if predictor.uses_own_code}
+    if crossed is not None:
+        logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
+    scores = (*score(logits["dev"], dataset.y[split.dev]), *score(logits["test"], dataset.y[split.test]))
+    facts = {"needs_group": predictor.needs_group, "ranking": dev_ranking(logits["dev"], fold)}
+    return dict(zip(SCORES, scores, strict=True)) | facts, arrays
+
+
+def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
+    dataset, dev = fold.dataset, fold.split.dev
+    return ranking_evidence(logits, dataset.y[dev], dataset.g[dev], dataset.units[dev])

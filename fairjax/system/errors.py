@@ -1,6 +1,7 @@
 """The one error that stands for a user's mistake, and helpers for wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -21,3 +22,15 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 40)}.")
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Name the user's part in an error that its code raised. The traceback stays, as the cause."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = (str(error).strip().splitlines() or [""])[0][:300]
+        raise InputError(f"{culprit} failed with {type(error).__name__}: {cause}") from error

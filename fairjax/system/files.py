@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -80,15 +80,6 @@ def reading(path: Path, advice: str = "") -> Iterator[None]:
         raise InputError(message.strip()) from error
 
 
-def check_format(path: Path, found: Any, supported: int) -> None:
-    if not isinstance(found, int) or found < 1:
-        raise InputError(f"{path} is damaged: it has no format version.")
-    if found > supported:
-        raise InputError(
-            f"{path} has format {found}, and this fairjax reads up to format {supported}. Upgrade fairjax."
-        )
-
-
 def link_or_copy(source: str, target: str) -> None:
     """Share the bytes where the file system allows it. Either name survives the other's removal."""
     try:
@@ -110,3 +101,7 @@ def digest(*items: Any) -> str:
         else:
             state.update(json.dumps(item, sort_keys=True).encode())
     return state.hexdigest()[:24]
+
+
+def checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    return digest(*(item for name in sorted(arrays) for item in (name, arrays[name])))

@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from fairjax.core.method import PyTree
+from fairjax.core.batch import PyTree
 from fairjax.nn.transformer import Embeddings, Layer, TransformerConfig, pool
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing, unknown

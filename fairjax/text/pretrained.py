@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.core.method import PyTree
+from fairjax.core.batch import PyTree
 from fairjax.nn.transformer import TransformerConfig
 from fairjax.system.downloads import PATIENCE_SECONDS
 from fairjax.system.errors import InputError

@@ -7,7 +7,7 @@ import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from safetensors.numpy import load_file
 
-from fairjax.core.method import PyTree
+from fairjax.core.batch import PyTree
 
 # Our name for each module of a layer, then BERT's (and RoBERTa's), then DistilBERT's.
 MODULES = (

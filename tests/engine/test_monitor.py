@@ -1,15 +1,17 @@
 import math
 
+import numpy as np
 import pytest
 
 from fairjax.core.recipe import Training
 from fairjax.engine.monitor import Monitor
+from fairjax.engine.state import Info
 
 
 def watch(losses, **settings):
     monitor, training = Monitor(), Training(lr=1.0, **settings)
     for loss in losses:
-        monitor.observe(training, 0.5, loss, 0.7, 0.1)
+        monitor.observe(training, loss, 0.7, 0.1)
         if monitor.is_done(training):
             break
     return monitor
@@ -32,9 +34,27 @@ def test_a_loss_that_is_not_finite_ends_the_run_as_failed():
     assert len(monitor.history) == 2
 
 
-@pytest.mark.parametrize(("stop_on", "best"), [("loss", 1), ("accuracy", 2), ("dto", 3)])
+@pytest.mark.parametrize(("stop_on", "best"), [("loss", 1), ("accuracy", 2), ("dto", 3), ("last", 3)])
 def test_each_criterion_picks_its_own_epoch(stop_on, best):
     monitor = Monitor()
     for loss, accuracy, gap in [(0.3, 0.7, 0.3), (0.4, 0.9, 0.4), (0.5, 0.8, 0.0)]:
-        monitor.observe(Training(stop_on=stop_on), 0.5, loss, accuracy, gap)
+        monitor.observe(Training(stop_on=stop_on), loss, accuracy, gap)
     assert monitor.best_epoch == best
+
+
+def test_stopping_on_the_last_epoch_ignores_the_dev_rows():
+    monitor = watch([1, 2, 3, 4, 5, 6], stop_on="last", epochs=5, patience=1)
+    assert (monitor.best_epoch, [epoch["lr"] for epoch in monitor.history]) == (5, [1] * 5)
+
+
+def test_an_epochs_means_do_not_depend_on_where_its_blocks_end():
+    losses = np.random.default_rng(0).random(50).astype("f")
+
+    def mean(*ends):
+        monitor = Monitor()
+        for block in np.split(losses, ends):
+            monitor.count(Info(block, {"task": block}, {}, {}))
+        monitor.observe(Training(), 1.0, 0.5, 0.1)
+        return monitor.history[0]["loss.task"]
+
+    assert mean() == mean(1, 7, 33) == pytest.approx(losses.mean())

@@ -97,5 +97,5 @@ def test_ctrl_c_or_a_full_disk_in_a_method_with_state_loses_nothing(
     with monkeypatch.context() as patch, pytest.raises(type(error)):
         job.interrupt(patch.setattr, "replace:13", fail)
         job.run(tmp_path)
-    assert list(tmp_path.glob("store/checkpoints/*/[0-9]*"))
+    assert list(tmp_path.glob("store/checkpoints/*/[0-9]*.npz"))
     assert_same(job.run(tmp_path).folder, undisturbed, check_exact=True)

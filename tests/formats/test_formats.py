@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax.store.folder import FORMAT
+from fairjax.store.formats import FORMAT
 from tests.formats.write import models_in, probabilities
 
 FORMATS = range(1, FORMAT + 1)

@@ -2,13 +2,14 @@ import itertools
 
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy.special import log_softmax
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
+from fairjax.losses import difference_loss
 from fairjax.methods.adversary import Adversary
-from fairjax.methods.adversary_nets import Evidence, difference_loss, group_loss
 
 ROWS, HIDDEN = 128, 6
 SETUP = fairjax.Setup(ROWS, ("no", "yes"), ("A", "B"), None, HIDDEN, None, None)
@@ -27,28 +28,33 @@ def rows(seed=0, shift=2.0):
 
 
 def first_state(method):
-    return method.init(None, SETUP, jax.random.key(0))
+    """The discriminators' weights, and their optimiser's state."""
+    return method.replace(schedule="epoch").init(None, SETUP, jax.random.key(0))
 
 
 @jax.jit
 def train(method, state, batch, output, n_steps):
+    """As the engine does it."""
+
     def one_step(_, state):
-        return method.update(fairjax.Step(state, None), batch, output, None)
+        gradient = jax.grad(
+            lambda own: method.own_loss(fairjax.Step(None, None, own_params=own), batch, output)
+        )(state[0])
+        change, moments = method.own_optimizer().update(gradient, state[1])
+        return optax.apply_updates(state[0], change), moments
 
     return jax.lax.fori_loop(0, n_steps, one_step, state)
 
 
 @jax.jit
 def judge(method, state, batch, output):
-    """Each discriminator's loss, and their difference loss."""
-    seen = Evidence.of(batch, output)
-    last, logits = method.network.apply_all(state.params, seen)
-    return group_loss(seen, logits), difference_loss(last, seen.known)
+    return method.judge(state[0], batch, output)
 
 
 @jax.jit
 def penalty(method, state, batch, output):
-    return jax.value_and_grad(lambda output: method.penalty(fairjax.Step(state, None), batch, output))(output)
+    step = fairjax.Step(None, None, own_params=state[0])
+    return jax.value_and_grad(lambda output: method.penalty(step, batch, output))(output)
 
 
 def same(first, second):
@@ -75,7 +81,7 @@ def test_the_penalty_is_minus_the_unweighted_mean_cross_entropy():
     for number in range(3):
         values = output.hidden
         for name in ("first", "second", "head"):
-            layer = state.params["params"][name]
+            layer = state[0]["params"][name]
             values = values @ layer["kernel"][number].T + layer["bias"][number]
             values = log_softmax(values, axis=1) if name == "head" else np.maximum(values, 0)
         losses.append(-(values * batch.g).sum(axis=1).mean())
@@ -125,7 +131,7 @@ def test_rows_of_unknown_group_neither_teach_nor_are_judged():
     np.testing.assert_array_equal(pushes > 0, known)
 
     nobody = batch.replace(group_known=np.zeros(ROWS, bool))
-    assert same(train(DADV, state, nobody, output, 3).params, state.params)
+    assert same(train(DADV, state, nobody, output, 3)[0], state[0])
     assert penalty(DADV, state, nobody, output)[0] == 0
 
 
@@ -145,19 +151,19 @@ def test_the_papers_schedule_learns_between_epochs_and_keeps_the_best_on_dev():
     method = Adversary(width=32, lr=0.01, schedule="epoch", epochs=8, batch_size=50)
     state, steps_per_epoch = first_state(method), 3
     assert method.uses_epochs and not DADV.uses_epochs
-    assert same(method.update(fairjax.Step(state, None), *rows(), None), state)
+    assert method.init_own_params(None, SETUP, jax.random.key(0)) is None
 
     close = jax.jit(lambda *parts: method.end_epoch(fairjax.Step(state, jax.random.key(1)), *parts))
     learnt = close(rows(), rows())
-    assert learnt.moments.count == 8 * steps_per_epoch
+    assert learnt[1][0].count == 8 * steps_per_epoch
     assert judge(method, learnt, *rows(seed=1))[0] < np.log(2) / 2
     # On dev rows whose groups are reversed, every further epoch is worse than the first.
-    assert close(rows(), rows(shift=-2.0)).moments.count == steps_per_epoch
+    assert close(rows(), rows(shift=-2.0))[1][0].count == steps_per_epoch
 
 
 def test_the_discriminators_have_two_layers_of_256():
     state = jax.eval_shape(lambda: first_state(Adversary(count=3)))
-    assert sum(leaf.size for leaf in jax.tree.leaves(state.params)) == 3 * (
+    assert sum(leaf.size for leaf in jax.tree.leaves(state[0])) == 3 * (
         (HIDDEN + 1) * 256 + 257 * 256 + 257 * 2
     )
 

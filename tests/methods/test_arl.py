@@ -2,12 +2,13 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+import optax
 import pytest
 from scipy.special import expit
 
 import fairjax
 from fairjax.methods.arl import Arl
-from tests.methods.cases import batch_of, first_step, output_with_losses, rows_of
+from tests.methods.cases import batch_of, output_with_losses, rows_of, setup_of
 
 ROWS = rows_of([[40, 10], [10, 40]])
 MINORITY = ROWS.y != ROWS.g
@@ -18,14 +19,15 @@ METHOD = Arl(0.1)
 
 @jax.jit
 def weights(params, batch):
-    return METHOD.weigh(fairjax.Step(None, None, params), batch, OUTPUT)
+    return METHOD.weigh(fairjax.Step(None, None, own_params=params), batch, OUTPUT)
 
 
 @jax.jit
-def climb(state, batch):
+def climb(params, moments, batch):
     losses = fairjax.cross_entropy(batch, OUTPUT)
-    gradient = jax.grad(lambda params: (weights(params, batch) * losses).mean())(state.params)
-    return METHOD.update(fairjax.Step(state, None), batch, OUTPUT, gradient)
+    gradient = jax.grad(lambda params: (weights(params, batch) * losses).mean())(params)
+    change, moments = METHOD.own_optimizer().update(gradient, moments)
+    return optax.apply_updates(params, change), moments
 
 
 def test_the_weights_are_the_papers_halved():
@@ -42,10 +44,12 @@ def test_it_keeps_the_sum_of_other_weights_even_when_the_sigmoid_underflows():
 
 
 def test_the_adversary_finds_the_minorities_without_being_given_groups():
-    batch, state = batch_of(ROWS, x=X).replace(g=None, group_known=None), first_step(METHOD, ROWS, x=X).state
+    batch = batch_of(ROWS, x=X).replace(g=None, group_known=None)
+    params = METHOD.init_own_params(ROWS, setup_of(ROWS, x=X), None)
+    moments = METHOD.own_optimizer().init(params)
     for _ in range(60):
-        state = climb(state, batch)
-    weighed = np.asarray(weights(state.params, batch))
+        params, moments = climb(params, moments, batch)
+    weighed = np.asarray(weights(params, batch))
     assert weighed[MINORITY].mean() > 4 * weighed[~MINORITY].mean()
 
 

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fairjax.core.method import Rows, Setup
-from fairjax.methods.balance import Downsample, Reweight, target
+from fairjax import Rows, Setup
+from fairjax.losses import target_distribution
+from fairjax.methods.balance import Downsample, Reweight
 from fairjax.metrics.tally import count_cells
 
 COUNTS = np.array([[400, 100], [60, 240], [150, 50]])
@@ -90,7 +91,7 @@ def test_a_tiny_cell_that_shrinks_everything_is_named():
 def test_row_order_and_names_change_nothing(counts, objective, seed):
     rng = np.random.default_rng(seed)
     renamed = np.ix_(rng.permutation(counts.shape[0]), rng.permutation(counts.shape[1]))
-    assert target(counts, objective).sum() == pytest.approx(1)
+    assert target_distribution(counts, objective).sum() == pytest.approx(1)
     for method in (Reweight(objective), Downsample(objective)):
         plain = mass(select(method, counts)[0], counts.shape)
         shuffled = select(method, counts[renamed], order=rng.permutation(counts.sum()))[0]

@@ -1,13 +1,16 @@
 """Models to give to post-hoc steps, made without the cost of compiling a training loop."""
 
+from dataclasses import dataclass
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 
 import fairjax
+from fairjax.core.adjustments import adjusted
 from fairjax.core.network import Network
 from fairjax.core.predictor import Predictor
 from fairjax.data.folds import Fold
-from fairjax.posthoc.base import Trained
 from fairjax.results.selection import Rule
 
 
@@ -25,17 +28,57 @@ def untrained(columns, seed=0, gate=None, **options):
     data = fairjax.load(**columns, **options)
     fold, network = Fold(data, 0), Network(8, *data.trained_shape, width=16 if gate else 64, gate=gate)
     rows = fold.rows(fold.split.train, np.ones(len(fold.split.train), np.float32))
-    params = jax.device_get(network.init(jax.random.key(seed)))
-    return Trained(Predictor(network, params), seed, rows, fold.split.dev, fold.x, data)
+    predictor = Predictor(network, jax.device_get(jax.jit(network.init)(jax.random.key(seed))))
+    return Model(predictor, seed, rows, fold.split.dev, fold.x, data)
 
 
-def tuned(step, model, choose=None, rows=None):
+@dataclass(frozen=True)
+class Model:
+    """A model with all that a test may look at, which is more than a step may."""
+
+    predictor: Predictor
+    seed: int
+    rows: fairjax.Rows
+    dev: np.ndarray
+    x: np.ndarray
+    dataset: fairjax.Dataset
+
+    @property
+    def trained(self):
+        setup = Fold(self.dataset, 0).setup(self.predictor.network.hidden, [])
+        return fairjax.Trained(self.seed, self.rows, setup, self.predictor, self.x, self.dataset.g, self.dev)
+
+
+def tuner(step, model):
+    """A function that takes a choice among counts and a mask of dev rows, and gives the adjusted model."""
+    trained = model.trained
+    (fitted,) = step.fit_all([trained])
+
     def by_distance(tally):
         rule = Rule("dto")
         return rule.choose(rule.scores(tally, None), 0.0)
 
-    every = np.ones(len(model.dev), bool)
-    return step.prepare([model])[0](every if rows is None else rows, choose or by_distance)
+    def tune(choose=None, rows=None):
+        def pick(offered):
+            counted = offered.tally or dev.tally(
+                np.argmax([offered.logits(n) for n in range(offered.count)], -1)
+            )
+            return (choose or by_distance)(counted) if offered.count > 1 else 0
+
+        index = model.dev if rows is None else model.dev[rows]
+        dev = fairjax.Dev(Fold(model.dataset, 0).rows(index, np.ones(len(index))), model.dataset.shape, pick)
+        offered = step.candidates(trained, fitted, dev)
+        change = offered[0] if isinstance(offered, list) else offered.adjustment(pick(offered))
+        predictor = adjusted(model.predictor, step, change)
+        return SimpleNamespace(
+            predictor=predictor, details=change.details, extras=change.arrays, offered=offered
+        )
+
+    return tune
+
+
+def tuned(step, model, choose=None, rows=None):
+    return tuner(step, model)(choose, rows)
 
 
 def dev_tally(model, predictor):

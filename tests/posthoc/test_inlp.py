@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from fairjax.posthoc.inlp import INLP
-from tests.posthoc.models import blobs, dev_tally, tuned, untrained
+from tests.posthoc.models import blobs, dev_tally, tuned, tuner, untrained
 
 WIDTH = 64
 
@@ -25,10 +25,10 @@ def probe(model, predictor, part="dev"):
 @pytest.mark.parametrize("n_groups", [2, 3])
 def test_a_projection_hides_the_group_from_a_fresh_probe_and_keeps_the_task(n_groups):
     model, chance = untrained(blobs(n_groups=n_groups)), 1 / n_groups
-    tune, every = INLP().prepare([model])[0], np.ones(len(model.dev), bool)
-    candidates = (tune(every, lambda _, rank=rank: rank) for rank in range(0, 40, 2))
+    tune = tuner(INLP(), model)
+    candidates = (tune(lambda _, rank=rank: rank) for rank in range(0, 40, 2))
     erased = next(one for one in candidates if probe(model, one.predictor) < chance + 0.05)
-    matrix, rank = erased.predictor.projection, erased.details["inlp.rank"]
+    matrix, rank = erased.predictor.projection, erased.details["rank"]
     np.testing.assert_allclose(matrix @ matrix, matrix, atol=1e-5)
     np.testing.assert_allclose(matrix, matrix.T, atol=1e-6)
     assert 0 < rank == WIDTH - np.linalg.matrix_rank(matrix, tol=1e-3)
@@ -39,7 +39,7 @@ def test_a_projection_hides_the_group_from_a_fresh_probe_and_keeps_the_task(n_gr
     control = erased.predictor.replace(projection=np.eye(WIDTH, dtype="f") - random @ random.T)
     assert probe(model, control, "test") > 0.9
     # Long before every direction is gone, no probe finds anything, and it stops.
-    assert tune(every, last).details["inlp.rank"] < WIDTH - 10
+    assert tune(last).details["rank"] < WIDTH - 10
 
 
 @pytest.mark.parametrize("by_class", [False, True])
@@ -66,10 +66,10 @@ def test_the_directions_are_those_of_scikit_learn_on_the_weighted_rows_of_known_
 
 def test_every_rank_is_a_candidate_and_is_counted_as_its_model_predicts():
     model, offered = untrained(blobs(skew=0.7)), []
-    tune = INLP(max_rank=12).prepare([model])[0]
+    tune = tuner(INLP(max_rank=12), model)
     for rank in range(13):
-        chosen = tune(np.ones(len(model.dev), bool), lambda tally, rank=rank: offered.append(tally) or rank)
-        assert chosen.details == {"inlp.rank": rank}
+        chosen = tune(lambda tally, rank=rank: offered.append(tally) or rank)
+        assert chosen.details == {"rank": rank}
         np.testing.assert_array_equal(offered[-1].hits[rank], dev_tally(model, chosen.predictor).hits)
     assert len(offered[0].hits) == 13
     assert offered[0].accuracy[12] < offered[0].accuracy[0] - 0.05
@@ -78,8 +78,12 @@ def test_every_rank_is_a_candidate_and_is_counted_as_its_model_predicts():
 def test_stacked_seeds_get_what_each_gets_alone():
     models = [untrained(blobs(), seed) for seed in range(2)]
     fewer = replace(models[1].rows, weight=(np.arange(1000) < 700).astype("f"))
-    stacked = INLP(max_rank=2).paths([models[0], replace(models[1], rows=fewer.take(np.arange(700)))])
-    alone = [INLP(max_rank=2).paths([model])[0] for model in (models[0], replace(models[1], rows=fewer))]
+    stacked = INLP(max_rank=2).paths(
+        [models[0].trained, replace(models[1], rows=fewer.take(np.arange(700))).trained]
+    )
+    alone = [
+        INLP(max_rank=2).paths([model.trained])[0] for model in (models[0], replace(models[1], rows=fewer))
+    ]
     for one, other in zip(stacked, alone, strict=True):
         np.testing.assert_allclose(one.projection(2), other.projection(2), atol=0.005)
     assert np.abs(stacked[0].projection(2) - stacked[1].projection(2)).max() > 0.05

@@ -2,7 +2,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from fairjax.posthoc.linear import fit, pose, refit_head, zeros
+from fairjax.posthoc.linear import fit, pose, zeros
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(3, size=500)
@@ -22,8 +22,8 @@ def reference(x, weight):
 
 
 def test_the_refitted_head_is_scikit_learns_weighted_regression():
-    head = refit_head(X, Y, WEIGHT, 3)
-    ours = softmax(X @ head["kernel"].T + head["bias"], axis=1)
+    head, _ = fit(X, pose(X, Y, WEIGHT, 3), np.eye(X.shape[1], dtype="f"), zeros(3, X.shape[1]))
+    ours = softmax(X @ head.kernel.T + head.bias, axis=1)
     np.testing.assert_allclose(ours, reference(X, WEIGHT), atol=0.01)
     assert np.abs(ours - reference(X, None)).max() > 0.05
 

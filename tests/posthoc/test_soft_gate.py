@@ -6,7 +6,8 @@ from scipy.special import softmax
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
-from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate, routing
+from fairjax.nn import soft_routing
+from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
 from tests.posthoc.models import blobs, dev_tally, tuned, untrained
 
 
@@ -56,6 +57,13 @@ def test_the_fast_grid_equals_brute_force(model):
     assert np.abs(grids["soft_gate_gap"] - grids["soft_gate_gap"].T).max() > 0.01
 
 
+def test_a_candidates_quick_logits_are_those_of_its_model(model):
+    chosen = tuned(SoftGate(), model, lambda _: 101 * 20 + 70)
+    np.testing.assert_allclose(
+        chosen.offered.logits(101 * 20 + 70), logits(model, chosen.predictor), atol=1e-5
+    )
+
+
 def test_the_chosen_shares_are_reported_and_saved(model):
     chosen = tuned(SoftGate(), model, lambda _: 101 * 20 + 70)
     assert chosen.details == pytest.approx({"soft-gate.alpha": 0.2, "soft-gate.beta": 0.7})
@@ -101,7 +109,7 @@ def test_with_three_groups_no_single_share_can_be_improved():
     model = gated(columns)
 
     def gap(shares):
-        return dev_tally(model, model.predictor.replace(routing=routing(shares))).gap
+        return dev_tally(model, model.predictor.replace(routing=soft_routing(shares))).gap
 
     chosen = tuned(SoftGate(), model, lambda tally: int(tally.gap.argmin()))
     shares = np.array([chosen.details[f"soft-gate.share_{group}"] for group in range(3)])

@@ -19,7 +19,7 @@ from tests.release import surface
 from tests.release.surface import SAMPLES, pinned
 
 # The first seed, which is 0 wherever the release could be used.
-SAME_MEANING: dict[str, str] = {}
+SAME_MEANING = {"seed=0": "seed=None"}
 
 
 def split(arguments):

@@ -8,7 +8,7 @@ import fairjax
 from fairjax.api.results import Results
 from fairjax.results.comparison import Comparison
 from fairjax.results.evaluation import Outcome
-from fairjax.results.selection import Rule
+from fairjax.results.selection import Rule, Scores
 from fairjax.store.records import Record
 
 
@@ -30,13 +30,12 @@ def results(recalls, classes=2, rows=4000, seeds=3):
         prediction, loss = np.where(right, data.y, (data.y + 1) % classes), np.where(right, 0.2, 1.5)
         scores = [array[part] for part in (split.dev, split.test) for array in (prediction, loss)]
         history = [dict.fromkeys(["dev_loss", "dev_accuracy", "dev_gap"], rng.random()) for _ in range(3)]
-        return Record(Path(), None, *scores, False, False, 2, 1.0, rows, history)
+        return Record(Path(), *scores, False, False, 2, 1.0, rows, history)
 
     def outcome(name):
         records = [record(recalls[name]) for _ in range(seeds)]
         dev = rule.scores(data.tally(split.dev, np.stack([one.dev_prediction for one in records])), None)
-        scores = type(dev)(dev.accuracy.mean(keepdims=True), dev.unfairness.mean(keepdims=True), dev.chance)
-        return Outcome(name, data, [{}], [[records]], [scores], [0])
+        return Outcome(name, data, [{}], [[records]], [Scores.stack([dev.mean()])], [0], range(seeds))
 
     return Results(
         Path(), "", {}, Comparison(Path(), "", data, rule, {name: outcome(name) for name in recalls})

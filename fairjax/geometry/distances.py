@@ -1,8 +1,4 @@
-"""Hyperbolic, Euclidean and cosine distances that are accurate in float32.
-
-Vectors lie along the last axis, and the other axes broadcast. Duplicates are at distance exactly 0,
-and they and zero vectors have finite gradients. The Poincaré ball has curvature −c, with c > 0.
-"""
+"""Hyperbolic, Euclidean and cosine distances that are accurate in float32."""
 
 import math
 from collections.abc import Callable
@@ -15,15 +11,6 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from fairjax.system.errors import InputError, unknown
-
-__all__ = [
-    "cosine_distance",
-    "distance_matrix",
-    "euclidean_distance",
-    "exp0",
-    "hyperbolic_distance",
-    "poincare_distance",
-]
 
 # Smaller numbers count as 0, so that the derivatives of their roots and logarithms stay finite.
 _TINY = 1e-30

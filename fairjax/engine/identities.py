@@ -1,0 +1,75 @@
+"""Knowing a user's code by what it computes: the lowered program, and what its hooks on the host return."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fairjax.core.batch import PyTree
+from fairjax.core.identity import is_own, run_key
+from fairjax.core.method import Method
+from fairjax.core.parts import overrides
+from fairjax.engine.optimising import first_weights
+from fairjax.engine.passes import end_epoch, score_rows
+from fairjax.engine.runs import Run
+from fairjax.engine.state import Data, State
+from fairjax.engine.step import train_step
+from fairjax.system.files import digest
+
+HOST_CALLS = ("pure_callback", "io_callback")
+
+
+@dataclass
+class Identities:
+    """Gives runs their keys. Each structure is lowered once, and nothing is compiled."""
+
+    data: str
+    """The data's fingerprint."""
+    opaque: set[str] = field(default_factory=set)
+    """Revisions whose program calls back into Python, where no trace can follow."""
+    _revisions: dict[Hashable, str] = field(default_factory=dict)
+
+    def identify(self, run: Run) -> None:
+        """Set its key, and the revision by which its compiled programs are found."""
+        computed: list[Any] = [stage.key for stage in run.first_stages.values()]
+        if run.blueprint.uses_own_code:
+            rows, methods = run.rows(), run.blueprint.traced_methods
+            own = {method.name: run.start_of(method, rows) for method in methods if is_own(method)}
+            leaves, form = jax.tree.flatten(own)
+            alike = run.fold, run.structure, form, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+            if alike not in self._revisions:
+                starts = [own.get(method.name) or run.start_of(method, rows) for method in methods]
+                self._revisions[alike] = self._lowered(run, run.without_weights(rows, starts))
+            run.revision = self._revisions[alike]
+            fields = map(np.asarray, jax.tree.leaves([method for method in methods if is_own(method)]))
+            computed += [run.revision, np.asarray(rows.index), np.asarray(rows.weight), *leaves, *fields]
+            # A run keeps its last state only for a method that summarises it.
+            computed += [[overrides(method, Method, "summarise") for method in methods]]
+        run.key = run_key(self.data, run.recipe, run.seed, run.fold.number, *computed)
+
+    def _lowered(self, run: Run, state: State) -> str:
+        def everything(data: Data, state: State, numbers: PyTree, index: Any, train: Any, dev: Any) -> PyTree:
+            params, moments, own_moments = first_weights(state, numbers, data.frozen)
+            state = state.replace(params=params, moments=moments, own_moments=own_moments)
+            stepped = train_step(data, state, index, jnp.float32(1))
+            return state, stepped, score_rows(data, dev, state), end_epoch(data, dev, state, train)
+
+        sizes = (run.blueprint.batch_size,), (1, run.n_rows), (1, len(run.fold.split.dev))
+        indexes = (jax.ShapeDtypeStruct(size, jnp.int32) for size in sizes)
+        given = Data.of(run.fold), state, run.module_numbers
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), given)
+        traced = jax.jit(everything, keep_unused=True).trace(*shapes, *indexes)
+        text = traced.lower().as_text()
+        # Large constants may be passed to the program rather than written into it.
+        constants = (np.asarray(jax.random.key_data(c) if _is_key(c) else c) for c in traced.jaxpr.consts)
+        revision = digest(text, *constants)
+        if "callback" in text and any(call in str(traced.jaxpr) for call in HOST_CALLS):
+            self.opaque.add(revision)
+        return revision
+
+
+def _is_key(value: Any) -> bool:
+    return hasattr(value, "dtype") and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,104 @@
+"""Every update of weights: the classifier's, a transformer's, and a method's own."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from fairjax.core.batch import PyTree, Scalar
+from fairjax.core.method import Method
+from fairjax.core.network import trained
+from fairjax.core.parts import overrides
+from fairjax.core.revisions import under_revision
+from fairjax.engine.state import State, stream
+from fairjax.system.errors import InputError, blaming
+
+
+def _for_classifier(state: State, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    if state.optimizer:
+        return state.optimizer.build(state.rates.lr, state.program.steps)
+    return optax.adam(state.rates.lr * lr_scale)
+
+
+def _for_transformer(state: State, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    rates = state.rates
+    warm = jnp.minimum((state.count + 1) / jnp.maximum(rates.warmup_steps, 1), 1)
+    return optax.adamw(
+        rates.transformer_lr * lr_scale * warm, weight_decay=rates.transformer_decay, mask=_matrices
+    )
+
+
+def _for_method(method: Method, state: State, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    own = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
+    if own is not None and not isinstance(own, optax.GradientTransformation):
+        raise InputError(
+            f"own_optimizer of {method.name} must return an optax optimiser, not {type(own).__name__}."
+        )
+    return own or _for_classifier(state, lr_scale)
+
+
+def _matrices(params: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+
+def _split(params: PyTree) -> tuple[PyTree, PyTree]:
+    classifier = trained(params)
+    return classifier, classifier.pop("transformer", None)
+
+
+def _blame(state: State) -> str:
+    return f"The optimiser {state.optimizer.name if state.optimizer else 'of a method'}"
+
+
+@jax.jit
+def first_weights(state: State, numbers: dict[str, Array], frozen: PyTree) -> tuple[PyTree, PyTree, PyTree]:
+    """The model's first weights, its optimiser's state, and those of the methods' optimisers."""
+    with under_revision(state.program.revision):
+        params = state.program.network.init(stream(state.seed, "weights"), frozen, numbers)
+        classifier, transformer = _split(params)
+        with blaming(_blame(state)):
+            moments = (
+                _for_classifier(state, 1.0).init(classifier),
+                _for_transformer(state, 1.0).init(transformer),
+            )
+            own_moments = tuple(
+                None if own is None else _for_method(method, state, 1.0).init(own)
+                for method, own in zip(state.methods, state.own_params, strict=True)
+            )
+    return params, moments, own_moments
+
+
+def descend(
+    state: State, gradient: PyTree, own_gradients: list[PyTree], loss: Scalar, lr_scale: Scalar
+) -> State:
+    def update(
+        optimizer: optax.GradientTransformation, gradient: PyTree, moments: PyTree, params: PyTree
+    ) -> PyTree:
+        if params is None:
+            return None, moments
+        with blaming(_blame(state)):
+            change, moments = optax.with_extra_args_support(optimizer).update(
+                gradient, moments, params, value=loss
+            )
+            return optax.apply_updates(params, change), moments
+
+    (classifier, transformer), gradients = _split(state.params), _split(gradient)
+    moved, first = update(_for_classifier(state, lr_scale), gradients[0], state.moments[0], classifier)
+    # Apart from the optimiser, so that the setting acts with a user's too.
+    decay = state.rates.lr * lr_scale * state.rates.weight_decay
+    params = jax.tree.map(lambda new, old: new - decay * old if old.ndim > 1 else new, moved, classifier)
+    tuned, second = update(_for_transformer(state, lr_scale), gradients[1], state.moments[1], transformer)
+    owns = [
+        (None, None)
+        if own is None
+        else update(_for_method(method, state, lr_scale), own_gradient, moments, own)
+        for method, own_gradient, moments, own in zip(
+            state.methods, own_gradients, state.own_moments, state.own_params, strict=True
+        )
+    ]
+    return state.replace(
+        params=state.params | params | ({"transformer": tuned} if tuned else {}),
+        moments=(first, second),
+        own_params=tuple(own for own, _ in owns),
+        own_moments=tuple(moments for _, moments in owns),
+    )

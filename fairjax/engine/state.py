@@ -1,0 +1,85 @@
+"""What the compiled programs take and return."""
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fairjax.core.batch import PyTree, Scalar
+from fairjax.core.method import Method
+from fairjax.core.network import Network
+from fairjax.core.optimizer import Optimizer
+from fairjax.data.folds import Fold
+
+
+class Data(struct.PyTreeNode):
+    """What all runs share. It is put on the device once."""
+
+    x: Any
+    y: Any
+    g: Any
+    frozen: PyTree
+
+    @staticmethod
+    def of(fold: Fold) -> "Data":
+        return Data(fold.x, fold.dataset.y, fold.dataset.g, fold.frozen)
+
+
+@dataclass(frozen=True)
+class Program:
+    """The static side of a run. JAX finds compiled code by it, since it is part of the state's structure."""
+
+    network: Network
+    steps: int | None = None
+    """The most that the run can take, if its optimiser asks."""
+    revision: str | None = None
+    """What the user's code in it computes. The run's key in the store holds the same."""
+
+
+class Rates(struct.PyTreeNode):
+    """The optimiser's numbers. The last three matter under fine-tuning only."""
+
+    lr: float
+    dropout: float
+    weight_decay: float
+    transformer_lr: float = 0.0
+    transformer_decay: float = 0.0
+    warmup_steps: float = 0.0
+
+
+class State(struct.PyTreeNode):
+    """All that differs between the runs of one structure, so that `vmap` can stack them."""
+
+    program: Program = struct.field(pytree_node=False)
+    params: PyTree
+    moments: PyTree
+    method_states: tuple[PyTree, ...]
+    own_params: tuple[PyTree, ...]
+    own_moments: tuple[PyTree, ...]
+    count: Any
+    """Steps taken."""
+    methods: tuple[Method, ...]
+    optimizer: Optimizer | None
+    rates: Rates
+    weight: Any
+    """Of every row in the data set: 0 for those that this run does not train on."""
+    seed: Any
+
+
+class Info(struct.PyTreeNode):
+    """What a step tells about itself."""
+
+    loss: Scalar
+    terms: dict[str, Scalar]
+    """What the loss is the sum of."""
+    logs: dict[str, Scalar]
+    slopes: dict[str, Scalar]
+    """For each method, a number that is finite only if the gradient through its hooks is."""
+
+
+def stream(seed: Array | int, name: str) -> PRNGKeyArray:
+    """A key of its own for each name, so that adding a method changes no other's draws."""
+    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), zlib.crc32(name.encode()))

@@ -1,0 +1,90 @@
+"""Cross-entropy: plain, weighted, and of mixed rows."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+from fairjax.losses.inputs import counted, distributions, per_row, share_of
+from fairjax.system.errors import InputError
+
+
+def cross_entropy(logits: Float[Array, "*stacked rows classes"], labels: ArrayLike) -> Array:
+    """Each row's cross-entropy, in nats.
+
+    >>> round(float(cross_entropy(jnp.zeros((1, 2)), jnp.array([1]))[0]), 3)
+    0.693
+    """
+    if jnp.ndim(logits) < 2:
+        raise InputError(f"logits must be of shape [rows, classes], not {jnp.shape(logits)}.")
+    return -jnp.sum(distributions(labels, logits.shape[-1], "labels") * jax.nn.log_softmax(logits), axis=-1)
+
+
+def weighted_mean(values: Array, weights: ArrayLike = 1.0, where: ArrayLike | None = None) -> Array:
+    """Σ w·value / rows, along the last axis. The weights are not normalised: they should average 1.
+
+    >>> float(weighted_mean(jnp.array([1.0, 3.0, 9.0]), jnp.array([1.5, 0.5, 1]), jnp.array([1, 1, 0])))
+    1.5
+    """
+    if jnp.ndim(values) == 0:
+        raise InputError("A mean needs one value per row, but got a single number.")
+    rows = counted(where, values.shape[-1])
+    weights = per_row(weights, len(rows), "weights")
+    return jnp.sum(weights * rows * values, axis=-1) / jnp.maximum(rows.sum(), 1)
+
+
+def weighted_cross_entropy(
+    logits: Float[Array, "rows classes"],
+    labels: ArrayLike,
+    weights: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+) -> Float[Array, ""]:
+    """The loss of balanced training: Σ w_i·CE_i / rows, with weights such as `balancing_weights`."""
+    return weighted_mean(cross_entropy(logits, labels), weights, where)
+
+
+def mix(own: Array, partner: Array, ratio: ArrayLike) -> Array:
+    """(1 − M)·own + M·partner, with one ratio M per row.
+
+    >>> mix(jnp.zeros((2, 1)), jnp.ones((2, 1)), jnp.array([0.25, 1.0])).tolist()
+    [[0.25], [1.0]]
+    """
+    share = per_row(ratio, len(own), "ratio").reshape(-1, *[1] * (own.ndim - 1))
+    return (1 - share) * own + share * partner
+
+
+def mixed_targets(
+    labels: Float[Array, "rows classes"],
+    partner_labels: Float[Array, "rows classes"],
+    ratio: ArrayLike,
+    weights: ArrayLike = 1.0,
+    partner_weights: ArrayLike = 1.0,
+) -> tuple[Float[Array, "rows classes"], Float[Array, " rows"]]:
+    """The distributions and weights whose weighted cross-entropy is `mixed_cross_entropy`.
+
+    Mixing labels and weights separately would lend a rare row's weight to its partner's label, and so
+    undo balanced training.
+    """
+    own, other = (per_row(one, len(labels), "weights") for one in (weights, partner_weights))
+    weight = mix(own, other, ratio)
+    label_share = jnp.where(weight > 0, share_of(ratio * other, weight), ratio)
+    return mix(labels, partner_labels, label_share), weight
+
+
+def mixed_cross_entropy(
+    logits: Float[Array, "rows classes"],
+    labels: ArrayLike,
+    partner_labels: ArrayLike,
+    ratio: ArrayLike,
+    weights: ArrayLike = 1.0,
+    partner_weights: ArrayLike = 1.0,
+    where: ArrayLike | None = None,
+) -> Float[Array, ""]:
+    """The loss of mixup and DMix: the mean of (1 − M)·w_i·CE(y_i) + M·w_j·CE(y_j).
+
+    >>> logits = jnp.log(jnp.array([[0.5, 0.5]]))
+    >>> round(float(mixed_cross_entropy(logits, jnp.array([0]), jnp.array([1]), 0.5, 1.0, 3.0)), 3)
+    1.386
+    """
+    own, other = (distributions(one, logits.shape[-1], "labels") for one in (labels, partner_labels))
+    return weighted_cross_entropy(logits, *mixed_targets(own, other, ratio, weights, partner_weights), where)

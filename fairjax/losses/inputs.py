@@ -1,0 +1,43 @@
+"""Labels and masks in the one form that the formulas use."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from jaxtyping import Array, Bool, Float
+
+from fairjax.system.errors import InputError
+
+
+def share_of(part: ArrayLike, whole: ArrayLike) -> Array:
+    """`part / whole`, where a whole of 0 counts as 1. An empty cell then has a finite gradient.
+
+    >>> share_of(jnp.array([1.0, 0.0]), jnp.array([4.0, 0.0])).tolist()
+    [0.25, 0.0]
+    """
+    return jnp.divide(part, jnp.where(jnp.asarray(whole) > 0, whole, 1))
+
+
+def distributions(labels: ArrayLike, size: int | None, name: str) -> Float[Array, "rows size"]:
+    """Codes become one-hot rows. Any other shape is refused, since it would broadcast unnoticed."""
+    given = jnp.asarray(labels)
+    if given.ndim == 2 and size in (None, given.shape[1]):
+        return given.astype(jnp.promote_types(given.dtype, jnp.float32))
+    if given.ndim != 1 or jnp.issubdtype(given.dtype, jnp.floating):
+        raise InputError(
+            f"{name} must be integer codes, [rows], or distributions, [rows, {size or 'values'}], "
+            f"not {given.dtype} of shape {given.shape}."
+        )
+    if size is None:
+        raise InputError(f"{name} are codes, so say how many there are with n_{name}=.")
+    return jax.nn.one_hot(given.astype(jnp.int32), size, dtype=jnp.float32)
+
+
+def per_row(values: ArrayLike, n_rows: int, name: str) -> Float[Array, " rows"]:
+    """One value for all rows, or one for each."""
+    if jnp.shape(values) not in ((), (n_rows,)):
+        raise InputError(f"{name} must be one value per row, of shape ({n_rows},), not {jnp.shape(values)}.")
+    return jnp.broadcast_to(values, (n_rows,))
+
+
+def counted(where: ArrayLike | None, n_rows: int) -> Bool[Array, " rows"]:
+    return per_row(True if where is None else where, n_rows, "where").astype(bool)

@@ -1,0 +1,47 @@
+"""Whether a model has learnt anything: does it tell the classes apart among the rows of one group?
+
+Accuracy cannot say. A model that reads only the group can be accurate, and a good model of a rare
+class may never beat the majority. Each figure here is in standard errors above what shuffling the
+labels within the groups would give.
+"""
+
+import numpy as np
+from scipy.special import log_softmax
+from scipy.stats import rankdata
+
+from fairjax.metrics.tally import Tally
+
+# Several methods and settings each get a try, and their epochs were chosen on the same rows.
+CLEARLY = 3.0
+
+
+def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray, units: np.ndarray) -> float:
+    """For scores: a rank test with the groups as strata (van Elteren 1960), for any number of classes."""
+    if not np.isfinite(logits).all():
+        return 0.0
+    # Log-odds against the other classes would rank alike. float64 keeps confident rows apart.
+    scores, known = log_softmax(logits.astype(float), axis=1), y < logits.shape[1]
+    surplus, variance = np.zeros(len(y)), 0.0
+    for rows in (np.flatnonzero(known & (g == group)) for group in np.unique(g)):
+        if len(rows) > 1:
+            sizes = np.bincount(y[rows], minlength=logits.shape[1])
+            ranks = rankdata(scores[rows], axis=0) / (len(rows) + 1) - 0.5
+            ranks -= (ranks @ sizes / len(rows))[:, None]
+            surplus[rows] = ranks[np.arange(len(rows)), y[rows]]
+            variance += (ranks**2 @ sizes).sum() / (len(rows) - 1)  # Hoeffding's, of a permutation
+    # Rows of one unit move together, which adds to the variance.
+    centred = surplus - surplus.mean()
+    together = (np.bincount(np.unique(units, return_inverse=True)[1], centred) ** 2).sum()
+    variance *= max(together / max((centred**2).sum(), 1e-12), 1)
+    return float(surplus.sum() / np.sqrt(variance)) if variance > 1e-12 else 0.0
+
+
+def decision_evidence(tally: Tally) -> np.ndarray:
+    """For predicted classes: the hits beyond those of guessing at each group's own rates."""
+    n = tally.group_rows
+    true, predicted = tally.rows / n.clip(1), tally.predicted / n.clip(1)
+    n, agreement = n[..., 0, :], np.sum(true * predicted, axis=-2)
+    spread = agreement + agreement**2 - np.sum(true * predicted * (true + predicted), axis=-2)
+    variance = np.sum(n**2 / (n - 1).clip(1) * spread, axis=-1)
+    surplus = tally.hits.sum(axis=(-2, -1)) - np.sum(n * agreement, axis=-1)
+    return np.where(variance > 1e-9, surplus / np.sqrt(variance.clip(1e-9)), 0.0)

@@ -1,0 +1,46 @@
+"""The adversary's network."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from fairjax.nn.layers import Dense
+from fairjax.system.errors import InputError, unknown
+
+VIEWS_OF_THE_CLASS = ("no", "input", "projectors")
+
+
+class Discriminator(nn.Module):
+    """Two ReLU layers that predict the group. It returns the last of them, and the groups' logits.
+
+    `jax.vmap` over its weights gives several, in the shapes that `losses.adversarial_loss` and
+    `losses.difference_loss` take.
+
+    >>> import jax
+    >>> (last, logits), _ = Discriminator(n_groups=2).init_with_output(jax.random.key(0), jnp.ones((5, 3)))
+    >>> last.shape, logits.shape
+    ((5, 256), (5, 2))
+    """
+
+    n_groups: int
+    width: int = 256
+    sees_class: str = "no"
+    """`no`; `input`, for the class as a further input; or `projectors`, for a first layer per class."""
+
+    @nn.compact
+    def __call__(
+        self, hidden: Float[Array, "rows hidden"], labels: Float[Array, "rows classes"] | None = None
+    ) -> tuple[Float[Array, "rows width"], Float[Array, "rows groups"]]:
+        if self.sees_class not in VIEWS_OF_THE_CLASS:
+            raise unknown("value of sees_class", self.sees_class, VIEWS_OF_THE_CLASS)
+        first = Dense(self.width, name="first")(hidden)
+        if self.sees_class != "no":
+            if labels is None or labels.ndim != 2:
+                raise InputError("A discriminator that sees the class takes the labels as one-hot rows.")
+            if self.sees_class == "input":
+                first += Dense(self.width, name="class")(labels)
+            else:
+                own = Dense(labels.shape[1] * self.width, name="projectors")(hidden)
+                first += jnp.sum(labels[:, :, None] * own.reshape(*labels.shape, self.width), axis=1)
+        last = nn.relu(Dense(self.width, name="second")(nn.relu(first)))
+        return last, Dense(self.n_groups, name="head")(last)

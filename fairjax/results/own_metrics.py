@@ -1,0 +1,122 @@
+"""A user's own metrics. Their values are kept in the store, so that a report needs no code to show them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from fairjax.core.code import Code, missing_code
+from fairjax.core.revisions import under_revision
+from fairjax.data.dataset import Dataset
+from fairjax.data.folds import Fold
+from fairjax.metrics.uncertainty import Estimate
+from fairjax.results.selection import METRICS
+from fairjax.store.records import Record
+from fairjax.system.errors import InputError, blaming
+from fairjax.system.files import digest
+
+Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]
+
+RESAMPLES = 200
+# Names that would take the place of a built-in column, alone or with an ending such as `_low`.
+TAKEN = (*METRICS, "accuracy", "loss", "loss_gap", "loss_range", "macro_f1", "gap_chance")
+ENDINGS = ("_std", "_low", "_high", "_change", "_verdict")
+
+
+def check_metrics(metrics: Any) -> dict[str, Metric]:
+    if not isinstance(metrics, Mapping) or not all(
+        isinstance(n, str) and n and callable(f) for n, f in metrics.items()
+    ):
+        raise InputError('metrics maps names to functions, as in {"worst": worst}.')
+    for name in metrics:
+        if name in TAKEN or name.endswith(ENDINGS) or name.startswith("gap_by_"):
+            raise InputError(
+                f"The metric {name!r} would take the name of a built-in column. Give it another."
+            )
+    return dict(metrics)
+
+
+@dataclass(eq=False)
+class OwnMetrics:
+    names: Sequence[str] = ()
+    code: Code = field(default_factory=Code)
+    kept: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By name, the values so far. Where the function is at hand, none is from an earlier call."""
+
+    def __post_init__(self) -> None:
+        self.kept = {name: {} if self.code.metric(name) else self.kept.get(name, {}) for name in self.names}
+
+    def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
+        return self._call(name, dataset.y[rows], _probabilities(logits, dataset), dataset.g[rows])
+
+    def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
+        key = f"{part} {record.path.stem} {record.version}"
+        if record.failed:
+            return np.nan
+        if key not in self.kept[name] and self.code.metric(name):
+            rows = getattr(fold.split, part)
+            self.kept[name][key] = self.of_logits(
+                name, fold.dataset, rows, record.judged_logits(part, fold, code)
+            )
+        return self.kept[name].get(key, np.nan)
+
+    def on_test(
+        self, name: str, selected: list[list[Record]], folds: list[Fold], code: Code
+    ) -> Estimate | None:
+        """Over all folds, by a bootstrap that all methods and seeds share. None for lack of code."""
+        key = digest([[record.path.stem, record.version] for records in selected for record in records])
+        dataset, rows = folds[0].dataset, np.concatenate([fold.split.test for fold in folds])
+        if key not in self.kept[name] and self.code.metric(name):
+            by_fold = [
+                [r.logits("test", fold, code) for r in own] for own, fold in zip(selected, folds, strict=True)
+            ]
+            y, g, seeds = (
+                dataset.y[rows],
+                dataset.g[rows],
+                _probabilities(np.concatenate(by_fold, axis=1), dataset),
+            )
+            samples = [np.arange(len(rows)), *_resamples(y * dataset.shape[1] + g, dataset.units[rows])]
+            values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
+            self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
+        if key not in self.kept[name]:
+            return None
+        by_seed, replicates = map(np.array, self.kept[name][key])
+        return Estimate(by_seed, replicates, len(np.unique(dataset.units[rows])), (-np.inf, np.inf))
+
+    def require(self, name: str) -> Metric:
+        if (function := self.code.metric(name)) is None:
+            raise missing_code(f"the metric {name}", name)
+        return function
+
+    def _call(self, name: str, y: np.ndarray, probabilities: np.ndarray, group: np.ndarray) -> float:
+        function = self.require(name)
+        with (
+            blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
+            under_revision(self.code.revision),
+        ):
+            value = function(y, probabilities, group)
+        if not isinstance(value, Real) and getattr(value, "shape", None) != ():
+            found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+            raise InputError(f"The metric {name} must return one number, not {found}.")
+        return float(value) if np.isfinite(value) else np.nan
+
+
+def _probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """With a column for every class, so that any label can index them. One unseen in training gets 0."""
+    unseen = [(0, 0)] * (logits.ndim - 1) + [(0, dataset.shape[0] - logits.shape[-1])]
+    return np.pad(softmax(logits.astype(float), axis=-1), unseen)
+
+
+def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
+    """Units drawn with replacement, within the cell of their first row, so that no cell goes empty."""
+    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    order = np.argsort(cells[first], kind="stable")
+    starts, ends = (
+        np.searchsorted(cells[first][order], cells[first][order], side) for side in ("left", "right")
+    )
+    rng = np.random.default_rng(0)
+    copies = (np.bincount(order[rng.integers(starts, ends)], minlength=len(first)) for _ in range(RESAMPLES))
+    return [np.repeat(np.arange(len(units)), count[unit_of_row]) for count in copies]

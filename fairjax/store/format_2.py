@@ -1,0 +1,99 @@
+"""Writing and reading format 2.
+
+It is format 1 with more facts: the user's own code that a model needs, a run's version and divergence,
+and a plan's seeds, metrics and notes. A model's weights are an .npz file, and hold no path.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from fairjax.core.module import Body
+from fairjax.core.predictor import OwnStep, Predictor
+from fairjax.core.wrapped import as_tuples
+from fairjax.store import format_1
+from fairjax.store.format_1 import Json
+from fairjax.system.arrays import storable
+from fairjax.system.files import reading
+
+WEIGHTS = "arrays.npz"
+ARRAYS = ("params", "routing", "prior", "projection", "shift", "offsets", "learnt", "probe")
+
+
+def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """Its facts, and everything but the frozen transformer under flat names."""
+    network, body = asdict(replace(predictor.network, body=None)), predictor.network.body
+    del network["body"]
+    facts = {
+        "format": 2,
+        "needs_group": predictor.needs_group,
+        "network": network,
+        "module": body
+        and {
+            "name": body.name,
+            "class": body.class_name,
+            "arguments": dict(body.constants),
+            "width": body.width,
+        },
+        "steps": [
+            {
+                "name": step.name,
+                "class": step.class_name,
+                "values": dict(step.values),
+                "needs_group": step.needs_group,
+            }
+            for step in predictor.steps
+        ],
+    }
+    flat = flatten_dict({name: getattr(predictor, name) for name in ARRAYS}, sep=".")
+    arrays = {name: np.asarray(array) for name, array in flat.items() if array is not None}
+    facts["types"] = {
+        name: array.dtype.name for name, array in arrays.items() if storable(array) is not array
+    }
+    return facts, {name: storable(array) for name, array in arrays.items()}
+
+
+def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
+    arrays = {
+        name: array.astype(facts["types"].get(name, array.dtype), copy=False)
+        for name, array in arrays.items()
+    }
+    plain, tree, module = format_1.predictor(facts, arrays), unflatten_dict(arrays, sep="."), facts["module"]
+    body = module and Body(module["name"], module["class"], _pairs(module["arguments"]), module["width"])
+    return plain.replace(
+        network=replace(plain.network, body=body),
+        steps=tuple(
+            OwnStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]
+        ),
+        learnt=tree.get("learnt"),
+        probe=tree.get("probe"),
+    )
+
+
+def _pairs(values: Json) -> tuple[tuple[str, Any], ...]:
+    return tuple((name, as_tuples(value)) for name, value in sorted(values.items()))
+
+
+def record(facts: Json, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    added = {"version": facts["version"], "divergence": facts["divergence"], "ranking": facts["ranking"]}
+    return format_1.record(facts, arrays) | added
+
+
+def plan(saved: Json) -> dict[str, Any]:
+    return format_1.plan(saved) | {
+        "seeds": saved["seeds"],
+        "metrics": saved["metrics"],
+        "notes": saved["notes"],
+    }
+
+
+def model_weights(folder: Path) -> dict[str, np.ndarray]:
+    with reading(folder / WEIGHTS), np.load(folder / WEIGHTS) as file:
+        return dict(file)
+
+
+model, dataset = format_1.model, format_1.dataset
