@@ -1,4 +1,4 @@
-"""Gate + reweighting + three adversaries + DMix across groups, from fairjax's plain functions and optax alone.
+"""Gate + reweighting + three adversaries + DMix across groups, from plain functions and optax alone.
 
 The best fair classifier for this generated data has 75.8% accuracy and GAP 0.
 """

@@ -1,6 +1,4 @@
-"""The contract: over the whole catalogue, on methods that break it, and on those of docs/extending.md."""
-
-import re
+"""The contract: over the whole catalogue, and on methods that break it."""
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +8,6 @@ import pytest
 import fairjax
 from fairjax.api.contract import TINY, _awkward_data
 from fairjax.catalog import CATALOG
-from tests.pages import read_page, run_page
 from tests.release import surface
 from tests.release.surface import pinned
 
@@ -80,25 +77,3 @@ def test_a_model_that_loses_something_when_saved_fails(monkeypatch):
     monkeypatch.setattr("fairjax.store.format_2.ARRAYS", ("params",))
     with pytest.raises(AssertionError, match="saved and loaded"):
         fairjax.check_method("leace")
-
-
-def test_the_page_on_extending_runs(monkeypatch):
-    """On the contract's data and model, so that all its baselines are compiled already."""
-    compare = fairjax.compare
-
-    def tiny_compare(data, methods, settings, **options):
-        return compare(data, methods, settings=settings | TINY, seeds=1, slots=2, progress=False)
-
-    monkeypatch.setattr(fairjax, "generate", lambda **sizes: _awkward_data(), raising=False)
-    monkeypatch.setattr(fairjax, "compare", tiny_compare)
-    page = run_page("extending.md")
-    summary = page["results"].summary
-    assert summary["method"].tolist() == ["standard", *page["baselines"], "recall_gap", "rw-eo+recall_gap"]
-    assert summary["test_accuracy"].notna().all()
-    assert page["more"].runs["multipliers.largest"].min() > 0
-    assert page["state"].count > 0 and jnp.isfinite(page["loss"])
-
-
-def test_the_page_lists_every_hook():
-    hooks = {name for name, member in vars(fairjax.Method).items() if callable(member) and name[0] != "_"}
-    assert set(re.findall(r"^\| `(\w+)\(", read_page("extending.md"), re.MULTILINE)) == hooks - {"replace"}

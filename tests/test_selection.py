@@ -160,3 +160,27 @@ def test_the_summary_pools_folds_and_respects_authors(authors, folded):
     assert [row.test_gap, row.test_gap_high] == pytest.approx([right.gap, right.gap_high])
     assert row.test_accuracy_low == pytest.approx(right.accuracy_low)
     assert row.test_accuracy_low < naive.accuracy_low - 0.015
+
+
+def test_a_gated_model_that_reads_only_the_group_learnt_nothing():
+    rng = np.random.default_rng(0)
+    g = rng.integers(2, size=1000)
+    y = np.where(rng.random(1000) < 0.85, g, 1 - g)
+    split = np.repeat(["train", "dev", "test"], [600, 200, 200])
+    found = quick(
+        fairjax.load(features=1 + rng.normal(size=(1000, 8)), label=y, group=g, split=split), "gate"
+    )
+    assert found.summary["dev_accuracy"][1] > 0.8
+    assert found.recommended is None and set(found.summary["status"]) == {"learnt nothing"}
+    assert "tell the classes apart within a group" in " ".join(repr(found).split())
+
+
+def test_a_good_ranking_of_a_rare_class_is_not_flagged_but_its_free_gap_is_named():
+    rng = np.random.default_rng(0)
+    y, g = rng.random(2800) < 0.03, rng.integers(2, size=2800)
+    x = rng.normal(size=(2800, 8)) + 1.47 * np.outer(y, np.eye(8)[0])  # an AUC of 0.85
+    split = np.repeat(["train", "dev", "test"], [1600, 1000, 200])
+    found = quick(fairjax.load(features=x, label=y, group=g, split=split), [], {"epochs": 8})
+    assert found.summary["dev_accuracy"][0] < 1 - y[1600:2600].mean() + 0.005
+    assert found.recommended == "standard" and found.summary["status"][0] == "ok"
+    assert "its predictions hardly tell them apart" in found.warnings[-1]

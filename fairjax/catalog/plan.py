@@ -51,6 +51,8 @@ class Planned:
 
     def meanings(self, key: str) -> set[str]:
         """The settings that a key may stand for."""
+        if key in self.unused:  # a module's own width, perhaps, but never an adversary's
+            return {key_of(part, key) for part in self.recipe.all(Module) if key in settings_of(part)}
         return {
             one for one in self.settings if one in (key, self.aliases.get(key)) or one.endswith(f".{key}")
         }

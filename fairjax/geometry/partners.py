@@ -77,9 +77,9 @@ def eligible_partners(distances: Any, threshold: ArrayLike, allowed: Any = None,
     if rule == "max":
         return allowed & (distances >= threshold * distances.max(axis=1, keepdims=True))
     counts = allowed.sum(axis=1, keepdims=True)
-    exact = threshold * counts
+    exact = threshold * counts * 1.0
     # A product that should be whole may be rounded to just below it.
-    dropped = xp.minimum((exact * (1 + 4 * xp.finfo(exact * 1.0).eps)).astype(int), xp.maximum(counts - 1, 0))
+    dropped = xp.minimum((exact * (1 + 4 * xp.finfo(exact.dtype).eps)).astype(int), xp.maximum(counts - 1, 0))
     ordered = xp.sort(xp.where(allowed, distances, xp.inf), axis=1)
     return allowed & (distances >= xp.take_along_axis(ordered, dropped, axis=1))
 

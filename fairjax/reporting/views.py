@@ -1,6 +1,7 @@
 """The files that a person opens, all made from the store."""
 
 import itertools
+import json
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import each_run
 from fairjax.system import progress
-from fairjax.system.files import atomic, digest, read_json, write_json
+from fairjax.system.files import atomic, digest, write_json
 
 VIEWS = ("summary.csv", "runs.csv", "summary.md", "summary.tex", "report.html", "plots", "models")
 
@@ -28,7 +29,7 @@ def write_views(comparison: Comparison, shows: Any) -> None:
             [outcome.chosen for outcome in comparison.outcomes.values()],
             comparison.recommended,
         ]
-    if not stamp.exists() or read_json(stamp) != digest(shows):
+    if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
         _set_aside(folder)
         write_json(stamp, digest(shows))
     write_table(comparison.summary, folder / "summary.csv")

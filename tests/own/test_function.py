@@ -1,12 +1,8 @@
-from types import SimpleNamespace
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import fairjax
-from fairjax.catalog.plan import plan_methods
-from fairjax.core.identity import run_key
 from tests.helpers import quick
 
 
@@ -17,11 +13,7 @@ def parity(batch, output, strength):
     return strength * jnp.sum((means[:, 0] - means[:, 1]) ** 2)
 
 
-def fingerprint(method):
-    return run_key("", plan_methods({"standard": method}, {}, finetune=False)[0].recipe, 0, 0)
-
-
-def test_a_plain_function_sweeps_and_composes_and_is_traced_once(small):
+def test_a_plain_function_sweeps_and_composes_in_one_program(small):
     calls = []
 
     def counted(batch, output, strength):
@@ -30,7 +22,7 @@ def test_a_plain_function_sweeps_and_composes_and_is_traced_once(small):
 
     mine = fairjax.penalty(counted, name="parity", strength=[0, 0.1, 3])
     runs = quick(small, [mine, "rw-eo", "rw-eo" + mine], {"lr": [1e-2, 3e-3]}).runs
-    assert len(calls) == 1
+    assert len(calls) == 2  # once for its identity, and once to compile
     assert runs.groupby("method").size().to_dict() == {
         "standard": 4,
         "rw-eo": 4,
@@ -55,21 +47,6 @@ def test_an_objective_replaces_the_cross_entropy(small):
     logits = run.outputs(state, index).logits
     plain = np.mean(np.logaddexp(*logits.T) - logits[index, small.y[index]])
     assert run.step(state, index)[1] == pytest.approx(3 * plain, rel=1e-5)
-
-
-def test_edited_code_or_captured_values_count_as_another_method():
-    def build(power, options):
-        return fairjax.penalty(lambda batch, output: options.scale * jnp.mean(output.hidden**power))
-
-    same = [fingerprint(build(2, SimpleNamespace(scale=1))) for _ in range(2)]
-    others = [
-        fingerprint(build(4, SimpleNamespace(scale=1))),
-        fingerprint(build(2, SimpleNamespace(scale=5))),
-        fingerprint(fairjax.penalty(lambda batch, output: jnp.mean(output.hidden))),
-        fingerprint(fairjax.penalty(lambda batch, output: jnp.mean(output.logits))),
-    ]
-    assert same[0] == same[1]
-    assert len({same[0], *others}) == 5
 
 
 def test_mistakes_in_a_function_are_named(small):

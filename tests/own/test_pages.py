@@ -1,0 +1,61 @@
+"""The pages on extending, run as scripts."""
+
+import re
+
+import jax.numpy as jnp
+import pytest
+
+import fairjax
+from fairjax.reporting import plots
+from tests.helpers import QUICK
+from tests.pages import read_page, run_page
+
+
+@pytest.fixture
+def run_small(monkeypatch, tmp_path, small):
+    """On the shared small data and model, without the baselines that would need programs of their own."""
+    compare = fairjax.compare
+
+    def small_compare(data, methods, settings, **options):
+        if isinstance(methods, dict):
+            methods = {
+                name: method
+                for name, method in methods.items()
+                if name not in ("gate+rw-eo", "adv", "group-dro")
+            }
+        seeds = options["seeds"][:2] if isinstance(options["seeds"], list) else 1
+        return compare(
+            data, methods, settings=settings | QUICK, **options | {"seeds": seeds, "progress": False}
+        )
+
+    monkeypatch.setattr(fairjax, "generate", lambda **sizes: small, raising=False)
+    monkeypatch.setattr(fairjax, "compare", small_compare)
+    monkeypatch.setattr(plots, "PLOTS", {})
+    monkeypatch.chdir(tmp_path)
+    return run_page
+
+
+def test_the_page_on_extending_runs(run_small, tmp_path):
+    page = run_small("extending.md")
+    summary = page["results"].summary.set_index("method")
+    assert summary["test_worst"]["new"] < summary["test_worst"]["standard"]
+    assert page["history"].query("method == 'gap'")["recall_gap.gap"].between(0.01, 1).all()
+    assert page["logits"].shape == (2, 200, 2) and page["model"].setting["bottleneck.size"] == 8
+    assert b"dev_gap/standard" in next((tmp_path / "study-log").iterdir()).read_bytes()
+
+
+def test_the_page_on_hooks_runs(run_small):
+    page = run_small("hooks.md")
+    runs, gaps = page["results"].runs, page["results"].summary["test_gap"]
+    assert runs["multipliers.largest"].min() > 0 and (gaps[1:] < gaps[0]).all()
+    assert page["state"].count > 0 and jnp.isfinite(page["loss"])
+
+
+def test_the_page_on_plain_functions_runs():
+    page = run_page("functions.md")
+    assert page["gaps"].shape == (3,) and page["gaps"][2] < page["gaps"][0] / 2
+
+
+def test_the_page_lists_every_hook():
+    hooks = {name for name, member in vars(fairjax.Method).items() if callable(member) and name[0] != "_"}
+    assert set(re.findall(r"^\| `(\w+)\(", read_page("hooks.md"), re.MULTILINE)) == hooks - {"replace"}
