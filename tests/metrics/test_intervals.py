@@ -1,5 +1,6 @@
 """Intervals against closed forms, and against simulations whose truth is known."""
 
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import stats
 from experiments.coverage import BIOS_CELLS, World, measure
 from fairjax import InputError, metrics
 
+pytestmark = pytest.mark.filterwarnings("ignore:No row has the label -1")
 THOUSANDS = np.full((2, 2), 1000)
 
 
@@ -106,3 +108,15 @@ def test_many_tied_groups_are_covered():
 def test_bad_input_is_refused(predictions, options, message):
     with pytest.raises(InputError, match=message):
         metrics.intervals([0, 1], predictions, ["F", "M"], **options)
+
+
+def test_memory_does_not_grow_with_the_groups():
+    def peak(groups):
+        rows = np.arange(12_800)
+        tracemalloc.start()
+        one_model(rows % 7 > 1, rows % 40, rows // 40 % groups)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(64) < 1.5 * peak(4)
