@@ -1,7 +1,6 @@
 """What all plots share: colours, margins, and placing labels so that they do not collide."""
 
 import io
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
+
+from fairjax.reporting.fonts import legible
+from fairjax.system.progress import say
 
 Style = dict[str, Any]
 
@@ -38,15 +41,35 @@ STYLE: Any = {
 
 def drawn(plot: Callable[[], Figure | None], formats: Sequence[str]) -> dict[str, bytes]:
     """The files of a plot, by format; none if the plot does not apply."""
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        # The report's tables show such a label in the reader's own fonts.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with matplotlib.rc_context(STYLE):
         if (figure := plot()) is None:
             return {}
+        if _fit_fonts(figure):  # many CJK fonts are not TrueType, and would give a PDF that cannot be shown
+            matplotlib.rcParams["pdf.fonttype"] = 3
         files = {name: io.BytesIO() for name in formats}
         for name, file in files.items():
             figure.savefig(file, format=name, dpi=150)
     return {name: file.getvalue() for name, file in files.items()}
+
+
+def _fit_fonts(figure: Figure) -> bool:
+    """Give each text the fonts that its script needs, and tell whether any needed another."""
+    unshown, borrowed = False, False
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if (shown := [legible(label)[0] for label in labels]) != labels:
+            axis.set_ticklabels(shown)  # a tick's own text would be overwritten when it is drawn
+            unshown = True
+    for text in figure.findobj(Text):
+        words, families = legible(text.get_text())
+        unshown |= words != text.get_text()
+        text.set_text(words)
+        if len(families) > 1:
+            text.set_fontfamily(families)
+            borrowed = True
+    if unshown:
+        say("A plot shows codes for letters that no installed font has. Install one, such as Noto Sans.")
+    return borrowed
 
 
 def panels(
@@ -73,7 +96,10 @@ def panels(
 def text_widths(texts: Sequence[str], size: float = 9) -> np.ndarray:
     """In points."""
     measure = RendererAgg(1, 1, 288).get_text_width_height_descent
-    return np.array([measure(text, FontProperties(size=size), False)[0] / 4 for text in texts])
+    fitted = map(legible, texts)
+    return np.array(
+        [measure(text, FontProperties(family=fonts, size=size), False)[0] / 4 for text, fonts in fitted]
+    )
 
 
 def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray) -> np.ndarray:

@@ -1,5 +1,9 @@
 """The main table as LaTeX."""
 
+import unicodedata
+from itertools import groupby
+
+from fairjax.reporting.fonts import code_points, font_with
 from fairjax.reporting.numbers import one_line
 from fairjax.reporting.tables import legend, main_table
 from fairjax.results.comparison import Comparison
@@ -10,20 +14,51 @@ LATEX = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"},
     **{"±": r"$\pm$", "↑": r"$\uparrow$", "↓": r"$\downarrow$", "Δ": r"$\Delta$"},
 }
+# LaTeX's own fonts have the Latin letters up to ž, but some only in the T1 encoding, and a few not at all.
+PUNCTUATION = "–—‘’“”…€"
+ONLY_IN_T1 = "«»ÐðÞþĄąĐđĘęĮįŊŋŲų"
+LACKING = "ĦħĸĿŀŉŦŧ"
+LIKELY_FONT = "Noto Sans CJK SC"
+OTHER_SCRIPTS = (
+    r"% Names in other scripts need XeLaTeX or LuaLaTeX, with xeCJK, or with fontspec and the font that each",
+    r"% names. Otherwise their characters' codes are shown. You may define \fairjaxname{font}{name}{codes}.",
+    r"\ifdefined\fairjaxname\else",
+    r"\DeclareRobustCommand{\fairjaxname}[3]{\ifdefined\setCJKmainfont{#2}\else\ifdefined\fontspec",
+    r"\IfFontExistsTF{#1}{{\fontspec{#1}#2}}{#3}\else{#3}\fi\fi}",
+    r"\fi",
+)
+
+
+def _is_plain(character: str) -> bool:
+    return (character <= "ž" and character not in LACKING) or character in PUNCTUATION or character in LATEX
+
+
+def escape(text: str) -> str:
+    """LaTeX stops at a character that its font lacks, or drops it without a word."""
+    pieces = []
+    for plain, characters in groupby(unicodedata.normalize("NFC", one_line(text)), _is_plain):
+        run = "".join(characters)
+        if plain:
+            pieces.append(run.translate(str.maketrans(LATEX)))
+        else:
+            family = font.family_name if (font := font_with(run)) else LIKELY_FONT
+            pieces.append(rf"\fairjaxname{{{family}}}{{{run}}}{{{escape(code_points(run))}}}")
+    return "".join(pieces)
 
 
 def as_latex(comparison: Comparison) -> str:
-    def escape(text: str) -> str:
-        return one_line(text).translate(str.maketrans(LATEX))
-
     table = main_table(comparison)
     lines = [" & ".join(map(escape, table.headings)) + r" \\", r"\midrule"]
     for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
         first = rf"\textbf{{{escape(name)}}}" if bold else escape(name)
         lines.append(" & ".join([first, *(escape(cell).replace("-", "$-$") for cell in cells)]) + r" \\")
+    caption = escape(legend(comparison))
+    words = "".join([*lines, caption])
+    needs = r"\usepackage{booktabs}" + r" and \usepackage[T1]{fontenc}" * any(c in words for c in ONLY_IN_T1)
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}.",
+            f"% Needs {needs}.",
+            *(OTHER_SCRIPTS if r"\fairjaxname" in words else ()),
             r"\begin{table}",
             r"\centering",
             rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
@@ -31,7 +66,7 @@ def as_latex(comparison: Comparison) -> str:
             *lines,
             r"\bottomrule",
             r"\end{tabular}",
-            rf"\caption{{{escape(legend(comparison))}}}",
+            rf"\caption{{{caption}}}",
             "\\end{table}\n",
         ]
     )
