@@ -4,9 +4,12 @@ import bz2
 import csv
 import gzip
 import io
+import json
+import lzma
 import zipfile
 
 import openpyxl
+import pyarrow as pa
 
 
 def delimited(table, **options):
@@ -45,6 +48,20 @@ def _in_halves(table, between):
     return delimited(table[:5]) + between + delimited(table[5:], header=False)
 
 
+def as_r_writes(table, separator):
+    """`write.table`: each row begins with its name, which has no title, and a quote is written \\"."""
+    options = {"quoting": csv.QUOTE_NONNUMERIC, "doublequote": False, "escapechar": "\\"}
+    named = table.set_axis([str(row + 1) for row in range(len(table))])
+    return delimited(named, sep=separator, index=True, index_label=False, **options)
+
+
+def arrow(table, writer):
+    buffer, columns = io.BytesIO(), pa.table(table)
+    with writer(buffer, columns.schema) as file:
+        file.write(columns)
+    return buffer.getvalue()
+
+
 CONTAINERS = {
     "plain.csv": delimited,
     "plain.tsv": lambda t: delimited(t, sep="\t"),
@@ -57,6 +74,9 @@ FORMS = CONTAINERS | {
     "packed.tsv.gz": lambda t: gzip.compress(delimited(t, sep="\t").encode()),
     "packed.jsonl.gz": lambda t: gzip.compress(json_lines(t).encode()),
     "packed.csv.bz2": lambda t: bz2.compress(delimited(t).encode()),
+    "quickly.csv.bz2": lambda t: bz2.compress(delimited(t).encode(), 1),
+    "packed.csv.xz": lambda t: lzma.compress(delimited(t).encode()),
+    "packed.parquet.zip": lambda t: zipped(**{"t.parquet": t.to_parquet()}),
     "packed.zip": lambda t: zipped(**{"t.csv": delimited(t), "__MACOSX/._t.csv": "x"}),
     "semicolons.csv": lambda t: delimited(t, sep=";", decimal=","),
     "decimal-commas.csv": lambda t: delimited(t, decimal=",", float_format="%.4f"),
@@ -81,6 +101,13 @@ FORMS = CONTAINERS | {
     "index.csv": lambda t: delimited(t, index=True),
     "trailing.csv": lambda t: delimited(t.assign(**{"": ""})),
     "array.json": lambda t: t.to_json(orient="records", indent=1),
+    "pandas.json": lambda t: t.to_json(),
+    "columns.json": lambda t: json.dumps(t.to_dict("list"), indent=1),
+    "r.txt": lambda t: as_r_writes(t, " "),
+    "r.tsv": lambda t: as_r_writes(t, "\t"),
+    "plain.feather": lambda t: arrow(t, pa.ipc.new_file),
+    "stream.arrow": lambda t: arrow(t, pa.ipc.new_stream),
+    "index-and-column.parquet": lambda t: t.set_index(t.columns[0], drop=False).to_parquet(),
     "index.parquet": lambda t: t.set_index(t.columns[0]).to_parquet(),
     "categories.parquet": lambda t: t.astype({"label": "category", "gender": "category"}).to_parquet(),
     "title.xlsx": lambda t: workbook(data=[["Reviews"], [], *([None, *row] for row in cells(t))]),

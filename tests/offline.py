@@ -1,10 +1,14 @@
 """A loopback server, and a guard that keeps a test from reaching anything else."""
 
+import hashlib
+import json
 import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
+
+COMMIT = "a" * 40
 
 
 @contextmanager
@@ -29,7 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.silent:
             self.server.closing.wait(60)
             return b""
-        body = self.server.files.get(self.path)
+        body = self.server.files.get(self.path.partition("?")[0])
         self.send_response(404 if body is None else 200)
         for name, value in ({"Content-Length": len(body or b"")} | self.server.headers(body)).items():
             self.send_header(name, value)
@@ -58,3 +62,31 @@ def serving():
         server.closing.set()
         server.shutdown()
         server.server_close()
+
+
+def hub_headers(body):
+    found = {"X-Error-Code": "EntryNotFound"} if body is None else {"ETag": hashlib.sha1(body).hexdigest()}
+    return {"X-Repo-Commit": COMMIT} | found
+
+
+def stand_in_for_the_hub(server, monkeypatch, cache):
+    settings = {
+        "ENDPOINT": server.url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(cache),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_TELEMETRY": True,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        "HF_HUB_ETAG_TIMEOUT": 10**6,
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+
+
+def model_repository(name, files):
+    """What the Hub serves of a model with these files, by path."""
+    tree = [{"type": "file", "path": file, "size": len(body), "oid": "0"} for file, body in files.items()]
+    return {
+        f"/api/models/{name}/revision/main": json.dumps({"id": name, "sha": COMMIT}).encode(),
+        f"/api/models/{name}/tree/{COMMIT}": json.dumps(tree).encode(),
+    } | {f"/{name}/resolve/{at}/{file}": body for at in ("main", COMMIT) for file, body in files.items()}

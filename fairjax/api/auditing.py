@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fairjax.data.labels import (
+from fairjax.data.tables import read_table
+from fairjax.intake.cells import complete_rows
+from fairjax.intake.containers import check_aligned, column_of, group_columns
+from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
     Label,
@@ -14,13 +16,13 @@ from fairjax.data.labels import (
     encode_groups,
     find_class,
     group_name,
-    label_key,
+    unit_codes,
 )
-from fairjax.data.roles import check_aligned, column_of, complete_rows, group_columns
-from fairjax.data.tables import read_table
+from fairjax.intake.predictions import shared_codes
+from fairjax.metrics.cautions import empty_cell_notes
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import FEW_ROWS, Tally
-from fairjax.system.errors import InputError, listing, unknown
+from fairjax.system.errors import listing, unknown
 
 
 def audit(
@@ -33,6 +35,7 @@ def audit(
     split_by: Any = None,
     missing: str = "error",
     allow_pickle: bool = False,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The object that `fairjax audit --json` prints. Figures are fractions, or None where undefined.
 
@@ -44,11 +47,15 @@ def audit(
         split_by: Rows with the same value, such as an author's, do not count as independent.
         missing: For rows with an empty cell: `error` or `drop`.
         allow_pickle: Open a folder of Bios pickles.
+        encoding: That of a text file, such as `cp1250`. Without it, it is detected.
     """
     if missing not in ("error", "drop"):
         raise unknown("choice for --missing", missing, ("error", "drop"))
-    names = group if isinstance(group, list | tuple) and len(group) <= MOST_GROUPS else [group]
-    table = None if data is None else read_table(data, [label, prediction, *names, split_by], allow_pickle)
+    table = (
+        None
+        if data is None
+        else read_table(data, [label, prediction, group, split_by], allow_pickle, encoding)
+    )
     given = [column_of(table, label, "label"), column_of(table, prediction, "prediction")]
     attributes = group_columns(table, group)
     authors = [] if split_by is None else [column_of(table, split_by, "split_by")]
@@ -57,13 +64,13 @@ def audit(
     kept = complete_rows([*given, *attributes, *authors], missing, notes)
     given, attributes = [column[kept] for column in given], [column[kept] for column in attributes]
 
-    y, predicted, classes = _shared_codes(given[0], given[1], notes)
+    y, [predicted], classes = shared_codes(given[0], given[1:], MOST_CLASSES, notes)
     g, groups = encode_groups(attributes, MOST_GROUPS, notes)
     alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
     # In one fixed order, so that the order of the rows changes no interval either.
     order = np.lexsort((predicted, y, g))
     y, predicted, g = y[order], predicted[order], g[order]
-    units = pd.factorize(authors[0][kept].astype(str), sort=True)[0][order] if authors else np.arange(len(y))
+    units = unit_codes(authors[0][kept], sort=True)[order] if authors else np.arange(len(y))
 
     shape, correct = (len(classes), len(groups)), (predicted == y)[None]
     tally, sample = Tally.of(y, predicted, g, shape), Sample(y, g, shape, units)
@@ -88,25 +95,6 @@ def audit(
     )
 
 
-def _shared_codes(
-    labels: pd.Series, predictions: pd.Series, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray, list[Label]]:
-    """Two spellings of a label get one code, whichever column they are in."""
-    y, classes = encode(labels, MOST_CLASSES, notes)
-    predicted, spoken = encode(predictions, MOST_CLASSES, notes)
-    known = set(map(label_key, classes))
-    strange = [name for name in spoken if label_key(name) not in known]
-    if len(strange) == len(spoken) > 1:
-        raise InputError(
-            f"No prediction is one of the labels: {predictions.name!r} holds {listing(spoken, 5)}, and "
-            f"{labels.name!r} holds {listing(classes, 5)}. Give the predictions as classes, named alike."
-        )
-    if strange:
-        notes.append(f"No row has the label {listing(strange)}. Those predictions count as wrong.")
-    codes = {label_key(name): code for code, name in enumerate(classes + strange)}
-    return y, np.array([codes[label_key(name)] for name in spoken])[predicted], classes + strange
-
-
 def _gap_figures(sample: Sample, correct: np.ndarray) -> dict[str, float]:
     return sample.gap(correct).interval().columns("gap") | {"gap_chance": sample.chance_gap(correct)}
 
@@ -123,18 +111,10 @@ def _cells(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) 
 def _cell_notes(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) -> list[str]:
     cells = [
         (tally.rows[y, g], f"{classes[y]} / {group_name(groups[g])}")
-        for y, g in np.argwhere((tally.rows < FEW_ROWS) & tally.rows.any(axis=1, keepdims=True))
+        for y, g in np.argwhere((tally.rows > 0) & (tally.rows < FEW_ROWS))
     ]
-    notes = []
-    if len(groups) == 1:
-        notes.append(f"There is one group only, {group_name(groups[0])}, so GAP is undefined.")
-    elif np.isnan(tally.gap):
-        notes.append("No class has rows in two groups, so GAP is undefined.")
-    if empty := [name for rows, name in cells if rows == 0]:
-        notes.append(
-            f"Cells with no rows: {listing(empty)}. Their recall is undefined, and GAP leaves it out."
-        )
-    if small := [f"{name} ({rows})" for rows, name in sorted(cells) if rows]:
+    notes = empty_cell_notes(tally.rows, classes, groups)
+    if small := [f"{name} ({rows})" for rows, name in sorted(cells)]:
         notes.append(f"Cells with few rows, whose rates are noisy: {listing(small)}.")
     if not tally.accuracy > tally.chance_accuracy:
         notes.append(

@@ -3,6 +3,7 @@
 import shutil
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,15 +12,18 @@ import pandas as pd
 from fairjax.api.comparing import compare
 from fairjax.core.parts import Combination, Joinable
 from fairjax.data.dataset import Dataset
-from fairjax.data.labels import encode_groups, label_key
+from fairjax.data.inputs import Features
 from fairjax.data.loading import load
-from fairjax.data.roles import check_aligned, group_columns
 from fairjax.data.splits import DEV, TRAIN, divide
+from fairjax.intake.cells import refuse_blanks
+from fairjax.intake.containers import check_aligned, column_of, group_columns
+from fairjax.intake.labels import encode_groups, label_key
+from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
+from fairjax.metrics.arguments import class_codes, class_column
 from fairjax.system.errors import InputError, listing
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
-    from sklearn.metrics import accuracy_score
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 except ImportError:
@@ -87,8 +91,10 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         if not 0 < self.validation_fraction < 1:
             raise InputError(f"validation_fraction must be between 0 and 1, not {self.validation_fraction}.")
         groups = group_columns(None, sensitive_features)
-        given = [X, y, sensitive_features]
-        X, y = validate_data(self, X, y, accept_sparse="csr")
+        given, names = [X, y, sensitive_features], column_names(X)
+        if y is not None:
+            refuse_blanks(class_column(y, "y"))
+        X, y = validate_data(self, with_vectors_stacked(X), y, accept_sparse="csr")
         check_classification_targets(y)
         check_aligned(given, [pd.Series(y, name="y"), *groups])
         classes = np.unique(y)
@@ -97,7 +103,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
         name = Combination.of(self.method).name
         results = compare(
-            self._hold_out(X, y, groups),
+            self._hold_out(X, y, groups, names),
             {name: self.method},
             settings=self.settings,
             seeds=1,
@@ -119,7 +125,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             warnings.warn(f"{name} is not clearly better than predicting the commonest class.", stacklevel=2)
         return self
 
-    def _hold_out(self, X: Any, y: np.ndarray, groups: list[pd.Series]) -> Dataset:
+    def _hold_out(
+        self, X: Any, y: np.ndarray, groups: list[pd.Series], columns: list[str] | None = None
+    ) -> Dataset:
         order = check_random_state(self.random_state).permutation(len(y))
         g, names = encode_groups(groups, len(y), [])
         cells = (np.unique(y, return_inverse=True)[1] * (len(names) + 1) + g + 1)[order]
@@ -131,7 +139,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("No row is left to hold out. Bring more rows of known group.")
         # A comparison needs test rows. The dev rows stand in, so that no row is lost to training.
         rows = np.concatenate([train, dev, dev])
-        return load(
+        dataset = load(
             features=X[rows],
             label=y[rows],
             group=pd.concat([column.iloc[rows].reset_index(drop=True) for column in groups], axis=1),
@@ -139,6 +147,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             positive=self.positive,
             missing="keep",
         )
+        assert isinstance(dataset.inputs, Features)
+        return replace(dataset, inputs=replace(dataset.inputs, names=columns))
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
         """`sensitive_features` is read only if `model_.needs_group`."""
@@ -147,6 +157,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             if sensitive_features is None:
                 raise InputError(f"{self.model_.method} needs each row's group. Pass sensitive_features=...")
             check_aligned([X, sensitive_features], [])
+        X = with_vectors_stacked(in_trained_order(X, self.model_._inputs.get("names")))
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         keys = [label_key(label) for label in self.model_.classes]
         columns = [keys.index(label_key(label)) for label in self.classes_]
@@ -159,7 +170,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
         """The accuracy."""
         prediction = self.predict(X, sensitive_features=sensitive_features)
-        return float(accuracy_score(y, prediction, sample_weight=sample_weight))
+        _, truth, [predicted], _ = class_codes(y, [column_of(None, prediction, "prediction")], [])
+        return float(np.average(truth == predicted, weights=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,18 +16,19 @@ def predict(
     out: Annotated[Path, Option(help="The file to write: .csv, .tsv, .jsonl or .parquet.")],
     features: options.Features = None,
     allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     import pandas as pd
 
-    from fairjax.data.readers.sheets import column_key
     from fairjax.data.tables import output_format, write_table
+    from fairjax.intake.names import column_key
     from fairjax.system.progress import say
 
     _check_output(out, data, features)
     output_format(out)
     classifier = fairjax.load_model(model)
-    table, matrix = classifier._open(data, features, allow_pickle)
+    table, matrix = classifier._open(data, features, allow_pickle, encoding)
     probabilities = classifier.predict_proba(table, features=matrix)
     added = pd.DataFrame(probabilities, table.index, [f"probability_{label}" for label in classifier.classes])
     added.insert(0, "prediction", classifier.labels(probabilities))
@@ -47,19 +48,20 @@ def embed(
     pooling: options.Pooling = "mean",
     max_length: options.MaxLength = 256,
     allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
 ) -> None:
     """Write one vector per text, for use with --features."""
     import numpy as np
 
-    from fairjax.data.inputs import texts_of
     from fairjax.data.sources import open_source
-    from fairjax.data.tables import find_column
+    from fairjax.intake.cells import texts_of
+    from fairjax.intake.names import find_column
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
     from fairjax.text.pretrained import DEFAULT_ENCODER
 
     _check_output(out, data)
-    source = open_source(data, [text], allow_pickle)
+    source = open_source(data, [text], allow_pickle, encoding)
     if not (text := text or source.defaults.get("text")):
         raise InputError(f"Name the texts with --text. The columns are {listing(source.table.columns, 20)}.")
     if not (texts := texts_of(find_column(source.table, text))):
@@ -71,7 +73,10 @@ def embed(
 
 
 def _check_output(out: Path, *inputs: str | Path | None) -> None:
+    from fairjax.data.shards import shard_files
+
     if out.exists() and not out.is_file():  # the finished file takes the place of whatever is there
         raise InputError(f"--out must name an ordinary file, but {out} is a folder, a pipe or a device.")
-    if out.exists() and any(path and Path(path).exists() and out.samefile(path) for path in inputs):
+    paths = [Path(path).expanduser() for path in inputs if path]
+    if out.exists() and any(map(out.samefile, filter(Path.exists, [*paths, *shard_files(paths[0])]))):
         raise InputError(f"--out would overwrite the input {out}. Choose another file.")

@@ -20,6 +20,7 @@ def audit(
     ] = None,
     missing: Annotated[str, Option(help="Rows with an empty cell: error or drop.")] = "error",
     allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Measure the fairness of predictions from any model."""
@@ -36,6 +37,7 @@ def audit(
         split_by=split_by,
         missing=missing,
         allow_pickle=allow_pickle,
+        encoding=encoding,
     )
     if as_json:
         print(json.dumps(found, indent=1, allow_nan=False))

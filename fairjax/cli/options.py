@@ -8,15 +8,20 @@ from typer import Argument, Option
 Data = Annotated[
     str,
     Argument(
-        help="A CSV, TSV, JSON Lines, Parquet or Excel file; or bios, moji, trustpilot, civil-comments or "
-        "tfds:NAME; or a folder with a copy of one of those.",
+        help="A CSV, TSV, JSON, Parquet, Arrow or Excel file; a folder or quoted pattern of shards; or bios, "
+        "moji, moji-paper, trustpilot, civil-comments or tfds:NAME; or a folder with a copy of one of those.",
         show_default=False,
     ),
 ]
 AllowPickle = Annotated[
     bool, Option("--allow-pickle", help="Open a folder of Bios pickles. A pickle can run any code.")
 ]
-Features = Annotated[Path | None, Option(help="An .npy matrix with a row for each row of the table.")]
+Encoding = Annotated[
+    str | None, Option(help="A text file's encoding, such as utf-8 or cp1250.", show_default="detected")
+]
+Features = Annotated[
+    Path | None, Option(help="An .npy matrix with a row for each row of the table, or a column of vectors.")
+]
 Encoder = Annotated[
     str | None,
     Option(

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.labels import BANDS
 from fairjax.data.splits import Split
+from fairjax.intake.labels import BANDS
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.system.errors import InputError, listing
 

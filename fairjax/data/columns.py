@@ -1,39 +1,78 @@
 """Features from a table's own columns. What is learnt about them comes from training rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairjax.data.labels import is_blank, label_key
 from fairjax.data.memory import check_memory
-from fairjax.data.numbers import parse_numbers
+from fairjax.intake.cells import holds_lists, is_blank
+from fairjax.intake.labels import lookalike_notes, loose_key, spelling_key
+from fairjax.intake.numbers import parse_numbers
 from fairjax.system.errors import InputError
 
 MOST_CATEGORIES = 1000
 SUSPICIOUS_CATEGORIES = 20
+# A spread below this share of the mean is the error of adding the numbers up.
+ROUNDING = 1e-12
+LEADING_ZERO = r"0\d+"
 
 
-def _categories(values: pd.Series) -> pd.Series:
-    text = values.astype(str).fillna("")
+def loose_category(spelling: str) -> str:
+    """The name of a category in a model of format 1, where equal numbers are one category."""
+    is_text, key = loose_key(spelling)
+    return key if is_text else str(key.normalize())
 
-    def name(spelling: str) -> str:
-        is_text, key = label_key(spelling)
-        return key if is_text else str(key.normalize())
 
+def _spellings(values: pd.Series) -> pd.Series:
+    return values.astype(str).fillna("")
+
+
+def _categories(values: pd.Series, name: Callable[[str], str]) -> pd.Series:
+    text = _spellings(values)
     return text.map({spelling: name(spelling) for spelling in text.unique()})
 
 
+def _padded(column: pd.Series) -> set[str]:
+    """Cells such as 0420."""
+    if column.dtype.kind in "biuf":
+        return set()
+    text = _spellings(column).str.strip()
+    return set(text[text.str.fullmatch(LEADING_ZERO)])
+
+
+def _holds_codes(column: pd.Series) -> bool:
+    """Whether only a leading zero tells two of its values apart, which no column of amounts needs."""
+    numbers = [code.lstrip("0") or "0" for code in _padded(column)]
+    if not numbers:
+        return False
+    return len(set(numbers)) < len(numbers) or bool(_spellings(column).str.strip().isin(numbers).any())
+
+
+def _is_constant(fit: dict[str, Any]) -> bool:
+    return fit["std"] <= ROUNDING * abs(fit["mean"])
+
+
+def _fit_numbers(column: pd.Series, train: np.ndarray) -> dict[str, Any] | None:
+    """A column is numeric if most of its filled cells are numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return None
+    numbers = parse_numbers(column)[train]
+    finite = numbers[np.isfinite(numbers)]
+    if 2 * len(finite) <= (~is_blank(column.iloc[train])).sum():
+        return None
+    return {"name": column.name, "mean": float(finite.mean()), "std": float(finite.std())}
+
+
 def fit_column(column: pd.Series, train: np.ndarray) -> dict[str, Any]:
-    """A column is numeric if most of its filled cells are numbers, and categorical otherwise."""
+    if holds_lists(column):
+        raise InputError(f"Column {column.name!r} holds lists. If they are vectors, pass it as --features.")
     training = column.iloc[train]
-    if not isinstance(column.dtype, pd.CategoricalDtype):
-        numbers = parse_numbers(column)[train]
-        finite = numbers[np.isfinite(numbers)]
-        if 2 * len(finite) > (~is_blank(training)).sum():
-            return {"name": column.name, "mean": float(finite.mean()), "std": float(finite.std()) or 1.0}
-    categories = sorted(_categories(training).unique())
+    if (fit := _fit_numbers(column, train)) and not _holds_codes(training):
+        return fit | {"std": 1.0, "constant": True} if _is_constant(fit) else fit
+    # In the order that format 1 gave them, so that the same rows train the same model.
+    categories = sorted(_categories(training, spelling_key).unique(), key=lambda c: (loose_category(c), c))
     if len(categories) > MOST_CATEGORIES:
         raise InputError(
             f"Column {column.name!r} has {len(categories):,} different values, and the limit for a "
@@ -43,35 +82,54 @@ def fit_column(column: pd.Series, train: np.ndarray) -> dict[str, Any]:
     return {"name": column.name, "categories": categories}
 
 
-def category_notes(fitted: Sequence[dict[str, Any]]) -> list[str]:
-    """Amounts such as $12 or 12% are not numbers, and would become categories unnoticed."""
-    notes = []
-    for fit in fitted:
-        amounts = [name for name in fit.get("categories", ()) if any(map(str.isdigit, name))]
-        if len(amounts) > SUSPICIOUS_CATEGORIES:
-            example = min(amounts, key=lambda name: -label_key(name)[0])
-            notes.append(
-                f"Column {fit['name']!r} has values such as {example[:40]!r}, which are not plain numbers, "
-                f"so it is used as {len(fit['categories']):,} categories."
-            )
-    return notes
+def was_misread(column: pd.Series, train: np.ndarray) -> bool:
+    """Whether format 1 merged its codes or scaled it by rounding error. Such runs must not be reused."""
+    if fit := _fit_numbers(column, train):
+        return _holds_codes(column.iloc[train]) or (fit["std"] > 0 and _is_constant(fit))
+    return _categories(column, spelling_key).nunique() > _categories(column, loose_category).nunique()
 
 
-def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]]) -> np.ndarray:
+def column_notes(column: pd.Series, fit: dict[str, Any]) -> list[str]:
+    """Amounts such as $12 would become categories unnoticed, and codes such as 0420 amounts."""
+    start = f"Column {column.name!r} has"
+    if fit.get("constant"):
+        return [f"{start} the same number in every training row, so the model ignores it."]
+    if "categories" not in fit:
+        advice = "and is used as numbers. If they are codes, put a letter before each."
+        return [f"{start} values such as {code!r}, {advice}" for code in sorted(_padded(column))[:1]]
+    amounts = [name for name in fit["categories"] if any(map(str.isdigit, name))]
+    if len(amounts) <= SUSPICIOUS_CATEGORIES:
+        return lookalike_notes(column.name, fit["categories"])
+    example = min(amounts, key=lambda name: -loose_key(name)[0])
+    return [
+        f"{start} values such as {example[:40]!r}, which are not plain numbers, "
+        f"so it is used as {len(fit['categories']):,} categories."
+    ]
+
+
+def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]], loose: bool) -> np.ndarray:
     """Standardised numbers, and one-hot categories, where an unseen category is all zeros."""
     check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in fitted))
-    return np.hstack([_encode(*pair) for pair in zip(columns, fitted, strict=True)])
+    return np.hstack([_encode(*pair, loose) for pair in zip(columns, fitted, strict=True)])
 
 
-def _encode(values: pd.Series, fitted: dict[str, Any]) -> np.ndarray:
-    if "categories" in fitted:
-        codes = pd.Index(fitted["categories"]).get_indexer(_categories(values))
-        return (codes[:, None] == np.arange(len(fitted["categories"]))).astype(np.float32)
+def _encode(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
+    if "categories" in fit:
+        names = _categories(values, loose_category if loose else spelling_key)
+        codes = pd.Index(fit["categories"]).get_indexer(names)
+        return (codes[:, None] == np.arange(len(fit["categories"]))).astype(np.float32)
     with np.errstate(over="ignore"):
-        scaled = ((parse_numbers(values) - fitted["mean"]) / fitted["std"]).astype(np.float32)
+        scaled = ((parse_numbers(values) - fit["mean"]) / fit["std"]).astype(np.float32)
     if len(bad := np.flatnonzero(~np.isfinite(scaled))):
         raise InputError(
             f"Column {values.name!r} holds numbers, but row {values.index[bad[0]] + 1} has "
             f"{str(values.iloc[bad[0]])!r} ({len(bad):,} such rows). Fill in or remove those rows."
+        )
+    if fit.get("constant"):  # its weights are untrained, so any other value would only add noise
+        return np.zeros((len(values), 1), np.float32)
+    if _is_constant(fit) and loose and fit["std"] != 1 and (abs(scaled) > 10).any():
+        raise InputError(
+            f"Column {values.name!r} was {fit['mean']:g} in every training row, and this model, of format 1, "
+            "cannot take another value. Train it again."
         )
     return scaled[:, None]

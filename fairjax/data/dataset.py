@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from fairjax.data.inputs import Inputs
-from fairjax.data.labels import Label, group_name
 from fairjax.data.splits import TRAIN, Split
+from fairjax.intake.labels import Label, group_name
 from fairjax.metrics.tally import Tally, count_cells
 from fairjax.system.files import digest
 

@@ -4,17 +4,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairjax.data.memory import check_memory
+from fairjax.intake.matrices import as_matrix
+from fairjax.intake.names import find_column, has_columns
 from fairjax.system.errors import InputError
 
 
-def read_features(source: Any, n_rows: int | None = None) -> np.ndarray:
-    """A finite float32 matrix from an .npy file or an array."""
+def vector_column(table: pd.DataFrame | None, features: Any) -> pd.Series | None:
+    """The table's column that `features` names. A file of that name comes first."""
+    if table is None or not isinstance(features, str | Path) or Path(features).is_file():
+        return None
+    return find_column(table, str(features)) if has_columns(table, [features]) else None
+
+
+def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -> np.ndarray:
+    """A finite float32 matrix from an .npy file, an array, or a column of vectors."""
     name = "The features"
-    if isinstance(source, str | Path):
+    if (column := vector_column(table, source)) is not None:
+        source, name = column.reset_index(drop=True), f"The features in column {column.name!r}"
+    elif isinstance(source, str | Path):
         if not Path(source).is_file():
-            raise InputError(f"There is no file {source}.")
+            raise InputError(f"There is no file {source}{'' if table is None else ', and no such column'}.")
         name = f"The features in {source}"
         try:
             source = np.lib.format.open_memmap(source, mode="r")
@@ -24,15 +36,7 @@ def read_features(source: Any, n_rows: int | None = None) -> np.ndarray:
             ) from error
     if len(shape := getattr(source, "shape", ())) == 2:
         check_memory(*shape)
-    try:
-        with np.errstate(over="ignore"):
-            features = np.array(source.toarray() if hasattr(source, "toarray") else source, np.float32)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{name} are not all numbers: {error}") from error
-    if features.ndim != 2 or 0 in features.shape:
-        raise InputError(f"{name} must be a matrix of rows by features, not of shape {features.shape}.")
+    features = as_matrix(source, name)
     if n_rows is not None and len(features) != n_rows:
         raise InputError(f"{name} have {len(features):,} rows, but the table has {n_rows:,}.")
-    if len(bad := np.flatnonzero(~np.isfinite(features.sum(axis=1, dtype=np.float64)))):
-        raise InputError(f"{name} hold NaN or infinity in row {bad[0] + 1} ({len(bad):,} such rows).")
     return features

@@ -12,16 +12,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.columns import category_notes, encode_columns, fit_column
+from fairjax.data.columns import column_notes, encode_columns, fit_column, was_misread
 from fairjax.data.features import read_features
-from fairjax.data.labels import is_blank
 from fairjax.data.memory import check_memory
-from fairjax.data.readers.delimited import MOST_CHARACTERS
-from fairjax.data.tables import find_column
+from fairjax.data.splits import Split
+from fairjax.intake.cells import texts_of
+from fairjax.intake.matrices import in_trained_order
+from fairjax.intake.names import are_named, find_column, has_columns, positions_of
+from fairjax.intake.numbers import parse_numbers
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import digest
-from fairjax.text.embedding import embed_cached, truncation_notes
+from fairjax.text.embedding import embed_cached
 from fairjax.text.pretrained import Encoder, pad
+from fairjax.text.reading import Groups, Reading
+
+# In a description: codes such as 0420 and 420 are different categories, classes and groups.
+MATCHING = {"matching": "spelling"}
+
+
+def matches_loosely(description: dict[str, Any]) -> bool:
+    """Whether equal numbers are one value, as in the models of format 1."""
+    return "matching" not in description
 
 
 @dataclass(frozen=True)
@@ -53,54 +64,55 @@ class Features(Inputs):
     array: np.ndarray
     pooling: str = "mean"
     """Which of a data set's own features these are."""
+    names: list[str] | None = None
+    """Those of its columns, if it came as a table."""
+    column: str | None = None
+    """The table's column of vectors that it came from."""
 
     def fingerprint(self) -> str:
         return digest(self.array)
 
     def encode(self, train: np.ndarray) -> Encoded:
-        return Encoded(
-            self.array, {"kind": "features", "width": self.array.shape[1], "pooling": self.pooling}
-        )
+        description = {"kind": "features", "width": self.array.shape[1], "pooling": self.pooling}
+        origin = {key: value for key in ("names", "column") if (value := getattr(self, key)) is not None}
+        return Encoded(self.array, description | origin | MATCHING)
 
 
 @dataclass
 class Columns(Inputs):
     columns: Sequence[pd.Series]
+    splits: Sequence[Split]
     depends_on_split: bool = True
 
     def fingerprint(self) -> str:
-        return digest([[column.name, column.astype(str).tolist()] for column in self.columns])
+        cells = [[column.name, column.astype(str).tolist()] for column in self.columns]
+        misread = any(was_misread(column, split.train) for column in self.columns for split in self.splits)
+        return digest(cells, MATCHING) if misread else digest(cells)
 
     def encode(self, train: np.ndarray) -> Encoded:
         fitted = [fit_column(column, train) for column in self.columns]
-        return Encoded(encode_columns(self.columns, fitted), {"kind": "columns", "columns": fitted})
+        x = encode_columns(self.columns, fitted, loose=False)
+        return Encoded(x, {"kind": "columns", "columns": fitted} | MATCHING)
 
-    def notes(self, train: np.ndarray) -> list[str]:
+    def notes(self) -> list[str]:
         """Encoding is quick, and finds bad cells before any training."""
-        return category_notes(self.encode(train).description["columns"])
-
-
-def texts_of(column: pd.Series) -> list[str]:
-    """A column's texts, none of them empty or over the limit."""
-    if len(blank := column.index[is_blank(column)]):
-        raise InputError(
-            f"Column {column.name!r} is empty in {len(blank):,} rows: {listing(blank + 1, 5)}. "
-            "Fill in or remove those rows."
-        )
-    text = column.astype(str)
-    if len(long := column.index[text.str.len() > MOST_CHARACTERS]):
-        raise InputError(
-            f"Column {column.name!r} has over {MOST_CHARACTERS:,} characters, which is the limit, in rows "
-            f"{listing(long + 1, 5)}. Shorten them: the encoder reads only a text's beginning."
-        )
-    return text.tolist()
+        fitted = self.encode(self.splits[0].train).description["columns"]
+        return [note for pair in zip(self.columns, fitted, strict=True) for note in column_notes(*pair)]
 
 
 class Texts(Inputs):
     encoder: Encoder
 
-    def __init__(self, column: pd.Series, encoder: Encoder, pooling: str, max_length: int, finetune: bool):
-        self.texts = texts_of(column)
+    def __init__(
+        self,
+        column: pd.Series,
+        encoder: Encoder,
+        pooling: str,
+        max_length: int,
+        finetune: bool,
+        groups: Groups | None,
+    ):
+        self.texts, self.groups = texts_of(column), groups
         self.encoder, self.pooling, self.max_length, self.finetune = encoder, pooling, max_length, finetune
         self.description = {
             "kind": "text",
@@ -114,21 +126,23 @@ class Texts(Inputs):
         return digest(self.texts, self.encoder.fingerprint, self.description)
 
     def encode(self, train: np.ndarray) -> Encoded:
-        x, cut = self._tokens if self.finetune else self._vectors
-        return Encoded(x, self.description, tuple(truncation_notes(cut)))
+        x, reading = self._tokens if self.finetune else self._vectors
+        return Encoded(x, self.description | MATCHING, tuple(reading.notes(self.groups)))
 
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self._vectors[0]
 
     @cached_property
-    def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
+    def _vectors(self) -> tuple[np.ndarray, Reading]:
         check_memory(len(self.texts), self.encoder.config.width)
         return embed_cached(self.texts, self.encoder, self.pooling, self.max_length)
 
     @cached_property
-    def _tokens(self) -> tuple[np.ndarray, np.ndarray]:
+    def _tokens(self) -> tuple[np.ndarray, Reading]:
         tokens, cut = self.encoder.tokenize(self.texts, self.max_length)
-        return pad(tokens, len(tokens), max(map(len, tokens))), cut
+        return pad(tokens, len(tokens), max(map(len, tokens))), Reading(
+            cut, self.encoder.unknown_tokens(tokens)
+        )
 
 
 @dataclass
@@ -143,13 +157,18 @@ class Stored(Inputs):
 
 
 def apply_description(
-    description: dict[str, Any], table: pd.DataFrame | None, features: Any, encoder: Encoder | None
+    description: dict[str, Any],
+    table: pd.DataFrame | None,
+    features: Any,
+    encoder: Encoder | None,
+    groups: Groups | None = None,
 ) -> Encoded:
     """New rows as input to a model that was trained on inputs of this description."""
     if description["kind"] == "features":
         if features is None:
-            raise InputError("This model was trained on precomputed features. Pass them as --features.")
-        x = read_features(features, None if table is None else len(table))
+            features = _features_in(table, description)
+        features = in_trained_order(features, description.get("names"))
+        x = read_features(features, table, None if table is None else len(table))
         if x.shape[1] != description["width"]:
             raise InputError(f"The model takes {description['width']} features per row, not {x.shape[1]}.")
         return Encoded(x, description)
@@ -158,8 +177,22 @@ def apply_description(
     table = table.reset_index(drop=True)
     if description["kind"] == "columns":
         columns = [find_column(table, fit["name"]) for fit in description["columns"]]
-        return Encoded(encode_columns(columns, description["columns"]), description)
+        return Encoded(
+            encode_columns(columns, description["columns"], matches_loosely(description)), description
+        )
     column = find_column(table, description["column"])
     assert encoder is not None
-    options = (description[option] for option in ("pooling", "max_length", "finetune"))
-    return Texts(column, encoder, *options).encode(np.arange(0))
+    pooling, max_length, finetune = (description[key] for key in ("pooling", "max_length", "finetune"))
+    return Texts(column, encoder, pooling, max_length, finetune, groups).encode(np.arange(0))
+
+
+def _features_in(table: pd.DataFrame | None, description: dict[str, Any]) -> Any:
+    """The table's own columns, if it has those that the features came from."""
+    names = [description["column"]] if "column" in description else description.get("names", [])
+    if table is None or not are_named(names) or not has_columns(table, names):
+        columns = f", or bring the columns {listing(map(repr, names))}" if are_named(names) else ""
+        raise InputError(f"This model was trained on precomputed features. Pass them as --features{columns}.")
+    own = table.iloc[:, positions_of(list(map(str, table.columns)), names)]
+    if description["width"] != len(names) or "column" in description:
+        return own
+    return np.column_stack([parse_numbers(column) for _, column in own.reset_index(drop=True).items()])

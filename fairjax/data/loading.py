@@ -9,15 +9,18 @@ import numpy as np
 
 from fairjax.data import checks
 from fairjax.data.dataset import Dataset
-from fairjax.data.features import read_features
+from fairjax.data.features import read_features, vector_column
 from fairjax.data.inputs import Columns, Features, Inputs, Texts
-from fairjax.data.labels import MOST_CLASSES, MOST_GROUPS, encode, encode_groups, find_class
-from fairjax.data.roles import complete_rows, gather
+from fairjax.data.roles import gather
 from fairjax.data.sources import open_source
 from fairjax.data.splits import TRAIN, assign_split, parse_split
+from fairjax.intake.cells import complete_rows
+from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, encode, encode_groups, find_class
+from fairjax.intake.matrices import column_names
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.text.embedding import MAX_LENGTH, check_options
 from fairjax.text.pretrained import DEFAULT_ENCODER, find_encoder
+from fairjax.text.reading import Groups
 
 MOST_FOLDS = 100
 MISSING = ("error", "drop", "keep")
@@ -41,17 +44,19 @@ def load(
     max_length: int = MAX_LENGTH,
     finetune: bool = False,
     allow_pickle: bool = False,
+    encoding: str | None = None,
     title: str | None = None,
 ) -> Dataset:
     """Check the data and divide it. Texts are embedded later, when training needs them.
 
     Args:
-        data: A file, a DataFrame, or a data set's name or folder, which supplies the columns' names:
-            `bios`, `moji`, `trustpilot`, `civil-comments` or `tfds:NAME`. Without it, pass arrays
-            in place of the names.
+        data: A file, a folder or pattern of shards, a DataFrame, or a data set's name or folder, which
+            supplies the columns' names: `bios`, `moji`, `moji-paper`, `trustpilot`, `civil-comments`
+            or `tfds:NAME`. Without it, pass arrays in place of the names.
         label: The classes.
         group: The protected attribute. A list of columns stands for their intersections.
-        text, features, columns: The model's input; give one. `features` is a matrix or an .npy file.
+        text, features, columns: The model's input; give one. `features` is a matrix, an .npy file,
+            or a column of vectors.
         split: Says train, dev or test for each row. Without it the rows are divided 65/10/25.
         split_by: Rows with the same value, such as an author's, stay in the same part.
         folds: Test every row once, in this many folds.
@@ -61,6 +66,7 @@ def load(
         encoder, pooling, max_length: How texts become features.
         finetune: Train the encoder too.
         allow_pickle: Open a folder of Bios pickles. A pickle can run any code.
+        encoding: That of a text file, such as `cp1250`. Without it, it is detected.
         title: The data's name in reports.
     """
     # Opening the data may download it, so the mistakes that need none are caught first.
@@ -74,10 +80,8 @@ def load(
 
     if columns is not None:
         columns = [name for name in columns.split(",") if name] if isinstance(columns, str) else list(columns)
-    # A long list gives each row's group, and names no columns.
-    attributes = group if isinstance(group, list | tuple) and len(group) <= MOST_GROUPS else [group]
-    wanted = [label, text, split, split_by, *attributes, *(columns or ())]
-    source = open_source({} if data is None else data, wanted, allow_pickle)
+    wanted = [label, group, text, features, split, split_by, *(columns or ())]
+    source = open_source({} if data is None else data, wanted, allow_pickle, encoding)
     table = None if data is None else source.table
 
     supplied, needs_text = source.defaults.get, finetune or encoder is not None
@@ -96,7 +100,7 @@ def load(
         raise InputError("Give exactly one of --text, --features and --columns as the model's input.")
 
     roles = gather(table, label, group, text, columns, split, split_by, features)
-    matrix = None if features is None else read_features(features, len(roles.label))
+    matrix = None if features is None else read_features(features, table, len(roles.label))
     notes = list(source.notes)
     missing = missing or supplied("missing", "error")
     optional = roles.groups if missing == "keep" else ()
@@ -135,12 +139,21 @@ def load(
     inputs: Inputs
     if roles.text is not None:
         notes += checks.overlap_notes(roles.text, dataset.splits, "text")
-        inputs = Texts(roles.text, find_encoder(encoder or DEFAULT_ENCODER), pooling, max_length, finetune)
+        inputs = Texts(
+            roles.text,
+            find_encoder(encoder or DEFAULT_ENCODER),
+            pooling,
+            max_length,
+            finetune,
+            Groups(g, dataset.group_names),
+        )
     elif matrix is not None:
-        inputs = Features(matrix if len(kept) == len(matrix) else matrix[kept], pooling)
+        vectors = vector_column(table, features)
+        matrix = matrix if len(kept) == len(matrix) else matrix[kept]
+        inputs = Features(matrix, pooling, column_names(features), None if vectors is None else vectors.name)
     else:
-        inputs = Columns(roles.columns)
-        notes += inputs.notes(dataset.splits[0].train)
+        inputs = Columns(roles.columns, dataset.splits)
+        notes += inputs.notes()
         if used := [repr(column.name) for column in roles.columns if column.name in dataset.group_columns]:
             notes.append(
                 f"The group {listing(used)} is among --columns, so every model needs it at prediction."

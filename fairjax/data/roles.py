@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.labels import is_blank
-from fairjax.data.tables import find_column
-from fairjax.metrics.scores import check_same_index
+from fairjax.intake.containers import check_aligned, column_of, group_columns
+from fairjax.intake.labels import unit_codes
 from fairjax.system.errors import InputError, listing
 
 
@@ -34,7 +33,7 @@ class Roles:
         """Codes that are equal for the rows that must stay together."""
         if self.split_by is None:
             return np.arange(len(self.label))
-        return pd.factorize(self.split_by.astype(str).str.strip())[0]
+        return unit_codes(self.split_by)
 
     def take(self, rows: np.ndarray) -> "Roles":
         def cut(item: Any) -> Any:
@@ -43,77 +42,6 @@ class Roles:
             return None if item is None else item.iloc[rows]
 
         return Roles(**{role: cut(item) for role, item in vars(self).items()})
-
-
-def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
-    """A table's column by name, or an array as a column named after its role."""
-    if isinstance(given, str):
-        if table is None:
-            raise InputError(f"{role}={given!r} names a column, but there is no table.")
-        return find_column(table, given)
-    if isinstance(given, pd.DataFrame) and given.shape[1] == 1:
-        given = given.iloc[:, 0]
-    if isinstance(given, pd.Series):
-        return given.rename(role if given.name is None else str(given.name))
-    values = np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
-    if values.shape[1:] == (1,):
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise InputError(f"{role} must be a column's name or one value per row, not of shape {values.shape}.")
-    return pd.Series(values, name=role)
-
-
-def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
-    """One attribute or several: names, a DataFrame, a matrix, or one value per row."""
-    if isinstance(group, pd.DataFrame):
-        return [group.iloc[:, i].rename(str(name)) for i, name in enumerate(group.columns)]
-    if isinstance(group, list | tuple) and group:
-        if all(isinstance(item, pd.Series) for item in group):
-            return [column_of(table, item, f"group_{i + 1}") for i, item in enumerate(group)]
-        names = table is not None and all(isinstance(item, str) for item in group)
-        if names and _are_names(table, group):
-            return list({c.name: c for c in (find_column(table, name) for name in group)}.values())
-    if not isinstance(group, str | pd.Series) and (matrix := np.asarray(group, object)).ndim == 2:
-        return [pd.Series(values, name=f"group_{i + 1}") for i, values in enumerate(matrix.T)]
-    return [column_of(table, group, "group")]
-
-
-def _are_names(table: pd.DataFrame, items: Sequence[str]) -> bool:
-    """A list of strings may name columns, or give each row's group."""
-    return all(item in table.columns for item in items) or len(table) != len(items) <= table.shape[1]
-
-
-def check_aligned(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
-    """Refuse columns of different lengths, and pandas objects among `given` whose indexes differ."""
-    for column in columns:
-        if len(column) != len(columns[0]):
-            raise InputError(
-                f"{column.name!r} has {len(column):,} rows, but {columns[0].name!r} has {len(columns[0]):,}."
-            )
-    given = [one for item in given for one in (item if isinstance(item, list | tuple) else [item])]
-    check_same_index(*given)
-
-
-def complete_rows(
-    columns: Sequence[pd.Series], missing: str, notes: list[str], optional: Sequence[pd.Series] = ()
-) -> np.ndarray:
-    """Which rows to keep. An empty cell is refused, or else costs its row unless its column is optional."""
-    kept = np.ones(len(columns[0]), bool)
-    for column in columns:
-        if not (blank := is_blank(column)).any():
-            continue
-        finding = f"Column {column.name!r} is empty in {blank.sum():,} rows"
-        if missing == "error":
-            rows = listing(np.flatnonzero(blank) + 1, 5)
-            raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop.")
-        if any(column is other for other in optional):
-            notes.append(f"{finding}, which are used for training only.")
-        else:
-            notes.append(f"{finding}, which were dropped.")
-            kept &= ~blank
-    if not kept.any():
-        raise InputError(" ".join(["The data has no usable rows.", *notes]))
-    return kept
 
 
 def gather(

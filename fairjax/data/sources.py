@@ -1,43 +1,64 @@
-"""What DATA stands for: a table in memory, a file, a folder in a known layout, or a data set's name."""
+"""What DATA stands for: a table in memory, files, a folder in a known layout, or a data set's name."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from fairjax.data import shards
 from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
 from fairjax.data.readers.formats import read_file
+from fairjax.intake.containers import as_table, is_table
+from fairjax.intake.labels import MOST_GROUPS
 from fairjax.system.errors import InputError, listing
+from fairjax.system.progress import say
 
-NAMED = {"bios": bios, "moji": moji, "trustpilot": trustpilot, "civil-comments": civil_comments}
+LAYOUTS = (bios, moji, trustpilot, civil_comments)
+NAMED: dict[str, Callable[[], Source]] = {
+    "bios": bios.fetch,
+    "moji": moji.fetch,
+    "moji-paper": partial(moji.fetch, paper=True),
+    "trustpilot": trustpilot.fetch,
+    "civil-comments": civil_comments.fetch,
+}
 
 
-def open_source(data: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False) -> Source:
-    """A file or a known layout on disk comes before a data set of the same name."""
+def open_source(
+    data: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False, encoding: str | None = None
+) -> Source:
+    """A file or a known layout on disk comes before a data set of the same name.
+
+    `wanted` are the caller's arguments. Those that name columns help to find the header.
+    """
+    if _is_dict_of_splits(data):
+        return shards.join([(name, name, as_table(part)) for name, part in data.items()], "your data")
     if not isinstance(data, str | os.PathLike):
-        return Source(_as_frame(data), "your data")
+        return Source(as_table(data), "your data")
     path, name = Path(data).expanduser(), str(data)
     if " " in name and not path.suffix[1:].isalnum() and not os.path.lexists(path):
         raise InputError(f"There is no file {name[:200]!r}. If this is a text to classify, put it in a list.")
     if bios.holds_pickles(path):
         return bios.read_pickles(path, allow_pickle)
-    for module in NAMED.values():
+    for module in LAYOUTS:
         if module.holds(path):
             return module.read(path)
+    read = partial(read_file, wanted=_names_among(wanted), encoding=encoding)
     if path.exists() and not path.is_dir():
-        return Source(read_file(path, [item for item in wanted if isinstance(item, str)]), path.name)
+        return Source(read(path), path.name)
     if name.lower() in NAMED:
-        return NAMED[name.lower()].fetch()
+        return NAMED[name.lower()]()
     if name.startswith("tfds:"):
         return tfds.fetch(name.removeprefix("tfds:"))
+    if files := shards.find_shards(path):
+        say(f"Reading as one table: {listing((file.name for file in files), 4)}.")
+        return shards.join([(str(file), shards.split_of(file), read(file)) for file in files], path.name)
     if path.is_dir():
         inside = sorted(file.name for file in path.glob("[!.]*"))
         advice = f" Name a table in it: it holds {listing(inside)}." if inside else ""
-        raise InputError(f"{path} is a folder, and not in the layout of a known data set.{advice}")
+        raise InputError(f"{path} is a folder, with neither Parquet files nor a known data set.{advice}")
     if "://" in name:
         raise InputError(f"{name} is an address. Download the file, and pass its path.")
     neighbours = [str(file) for file in path.parent.glob("*") if file.is_file()]
@@ -50,18 +71,13 @@ def open_source(data: Any, wanted: Sequence[Any] = (), allow_pickle: bool = Fals
     raise InputError(f"There is no file {path}. {hint}")
 
 
-def _as_frame(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if hasattr(data, "to_pandas"):  # Arrow, Polars and Hugging Face tables
-        return data.to_pandas()
-    is_records = isinstance(data, list) and all(isinstance(record, Mapping) for record in data)
-    if not is_records and not isinstance(data, Mapping):
-        raise InputError(
-            f"The data must be a file, a data set's name or a DataFrame, not {type(data).__name__}. "
-            "Pass arrays by keyword, as in label=..., group=..., features=..."
-        )
-    try:
-        return pd.DataFrame(data)
-    except ValueError as error:
-        raise InputError(f"The data does not form a table: {error}") from error
+def _is_dict_of_splits(data: Any) -> bool:
+    """Such as a `DatasetDict`."""
+    parts = list(data.values()) if isinstance(data, Mapping) else []
+    return bool(parts) and all(is_table(part) and not isinstance(part, Mapping | list) for part in parts)
+
+
+def _names_among(arguments: Sequence[Any]) -> list[str]:
+    """A long list gives each row's value, and names no columns."""
+    lists = [one if isinstance(one, list | tuple) and len(one) <= MOST_GROUPS else [one] for one in arguments]
+    return [str(item) for items in lists for item in items if isinstance(item, str | Path)]

@@ -1,45 +1,38 @@
-"""Reading and writing tables, and finding columns in them. Every command's input enters here."""
+"""A whole table in and out. Writing changes no value."""
 
+import base64
+import gzip
+import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from fairjax.data.readers.sheets import column_key
+from fairjax.data.readers.columnar import to_frame
 from fairjax.data.sources import open_source
-from fairjax.system.errors import InputError, unknown
+from fairjax.intake.cells import holds_lists
+from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
 
 FORMULA_START = r"\s*[=+\-@]"
 HARMLESS = r"\s*[+\-]+\s*|\s*[+\-][\d.,]+(?:[eE][+\-]?\d+)?%?\s*"
 
 
-def read_table(source: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False) -> pd.DataFrame:
-    """The table of a file, a named data set or a DataFrame. Text files are read as text.
-
-    The strings among `wanted` are columns that the caller will ask for. They help to find the header.
-    """
-    return open_source(source, wanted, allow_pickle).table
-
-
-def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, or failing that the one that differs only in letter case and spaces."""
-    names = list(table.columns)
-    matches = [i for i, column in enumerate(names) if column == name] or [
-        i for i, column in enumerate(names) if column_key(column) == column_key(name)
-    ]
-    if not matches:
-        raise unknown("column", name, [repr(column)[1:-1][:60] for column in map(str, names)])
-    if len(matches) > 1:
-        raise InputError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
-    return table.iloc[:, matches[0]].rename(str(names[matches[0]]))
+def read_table(
+    source: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False, encoding: str | None = None
+) -> pd.DataFrame:
+    """The table of a file, a named data set or a DataFrame. Text files are read as text."""
+    return open_source(source, wanted, allow_pickle, encoding).table
 
 
 def output_format(path: Path) -> str:
     """The format that a file's name asks for. A name that asks for none gets CSV."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".npy"):
+    if suffix in (".xlsx", ".xls", ".ods", ".json", ".npy", ".arrow", ".feather"):
         raise InputError(f"fairjax does not write {suffix} tables. Use .csv, .tsv, .jsonl or .parquet.")
     return suffix
 
@@ -47,31 +40,92 @@ def output_format(path: Path) -> str:
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """In CSV and TSV, a text that a spreadsheet would run as a formula gets an apostrophe before it."""
     suffix = output_format(path)
+    if suffix in (".parquet", ".jsonl") and len(twice := table.columns[table.columns.duplicated()]):
+        raise InputError(f"Two columns are called {listing(map(repr, twice))}. Rename one, or write CSV.")
     with atomic(path) as scratch:
         if suffix == ".parquet":
-            mixed = [name for name, column in table.items() if _is_mixed(column)]
-            table.astype(dict.fromkeys(mixed, str)).to_parquet(scratch, index=False)
+            pq.write_table(_as_arrow(table), scratch)
         elif suffix == ".jsonl":
-            options = {"force_ascii": False, "date_format": "iso", "double_precision": 15}
-            table.to_json(scratch, orient="records", lines=True, **options)
+            _write_lines(table, scratch)
         else:
-            columns = [_inert(table.iloc[:, i]) for i in range(table.shape[1])]
-            # The writer quotes a carriage return only if line ends have one too.
-            returns = any(c.dtype == "str" and c.str.contains("\r", regex=False).any() for c in columns)
-            pd.concat(columns, axis=1).to_csv(
-                scratch,
-                sep="\t" if suffix == ".tsv" else ",",
-                header=_inert(pd.Series(map(str, table.columns))).tolist(),
-                index=False,
-                lineterminator="\r\n" if returns else "\n",
-            )
+            _write_delimited(table, scratch, "\t" if suffix == ".tsv" else ",")
 
 
-def _is_mixed(column: pd.Series) -> bool:
-    return column.dtype == object and column.dropna().map(type).nunique() > 1
+def _plain(value: Any) -> Any:
+    """As JSON can hold it. What JSON has no type for becomes text, with all its digits."""
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if pd.api.types.is_list_like(value):
+        return list(map(_plain, value))
+    if pd.isna(value):
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    value = value.item() if hasattr(value, "item") else value
+    return (
+        value if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else str(value)
+    )
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    """Texts as they are, and anything else as JSON."""
+    plain = map(_plain, column.tolist())
+    cells = [one if isinstance(one, str | None) else json.dumps(one, ensure_ascii=False) for one in plain]
+    return pd.Series(cells, column.index, "str")
+
+
+def _write_lines(table: pd.DataFrame, path: Path) -> None:
+    names = list(map(str, table.columns))
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding="utf-8") as file:
+        for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
+            record = dict(zip(names, map(_plain, row), strict=True))
+            file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+
+
+def _as_arrow(table: pd.DataFrame) -> pa.Table:
+    columns = {str(name): _typed(column) for name, column in table.items()}
+    # pandas cannot read its own note of an Arrow list, so such columns go in behind its back.
+    unnoted = [name for name, column in columns.items() if isinstance(column.dtype, pd.ArrowDtype)]
+    arrow = pa.Table.from_pandas(
+        pd.DataFrame(columns | dict.fromkeys(unnoted), table.index), preserve_index=False
+    )
+    for name in unnoted:
+        arrow = arrow.set_column(arrow.schema.get_field_index(name), name, pa.array(columns[name]))
+    return arrow
+
+
+def _typed(column: pd.Series) -> pd.Series:
+    """A column of JSON values in the one type that holds them all, which may be text."""
+    if column.dtype != object:
+        return column
+    kinds = set(map(type, column.dropna()))
+    try:
+        values = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return _as_text(column)
+    if (len(kinds) > 1 and kinds != {int, float}) or "struct<>" in str(values.type):  # Parquet has no {}
+        return _as_text(column)
+    return to_frame(pa.table([values], ["values"]))["values"].set_axis(column.index)
+
+
+def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
+    columns = [_inert(column) for _, column in table.items()]
+    # The writer quotes a carriage return only if line ends have one too.
+    returns = any(c.dtype == "str" and c.str.contains("\r", regex=False).any() for c in columns)
+    pd.concat(columns, axis=1).to_csv(
+        path,
+        sep=separator,
+        header=_inert(pd.Series(map(str, table.columns))).tolist(),
+        index=False,
+        lineterminator="\r\n" if returns else "\n",
+    )
 
 
 def _inert(column: pd.Series) -> pd.Series:
+    if holds_lists(column) or pd.api.types.infer_dtype(column) == "bytes":
+        column = _as_text(column)
     if column.dtype.kind != "O":
         return column
     text = column.astype(str)

@@ -1,14 +1,20 @@
 """Several models on the same rows: each one's intervals, and its paired difference from a baseline."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fairjax.intake.cells import refuse_blanks
+from fairjax.intake.containers import check_aligned, group_columns
+from fairjax.intake.labels import unit_codes
+from fairjax.metrics.arguments import as_losses, class_codes, class_column, group_codes, warn
+from fairjax.metrics.cautions import empty_cell_notes
 from fairjax.metrics.resampling import Sample
-from fairjax.metrics.scores import check_aligned, codes_of, label_codes
+from fairjax.metrics.tally import count_cells
 from fairjax.metrics.uncertainty import ALPHA, Estimate, Interval
 from fairjax.system.errors import InputError
 
@@ -61,19 +67,39 @@ def intervals(
     """
     if not isinstance(predictions, Mapping) or not predictions:
         raise InputError('predictions maps each model\'s name to its predictions, as in {"mine": array}.')
-    stacks = {name: np.atleast_2d(np.asarray(one)) for name, one in predictions.items()}
-    loss_stacks = {name: np.atleast_2d(np.asarray(one, float)) for name, one in (losses or {}).items()}
-    if losses and {k: v.shape for k, v in loss_stacks.items()} != {k: v.shape for k, v in stacks.items()}:
-        raise InputError("losses must have the names and shapes of predictions.")
-    if len({len(stack) for stack in stacks.values()} - {1}) > 1:
+    seeds = {name: _seeds_of(one, str(name)) for name, one in predictions.items()}
+    if len({len(columns) for columns in seeds.values()} - {1}) > 1:
         raise InputError("Give every model the same number of seeds, or a single one.")
-    given = [one if np.ndim(one) == 1 else stacks[name][0] for name, one in predictions.items()]
-    check_aligned(y, group, *given, *([] if units is None else [units]))
+    loss_stacks = {name: np.atleast_2d(as_losses(one)) for name, one in (losses or {}).items()}
+    shapes = {name: (len(columns), len(columns[0])) for name, columns in seeds.items()}
+    if losses and {name: stack.shape for name, stack in loss_stacks.items()} != shapes:
+        raise InputError("losses must have the names and shapes of predictions.")
 
-    (truth, *predicted), classes = label_codes(y, *stacks.values())
-    g, groups = codes_of(group)
-    unit_codes = np.arange(len(g)) if units is None else codes_of(units)[0]
-    correct = {name: codes == truth for name, codes in zip(stacks, predicted, strict=True)}
-    sample = Sample(truth, g, (len(classes), len(groups)), unit_codes)
-    table = interval_columns(sample, correct, loss_stacks, next(iter(stacks)))
+    by_row = [
+        one for one in (*predictions.values(), *(losses or {}).values()) if not isinstance(one, pd.DataFrame)
+    ]
+    labels, truth, predicted, classes = class_codes(y, list(chain(*seeds.values())), by_row)
+    g, groups = group_codes(group, labels, [y, *by_row])
+    each = iter(predicted)
+    correct = {name: np.stack([next(each) == truth for _ in columns]) for name, columns in seeds.items()}
+    shape = len(classes), len(groups)
+    warn(empty_cell_notes(count_cells(truth, g, shape), classes, groups))
+    sample = Sample(truth, g, shape, _units(units, labels, [y, group, *by_row]))
+    table = interval_columns(sample, correct, loss_stacks, next(iter(seeds)))
     return pd.DataFrame.from_dict(table, orient="index")
+
+
+def _seeds_of(predictions: Any, name: str) -> list[pd.Series]:
+    """One column for each seed."""
+    values = np.asarray(predictions, None if hasattr(predictions, "dtype") else object)
+    stacked = values.ndim == 2 and (values.shape[1] > 1 or len(values) == 1)
+    return [class_column(one, name) for one in (values if stacked and len(values) else [predictions])]
+
+
+def _units(units: Any, labels: pd.Series, given: list[Any]) -> np.ndarray:
+    if units is None:
+        return np.arange(len(labels))
+    columns = group_columns(None, units)
+    check_aligned([units, *given], [labels, *columns])
+    refuse_blanks(*columns)
+    return np.unique(np.stack(list(map(unit_codes, columns))), axis=1, return_inverse=True)[1]

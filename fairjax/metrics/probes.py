@@ -1,21 +1,25 @@
 """Leakage: how well a probe recovers the group from hidden vectors."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
-from fairjax.metrics.scores import check_aligned, codes_of
-from fairjax.system.errors import InputError, unknown
+from fairjax.intake.containers import check_aligned, column_of
+from fairjax.intake.matrices import as_matrix
+from fairjax.metrics.arguments import group_codes, warn
+from fairjax.system.errors import unknown
 
 HIDDEN_LAYERS = {"linear": (), "mlp": (100,)}
 ITERATIONS = 150
 MOST_ROWS = 20_000
 HELD_OUT_EVERY = 3
 
-Layers = list[tuple[np.ndarray, np.ndarray]]
+Layers = list[Any]
+"""Each a matrix whose last row is the bias."""
 
 
 def leakage(
@@ -31,60 +35,60 @@ def leakage(
     """
     if probe not in HIDDEN_LAYERS:
         raise unknown("probe", probe, HIDDEN_LAYERS)
-    check_aligned(hidden, group, *([] if held_out is None else [held_out]))
-    x, (g, groups) = np.asarray(hidden, np.float32), codes_of(group)
-    if x.ndim != 2 or not np.isfinite(x).all():
-        raise InputError("The hidden vectors must be a [rows, width] matrix of finite numbers.")
+    x = as_matrix(hidden, "The hidden vectors")
+    rows = pd.Series(range(len(x)), name="hidden")
+    g, groups = group_codes(group, rows, [hidden])
+    if held_out is not None:
+        check_aligned([hidden, group, held_out], [rows, held_out := column_of(None, held_out, "held_out")])
     rng = np.random.default_rng(0)
     order = rng.permutation(len(g))
-    scored = np.zeros(len(g), bool) if held_out is None else np.asarray(held_out, bool)
+    scored = np.zeros(len(g), bool) if held_out is None else np.array(held_out, bool)
     if held_out is None:
         scored[order[np.argsort(g[order], kind="stable")][::HELD_OUT_EVERY]] = True
     fitted = order[~scored[order]][:MOST_ROWS]
-    if min(len(np.unique(g[rows])) for rows in (fitted, scored)) < 2:
+    if (unmet := scored & ~np.isin(g, g[fitted])).any():  # their recall would be 0, as if nothing leaked
+        warn([f"{unmet.sum():,} held-out rows are left out: no fitted row has their group."])
+        scored &= ~unmet
+    if len(np.unique(g[scored])) < 2:
         return np.nan
 
     # One scale for all axes: scaling each alone would blow up the rounding noise on an erased one.
     centre = x[fitted].mean(axis=0)
     x = (x - centre) / (np.sqrt(np.mean((x[fitted] - centre) ** 2)) or np.float32(1))
     layers = _fit(x[fitted], g[fitted], (x.shape[1], *HIDDEN_LAYERS[probe], len(groups)), rng)
-    right = _activations(layers, x[scored])[-1].argmax(axis=1) == g[scored]
+    right = _logits(layers, x[scored]).argmax(axis=1) == g[scored]
     return float(np.mean([right[g[scored] == code].mean() for code in np.unique(g[scored])]))
 
 
-def _activations(layers: Layers, x: np.ndarray) -> list[np.ndarray]:
-    """Each layer's input, and then the logits."""
-    values = [x]
-    for number, (kernel, bias) in enumerate(layers, 1):
-        output = values[-1] @ kernel + bias
-        values.append(output if number == len(layers) else np.maximum(output, 0))
-    return values
+def _logits(layers: Layers, x: Any) -> Any:
+    for number, layer in enumerate(layers):
+        x = (x * (x > 0) if number else x) @ layer[:-1] + layer[-1]
+    return x
 
 
 def _fit(x: np.ndarray, g: np.ndarray, widths: tuple[int, ...], rng: np.random.Generator) -> Layers:
     """L-BFGS on the cross-entropy, with all groups weighing the same and a unit normal prior on kernels."""
-    shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
+    import jax  # only here, so that the other metrics start without it
+    from jax.flatten_util import ravel_pytree
+
     counts = np.bincount(g)
-    weight = (len(g) / np.count_nonzero(counts) / counts[g]).astype(np.float32)[:, None]
-    target = np.eye(widths[-1], dtype=np.float32)[g]
+    weight = len(g) / np.count_nonzero(counts) / counts[g]
+    target = np.eye(widths[-1], dtype=np.float32)[g] * weight.astype(np.float32)[:, None]
+    start, unravel = ravel_pytree([rng.normal(0, (n + 1) ** -0.5, (n + 1, m)) for n, m in pairwise(widths)])
 
-    def unpack(flat: np.ndarray) -> Layers:
-        pieces = np.split(flat.astype(np.float32), np.cumsum([np.prod(shape) for shape in shapes])[:-1])
-        matrices = [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
-        return [(matrix[:-1], matrix[-1]) for matrix in matrices]
+    @jax.jit
+    @jax.value_and_grad
+    def loss(flat: jax.Array, x: jax.Array, target: jax.Array) -> jax.Array:
+        layers = unravel(flat)
+        prior = sum((layer[:-1] ** 2).sum() for layer in layers) / 2
+        return (prior - (target * jax.nn.log_softmax(_logits(layers, x))).sum()) / len(x)
 
-    def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        layers = unpack(flat)
-        *inputs, logits = _activations(layers, x)
-        log_p = log_softmax(logits, axis=1)
-        loss = -(weight * target * log_p).sum(dtype=float) + sum((k**2).sum() for k, _ in layers) / 2
-        error, gradients = weight * (np.exp(log_p) - target), []
-        for (kernel, _), value in zip(layers[::-1], inputs[::-1], strict=True):
-            gradients.append(np.vstack([value.T @ error + kernel, error.sum(axis=0)]))
-            if value is not x:
-                error = (error @ kernel.T) * (value > 0)
-        return loss / len(g), np.concatenate(gradients[::-1], axis=None, dtype=float) / len(g)
-
-    start = np.concatenate([rng.normal(0, shape[0] ** -0.5, shape) for shape in shapes], axis=None)
-    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS})
-    return unpack(found.x)
+    data = jax.device_put((x, target))
+    found = minimize(
+        lambda flat: [np.asarray(part, float) for part in loss(flat, *data)],
+        np.asarray(start, float),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": ITERATIONS},
+    )
+    return jax.device_get(unravel(found.x))

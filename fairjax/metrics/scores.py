@@ -7,76 +7,43 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
+from fairjax.intake.containers import column_of
+from fairjax.intake.labels import find_class
+from fairjax.metrics.arguments import as_losses, class_codes, class_column, group_codes, warn
+from fairjax.metrics.cautions import empty_cell_notes
 from fairjax.metrics.tally import Tally, group_losses, signed_loss_gap, spread
-from fairjax.system.errors import InputError, unknown
 
 
-def check_aligned(*columns: Any) -> None:
-    if len({len(column) for column in columns}) > 1:
-        raise InputError(f"The arrays differ in length: {[len(column) for column in columns]}.")
-    if len(columns[0]) == 0:
-        raise InputError("The arrays are empty.")
-    check_same_index(*columns)
-
-
-def check_same_index(*given: Any) -> None:
-    """Refuse pandas objects whose indexes differ. Anything else is passed over."""
-    indexes = [item.index for item in given if isinstance(item, pd.Series | pd.DataFrame)]
-    if not all(index.equals(indexes[0]) for index in indexes):
-        raise InputError("The pandas inputs have different indexes. Align them, or pass plain arrays.")
-
-
-def codes_of(values: Any) -> tuple[np.ndarray, list[Any]]:
-    """Codes in sorted order. The rows of a table count as tuples."""
-    table = pd.DataFrame(values)
-    if table.isna().any(axis=None):
-        raise InputError(f"{table.isna().any(axis=1).sum()} rows have a missing label, prediction or group.")
-    codes, names = pd.factorize(
-        table.iloc[:, 0] if table.shape[1] == 1 else pd.MultiIndex.from_frame(table), sort=True
+def _count(
+    y: Any, prediction: Any, group: Any = None, positive: Any = None, by_cell: bool = True
+) -> tuple[Tally, int | None]:
+    """The counts, and the position of the positive class. A figure `by_cell` skips empty cells."""
+    labels, truth, [predicted], classes = class_codes(
+        y, [class_column(prediction, "prediction")], [prediction]
     )
-    return codes, list(names)
-
-
-def label_codes(*labels: Any) -> tuple[list[np.ndarray], list[Any]]:
-    """Arrays of labels as arrays of shared codes, and the classes in their order."""
-    arrays = [one if isinstance(one, np.ndarray) else np.asarray(one, object) for one in labels]
-    # Joining numbers and strings would otherwise turn the numbers into strings.
-    common = None if len({one.dtype for one in arrays}) == 1 else object
-    codes, classes = codes_of(np.concatenate(arrays, axis=None, dtype=common))
-    pieces = np.split(codes, np.cumsum([one.size for one in arrays])[:-1])
-    return [piece.reshape(one.shape) for piece, one in zip(pieces, arrays, strict=True)], classes
-
-
-def _count(y: Any, prediction: Any, group: Any = None, positive: Any = None) -> tuple[Tally, int | None]:
-    """The counts, and the position of the positive class."""
-    if np.ndim(y) != 1 or np.ndim(prediction) != 1:
-        raise InputError("Labels and predictions must be one class per row, not scores or one-hot rows.")
-    group = np.zeros(len(y)) if group is None else group
-    check_aligned(y, prediction, group)
-    (truth, predicted), classes = label_codes(y, prediction)
-    if positive is not None and positive not in classes:
-        raise unknown("positive class", positive, classes)
-    g, groups = codes_of(group)
+    if group is None and not by_cell:
+        return Tally.of(truth, predicted, np.zeros_like(truth), (len(classes), 1)), None
+    g, groups = group_codes(group, labels, [y, prediction])
     tally = Tally.of(truth, predicted, g, (len(classes), len(groups)))
-    return tally, None if positive is None else classes.index(positive)
+    warn(empty_cell_notes(tally.rows, classes, groups) if by_cell else ())
+    return tally, find_class(positive, classes)
 
 
 def accuracy(y: ArrayLike, prediction: ArrayLike) -> float:
     """The share of correct predictions."""
-    return float(_count(y, prediction)[0].accuracy)
+    return float(_count(y, prediction, by_cell=False)[0].accuracy)
 
 
 def macro_f1(y: ArrayLike, prediction: ArrayLike) -> float:
     """The mean F1 of the classes that occur or are predicted."""
-    return float(_count(y, prediction)[0].macro_f1)
+    return float(_count(y, prediction, by_cell=False)[0].macro_f1)
 
 
 def worst_group_accuracy(y: ArrayLike, prediction: ArrayLike, group: ArrayLike) -> float:
     """The lowest accuracy of any group."""
-    return float(_count(y, prediction, group)[0].worst_group_accuracy)
+    return float(_count(y, prediction, group, by_cell=False)[0].worst_group_accuracy)
 
 
 def gap(y: ArrayLike, prediction: ArrayLike, group: ArrayLike) -> float:
@@ -106,19 +73,22 @@ def tnr_gap(y: ArrayLike, prediction: ArrayLike, group: ArrayLike, positive: Any
 
 
 def equalised_odds(y: ArrayLike, prediction: ArrayLike, group: ArrayLike, positive: Any = None) -> float:
-    """The larger of the TPR and FPR gaps, in the class where that is largest. 0 is fair."""
+    """The larger of the TPR and FPR gaps, in the class where that is largest. 0 is fair.
+
+    It is undefined unless a class has both gaps.
+    """
     return float(Tally.equalised_odds(*_count(y, prediction, group, positive)))
 
 
 def demographic_parity(y: ArrayLike, prediction: ArrayLike, group: ArrayLike, positive: Any = None) -> float:
     """The largest difference between groups in how often any one class is predicted. 0 is fair."""
-    return float(Tally.demographic_parity(*_count(y, prediction, group, positive)))
+    return float(Tally.demographic_parity(*_count(y, prediction, group, positive, by_cell=False)))
 
 
 def _mean_losses(loss: ArrayLike, group: ArrayLike) -> np.ndarray:
-    check_aligned(loss, group)
-    g, groups = codes_of(group)
-    return group_losses(np.asarray(loss, float), g, len(groups))
+    losses = column_of(None, loss, "loss")
+    g, groups = group_codes(group, losses, [loss])
+    return group_losses(as_losses(losses), g, len(groups))
 
 
 def loss_gap(loss: ArrayLike, group: ArrayLike) -> float:

@@ -123,7 +123,11 @@ class Tally:
         return rms(gaps) if positive is None else gaps[..., positive]
 
     def equalised_odds(self, positive: int | None) -> np.ndarray:
-        return _worst(np.fmax(self.class_gaps, spread(self.fpr)), positive)
+        """One gap alone is only a lower limit, and a small one would pass for fair."""
+        gaps = self.class_gaps, spread(self.fpr)
+        return np.where(
+            np.isnan(_worst(np.maximum(*gaps), positive)), np.nan, _worst(np.fmax(*gaps), positive)
+        )
 
     def demographic_parity(self, positive: int | None) -> np.ndarray:
         return _worst(spread(self.selection_rate), positive)

@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from fairjax.data.labels import group_name
+from fairjax.intake.labels import group_name
 from fairjax.reporting.numbers import FIGURE_NAMES, number, one_line, plural, span
 
 

@@ -1,5 +1,6 @@
 """A model that is complete in itself: its weights, its labels and the way it reads rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,16 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairjax.core.predictor import Predictor
-from fairjax.data.inputs import apply_description
-from fairjax.data.labels import Label, encode_groups, group_name, label_key
-from fairjax.data.roles import check_aligned, column_of, group_columns
+from fairjax.data.inputs import apply_description, matches_loosely
 from fairjax.data.sources import open_source
+from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
+from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, label_key, loose_key
+from fairjax.intake.names import are_named, column_key, find_column, has_columns, trained_order
 from fairjax.store.model_writer import write_model
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing
 from fairjax.text.pretrained import Encoder
+from fairjax.text.reading import Groups
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,13 +48,13 @@ class Model:
 
         `data` is a file or a DataFrame with the columns used in training; or simply a list of
         texts, or a matrix of features, whichever the model takes. `group` stands in for the group
-        columns.
+        columns. Columns that have names are matched by them, in any order.
         """
         table, features = self._as_table(data, features)
         if table is not None and not len(table):
             raise InputError("There are no rows to predict.")
         g = self._group_codes(table, group, [table, data, features, group]) if self.needs_group else None
-        encoded = apply_description(self._inputs, table, features, self._encoder)
+        encoded = apply_description(self._inputs, table, features, self._encoder, self._authors(table, group))
         for note in encoded.notes:
             progress.say(note)
         size = len(encoded.x)
@@ -71,25 +74,71 @@ class Model:
     def _as_table(self, data: Any, features: Any) -> tuple[pd.DataFrame | None, Any]:
         if data is None:
             return None, features
-        if isinstance(data, str | Path | pd.DataFrame) or self._inputs["kind"] == "columns":
-            return self._open(data, features)
-        if self._inputs["kind"] == "text":
+        kind = self._inputs["kind"]
+        if kind == "features" and not self._is_table_of_rows(data, features):
+            if features is not None:
+                raise InputError("The features were given twice. Leave out `data` or `features`.")
+            return None, data
+        if kind == "text" and not isinstance(data, str | Path) and not is_table(data):
             return column_of(None, data, "text").to_frame(self._inputs["column"]), features
-        return None, data
+        return self._open(data, features)
 
-    def _open(self, data: Any, features: Any, allow_pickle: bool = False) -> tuple[pd.DataFrame, Any]:
+    def _is_table_of_rows(self, data: Any, features: Any) -> bool:
+        """As against a table that is nothing but the features."""
+        if isinstance(data, str | Path | pd.DataFrame):
+            return True
+        named = "column" in self._inputs or are_named(self._inputs.get("names", ()))
+        return is_table(data) and (named or features is not None)
+
+    def _open(
+        self, data: Any, features: Any, allow_pickle: bool = False, encoding: str | None = None
+    ) -> tuple[pd.DataFrame, Any]:
         """The table, and its data set's own features if the model takes features and none were given."""
         wanted = [self._inputs.get("column"), *(fit["name"] for fit in self._inputs.get("columns", ()))]
-        source = open_source(data, [*wanted, *self.group_columns], allow_pickle)
+        source = open_source(
+            data, [*wanted, *self._inputs.get("names", ()), *self.group_columns], allow_pickle, encoding
+        )
         if features is None and source.features and self._inputs["kind"] == "features":
             features = source.features(self._inputs.get("pooling", "mean"))
         return source.table, features
 
+    def _group_columns(self, table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
+        """In the order of `group_columns`."""
+        if group is None:
+            if table is None:
+                raise InputError("Pass it as `group`.")
+            return [find_column(table, name) for name in self.group_columns]
+        columns = group_columns(None if self._gives_each_rows_group(table, group) else table, group)
+        names = [str(column.name) for column in columns]
+        # One column under another name leaves no doubt of the order, and format 1 asked for no names.
+        alone, renamed = (
+            len(names) == 1,
+            not set(map(column_key, names)) & set(map(column_key, self.group_columns)),
+        )
+        if not (renamed and (alone or matches_loosely(self._inputs))):
+            columns = [columns[i] for i in trained_order(names, self.group_columns, "groups")]
+        if len(columns) != len(self.group_columns):
+            raise InputError(f"It takes the columns {listing(self.group_columns)}, and got {len(columns)}.")
+        return columns
+
+    def _gives_each_rows_group(self, table: pd.DataFrame | None, group: Any) -> bool:
+        """For a table of one row, ["F"] may name a column or be the row's group."""
+        if table is None or not isinstance(group, list | tuple) or len(group) != len(table):
+            return False
+        known = {label_key(own[0]) for own in self.groups}
+        return label_key(group[0]) in known or not has_columns(table, group)
+
+    def _authors(self, table: pd.DataFrame | None, group: Any) -> Groups | None:
+        """Whose texts they are, where that is known, for the warning about unknown tokens."""
+        with suppress(InputError):
+            if table is not None and self._inputs["kind"] == "text":
+                codes, found = encode_groups(self._group_columns(table, group), MOST_GROUPS, [])
+                return Groups(codes, list(map(group_name, found))) if len(codes) == len(table) else None
+        return None
+
     def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
         try:
-            if group is None and table is None:
-                raise InputError("Pass it as `group`.")
-            columns = group_columns(table, list(self.group_columns) if group is None else group)
+            columns = self._group_columns(table, group)
         except InputError as error:
             raise InputError(f"The model {self.method} needs each row's group. {error}") from error
         check_aligned(given, columns)
@@ -99,8 +148,9 @@ class Model:
                 f"This model needs each row's group, which is empty in {len(blank):,} rows: "
                 f"{listing(blank + 1, 5)}."
             )
-        known = {tuple(map(label_key, group)): code for code, group in enumerate(self.groups)}
-        lookup = np.array([known.get(tuple(map(label_key, group)), -1) for group in found])
+        key = loose_key if matches_loosely(self._inputs) else label_key
+        known = {tuple(map(key, group)): code for code, group in enumerate(self.groups)}
+        lookup = np.array([known.get(tuple(map(key, group)), -1) for group in found])
         if unseen := [group_name(group) for group, code in zip(found, lookup, strict=True) if code < 0]:
             raise InputError(
                 f"This model needs each row's group, and was not trained on {listing(map(repr, unseen))}. "

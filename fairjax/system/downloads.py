@@ -1,55 +1,48 @@
 """Fetching a file once, whole or not at all."""
 
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
-from http.client import HTTPException
+import sys
 from pathlib import Path
-
-import filelock
+from typing import Any
 
 import fairjax
 from fairjax.system.errors import InputError
-from fairjax.system.files import PARTIAL, atomic
-from fairjax.system.progress import bar
+from fairjax.system.files import atomic
+from fairjax.system.progress import say
 
 PATIENCE_SECONDS = 10
 
 
 def download(url: str, path: Path) -> None:
     """Save `url` as `path`, unless that exists."""
+    import pooch
+
     if path.exists():
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.parent / ".lock"):
-        if path.exists():  # another process fetched it while we waited
-            return
-        for leftover in path.parent.glob(f"{PARTIAL}*"):
-            leftover.unlink()
-        request = urllib.request.Request(url, headers={"User-Agent": f"fairjax/{fairjax.__version__}"})
-        with _network(url, path):
-            response = urllib.request.urlopen(request, timeout=PATIENCE_SECONDS)
-        size = int(response.headers.get("Content-Length") or 0)
-        title = f"Downloading {path.name}" + (f" ({size / 1e6:,.0f} MB)" if size else "")
-        with response, atomic(path) as scratch, scratch.open("wb") as file, bar(title, size or 1) as advance:
-            while True:
-                with _network(url, path):
-                    if response.headers.get_content_type() == "text/html":
-                        raise HTTPException("a web page came in place of the file")
-                    if not (block := response.read(2**20)) and file.tell() < size:
-                        raise HTTPException(f"only {file.tell():,} of {size:,} bytes came")
-                if not block:
-                    break
-                file.write(block)
-                advance(len(block) if size else 0)
+    say(f"Downloading {path.name}")
+    fetch = pooch.HTTPDownloader(
+        progressbar=sys.stderr.isatty(),
+        chunk_size=2**20,
+        timeout=PATIENCE_SECONDS,
+        headers={"User-Agent": f"fairjax/{fairjax.__version__}"},
+        hooks={"response": _refuse_web_page},
+    )
+    with atomic(path) as scratch:
+        try:
+            fetch(url, scratch, None)
+        except OSError as error:
+            raise InputError(
+                f"Could not download {url} ({error}). Check the network and run the same command again, "
+                f"or fetch the file in another way and save it as {path}."
+            ) from error
 
 
-@contextmanager
-def _network(url: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, HTTPException) as error:
-        raise InputError(
-            f"Could not download {url} ({error}). Check the network and run the same command again, "
-            f"or fetch the file in another way and save it as {path}."
-        ) from error
+def _refuse_web_page(response: Any, **_: Any) -> None:
+    if response.status_code == 200 and response.headers.get("Content-Type", "").startswith("text/html"):
+        raise OSError("a web page came in place of the file")
+
+
+def check_hub(repository: str, file: str, **where: Any) -> None:
+    """The Hub's downloads wait as long as the environment says, and retry. This one request does neither."""
+    import huggingface_hub as hub
+
+    hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, **where), timeout=PATIENCE_SECONDS)

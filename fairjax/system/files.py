@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 
 from fairjax.system.errors import InputError
 
@@ -21,7 +22,7 @@ def cache_folder() -> Path:
     """Where embeddings, downloads and compiled programs are kept."""
     if chosen := os.environ.get("FAIRJAX_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fairjax"
+    return platformdirs.user_cache_path("fairjax", appauthor=False)
 
 
 def remove(path: Path) -> None:

@@ -16,24 +16,28 @@ def text_keys(texts: Sequence[str]) -> np.ndarray:
     return np.array([hashlib.blake2b(text.encode(), digest_size=16).hexdigest() for text in texts], "S32")
 
 
-def read_into(folder: Path, keys: np.ndarray, vectors: np.ndarray, cut: np.ndarray) -> np.ndarray:
-    """Fill in the rows whose (distinct) keys are cached, and return which those are."""
+def read_into(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """Fill in the rows whose (distinct) keys are cached, and return which those are.
+
+    A shard may lack `tokens`, whose rows then stay as they are.
+    """
     wanted, found = pd.Index(keys.astype(object)), np.zeros(len(keys), bool)
     for path in sorted(folder.glob("[!.]*.npz")):
         try:
             with np.load(path) as shard:
                 rows = wanted.get_indexer(shard["keys"].astype(object))
                 if (hit := rows >= 0).any():
-                    vectors[rows[hit]], cut[rows[hit]] = shard["vectors"][hit], shard["cut"][hit]
+                    for name in {"vectors", "cut", *shard.files} & set(arrays):
+                        arrays[name][rows[hit]] = shard[name][hit]
                     found[rows[hit]] = True
         except (OSError, ValueError, KeyError, EOFError, BadZipFile):
             continue  # a damaged shard only costs the time to embed its texts again
     return found
 
 
-def write(folder: Path, keys: np.ndarray, vectors: np.ndarray, cut: np.ndarray) -> None:
+def write(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
     try:
-        write_npz(folder / f"{digest(keys)}.npz", {"keys": keys, "vectors": vectors, "cut": cut})
+        write_npz(folder / f"{digest(keys)}.npz", {"keys": keys} | arrays)
     except OSError as error:
         raise InputError(
             f"Embeddings cannot be saved ({error}). Set FAIRJAX_CACHE to another folder."

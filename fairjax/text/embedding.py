@@ -12,12 +12,14 @@ import numpy as np
 from jaxtyping import Array
 
 from fairjax.core.method import PyTree
+from fairjax.intake.containers import column_of, is_table
 from fairjax.nn.transformer import Embeddings, Layer, TransformerConfig, pool
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import cache_folder, digest
 from fairjax.text import cache
 from fairjax.text.pretrained import DEFAULT_ENCODER, Encoder, find_encoder, pad
+from fairjax.text.reading import Reading
 
 MAX_LENGTH = 256
 SECONDS_BETWEEN_SAVES = 30
@@ -32,16 +34,18 @@ def embed(
 ) -> np.ndarray:
     """One float32 vector per text, from the last layer of a pretrained transformer.
 
-    Vectors are cached by text and encoder, so a second call, or an interrupted one, is cheap.
+    `texts` may be a table of one column. Vectors are cached by text and encoder, so a second call,
+    or an interrupted one, is cheap.
     """
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
-    texts = list(texts)
-    if empty := [row + 1 for row, text in enumerate(texts) if not isinstance(text, str) or not text.strip()]:
+    in_columns = is_table(texts) or hasattr(texts, "__array__")
+    cells = column_of(None, texts if in_columns else list(texts), "texts").tolist()
+    if empty := [row + 1 for row, text in enumerate(cells) if not isinstance(text, str) or not text.strip()]:
         raise InputError(f"{len(empty)} texts are empty or not strings, in rows {listing(empty, 5)}.")
     check_options(pooling, max_length)
-    vectors, cut = embed_cached(texts, find_encoder(encoder), pooling, max_length)
-    for note in truncation_notes(cut):
+    vectors, reading = embed_cached(cells, find_encoder(encoder), pooling, max_length)
+    for note in reading.notes():
         progress.say(note)
     return vectors
 
@@ -53,21 +57,26 @@ def check_options(pooling: str, max_length: int) -> None:
         raise InputError(f"--max-length must be at least 3, not {max_length}.")
 
 
-def truncation_notes(cut: np.ndarray) -> list[str]:
-    message = f"{cut.sum():,} of {len(cut):,} texts were truncated to fit --max-length or the encoder."
-    return [message] if cut.any() else []
-
-
 def embed_cached(
     texts: Sequence[str], encoder: Encoder, pooling: str, max_length: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The vectors, and whether each text was truncated."""
+) -> tuple[np.ndarray, Reading]:
+    """The vectors, and how much of each text went into them."""
     keys, first, inverse = np.unique(cache.text_keys(texts), return_index=True, return_inverse=True)
     folder = cache_folder() / "embeddings" / digest(encoder.fingerprint, pooling, max_length)
     vectors, cut = np.zeros((len(keys), encoder.config.width), np.float32), np.zeros(len(keys), bool)
-    missing = np.flatnonzero(~cache.read_into(folder, keys, vectors, cut))
-    if len(missing):
-        tokens, cut[missing] = encoder.tokenize([texts[row] for row in first[missing]], max_length)
+    counts = np.full((len(keys), 2), -1, np.int32)
+    arrays = {"vectors": vectors, "cut": cut, "tokens": counts}
+    found = cache.read_into(folder, keys, arrays)
+
+    def tokenize(rows: np.ndarray) -> list[np.ndarray]:
+        tokens, cut[rows] = encoder.tokenize([texts[row] for row in first[rows]], max_length)
+        counts[rows] = encoder.unknown_tokens(tokens)
+        return tokens
+
+    if len(uncounted := np.flatnonzero(found & (counts[:, 0] < 0))):
+        tokenize(uncounted)
+    if len(missing := np.flatnonzero(~found)):
+        tokens = tokenize(missing)
         unsaved: list[int] = []
         saved_at, left = time.monotonic(), len(missing)
         with progress.bar(f"Embedding {len(missing):,} texts", sum(map(len, tokens))) as advance:
@@ -77,9 +86,9 @@ def embed_cached(
                 left -= len(members)
                 advance(sum(len(tokens[member]) for member in members))
                 if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                    cache.write(folder, keys[unsaved], vectors[unsaved], cut[unsaved])
+                    cache.write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
                     unsaved, saved_at = [], time.monotonic()
-    return vectors[inverse], cut[inverse]
+    return vectors[inverse], Reading(cut[inverse], counts[inverse])
 
 
 def encode(

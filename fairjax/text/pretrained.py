@@ -13,7 +13,7 @@ import numpy as np
 
 from fairjax.core.method import PyTree
 from fairjax.nn.transformer import TransformerConfig
-from fairjax.system.downloads import PATIENCE_SECONDS
+from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, digest, read_json, reading
 from fairjax.text.weights import read_weights
@@ -95,6 +95,11 @@ class Encoder:
                 tokens.append(np.array(ids[: limit - 1] + ids[-1:] if cut[-1] else ids, np.int32))
         return tokens, np.array(cut, bool)
 
+    def unknown_tokens(self, tokens: Sequence[np.ndarray]) -> np.ndarray:
+        """[texts, 2]: how many of each text's tokens are unknown, and how many it has of its own."""
+        unknown, added = self._tokenizer.unk_token_id, self._tokenizer.num_special_tokens_to_add()
+        return np.array([(np.count_nonzero(ids == unknown), len(ids) - added) for ids in tokens], np.int32)
+
     def copy_to(self, folder: Path) -> None:
         with atomic(folder) as scratch:
             scratch.mkdir()
@@ -152,25 +157,16 @@ def _fetch(name: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
-    def fetch(file: str) -> Path:
-        return Path(hub.hf_hub_download(name, file))
-
     try:
         # The weights are fetched last, so with them in the cache the rest is there too.
         cached = hub.try_to_load_from_cache(name, WEIGHTS)
         if isinstance(cached, str) and _has_tokenizer(Path(cached).parent):
             return Path(cached).parent
-        # Downloads wait as long as the environment says, and retry. This one request does neither.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json"), timeout=PATIENCE_SECONDS)
-        config = fetch("config.json")
-        _check_supported(name, config)
-        for file in sorted(FILES, key=WEIGHTS.__eq__):
-            try:
-                fetch(file)
-            except errors.EntryNotFoundError as error:
-                if _status(error) != 404:  # no model has all of the files
-                    raise
-        return config.parent
+        check_hub(name, "config.json")
+        folder = Path(hub.snapshot_download(name, allow_patterns=list(FILES), ignore_patterns=WEIGHTS))
+        _check_supported(name, folder / "config.json")
+        hub.snapshot_download(name, revision=folder.name, allow_patterns=WEIGHTS)
+        return folder
     except InputError:
         raise
     except errors.HFValidationError:

@@ -211,7 +211,6 @@ def test_a_message_cannot_drive_the_terminal(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = (
-        "import sys, fairjax.cli, fairjax.files; print({'jax', 'pandas', 'transformers'} & set(sys.modules))"
-    )
+    code = "import sys, fairjax.cli, fairjax.system.files\n"
+    code += "print({'jax', 'pandas', 'transformers'} & set(sys.modules))"
     assert run_python("-c", code).strip() == "set()"

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairjax import InputError
-from fairjax.data.numbers import parse_numbers
-from fairjax.data.tables import find_column, read_table, write_table
+from fairjax.data.tables import read_table, write_table
+from fairjax.intake.names import find_column
+from fairjax.intake.numbers import parse_numbers
 from tests import forms
 from tests.helpers import reviews
 
@@ -52,9 +53,8 @@ def test_any_cells_survive_any_separator(rows, width, separator, encoding, tmp_p
     ("encoding", "text"),
     [
         ("cp1252", "Café"),
-        ("cp1252", "très à côté"),
         ("cp1252", "don’t " * 300),
-        ("cp1252", "été " * 300),
+        ("cp1252", "Le film était très agréable, mais la fin m'a déçu à cause du rôle."),
         ("cp1252", "£5 in São Tomé – schön"),
         ("cp1252", "El niño está aquí, très naïve, größer. " * 40),
         ("cp1252", "It’s “fine” – really… " * 80),
@@ -70,6 +70,50 @@ def test_a_code_page_is_recognised_and_announced(encoding, text, tmp_path, capsy
     table = read(tmp_path, f'text,label\nplain,a\n"{text}",b\n'.encode(encoding))
     assert table["text"].tolist() == ["plain", text]
     assert "is not UTF-8" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1252", "très à côté"), ("cp1252", "è così"), ("cp1250", "żona"), ("koi8-r", "да")],
+)
+def test_a_guess_at_a_few_bytes_is_announced_and_can_be_overruled(encoding, text, tmp_path, capsys):
+    guessed = read(tmp_path, f"text,label\n{text},b\n".encode(encoding))["text"][0]
+    said = capsys.readouterr().err
+    assert "was read as" in said and guessed in said and "--encoding" in said
+    assert read_table(tmp_path / "t.csv", encoding=encoding)["text"].tolist() == [text]
+    assert not capsys.readouterr().err
+
+
+def test_an_encoding_that_does_not_fit_is_refused(tmp_path):
+    assert list(read(tmp_path, "text,label\nZoë,b\n".encode("utf-8-sig"))) == ["text", "label"]
+    assert list(read_table(tmp_path / "t.csv", encoding="utf-8")) == ["text", "label"]
+    for encoding, message in [("ascii", "Line 1 .* is not ascii"), ("latin-99", "Unknown encoding")]:
+        with pytest.raises(InputError, match=message):
+            read_table(tmp_path / "t.csv", encoding=encoding)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_accents_far_down_and_a_header_like_a_file_signature_are_read(encoding, tmp_path):
+    content = "BMI,text\n" + "21,a plain line of text\n" * 20_000 + "23,It’s a naïve café owner\n"
+    assert read(tmp_path, content.encode(encoding))["text"].iloc[-1] == "It’s a naïve café owner"
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("doubled", [False, True], ids=["as R writes", "as databases write"])
+def test_backslashes_stay_where_they_also_escape_quotes(separator, doubled, tmp_path):
+    texts = ['a 5" disk', "D:\\temp\\new", "¯\\_(ツ)_/¯", "\\\\host\\share", '$\\alpha$, "so" what']
+    written = [text.replace("\\", "\\\\") if doubled else text for text in texts]
+    lines = [f'"{text}"{separator}x\n' for text in (one.replace('"', '\\"') for one in written)]
+    assert read(tmp_path, f"text{separator}label\n" + "".join(lines), ["text"])["text"].tolist() == texts
+
+
+def test_a_cell_too_many_in_every_row_is_not_taken_for_row_names(tmp_path):
+    with pytest.raises(InputError, match="has 4 cells, but the header has 3"):
+        read(tmp_path, "id,label,score\n1,pos,0,5\n2,neg,0,25\n", ["label"])
+
+
+def test_one_record_of_json_lines_is_a_row_though_it_holds_lists(tmp_path):
+    assert read(tmp_path, '{"vector": [1, 2]}\n', name="t.jsonl")["vector"].tolist() == [[1, 2]]
 
 
 def test_a_tsv_file_may_ignore_quoting(tmp_path):
@@ -107,7 +151,8 @@ REFUSED = {
     "Line 2 .* over 1,000,000 characters": f"text,label\n{'x' * 1_000_001},pos\n",
     "Line 2 .* is not JSON": '{"text": "a"}\n{"text": \n',
     "Row 2 .* not a JSON object": '{"text": "a"}\n[1]\n',
-    "not text in one encoding: see line 3": "text\nété naïve\n".encode() + "café\n".encode("cp1252"),
+    "Line 3 .* is not utf-8 text. Name its --encoding": "text\nété naïve\n".encode()
+    + "café\n".encode("cp1252"),
     "is a pickle": pickle.dumps(TABLE),
     "holds 2 files": forms.zipped(a="x", b="y"),
     "damaged or incomplete .EOFError": gzip.compress(b"text\n" * 99)[:-12],

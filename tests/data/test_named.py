@@ -13,9 +13,10 @@ from fairjax import InputError
 from fairjax.data.named import bios, civil_comments, moji, trustpilot
 from fairjax.data.tables import read_table
 from fairjax.system import downloads
+from fairjax.system.files import cache_folder
 from tests import forms
 from tests.helpers import QUICK_FLAGS, reviews, run_cli
-from tests.offline import serving
+from tests.offline import hub_headers, serving, stand_in_for_the_hub
 
 TABLE = reviews(240).assign(split=["train"] * 160 + ["dev"] * 40 + ["test"] * 40)
 NURSE, FEMALE = TABLE["label"] == "pos", TABLE["gender"] == "F"
@@ -30,8 +31,7 @@ def server(tmp_path, monkeypatch):
     with serving() as server:
         monkeypatch.setattr(moji, "URL", server.url + "/{}.npy")
         monkeypatch.setattr(trustpilot, "URL", server.url + "/trustpilot.zip")
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        stand_in_for_the_hub(server, monkeypatch, tmp_path / "hub")
         yield server
 
 
@@ -65,17 +65,53 @@ def bios_files():
     return {bios.FILES[split]: part.to_parquet(index=False) for split, part in parts}
 
 
-def test_bios_is_downloaded_once_and_serves_every_command(server, tiny_encoder):
+def serve_bios(server):
     root = "/datasets/LabHC/bias_in_bios/resolve/052f01de644dba841176e0449528b41f27d94a61/data"
     server.files = {f"{root}/{name}": content for name, content in bios_files().items()}
+    server.headers = lambda body: hub_headers(body) | {"X-Repo-Commit": bios.REVISION}
+
+
+def test_bios_honours_the_hubs_offline_mode(server, monkeypatch):
+    serve_bios(server)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match=r"not on this machine.*HF_HUB_OFFLINE is set"):
+        read_table("bios")
+    assert not server.requests
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    fetched = read_table("bios")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    pd.testing.assert_frame_equal(read_table("bios"), fetched)
+
+
+def test_bios_in_our_own_cache_is_not_fetched_again(server, tmp_path):
+    (folder := tmp_path / "cache/data/bios").mkdir(parents=True)
+    for name, content in bios_files().items():
+        (folder / name).write_bytes(content)
+    assert read_table("bios")["profession"].tolist() == [*PROFESSION]
+    assert not server.requests
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have their own place for caches")
+def test_the_cache_is_where_linux_keeps_caches(monkeypatch, tmp_path):
+    monkeypatch.delenv("FAIRJAX_CACHE")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for chosen, expected in [("", tmp_path / ".cache"), (str(tmp_path / "other"), tmp_path / "other")]:
+        monkeypatch.setenv("XDG_CACHE_HOME", chosen)
+        assert cache_folder() == expected / "fairjax"
+
+
+def test_bios_is_downloaded_once_and_serves_every_command(server, tiny_encoder):
+    serve_bios(server)
     assert_is_bios(fairjax.load("bios", encoder=tiny_encoder))
+    assert [method for method, _ in server.requests].count("GET") == 3
+    server.requests.clear()
     # A result folder that has the data set's name does not hide it.
     succeed("compare", "bios", "--out", "bios", "--encoder", tiny_encoder, *COMPARE)
     succeed("predict", "bios/models/standard", "bios", "--out", "p.csv")
     succeed("embed", "bios", "--encoder", tiny_encoder, "--out", "x.npy")
     assert set(pd.read_csv("p.csv")["prediction"]) <= {"nurse", "surgeon"}
     assert np.load("x.npy").shape == (len(TABLE), 16)
-    assert len(server.requests) == 3
+    assert not server.requests
     assert list(bios.PROFESSIONS) == sorted(set(bios.PROFESSIONS))
     assert len(bios.PROFESSIONS) == 28
 
@@ -147,6 +183,21 @@ def test_moji_is_skewed_in_training_only(server, monkeypatch):
     np.testing.assert_array_equal(features(even)[even.splits[0].test], tested)
 
 
+def test_moji_paper_has_the_rows_of_the_papers_recipe(server):
+    sizes = dict(zip(moji.CELLS, (44_000, 45_000, 44_500, 46_000), strict=True))
+    server.files = {f"/{cell}.npy": moji_file(cell, size) for cell, size in sizes.items()}
+    dataset = fairjax.load("moji-paper")
+    x, split = features(dataset), dataset.splits[0]
+    assert dataset.counts(split.train).tolist() == [[40_000, 9_999], [9_999, 40_000]]
+    for number, (cell, kept) in enumerate(zip(moji.CELLS, (40_000, 9_999, 9_999, 40_000), strict=True)):
+        matrix = np.load(io.BytesIO(server.files[f"/{cell}.npy"]))
+        np.random.seed(2020)
+        np.random.shuffle(matrix)
+        expected = matrix[:kept], matrix[40_000:42_000], matrix[42_000:44_000]
+        for part, theirs in zip((split.train, split.dev, split.test), expected, strict=True):
+            np.testing.assert_array_equal(x[part][x[part, 0] == number], theirs)
+
+
 def test_moji_in_one_folder_serves_compare_and_predict(tmp_path):
     for cell in moji.CELLS:
         (tmp_path / f"{cell}.npy").write_bytes(moji_file(cell, 220))
@@ -193,14 +244,14 @@ def test_trustpilot_is_divided_by_user(name, server, tmp_path, tiny_encoder):
     assert "'gender' is empty in 4 rows, which were dropped" in dataset.notes[1]
 
 
-@pytest.mark.parametrize("fault", ["404", "only 10 of", "timed out", "a web page"])
+@pytest.mark.parametrize("fault", ["404", "10 bytes read", "timed out", "a web page"])
 def test_a_failed_download_leaves_nothing_and_can_be_repeated(fault, server, tmp_path, monkeypatch):
     monkeypatch.setattr(downloads, "PATIENCE_SECONDS", 0.2 if fault == "timed out" else 10)
     files = {f"/{cell}.npy": moji_file(cell, 220) for cell in moji.CELLS}
     healthy = {"files": files, "cut": None, "silent": False, "headers": server.headers}
     faults = {
         "404": {"files": {}},
-        "only 10 of": {"cut": 10},
+        "10 bytes read": {"cut": 10},
         "timed out": {"silent": True},
         "a web page": {"headers": lambda body: {"Content-Type": "text/html"}},
     }

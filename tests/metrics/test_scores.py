@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, recall_score
 
 from fairjax import InputError, metrics
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 BY_GROUP = [
     metrics.gap,
     metrics.tpr_gap,

@@ -1,6 +1,5 @@
 """Finding an encoder, against a loopback stand-in for the Hub, and carrying on an embedding."""
 
-import hashlib
 import json
 import shutil
 
@@ -9,35 +8,22 @@ import pytest
 
 import fairjax
 from fairjax import InputError
-from fairjax.text import embedding, pretrained
+from fairjax.system import downloads
+from fairjax.text import embedding
 from fairjax.text.pretrained import Encoder, find_encoder
 from tests.helpers import run_cli
-from tests.offline import serving
+from tests.offline import COMMIT, hub_headers, model_repository, serving, stand_in_for_the_hub
 
 NAME = "someone/tiny"
-ROOT = f"/{NAME}/resolve/main"
-
-
-def hub_headers(body):
-    found = {"X-Error-Code": "EntryNotFound"} if body is None else {"ETag": hashlib.sha1(body).hexdigest()}
-    return {"X-Repo-Commit": "a" * 40} | found
+ROOT = f"/{NAME}/resolve/{COMMIT}"
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch, tiny_encoder):
     with serving() as server:
-        settings = {
-            "ENDPOINT": server.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_TELEMETRY": True,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-            "HF_HUB_ETAG_TIMEOUT": 10**6,
-        }
-        for name, value in settings.items():
-            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        server.files = {f"{ROOT}/{file.name}": file.read_bytes() for file in tiny_encoder.iterdir()}
+        stand_in_for_the_hub(server, monkeypatch, tmp_path / "hub")
+        files = {file.name: file.read_bytes() for file in tiny_encoder.iterdir()}
+        server.files = model_repository(NAME, files | {"pytorch_model.bin": b"not needed"})
         server.headers = hub_headers
         yield server
 
@@ -48,13 +34,14 @@ def test_an_encoder_is_fetched_once_and_then_needs_no_network(mirror, hub, tiny_
         hub.headers = lambda body: {} if body is None else hub_headers(body)
     assert find_encoder(NAME).fingerprint == Encoder(tiny_encoder).fingerprint
     assert hub.requests[-1] == ("GET", f"{ROOT}/model.safetensors")
+    assert not any("pytorch_model" in path for _, path in hub.requests)
     hub.requests.clear()
     assert find_encoder(NAME).fingerprint == Encoder(tiny_encoder).fingerprint
     assert not hub.requests
 
 
 def test_a_silent_hub_is_asked_once_whatever_timeout_the_environment_sets(hub, monkeypatch):
-    monkeypatch.setattr(pretrained, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(downloads, "PATIENCE_SECONDS", 0.2)
     hub.silent = True
     with pytest.raises(InputError, match=r"could not be reached .*Timeout.* pass a copy of its folder"):
         find_encoder(NAME)
@@ -79,10 +66,11 @@ def test_an_unknown_name_is_told_from_a_wrong_path(hub, tmp_path):
 
 
 def test_an_unsupported_model_is_refused_before_its_weights_come(hub):
-    hub.files[f"{ROOT}/config.json"] = json.dumps({"model_type": "gpt2"}).encode()
+    config = json.dumps({"model_type": "gpt2"}).encode()
+    hub.files = model_repository(NAME, {"config.json": config, "model.safetensors": b"large"})
     with pytest.raises(InputError, match=r"of type 'gpt2'.* --features"):
         find_encoder(NAME)
-    assert {path for _, path in hub.requests} == {f"{ROOT}/config.json"}
+    assert not any("safetensors" in path for _, path in hub.requests)
 
 
 @pytest.mark.parametrize(

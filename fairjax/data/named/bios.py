@@ -1,12 +1,13 @@
 """Bias in Bios (De-Arteaga et al. 2019): a profession from a biography, with gender as the group."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairjax.data.named.source import Source, stack_splits, with_texts
-from fairjax.system.downloads import download
+from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
 from fairjax.system.files import cache_folder, reading
 
@@ -30,14 +31,24 @@ VECTORS = {"mean": "bert_avg_SE", "cls": "bert_cls_SE"}
 
 
 def fetch() -> Source:
-    from huggingface_hub import hf_hub_url
+    """From fairjax's cache if the files were put there, and otherwise through the Hub's."""
+    import huggingface_hub as hub
 
-    folder = cache_folder() / "data" / "bios"
-    for name in FILES.values():
-        download(
-            hf_hub_url(REPOSITORY, f"data/{name}", repo_type="dataset", revision=REVISION), folder / name
-        )
-    return read(folder)
+    if holds(by_hand := cache_folder() / "data" / "bios"):
+        return read(by_hand)
+    where: dict[str, Any] = {"repo_type": "dataset", "revision": REVISION}
+    files = [f"data/{name}" for name in FILES.values()]
+    try:
+        if not all(hub.try_to_load_from_cache(REPOSITORY, file, **where) for file in files):
+            check_hub(REPOSITORY, files[0], **where)
+        paths = [hub.hf_hub_download(REPOSITORY, file, **where) for file in files]
+    except Exception as error:  # the Hub's client has no common base for its errors
+        cause = "HF_HUB_OFFLINE is set" if hub.is_offline_mode() else type(error).__name__
+        raise InputError(
+            f"The data set bios is not on this machine, and could not be fetched from the Hugging Face Hub "
+            f"({cause}). Check the network, or save the Parquet files of {REPOSITORY} in {by_hand}."
+        ) from error
+    return read(Path(paths[0]).parent)
 
 
 def holds(path: Path) -> bool:

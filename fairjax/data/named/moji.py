@@ -1,5 +1,6 @@
 """Moji (Blodgett et al. 2016): a tweet's sentiment from DeepMoji features, with dialect as the group."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,17 +21,18 @@ CELLS = {
 }
 SIZES = {"train": 40_000, "dev": 2_000, "test": 2_000}
 TRAINING_SHARES = {"pos_pos": 1.0, "pos_neg": 0.25, "neg_pos": 0.25, "neg_neg": 1.0}
+PAPER_SEED = 2020
 ROLES = {"label": "sentiment", "group": "dialect", "split": "split"}
 
 Pieces = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]
 """For each split and cell, a matrix and the positions in it that belong there."""
 
 
-def fetch() -> Source:
+def fetch(paper: bool = False) -> Source:
     folder = cache_folder() / "data" / "moji"
     for cell in CELLS:
         download(URL.format(cell), folder / f"{cell}.npy")
-    return read(folder)
+    return read(folder, paper)
 
 
 def _is_whole(folder: Path) -> bool:
@@ -41,20 +43,24 @@ def holds(path: Path) -> bool:
     return _is_whole(path) or all(_is_whole(path / split) for split in SIZES)
 
 
-def read(path: Path) -> Source:
+def read(path: Path, paper: bool = False) -> Source:
     """The four published files, or fairlib's `train/`, `dev/` and `test/` with four each.
 
     Training is skewed after the rows are divided, so dev and test do not depend on the skew.
+    With `paper`, the rows are those of the code of Han, Baldwin and Cohn (2022).
     """
     divided = all(_is_whole(path / split) for split in SIZES)
-    available = _as_divided(path) if divided else _divide(path)
+    available = _as_divided(path) if divided else _divide(path, paper)
     widths = {matrix.shape[1] for matrix, _ in available.values()}
     if len(widths) > 1:
         raise InputError(f"The files in {path} differ in width: {sorted(widths)}.")
     chosen: Pieces = {}
     for (split, cell), (matrix, rows) in available.items():
         size = min(SIZES[split], *(len(available[split, other][1]) for other in CELLS))
-        chosen[split, cell] = matrix, rows[: round(size * (TRAINING_SHARES[cell] if split == "train" else 1))]
+        if split == "train" and TRAINING_SHARES[cell] < 1:
+            # That code's 1 - 0.8 is just under 0.2, and it rounds down: 9,999 rows.
+            size = int(1.25 * size * (1 - 0.8)) if paper else round(size * TRAINING_SHARES[cell])
+        chosen[split, cell] = matrix, rows[:size]
     table = pd.DataFrame(
         [(*CELLS[cell], split) for (split, cell), (_, rows) in chosen.items() for _ in rows],
         columns=list(ROLES.values()),
@@ -64,7 +70,7 @@ def read(path: Path) -> Source:
         check_memory(len(table), widths.copy().pop())
         return np.concatenate([matrix[rows].astype(np.float32) for matrix, rows in chosen.values()])
 
-    return Source(table, "Moji", ROLES, features)
+    return Source(table, "Moji, the paper's rows" if paper else "Moji", ROLES, features)
 
 
 def _open(path: Path) -> np.ndarray:
@@ -80,15 +86,13 @@ def _as_divided(path: Path) -> Pieces:
     return {key: (matrix, np.arange(len(matrix))) for key, matrix in matrices.items()}
 
 
-def _divide(path: Path) -> Pieces:
+def _divide(path: Path, paper: bool) -> Pieces:
     """Shuffle each file and cut it. A shorter file is cut in the same proportions."""
     matrices = {cell: _open(path / f"{cell}.npy") for cell in CELLS}
     ends = np.cumsum(list(SIZES.values()))
     ends = ends * min(ends[-1], *map(len, matrices.values())) // ends[-1]
-    pieces = {
-        cell: np.split(np.random.default_rng(0).permutation(len(matrix)), ends)
-        for cell, matrix in matrices.items()
-    }
+    generator = partial(np.random.RandomState, PAPER_SEED) if paper else partial(np.random.default_rng, 0)
+    pieces = {cell: np.split(generator().permutation(len(matrix)), ends) for cell, matrix in matrices.items()}
     return {
         (split, cell): (matrices[cell], pieces[cell][i]) for i, split in enumerate(SIZES) for cell in CELLS
     }

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from fairjax.data.named.source import Source, with_texts
-from fairjax.data.readers.decoding import whole_characters
+from fairjax.intake.cells import whole_characters
 from fairjax.system.downloads import download
 from fairjax.system.errors import InputError
 from fairjax.system.files import cache_folder, reading

@@ -1,57 +1,31 @@
 """From a text file's bytes to its characters."""
 
-import codecs
 import re
+from functools import partial
+
+import chardet
 
 from fairjax.system.errors import InputError
 from fairjax.system.progress import say
 
-MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # What spreadsheets write as plain CSV.
 CODE_PAGES = (*(f"cp{number}" for number in range(1250, 1257)), "cp932", "gb18030", "cp949", "mac-roman")
-# What other code pages look like when they are read as Windows-1252: rare signs, and runs of accents.
-NOT_WESTERN = re.compile("[À-ÿ¡-¿]{3,}|[\ufffd‚ƒ†‡ˆ‰‹›ŽžŸ˜¤¦¨¬¯³¸¹¾]")
+ADVICE = "Name its --encoding, or save it as CSV UTF-8."
 
 
-def decode(raw: bytes, name: str) -> str:
-    """A byte-order mark decides, then UTF-8. Anything else is a guess, which is announced."""
-    encoding = next((encoding for mark, encoding in MARKS.items() if raw.startswith(mark)), None)
-    if encoding is None and 0 in raw[:2]:
-        encoding = "utf-16-le" if raw[0] else "utf-16-be"
+def decode(raw: bytes, name: str, encoding: str | None = None) -> str:
+    """Without an `encoding`, chardet names one. A code page is a guess, which is announced."""
+    detect = partial(chardet.detect, include_encodings=UNICODE + CODE_PAGES, max_bytes=len(raw) + 1)
+    used = encoding or detect(raw.removeprefix(b"BM"))["encoding"] or "utf-8"  # a column BMI is no bitmap
     try:
-        return raw.decode(encoding or "utf-8")
+        text = raw.decode(used).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"Unknown encoding {used!r}. Name one such as utf-8, cp1252 or shift-jis.") from None
     except UnicodeDecodeError as error:
-        lenient = raw.decode("utf-8", "replace")
-        broken = lenient.count("\ufffd")
-        intact = len(lenient) - len(lenient.encode("ascii", "ignore")) - broken
-        guess = None if encoding or intact > broken else _code_page(raw)
-        try:
-            text = raw.decode(guess or "ascii")
-        except UnicodeDecodeError:
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{name} is not text in one encoding: see line {line:,}. Save it as CSV UTF-8."
-            ) from None
-    say(f"{name} is not UTF-8, and was read as {guess}. If its letters come out wrong, save it as CSV UTF-8.")
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"Line {line:,} of {name} is not {used} text. {ADVICE}") from None
+    if not encoding and "utf" not in used.lower() and (odd := re.search(r"[^\0-\x7f]", text)):
+        sample = text[max(odd.start() - 8, 0) : odd.end() + 12]
+        say(f"{name} is not UTF-8, and was read as {used}: {sample!r}. Wrong? {ADVICE}")
     return text
-
-
-def _code_page(raw: bytes) -> str | None:
-    """Windows-1252 has the benefit of the doubt: a detector takes a few accents for almost any page."""
-    import chardet
-
-    sample = b"\n".join([line for line in raw.splitlines() if not line.isascii()][:2000])
-    western = sample.decode("cp1252", "replace")
-    if 5 * len("".join(NOT_WESTERN.findall(western))) < sum(byte > 127 for byte in sample):
-        return "Windows-1252"
-    return chardet.detect(sample, include_encodings=CODE_PAGES, prefer_superset=True)["encoding"]
-
-
-def whole_characters(text: str) -> str:
-    """Replace half an emoji, which cutting a text short can leave and no file format can hold."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

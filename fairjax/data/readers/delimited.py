@@ -3,40 +3,37 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
 from fairjax.data.readers.sheets import HEADER_WITHIN, Sheet, filled, has_names, header_position, to_table
+from fairjax.intake.cells import MOST_CHARACTERS
 from fairjax.system.errors import InputError
 
 SEPARATORS = ",\t;|"
-MOST_CHARACTERS = 1_000_000
+TOO_LONG = f"begins a cell of over {MOST_CHARACTERS:,} characters. Shorten it, or close its quotes."
+BAD_QUOTE = 'has a quote that is not closed, or text after one. Quote the whole cell, with "" for each quote.'
 
 
 def read_delimited(text: str, wanted: Sequence[str], name: str) -> pd.DataFrame:
     """Every cell as text: nothing is guessed to be a number or a missing value."""
-    with _field_limit():
-        if declared := re.match(r'"?sep=(.)"?[ \t,;]*[\r\n]+', text):
-            separator, text = declared[1], text[declared.end() :]
-        else:
-            start = text[: 2 * MOST_CHARACTERS]
-            separator = max(SEPARATORS, key=lambda separator: _fit(start, separator, wanted))
-        table = to_table(_parse(text, separator, wanted, name), wanted, name)
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
+    if declared := re.match(r'"?sep=(.)"?[ \t,;]*[\r\n]+', text):
+        separator, text = declared[1], text[declared.end() :]
+    elif from_r := re.match(r'"[^"\r\n]+"(?:([ \t])"[^"\r\n]+")+[\r\n]', text):  # R's write.table
+        separator = from_r[1]
+    else:
+        separator = max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted))
+    rows = _parse(text, separator, wanted, name)
+    if (separator == "\t" or text.startswith('"')) and _has_row_names(rows):
+        rows[0].insert(0, "")
+    table = to_table(rows, wanted, name)
     table.attrs["separator"] = separator  # semicolons hint at decimal commas
     return table
-
-
-@contextmanager
-def _field_limit() -> Iterator[None]:
-    before = csv.field_size_limit(MOST_CHARACTERS)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
 
 
 def _reader(text: str, separator: str, **dialect: Any) -> Any:
@@ -45,9 +42,9 @@ def _reader(text: str, separator: str, **dialect: Any) -> Any:
 
 
 def _top(text: str, separator: str, **dialect: Any) -> Sheet:
-    rows: Sheet = []
+    rows, reader = Sheet(), _reader(text[: 2 * MOST_CHARACTERS], separator, **dialect)
     with suppress(csv.Error):  # `_parse` reports it
-        rows.extend(islice(filter(filled, _reader(text, separator, **dialect)), HEADER_WITHIN))
+        rows.extend(islice(filter(filled, reader), HEADER_WITHIN))
     return rows or [[]]
 
 
@@ -62,35 +59,34 @@ def _fit(text: str, separator: str, wanted: Sequence[str]) -> tuple[int, ...]:
 
 
 def _parse(text: str, separator: str, wanted: Sequence[str], name: str) -> Sheet:
-    top = _top(text[: 2 * MOST_CHARACTERS], separator)
+    top = _top(text, separator)
     header = top[header_position(top, wanted)]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     unquoted = _unquoted_rows(text, len(header)) if separator == "\t" else None
-    failures = []
-    for escape in (None, "\\"):  # databases write \" where spreadsheets write ""
+    failure = ""
+    for escape in (None, "\\") if '\\"' in text else (None,):  # R and databases write \" for a quote
+        if escape and "\\" in re.sub(r'\\[\\"]', "", text):  # not every backslash is escaped, so none is
+            text = re.sub(r'\\(?!")', r"\\\\", text)
         reader = _reader(text, separator, skipinitialspace=spaced, escapechar=escape, strict=True)
-        rows: Sheet = []
-        line = 0
+        rows, line = Sheet(), 0
         try:
             for row in reader:
                 rows.append(row)
                 line = reader.line_num
+            return unquoted if unquoted and sum(map(bool, rows)) < len(unquoted) else rows
         except csv.Error as error:
-            failures.append((line + 1, str(error)))
-            continue
-        return unquoted if unquoted and sum(map(bool, rows)) < len(unquoted) else rows
-    if unquoted:
-        return unquoted
-    line, cause = failures[0]
-    if "field limit" in cause:
-        raise InputError(
-            f"Line {line:,} of {name} begins a cell of over {MOST_CHARACTERS:,} characters, which is the "
-            "limit. Shorten it, or close its quotes."
-        )
-    raise InputError(
-        f"Line {line:,} of {name} has a quote that is not closed, or text after a closing quote. "
-        'Put quotes around the whole cell, and write each quote inside it as "".'
-    )
+            cause = TOO_LONG if "field limit" in str(error) else BAD_QUOTE
+            failure = failure or f"Line {line + 1:,} of {name} {cause}"
+    if not unquoted:
+        raise InputError(failure)
+    return unquoted
+
+
+def _has_row_names(rows: Sheet) -> bool:
+    """R's write.table begins each row with a name of its own, and gives those no title."""
+    body = list(filter(None, rows[1:]))
+    wider = all(len(row) == len(rows[0]) + 1 > 2 for row in body)
+    return wider and len({row[0] for row in body}) == len(body) and any(row[-1].strip() for row in body)
 
 
 def _unquoted_rows(text: str, width: int) -> Sheet | None:

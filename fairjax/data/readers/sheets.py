@@ -1,21 +1,16 @@
 """From rows of cells, as a CSV file or a worksheet has them, to a table with a header."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import pandas as pd
 
+from fairjax.intake.names import column_key
 from fairjax.system.errors import InputError
 from fairjax.system.progress import say
 
 Sheet = list[list[str]]
 
 HEADER_WITHIN = 100
-
-
-def column_key(name: object) -> str:
-    """Equal for names that differ only in letter case, spaces or the way their accents are stored."""
-    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def filled(row: list[str]) -> int:

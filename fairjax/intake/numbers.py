@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fairjax.data.labels import TRUTH
+from fairjax.intake.labels import TRUTH
 from fairjax.system.errors import InputError
 
 

@@ -1,0 +1,33 @@
+"""JSON. pandas' reader rounds long ids where a row lacks one, so pandas only lays out what `json` read."""
+
+import json
+import re
+
+import pandas as pd
+
+from fairjax.intake.cells import whole_characters
+from fairjax.system.errors import InputError
+
+
+def read_json(text: str, name: str) -> pd.DataFrame:
+    """One object a line, one array of objects, or one object of columns, which is pandas' default."""
+    in_lines = re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]", text)
+    values = []
+    for number, piece in enumerate(re.split(r"\r\n|\r|\n", text) if in_lines else [text]):
+        try:
+            values += [json.loads(piece)] if piece.strip() else []
+        except json.JSONDecodeError as error:
+            line = number + error.lineno
+            raise InputError(f"Line {line:,} of {name} is not JSON ({error.msg}).") from None
+    if re.search(r"\\u[dD][89a-fA-F]", text):
+        values = json.loads(whole_characters(json.dumps(values, ensure_ascii=False)))
+    match values:
+        case [list() as records]:
+            values = records
+        case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
+            return pd.DataFrame(one, dtype=object).reset_index(drop=True)
+    if not values:
+        raise InputError(f"{name} is empty.")
+    if strange := [number for number, record in enumerate(values, 1) if not isinstance(record, dict)]:
+        raise InputError(f"Row {strange[0]:,} of {name} is not a JSON object. Write one on each line.")
+    return pd.DataFrame(values, dtype=object)

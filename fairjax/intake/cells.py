@@ -1,0 +1,84 @@
+"""What the cells of a column hold: nothing, lists or texts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from fairjax.system.errors import InputError, listing
+
+MOST_CHARACTERS = 1_000_000
+
+
+def is_blank(values: pd.Series) -> np.ndarray:
+    if values.dtype.kind == "f":
+        return np.isnan(values.to_numpy(float, na_value=np.nan))
+    if values.dtype.kind not in "OU" or holds_lists(values):
+        return np.asarray(values.isna(), bool)
+    return np.asarray(values.isna() | (values.astype(str).str.strip() == ""), bool)
+
+
+def holds_lists(values: pd.Series) -> bool:
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return pa.types.is_nested(values.dtype.pyarrow_dtype)
+    kinds = set(map(type, values.to_numpy())) if values.dtype == object else ()
+    return any(issubclass(kind, list | dict | set | np.ndarray) for kind in kinds)
+
+
+def whole_characters(text: str) -> str:
+    """Replace half an emoji, which cutting a text short can leave and no file format can hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def with_whole_characters(column: pd.Series) -> pd.Series:
+    if column.dtype != object:
+        return column
+    cells = [whole_characters(cell) if isinstance(cell, str) else cell for cell in column.to_numpy()]
+    return pd.Series(cells, column.index, object, column.name).__finalize__(column)
+
+
+def texts_of(column: pd.Series) -> list[str]:
+    """A column's texts, none of them empty or over the limit. The index gives the rows' positions."""
+    if holds_lists(column):
+        raise InputError(f"Column {column.name!r} holds lists or records, but each row needs one text.")
+    refuse_blanks(column)
+    text = column.astype(str)
+    if len(long := column.index[text.str.len() > MOST_CHARACTERS]):
+        raise InputError(
+            f"Column {column.name!r} has over {MOST_CHARACTERS:,} characters, which is the limit, in rows "
+            f"{listing(long + 1, 5)}. Shorten them: the encoder reads only a text's beginning."
+        )
+    return text.tolist()
+
+
+def complete_rows(
+    columns: Sequence[pd.Series], missing: str, notes: list[str], optional: Sequence[pd.Series] = ()
+) -> np.ndarray:
+    """Which rows to keep. An empty cell is refused, or else costs its row unless its column is optional."""
+    kept = np.ones(len(columns[0]), bool)
+    for column in columns:
+        if not (blank := is_blank(column)).any():
+            continue
+        finding = f"Column {column.name!r} is empty in {blank.sum():,} rows"
+        if missing == "error":
+            rows = listing(np.flatnonzero(blank) + 1, 5)
+            raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop.")
+        if any(column is other for other in optional):
+            notes.append(f"{finding}, which are used for training only.")
+        else:
+            notes.append(f"{finding}, which were dropped.")
+            kept &= ~blank
+    if not kept.any():
+        raise InputError(" ".join(["The data has no usable rows.", *notes]))
+    return kept
+
+
+def refuse_blanks(*columns: pd.Series) -> None:
+    """For the callers that cannot drop a row."""
+    for column in columns:
+        if len(blank := np.flatnonzero(is_blank(column))):
+            raise InputError(
+                f"Column {column.name!r} is empty in {len(blank):,} rows: {listing(blank + 1, 5)}. "
+                "Fill in the missing values, or remove those rows."
+            )

@@ -1,0 +1,124 @@
+"""Lists, arrays, Series, mappings and the tables of other libraries, as pandas columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.intake.cells import with_whole_characters
+from fairjax.intake.names import find_column, has_columns
+from fairjax.system.errors import InputError, listing
+
+
+def is_table(given: Any) -> bool:
+    """Whether it has columns with names. Iterating over such a thing seldom gives its rows."""
+    if isinstance(given, list | tuple):
+        return bool(given) and all(isinstance(record, Mapping) for record in given)
+    if isinstance(given, np.ndarray):
+        return given.dtype.names is not None
+    kind = type(given)  # a Series would answer for a row that is called `columns`
+    has_names = hasattr(kind, "columns") or hasattr(kind, "column_names")
+    return isinstance(given, Mapping | pd.DataFrame) or (has_names and hasattr(kind, "to_pandas"))
+
+
+def as_table(given: Any) -> pd.DataFrame:
+    if isinstance(given, pd.DataFrame):
+        return given
+    if hasattr(given, "to_pandas"):  # Arrow, Polars and Hugging Face tables
+        return pd.DataFrame(given.to_pandas())
+    if not is_table(given) and not (isinstance(given, list) and not given):
+        raise InputError(
+            f"The data must be a file, a data set's name or a DataFrame, not {type(given).__name__}. "
+            "Pass arrays by keyword, as in label=..., group=..., features=..."
+        )
+    try:
+        return pd.DataFrame(dict(given) if isinstance(given, Mapping) else given)
+    except UnicodeEncodeError:  # half an emoji, which is mended when its column is used
+        return pd.DataFrame(given, dtype=object)
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"The data does not form a table ({error}). A mapping needs a list of values for each column."
+        ) from error
+
+
+def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
+    """A table's column by name, or anything with one value per row as a column named after its role."""
+    if isinstance(given, str):
+        if table is None:
+            raise InputError(f"{role}={given!r} names a column, but there is no table.")
+        return find_column(table, given)
+    if is_table(given):
+        own = as_table(given)
+        if own.shape[1] != 1:
+            raise InputError(
+                f"{role} must be one column, not a table of {own.shape[1]}: {listing(own.columns)}. Pass one."
+            )
+        given = own.iloc[:, 0].rename(own.columns[0] if isinstance(given, pd.DataFrame) else role)
+    if not isinstance(given, pd.Series):
+        values = _as_array(given)
+        if values.shape[1:] == (1,):
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise InputError(
+                f"{role} must be a column's name or one value per row, not of shape {values.shape}."
+            )
+        given = pd.Series(values, dtype=object if values.dtype.kind in "OUST" else None)
+    return with_whole_characters(given.rename(role if given.name is None else str(given.name)))
+
+
+def _as_array(given: Any) -> np.ndarray:
+    """Of objects unless it has a type of its own, or a list's numbers would turn into its strings."""
+    if isinstance(given, np.ma.MaskedArray):
+        return np.array(given.tolist(), object)
+    return np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
+
+
+def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
+    """One attribute or several: names, a table, a list of Series, a matrix, or one value per row."""
+    if is_table(group):
+        own = as_table(group)
+        if not own.shape[1]:
+            raise InputError("The table of groups has no columns.")
+        return [column_of(None, own.iloc[:, i], str(name)) for i, name in enumerate(own.columns)]
+    if isinstance(group, list | tuple) and group:
+        if all(map(_is_series, group)):
+            names = (getattr(item, "name", None) or f"group_{i + 1}" for i, item in enumerate(group))
+            return [column_of(None, item, name) for item, name in zip(group, names, strict=True)]
+        if table is not None and _are_names(table, group):
+            return list({c.name: c for c in (find_column(table, name) for name in group)}.values())
+    if not isinstance(group, str | pd.Series) and (matrix := _as_array(group)).ndim == 2:
+        return [column_of(None, values, f"group_{i + 1}") for i, values in enumerate(matrix.T)]
+    return [column_of(table, group, "group")]
+
+
+def _is_series(item: Any) -> bool:
+    return isinstance(item, pd.Series) or hasattr(item, "to_pandas")
+
+
+def _are_names(table: pd.DataFrame, items: Sequence[Any]) -> bool:
+    """A list of strings may name columns, or give each row's group. In doubt it names, and a slip shows."""
+    if not all(isinstance(item, str) for item in items):
+        return False
+    if len(items) == len(table) and len(set(items)) < len(items):
+        return False
+    return len(items) <= table.shape[1] or has_columns(table, items)
+
+
+def check_aligned(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
+    """Refuse columns of different lengths, and pandas objects among `given` whose indexes differ."""
+    for column in columns:
+        if len(column) != len(columns[0]):
+            raise InputError(
+                f"The inputs differ in length: {column.name!r} has {len(column):,} rows, "
+                f"but {columns[0].name!r} has {len(columns[0]):,}."
+            )
+    indexes = [
+        one.index for item in given for one in _members(item) if isinstance(one, pd.Series | pd.DataFrame)
+    ]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError("The pandas inputs have different indexes. Align them, or pass plain arrays.")
+
+
+def _members(item: Any) -> Any:
+    return item.values() if isinstance(item, Mapping) else item if isinstance(item, list | tuple) else [item]

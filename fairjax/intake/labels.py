@@ -1,0 +1,170 @@
+"""Classes and groups: from the user's values to codes, and back."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.intake.cells import holds_lists, is_blank
+from fairjax.intake.names import column_key
+from fairjax.system.errors import InputError, listing, unknown
+
+Label = str | int | float | bool
+
+MOST_CLASSES = 500
+MOST_GROUPS = 64
+MOST_NUMBERS = 30
+"""With more values than this, numbers are a measurement and not names."""
+BANDS = "if it is an age or a score, cut it into a few bands"
+TRUTH = {"true": "1", "false": "0"}
+WHOLE_WITH_ZERO = re.compile(r"(?:(-?[1-9]\d*)|-?0)[.,]0")
+LOOKS_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
+
+
+def loose_key(value: object) -> tuple[int, Any]:
+    """How labels sort: numbers first, by value. Models of format 1 take equal keys for one label."""
+    text = column_key(_plain(value))
+    try:
+        number = Decimal(TRUTH.get(text) or re.sub(r"^([+-]?\d+),(\d\d?)$", r"\1.\2", text))
+    except InvalidOperation:
+        return 1, text
+    return (0, number) if number.is_finite() and "_" not in text else (1, text)
+
+
+def spelling_key(value: object) -> str:
+    """Equal for `F` and `f `, and for `1`, `1.0` and `true`. `0420` and `420` are two codes."""
+    text = column_key(_plain(value))
+    whole = WHOLE_WITH_ZERO.fullmatch(text)
+    return (whole[1] or "0") if whole else TRUTH.get(text, text)
+
+
+def label_key(value: object) -> tuple[int, Any, str]:
+    """Equal for two spellings of one label, and in the order of labels."""
+    return *loose_key(value), spelling_key(value)
+
+
+def is_number(label: object) -> bool:
+    return not loose_key(label)[0]
+
+
+def is_fraction(label: object) -> bool:
+    is_text, number = loose_key(label)
+    return not is_text and number != number.to_integral_value()
+
+
+def _plain(value: Any) -> Label:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bytes):
+        value = value.decode("utf-8", "replace")
+    if isinstance(value, float) and math.isfinite(value):
+        return int(value) if value.is_integer() else value
+    return value if isinstance(value, bool | int) else str(value).strip()
+
+
+def encode(values: pd.Series, most: float, notes: list[str]) -> tuple[np.ndarray, list[Label]]:
+    """Codes in sorted order, -1 for blanks, and each code's label in its commonest spelling."""
+    if holds_lists(values):
+        raise InputError(f"Column {values.name!r} holds lists, but each row needs one value.")
+    raw, distinct = pd.factorize(values)
+    spellings = distinct.astype(object).tolist()
+    counts = np.bincount(raw[raw >= 0], minlength=len(spellings))
+    merged: dict[tuple[int, Any, str], list[int]] = {}
+    for position in np.flatnonzero(~is_blank(pd.Series(distinct))).tolist():
+        merged.setdefault(label_key(spellings[position]), []).append(position)
+        if len(merged) > most:
+            raise InputError(
+                f"Column {values.name!r} has {len(spellings):,} different values, and the limit is {most:,}. "
+                f"If it is an id, choose another column; {BANDS}."
+            )
+    codes, labels = np.full(len(spellings) + 1, -1, np.int32), []
+    for code, key in enumerate(sorted(merged)):
+        same = sorted(merged[key], key=lambda position: (-counts[position], str(spellings[position])))
+        codes[same] = code
+        labels.append(_plain(spellings[same[0]]))
+        if len(same) > 1:
+            variants = listing(repr(spellings[position]) for position in same)
+            notes.append(f"In column {values.name!r}, {variants} were merged into {labels[-1]!r}.")
+        if key[1] in LOOKS_MISSING:
+            notes.append(
+                f"In column {values.name!r}, {labels[-1]!r} counts as a value of its own "
+                f"({counts[same].sum():,} rows). If it means unknown, empty those cells."
+            )
+    notes += _measurement_notes(values.name, labels) + lookalike_notes(values.name, labels)
+    return codes[raw], labels
+
+
+def _measurement_notes(name: object, labels: Sequence[Label]) -> list[str]:
+    """Many fractions are a measurement. Only as text, and beyond a score's range, may they be codes."""
+    fractions = [label for label in labels if is_fraction(label)]
+    if len(fractions) <= MOST_NUMBERS:
+        return []
+    finding = f"Column {name!r} has {len(labels):,} different numbers"
+    if any(isinstance(one, float) for one in fractions) or all(abs(loose_key(f)[1]) < 1 for f in fractions):
+        raise InputError(f"{finding}: {BANDS}.")
+    return [f"{finding}, which are taken for codes, each a class of its own; {BANDS}."]
+
+
+def lookalike_notes(name: object, labels: Sequence[Label]) -> list[str]:
+    """Values that stay apart although they are equal as numbers, or but for a full stop."""
+    alike: dict[Any, list[Label]] = {}
+    for label in labels:
+        is_text, key = loose_key(label)
+        alike.setdefault(key.removesuffix(".") if is_text else key, []).append(label)
+    pairs = [" and ".join(map(repr, same[::-1])) for same in alike.values() if len(same) > 1]
+    return [f"In column {name!r}, {listing(pairs, 4)} count as different values."] if pairs else []
+
+
+def encode_groups(
+    columns: Sequence[pd.Series], most: float, notes: list[str], numbered: bool = False
+) -> tuple[np.ndarray, list[tuple[Label, ...]]]:
+    """Codes for the combinations that occur, as tuples. A row with any blank gets -1.
+
+    With `numbered`, whole numbers that count up from 0 or 1 are names however many there are.
+    """
+    each = [encode(column, most, notes) for column in columns]
+    for column, (_, labels) in zip(columns, each, strict=True):
+        numbers = [loose_key(label)[1] for label in labels if is_number(label)]
+        counted = numbered and numbers[:1] in ([0], [1]) and not any(map(is_fraction, labels))
+        if len(numbers) > MOST_NUMBERS and not counted:
+            raise InputError(
+                f"Column {column.name!r} has {len(labels):,} different values, and the limit for a group of "
+                f"numbers is {MOST_NUMBERS}. If they are codes, replace them with names; {BANDS}."
+            )
+    if len(each) == 1:
+        return each[0][0], [(label,) for label in each[0][1]]
+    stacked = np.stack([codes for codes, _ in each], axis=1)
+    known = (stacked >= 0).all(axis=1)
+    combinations, inverse = np.unique(stacked[known], axis=0, return_inverse=True)
+    if len(combinations) > most:
+        raise InputError(
+            f"The group columns form {len(combinations):,} groups, and the limit is {most:,}. "
+            "Use fewer columns, or merge their rare values."
+        )
+    codes = np.full(len(stacked), -1, np.int32)
+    codes[known] = inverse
+    return codes, [tuple(each[i][1][code] for i, code in enumerate(row)) for row in combinations]
+
+
+def unit_codes(column: pd.Series, sort: bool = False) -> np.ndarray:
+    """Codes that are equal for the rows of one author, say. Ids keep their letter case."""
+    return pd.factorize(column.astype(str).str.strip(), sort=sort)[0]
+
+
+def find_class(name: Any, classes: Sequence[Label]) -> int | None:
+    """The code of the positive class, in any spelling. `1` finds `+1`, if no other class is equal to 1."""
+    if name is None:
+        return None
+    for key in (label_key, loose_key):
+        if len(matches := [code for code, label in enumerate(classes) if key(label) == key(name)]) == 1:
+            return matches[0]
+    raise unknown("positive class", name, classes)
+
+
+def group_name(group: Sequence[Label]) -> str:
+    """A name to show. A part that holds the separator is quoted, so that no two groups look alike."""
+    parts = [str(part) for part in group]
+    return " & ".join(repr(part) if len(parts) > 1 and "&" in part else part for part in parts)

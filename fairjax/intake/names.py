@@ -1,0 +1,67 @@
+"""Finding columns by name."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import pandas as pd
+
+from fairjax.intake.cells import with_whole_characters
+from fairjax.system.errors import InputError, listing, unknown
+
+# What a column is called when nobody has named it.
+UNNAMED = re.compile(r"\d+|group(_\d+)?")
+
+
+def column_key(name: object) -> str:
+    """Equal for names that differ only in letter case, spaces or the way their accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def has_columns(table: pd.DataFrame, names: Sequence[object]) -> bool:
+    return set(map(column_key, names)) <= set(map(column_key, table.columns))
+
+
+def find_column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column of that name, or failing that the one that differs only in letter case and spaces."""
+    names = list(map(str, table.columns))
+    position = positions_of(names, [name])[0]
+    return with_whole_characters(table.iloc[:, position].rename(names[position]))
+
+
+def positions_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """Where each wanted name stands. An exact match wins."""
+    exact: dict[str, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        alike.setdefault(column_key(name), []).append(position)
+
+    def position_of(name: str) -> int:
+        matches = exact.get(name) or alike.get(column_key(name))
+        if not matches:
+            raise unknown("column", name, [repr(column)[1:-1][:60] for column in names])
+        if len(matches) > 1:
+            raise InputError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
+        return matches[0]
+
+    return list(map(position_of, wanted))
+
+
+def are_named(names: Sequence[str]) -> bool:
+    return not all(map(UNNAMED.fullmatch, names))
+
+
+def trained_order(names: Sequence[str], trained: Sequence[str], what: str) -> list[int]:
+    """The positions of the columns that a model was trained on. Unnamed ones stay in their order."""
+    keys = set(map(column_key, names))
+    lacking = [name for name in trained if column_key(name) not in keys]
+    if lacking and are_named(names) and are_named(trained):
+        raise InputError(
+            f"The {what} lack {listing(map(repr, lacking))}, which the model was trained on. "
+            f"Their columns are {listing(map(repr, names))}. Rename them."
+        )
+    # A further column without a name may be a mistake, so it stays for the caller to refuse.
+    if lacking or list(names) == list(trained) or (len(names) > len(trained) and not are_named(trained)):
+        return list(range(len(names)))
+    return positions_of(names, trained)

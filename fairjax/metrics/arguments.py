@@ -1,0 +1,76 @@
+"""A caller's labels, predictions, groups and losses as codes and numbers.
+
+They are read as `fairjax.audit` reads them, without its limits on classes and groups. What an audit
+lists among its warnings is a Python warning here.
+"""
+
+import math
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.intake.cells import refuse_blanks
+from fairjax.intake.containers import check_aligned, column_of, group_columns
+from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups
+from fairjax.intake.predictions import shared_codes
+from fairjax.system.errors import InputError
+
+Group = tuple[Label, ...]
+
+
+def warn(notes: Iterable[str]) -> None:
+    """Each warning points at the line that called fairjax."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fairjax."):
+        level, frame = level + 1, frame.f_back
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, stacklevel=level)
+
+
+def class_column(given: Any, role: str) -> pd.Series:
+    if getattr(given, "shape", ())[1:] > (1,):
+        raise InputError("Labels and predictions must be one class per row, not scores or one-hot rows.")
+    return column_of(None, given, role)
+
+
+def class_codes(
+    y: Any, predictions: Sequence[pd.Series], given: Sequence[Any]
+) -> tuple[pd.Series, np.ndarray, list[np.ndarray], list[Label]]:
+    """The column of labels, its codes, those of the predictions, and the classes."""
+    labels, notes = class_column(y, "y"), list[str]()
+    _check_rows([y, *given], [labels, *predictions])
+    refuse_blanks(labels, *predictions)
+    codes = shared_codes(labels, predictions, math.inf, notes)
+    warn(notes)
+    return labels, *codes
+
+
+def group_codes(group: Any, beside: pd.Series, given: Sequence[Any]) -> tuple[np.ndarray, list[Group]]:
+    """`beside` is a column of the same rows, and `given` the other arguments as they came."""
+    columns, notes = group_columns(None, group), list[str]()
+    _check_rows([group, *given], [beside, *columns])
+    refuse_blanks(*columns)
+    # More groups than half the rows are ids.
+    found = encode_groups(columns, max(MOST_GROUPS, len(beside) // 2), notes, numbered=True)
+    warn(notes)
+    return found
+
+
+def as_losses(given: Any) -> np.ndarray:
+    try:
+        losses = np.asarray(given, float)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The losses are not all numbers: {error}") from error
+    if lacking := int((~np.isfinite(losses)).sum()):
+        warn([f"{lacking:,} losses are NaN or infinite, so the figures do not speak for every row."])
+    return losses
+
+
+def _check_rows(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
+    check_aligned(given, columns)
+    if not len(columns[0]):
+        raise InputError("The arrays are empty.")
