@@ -6,6 +6,7 @@ from .api.comparing import report as report
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
 from .api.results import Results as Results
+from .api.scoring import scorer as scorer
 from .api.stepping import stepper as stepper
 from .core.function import objective as objective
 from .core.function import penalty as penalty

@@ -4,10 +4,14 @@ import tempfile
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from fairlearn.metrics import true_positive_rate_difference
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_validate
 
 import fairjax
 from fairjax import FairClassifier, InputError
@@ -59,14 +63,48 @@ def test_it_leaves_no_folder_and_pickles_without_one(tmp_path, monkeypatch):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
 
 
-def test_the_page_runs_with_pipelines_and_cross_validation():
-    page = run_page("sklearn.md", X=X, y=Y, gender=G, X_new=X_TEST, gender_new=G_TEST, settings=QUICK)
+@pytest.fixture(scope="module")
+def page():
+    return run_page("sklearn.md", X=X, y=Y, gender=G, X_new=X_TEST, gender_new=G_TEST, settings=QUICK)
+
+
+def test_the_page_runs_with_pipelines_and_cross_validation(page):
     assert page["scores"].min() > 0.6
     assert np.mean(page["prediction"] == Y_TEST) > 0.65
     pipeline = clone(page["pipeline"]).fit(X, Y, fairclassifier__sensitive_features=G)
     assert (pipeline.predict(X_TEST, sensitive_features=G_TEST) == page["prediction"]).all()
     with pytest.raises(InputError, match="Pass sensitive_features"):
         pipeline.predict(X_TEST)
+
+
+def test_a_search_scores_a_model_that_needs_the_group(page):
+    assert page["search"].cv_results_["mean_test_score"].min() > 0.7
+    model, rows = page["pipeline"], {"sensitive_features": G_TEST}
+    with sklearn.config_context(enable_metadata_routing=True):
+        chances, nine = model.predict_proba(X_TEST, **rows)[:, 1], page["prediction"] == "9"
+        gap = true_positive_rate_difference(Y_TEST == "9", nine, **rows)
+        for scorer, expected in [
+            (fairjax.scorer(), np.mean(page["prediction"] == Y_TEST)),
+            (fairjax.scorer("roc_auc"), roc_auc_score(Y_TEST, chances)),
+            (fairjax.scorer("neg_tpr_gap", positive=9), -gap),
+        ]:
+            assert pickle.loads(pickle.dumps(scorer))(model, X_TEST, Y_TEST, **rows) == pytest.approx(
+                expected
+            )
+
+
+def test_the_scorer_serves_any_classifier_and_names_mistakes():
+    scoring = {"gap": fairjax.scorer("neg_gap"), "f1": fairjax.scorer("f1_macro")}
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(LogisticRegression(), X, Y, scoring=scoring, params={"sensitive_features": G})
+    assert found["test_gap"].max() < -0.1 and found["test_f1"].min() > 0.7
+    for call, message in [
+        (lambda: fairjax.scorer("gap"), "Did you mean 'neg_gap'"),
+        (lambda: fairjax.scorer("accuracy", positive=1), "takes no `positive`"),
+        (lambda: scoring["gap"](None, X, Y), "enable_metadata_routing"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
 
 
 def test_no_row_is_lost_and_rare_or_unknown_groups_are_trained_on():
@@ -86,6 +124,7 @@ def test_no_row_is_lost_and_rare_or_unknown_groups_are_trained_on():
         ({}, Y, G[:-1], "799 rows"),
         ({}, pd.Series(Y), pd.Series(G, index=range(1, 801)), "different indexes"),
         ({}, np.where(G == "F", "a", "A"), G, "two spellings"),
+        ({}, ["", *Y[1:]], G, "empty in 1 rows: 1"),
         ({}, Y, [None] * 800, "known group"),
         ({"method": "rw-oe"}, Y, G, "Did you mean"),
         ({"validation_fraction": 15}, Y, G, "between 0 and 1"),

@@ -1,0 +1,74 @@
+"""`fairjax.scorer`: a `scoring=` for scikit-learn's searches that hands each row's group to the model."""
+
+import inspect
+from dataclasses import dataclass
+from functools import partial, update_wrapper
+from typing import Any
+
+from fairjax import metrics
+from fairjax.system.errors import InputError, unknown
+
+# Searches take the highest score, so scikit-learn negates a figure for which lower is better.
+GAPS = ("gap", "tpr_gap", "fpr_gap", "tnr_gap", "equalised_odds", "demographic_parity")
+BY_GROUP = ("worst_group_accuracy", *(f"neg_{name}" for name in GAPS))
+ROUTING = "Pass sensitive_features=... to the search, after sklearn.set_config(enable_metadata_routing=True)."
+
+
+def scorer(metric: Any = "accuracy", *, positive: Any = None) -> "Scorer":
+    """A `scoring=` for a model that needs the group, or for a figure that does. Higher is better.
+
+    Args:
+        metric: `worst_group_accuracy`; a gap of `fairjax.metrics` with `neg_` before it, as in
+            `neg_gap`; or any scorer of scikit-learn or its name, such as `roc_auc`.
+        positive: The class whose own gap it is.
+    """
+    from sklearn.metrics import get_scorer_names
+
+    if not callable(metric) and metric not in (names := (*BY_GROUP, *get_scorer_names())):
+        raise unknown("metric", metric, names)
+    if positive is not None and metric not in BY_GROUP[2:]:
+        raise InputError(f"{metric} takes no `positive`. Leave it out, or choose neg_tpr_gap.")
+    return Scorer(metric, positive)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    metric: Any
+    positive: Any
+
+    def __call__(self, estimator: Any, X: Any, y: Any, *, sensitive_features: Any = None) -> float:
+        from sklearn.metrics import get_scorer
+
+        model = _WithGroups(estimator, sensitive_features)
+        if self.metric not in BY_GROUP:
+            return float(get_scorer(self.metric)(model, X, y))
+        if sensitive_features is None:
+            raise InputError(f"{self.metric} needs each row's group. {ROUTING}")
+        figure = getattr(metrics, self.metric.removeprefix("neg_"))
+        options = {} if self.positive is None else {"positive": self.positive}
+        value = figure(y, model.predict(X), sensitive_features, **options)
+        return -value if self.metric.startswith("neg_") else value
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner="fairjax.scorer")
+        request.score.add_request(param="sensitive_features", alias=True)
+        return request
+
+
+class _WithGroups:
+    """A fitted model whose methods are given the groups, if its last step takes them."""
+
+    def __init__(self, estimator: Any, groups: Any):
+        self._estimator, self._groups = estimator, groups
+
+    def __getattr__(self, name: str) -> Any:
+        last, own = self._estimator, getattr(self._estimator, name)
+        while hasattr(last, "steps"):
+            last = last.steps[-1][1]
+        if not name.startswith("predict") or self._groups is None:
+            return own
+        if "sensitive_features" not in inspect.signature(getattr(last, name)).parameters:
+            return own
+        return update_wrapper(partial(own, sensitive_features=self._groups), own)
