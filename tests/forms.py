@@ -102,6 +102,8 @@ FORMS = CONTAINERS | {
     "trailing.csv": lambda t: delimited(t.assign(**{"": ""})),
     "array.json": lambda t: t.to_json(orient="records", indent=1),
     "pandas.json": lambda t: t.to_json(),
+    "split.json": lambda t: t.to_json(orient="split"),
+    "table.json": lambda t: t.to_json(orient="table"),
     "columns.json": lambda t: json.dumps(t.to_dict("list"), indent=1),
     "r.txt": lambda t: as_r_writes(t, " "),
     "r.tsv": lambda t: as_r_writes(t, "\t"),

@@ -10,7 +10,7 @@ from fairjax.data.memory import check_memory
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.labels import lookalike_notes, loose_key, spelling_key
 from fairjax.intake.numbers import parse_numbers
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, listing
 
 MOST_CATEGORIES = 1000
 SUSPICIOUS_CATEGORIES = 20
@@ -107,6 +107,20 @@ def column_notes(column: pd.Series, fit: dict[str, Any]) -> list[str]:
     ]
 
 
+def unseen_notes(column: pd.Series, fit: dict[str, Any], loose: bool) -> list[str]:
+    """A code that lost its leading zero on the way would otherwise be ignored unnoticed."""
+    if "categories" not in fit or (seen := _category_codes(column, fit, loose) >= 0).all():
+        return []
+    values = listing(map(repr, _spellings(column)[~seen].unique()), 5)
+    return [f"In {(~seen).sum():,} rows the model ignores {column.name!r}, as training never saw {values}."]
+
+
+def _category_codes(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
+    return pd.Index(fit["categories"]).get_indexer(
+        _categories(values, loose_category if loose else spelling_key)
+    )
+
+
 def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]], loose: bool) -> np.ndarray:
     """Standardised numbers, and one-hot categories, where an unseen category is all zeros."""
     check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in fitted))
@@ -115,8 +129,7 @@ def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]
 
 def _encode(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
     if "categories" in fit:
-        names = _categories(values, loose_category if loose else spelling_key)
-        codes = pd.Index(fit["categories"]).get_indexer(names)
+        codes = _category_codes(values, fit, loose)
         return (codes[:, None] == np.arange(len(fit["categories"]))).astype(np.float32)
     with np.errstate(over="ignore"):
         scaled = ((parse_numbers(values) - fit["mean"]) / fit["std"]).astype(np.float32)
@@ -127,7 +140,7 @@ def _encode(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
         )
     if fit.get("constant"):  # its weights are untrained, so any other value would only add noise
         return np.zeros((len(values), 1), np.float32)
-    if _is_constant(fit) and loose and fit["std"] != 1 and (abs(scaled) > 10).any():
+    if loose and _is_constant(fit) and (abs(scaled) > 10).any():
         raise InputError(
             f"Column {values.name!r} was {fit['mean']:g} in every training row, and this model, of format 1, "
             "cannot take another value. Train it again."

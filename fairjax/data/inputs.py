@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.columns import column_notes, encode_columns, fit_column, was_misread
+from fairjax.data.columns import column_notes, encode_columns, fit_column, unseen_notes, was_misread
 from fairjax.data.features import read_features
 from fairjax.data.memory import check_memory
 from fairjax.data.splits import Split
@@ -176,10 +176,10 @@ def apply_description(
         raise InputError("This model computes its own features from the table. Leave --features out.")
     table = table.reset_index(drop=True)
     if description["kind"] == "columns":
-        columns = [find_column(table, fit["name"]) for fit in description["columns"]]
-        return Encoded(
-            encode_columns(columns, description["columns"], matches_loosely(description)), description
-        )
+        fitted, loose = description["columns"], matches_loosely(description)
+        columns = [find_column(table, fit["name"]) for fit in fitted]
+        notes = (note for pair in zip(columns, fitted, strict=True) for note in unseen_notes(*pair, loose))
+        return Encoded(encode_columns(columns, fitted, loose), description, tuple(notes))
     column = find_column(table, description["column"])
     assert encoder is not None
     pooling, max_length, finetune = (description[key] for key in ("pooling", "max_length", "finetune"))

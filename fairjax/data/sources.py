@@ -53,7 +53,7 @@ def open_source(
     if name.startswith("tfds:"):
         return tfds.fetch(name.removeprefix("tfds:"))
     if files := shards.find_shards(path):
-        say(f"Reading as one table: {listing((file.name for file in files), 4)}.")
+        say(f"Reading as one table: {listing(files, 4)}.")
         return shards.join([(str(file), shards.split_of(file), read(file)) for file in files], path.name)
     if path.is_dir():
         inside = sorted(file.name for file in path.glob("[!.]*"))

@@ -126,7 +126,7 @@ def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
 def _inert(column: pd.Series) -> pd.Series:
     if holds_lists(column) or pd.api.types.infer_dtype(column) == "bytes":
         column = _as_text(column)
-    if column.dtype.kind != "O":
+    if column.dtype.kind not in "OU":
         return column
     text = column.astype(str)
     return text.mask(text.str.match(FORMULA_START) & ~text.str.fullmatch(HARMLESS), "'" + text)

@@ -80,6 +80,8 @@ def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
         own = as_table(group)
         if not own.shape[1]:
             raise InputError("The table of groups has no columns.")
+        if own.shape[1] == 1 and hasattr(group, "to_pandas"):  # the name that result folders know it by
+            own.columns = ["group_1"]
         return [column_of(None, own.iloc[:, i], str(name)) for i, name in enumerate(own.columns)]
     if isinstance(group, list | tuple) and group:
         if all(map(_is_series, group)):

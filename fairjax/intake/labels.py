@@ -155,13 +155,17 @@ def unit_codes(column: pd.Series, sort: bool = False) -> np.ndarray:
 
 
 def find_class(name: Any, classes: Sequence[Label]) -> int | None:
-    """The code of the positive class, in any spelling. `1` finds `+1`, if no other class is equal to 1."""
+    """The code of the positive class, in any spelling. A number, which has no spelling, also finds `1.00`."""
     if name is None:
         return None
-    for key in (label_key, loose_key):
+    for key in (label_key, _unsigned if isinstance(name, str) else loose_key):
         if len(matches := [code for code, label in enumerate(classes) if key(label) == key(name)]) == 1:
             return matches[0]
     raise unknown("positive class", name, classes)
+
+
+def _unsigned(label: object) -> str:
+    return spelling_key(label).removeprefix("+")
 
 
 def group_name(group: Sequence[Label]) -> str:

@@ -9,8 +9,8 @@ import pandas as pd
 from fairjax.intake.cells import with_whole_characters
 from fairjax.system.errors import InputError, listing, unknown
 
-# What a column is called when nobody has named it.
-UNNAMED = re.compile(r"\d+|group(_\d+)?")
+# What fairjax calls a column of groups that came without a name.
+UNNAMED_GROUP = re.compile(r"group(_\d+)?")
 
 
 def column_key(name: object) -> str:
@@ -49,7 +49,8 @@ def positions_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
 
 
 def are_named(names: Sequence[str]) -> bool:
-    return not all(map(UNNAMED.fullmatch, names))
+    """pandas numbers the columns that have no name."""
+    return set(names) != set(map(str, range(len(names)))) and not all(map(UNNAMED_GROUP.fullmatch, names))
 
 
 def trained_order(names: Sequence[str], trained: Sequence[str], what: str) -> list[int]:

@@ -1,6 +1,5 @@
 """A model that is complete in itself: its weights, its labels and the way it reads rows."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,16 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairjax.core.predictor import Predictor
+from fairjax.data.groups import TrainedGroups
 from fairjax.data.inputs import apply_description, matches_loosely
 from fairjax.data.sources import open_source
-from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
-from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, label_key, loose_key
-from fairjax.intake.names import are_named, column_key, find_column, has_columns, trained_order
+from fairjax.intake.containers import column_of, is_table
+from fairjax.intake.labels import Label
+from fairjax.intake.names import are_named
 from fairjax.store.model_writer import write_model
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing
 from fairjax.text.pretrained import Encoder
-from fairjax.text.reading import Groups
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,8 +52,14 @@ class Model:
         table, features = self._as_table(data, features)
         if table is not None and not len(table):
             raise InputError("There are no rows to predict.")
-        g = self._group_codes(table, group, [table, data, features, group]) if self.needs_group else None
-        encoded = apply_description(self._inputs, table, features, self._encoder, self._authors(table, group))
+        known, g = TrainedGroups(self.group_columns, self.groups, matches_loosely(self._inputs)), None
+        if self.needs_group:
+            try:
+                g = known.codes(table, group, [table, data, features, group])
+            except InputError as error:
+                raise InputError(f"The model {self.method} needs each row's group. {error}") from error
+        authors = known.as_found(table, group) if table is not None and self._encoder else None
+        encoded = apply_description(self._inputs, table, features, self._encoder, authors)
         for note in encoded.notes:
             progress.say(note)
         size = len(encoded.x)
@@ -95,68 +100,11 @@ class Model:
     ) -> tuple[pd.DataFrame, Any]:
         """The table, and its data set's own features if the model takes features and none were given."""
         wanted = [self._inputs.get("column"), *(fit["name"] for fit in self._inputs.get("columns", ()))]
-        source = open_source(
-            data, [*wanted, *self._inputs.get("names", ()), *self.group_columns], allow_pickle, encoding
-        )
+        wanted += [*self._inputs.get("names", ()), *self.group_columns]
+        source = open_source(data, wanted, allow_pickle, encoding)
         if features is None and source.features and self._inputs["kind"] == "features":
             features = source.features(self._inputs.get("pooling", "mean"))
         return source.table, features
-
-    def _group_columns(self, table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
-        """In the order of `group_columns`."""
-        if group is None:
-            if table is None:
-                raise InputError("Pass it as `group`.")
-            return [find_column(table, name) for name in self.group_columns]
-        columns = group_columns(None if self._gives_each_rows_group(table, group) else table, group)
-        names = [str(column.name) for column in columns]
-        # One column under another name leaves no doubt of the order, and format 1 asked for no names.
-        alone, renamed = (
-            len(names) == 1,
-            not set(map(column_key, names)) & set(map(column_key, self.group_columns)),
-        )
-        if not (renamed and (alone or matches_loosely(self._inputs))):
-            columns = [columns[i] for i in trained_order(names, self.group_columns, "groups")]
-        if len(columns) != len(self.group_columns):
-            raise InputError(f"It takes the columns {listing(self.group_columns)}, and got {len(columns)}.")
-        return columns
-
-    def _gives_each_rows_group(self, table: pd.DataFrame | None, group: Any) -> bool:
-        """For a table of one row, ["F"] may name a column or be the row's group."""
-        if table is None or not isinstance(group, list | tuple) or len(group) != len(table):
-            return False
-        known = {label_key(own[0]) for own in self.groups}
-        return label_key(group[0]) in known or not has_columns(table, group)
-
-    def _authors(self, table: pd.DataFrame | None, group: Any) -> Groups | None:
-        """Whose texts they are, where that is known, for the warning about unknown tokens."""
-        with suppress(InputError):
-            if table is not None and self._inputs["kind"] == "text":
-                codes, found = encode_groups(self._group_columns(table, group), MOST_GROUPS, [])
-                return Groups(codes, list(map(group_name, found))) if len(codes) == len(table) else None
-        return None
-
-    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
-        try:
-            columns = self._group_columns(table, group)
-        except InputError as error:
-            raise InputError(f"The model {self.method} needs each row's group. {error}") from error
-        check_aligned(given, columns)
-        codes, found = encode_groups(columns, len(columns[0]), [])
-        if len(blank := np.flatnonzero(codes < 0)):
-            raise InputError(
-                f"This model needs each row's group, which is empty in {len(blank):,} rows: "
-                f"{listing(blank + 1, 5)}."
-            )
-        key = loose_key if matches_loosely(self._inputs) else label_key
-        known = {tuple(map(key, group)): code for code, group in enumerate(self.groups)}
-        lookup = np.array([known.get(tuple(map(key, group)), -1) for group in found])
-        if unseen := [group_name(group) for group, code in zip(found, lookup, strict=True) if code < 0]:
-            raise InputError(
-                f"This model needs each row's group, and was not trained on {listing(map(repr, unseen))}. "
-                f"It knows {listing(map(group_name, self.groups))}."
-            )
-        return lookup[codes]
 
     def save(self, folder: str | Path) -> None:
         """Write the model to a new folder."""

@@ -120,6 +120,8 @@ def test_a_tsv_file_may_ignore_quoting(tmp_path):
     for texts in (['"Great', "plain", 'he said hi"'], ['"Great" film', 'a 5" disk']):
         table = read(tmp_path, "text\tlabel\n" + "".join(f"{text}\tpos\n" for text in texts))
         assert table["text"].tolist() == texts
+        named = "text\tlabel\n" + "".join(f"{row}\t{text}\tpos\n" for row, text in enumerate(texts, 1))
+        assert read(tmp_path, named, ["text"])["text"].tolist() == texts
 
 
 def test_one_column_keeps_its_commas_and_its_empty_cells(tmp_path):

@@ -46,7 +46,7 @@ def test_a_pattern_takes_its_files_in_the_order_of_their_numbers(tmp_path, capsy
     write(tmp_path, {f"part-{n}.parquet": TABLE[20 * n : 20 * n + 20] for n in range(12)})
     write(tmp_path, {"other.parquet": TABLE[["a"]]})
     assert_is_the_table(tmp_path / "part-*.parquet")
-    assert "part-0.parquet, part-1.parquet, part-2.parquet" in capsys.readouterr().err
+    assert "part-3.parquet and 8 more" in capsys.readouterr().err
     with pytest.raises(InputError, match=r"other.parquet and .*part-0.parquet differ: only one has the col"):
         read_table(tmp_path)
 

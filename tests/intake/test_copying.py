@@ -85,6 +85,14 @@ def test_what_parquet_has_no_type_for_becomes_json(tmp_path):
     )
 
 
+def test_arrow_backed_columns_keep_their_values_and_run_no_formula(tmp_path):
+    columns = {"note": pa.array(["=1+1", "plain"], pa.large_string()), "ids": [[LONG, None], []]}
+    pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype).to_parquet(tmp_path / "t.parquet")
+    write_table(read_table(tmp_path / "t.parquet"), tmp_path / "p.csv")
+    written = pd.read_csv(tmp_path / "p.csv").to_dict("list")
+    assert written == {"note": ["'=1+1", "plain"], "ids": [f"[{LONG}, null]", "[]"]}
+
+
 def test_json_lines_may_be_packed_and_need_distinct_names(tmp_path):
     write_table(pd.DataFrame({"x": [float("inf")]}), tmp_path / "p.jsonl.gz")
     assert json.loads(gzip.decompress((tmp_path / "p.jsonl.gz").read_bytes())) == {"x": "inf"}

@@ -50,7 +50,13 @@ def test_a_saved_model_finds_its_features_in_a_file(by_features, tmp_path):
     np.testing.assert_allclose(written, by_features.predict_proba(TABLE))
 
 
-def test_in_one_row_a_name_is_not_a_value(by_features):
+def test_years_are_names(by_features):
+    years = replace(by_features, _inputs=by_features._inputs | {"names": list(map(str, range(2001, 2007)))})
+    with pytest.raises(InputError, match="features lack '2001'"):
+        years.predict(features=TABLE[NUMBERS].set_axis(range(2002, 2008), axis=1), group=TABLE[GROUPS])
+
+
+def test_in_one_row_a_name_is_not_a_value(by_features, capsys):
     one_group = replace(by_features, group_columns=("site",), groups=(("08",), ("8",), ("site",), ("x",)))
     row = TABLE[:1].assign(site="8")
     expected = one_group.predict_proba(row, group=np.array(["8"]))
@@ -62,6 +68,8 @@ def test_in_one_row_a_name_is_not_a_value(by_features):
         np.testing.assert_array_equal(one_group.predict_proba(table, group=group), expected)
     with pytest.raises(InputError, match="Unknown column 'site'"):
         one_group.predict(row.drop(columns="site"))
+    one_group.predict(row, group="shift")
+    assert capsys.readouterr().err == "The column 'shift' is taken for the model's group 'site'.\n"
 
     roles = {"label": "code", "prediction": "guess"}
     assert fairjax.audit(row, **roles, group=["SITE "])["groups"][0]["group"] == ["8"]

@@ -9,7 +9,7 @@ import pytest
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.intake.labels import label_key
+from fairjax.intake.labels import find_class, label_key
 from fairjax.system.files import digest
 from tests import forms
 from tests.intake.rows import GROUPS, NUMBERS, TABLE
@@ -47,6 +47,12 @@ def test_codes_that_are_equal_as_numbers_stay_apart(pair):
     assert len(found["groups"]) == 2
 
 
+def test_the_positive_class_is_not_found_under_another_code():
+    assert find_class("1", ["-1", "+1"]) == find_class(1, ["0.00", "1.00"]) == find_class("1.0", [0, 1]) == 1
+    with pytest.raises(InputError, match=r"Unknown positive class '6.50'"):
+        find_class("6.50", ["6.5", "7"])
+
+
 def test_models_keep_codes_apart(by_columns, classifier, tmp_path):
     model = fairjax.load_model(by_columns)
     assert model.classes == tuple(classifier.classes_) == ("7.1", "7.10") and len(model.groups) == 4
@@ -55,6 +61,11 @@ def test_models_keep_codes_apart(by_columns, classifier, tmp_path):
     assert (chances[0] == chances[1]).all() and (chances[0] != chances[2]).all()
     with pytest.raises(InputError, match="not trained on '008 & 8'"):
         model.predict(TABLE.assign(site="008", shift="8"))
+
+
+def test_a_category_that_training_never_saw_is_pointed_out(by_columns, capsys):
+    fairjax.load_model(by_columns).predict(TABLE[:3].assign(ward=["5", "05", "05"]))
+    assert "In 2 rows the model ignores 'ward', as training never saw '05'." in capsys.readouterr().err
 
 
 def as_format_1(folder, copy, change):

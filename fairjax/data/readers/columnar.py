@@ -15,4 +15,6 @@ def _exact_type(kind: pa.DataType) -> object:
     """Left to itself, pandas makes floats of whole numbers that have gaps, inside lists too."""
     if pa.types.is_integer(kind):
         return pd.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
+    if pa.types.is_float32(kind):  # whose text, and so the data's fingerprint, depends on the type
+        return pd.Float32Dtype()
     return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or pa.types.is_time(kind) else None

@@ -24,7 +24,7 @@ def read_delimited(text: str, wanted: Sequence[str], name: str) -> pd.DataFrame:
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
     if declared := re.match(r'"?sep=(.)"?[ \t,;]*[\r\n]+', text):
         separator, text = declared[1], text[declared.end() :]
-    elif from_r := re.match(r'"[^"\r\n]+"(?:([ \t])"[^"\r\n]+")+[\r\n]', text):  # R's write.table
+    elif from_r := re.match(r'"[^"\r\n]+"(?:([ \t,;])"[^"\r\n]+")+[\r\n]', text):  # R's write.table
         separator = from_r[1]
     else:
         separator = max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted))
@@ -62,7 +62,7 @@ def _parse(text: str, separator: str, wanted: Sequence[str], name: str) -> Sheet
     top = _top(text, separator)
     header = top[header_position(top, wanted)]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    unquoted = _unquoted_rows(text, len(header)) if separator == "\t" else None
+    unquoted = _unquoted_rows(text) if separator == "\t" and '"' in text else None
     failure = ""
     for escape in (None, "\\") if '\\"' in text else (None,):  # R and databases write \" for a quote
         if escape and "\\" in re.sub(r'\\[\\"]', "", text):  # not every backslash is escaped, so none is
@@ -89,9 +89,7 @@ def _has_row_names(rows: Sheet) -> bool:
     return wider and len({row[0] for row in body}) == len(body) and any(row[-1].strip() for row in body)
 
 
-def _unquoted_rows(text: str, width: int) -> Sheet | None:
+def _unquoted_rows(text: str) -> Sheet | None:
     """Many TSV files know no quoting: each line is a row, and a quote is a character like any other."""
-    if '"' not in text or width < 2:
-        return None
     rows = [line.split("\t") for line in re.split(r"[\r\n]+", text) if line]
-    return rows if all(len(row) == width for row in rows) else None
+    return rows if all(len(row) == len(rows[0]) > 1 for row in rows) or _has_row_names(rows) else None

@@ -10,7 +10,7 @@ from fairjax.system.errors import InputError
 
 
 def read_json(text: str, name: str) -> pd.DataFrame:
-    """One object a line, one array of objects, or one object of columns, which is pandas' default."""
+    """One object a line, one array of objects, or one object of columns as pandas writes it."""
     in_lines = re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]", text)
     values = []
     for number, piece in enumerate(re.split(r"\r\n|\r|\n", text) if in_lines else [text]):
@@ -22,10 +22,13 @@ def read_json(text: str, name: str) -> pd.DataFrame:
     if re.search(r"\\u[dD][89a-fA-F]", text):
         values = json.loads(whole_characters(json.dumps(values, ensure_ascii=False)))
     match values:
-        case [list() as records]:
+        case [list() as records] | [{"schema": _, "data": list() as records}]:
             values = records
+        case [{"columns": list() as names, "data": list() as rows}]:
+            return pd.DataFrame(rows, columns=names, dtype=object)
         case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
-            return pd.DataFrame(one, dtype=object).reset_index(drop=True)
+            table = pd.DataFrame(one, dtype=object)
+            return table.reset_index(drop=table.index.astype(str).str.isdigit().all())
     if not values:
         raise InputError(f"{name} is empty.")
     if strange := [number for number, record in enumerate(values, 1) if not isinstance(record, dict)]:

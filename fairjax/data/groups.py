@@ -1,0 +1,76 @@
+"""The groups of new rows, as a trained model knows them."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.intake.containers import check_aligned, group_columns
+from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, label_key, loose_key
+from fairjax.intake.names import are_named, column_key, find_column, has_columns, trained_order
+from fairjax.system.errors import InputError, listing
+from fairjax.system.progress import say
+from fairjax.text.reading import Groups
+
+
+@dataclass(frozen=True)
+class TrainedGroups:
+    """In each method, `group` is the caller's argument, which stands in for the table's own columns."""
+
+    columns: tuple[str, ...]
+    groups: tuple[tuple[Label, ...], ...]
+    loose: bool
+    """As in format 1: equal numbers are one group, and the columns may all have other names."""
+
+    def codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
+        """Each row's position in `groups`. `given` are the arguments that must speak of the same rows."""
+        columns = self._columns(table, group)
+        check_aligned(given, columns)
+        name = str(columns[0].name)
+        if column_key(name) != column_key(self.columns[0]) and are_named([name]) and are_named(self.columns):
+            say(f"The column {name!r} is taken for the model's group {self.columns[0]!r}.")
+        codes, found = encode_groups(columns, len(columns[0]), [])
+        if len(blank := np.flatnonzero(codes < 0)):
+            raise InputError(f"It is empty in {len(blank):,} rows: {listing(blank + 1, 5)}.")
+        key = loose_key if self.loose else label_key
+        known = {tuple(map(key, own)): code for code, own in enumerate(self.groups)}
+        lookup = np.array([known.get(tuple(map(key, own)), -1) for own in found])
+        if unseen := [group_name(own) for own, code in zip(found, lookup, strict=True) if code < 0]:
+            raise InputError(
+                f"It was not trained on {listing(map(repr, unseen))}, "
+                f"and knows {listing(map(group_name, self.groups))}."
+            )
+        return lookup[codes]
+
+    def as_found(self, table: pd.DataFrame, group: Any) -> Groups | None:
+        """For warnings: the rows' groups, trained on or not, if the rows come with any."""
+        with suppress(InputError):
+            columns = self._columns(table, group)
+            if all(len(column) == len(table) for column in columns):
+                codes, found = encode_groups(columns, MOST_GROUPS, [])
+                return Groups(codes, list(map(group_name, found)))
+        return None
+
+    def _columns(self, table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
+        if group is None:
+            if table is None:
+                raise InputError("Pass it as `group`.")
+            return [find_column(table, name) for name in self.columns]
+        columns = group_columns(None if self._lists_values(table, group) else table, group)
+        names = [str(column.name) for column in columns]
+        renamed = set(map(column_key, names)).isdisjoint(map(column_key, self.columns))
+        # One column under another name leaves no doubt of the order.
+        if not (renamed and (len(names) == 1 or self.loose)):
+            columns = [columns[i] for i in trained_order(names, self.columns, "groups")]
+        if len(columns) != len(self.columns):
+            raise InputError(f"It takes the columns {listing(self.columns)}, and got {len(columns)}.")
+        return columns
+
+    def _lists_values(self, table: pd.DataFrame | None, group: Any) -> bool:
+        """For a table of one row, ["F"] may name a column or be the row's group."""
+        if table is None or not isinstance(group, list | tuple) or len(group) != len(table):
+            return False
+        is_known = label_key(group[0]) in {label_key(own[0]) for own in self.groups}
+        return is_known or not has_columns(table, group)
