@@ -56,6 +56,12 @@ def test_a_clone_is_unfitted_and_fits_alike_from_any_container(fitted):
     assert not np.allclose(other.predict_proba(X_TEST), fitted.predict_proba(X_TEST))
 
 
+def test_a_column_of_vectors_is_a_matrix(fitted):
+    copy = clone(fitted).fit(pd.DataFrame({"vector": list(X)}), Y, sensitive_features=G)
+    for model, rows in [(copy, {"vector": X_TEST.tolist()}), (fitted, pd.Series(list(X_TEST)))]:
+        np.testing.assert_array_equal(model.predict_proba(rows), fitted.predict_proba(X_TEST))
+
+
 def test_it_leaves_no_folder_and_pickles_without_one(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     model = classifier().fit(X, Y, sensitive_features=G)
