@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install demo test lint format constraints paper bench
+.PHONY: install demo test docs lint format constraints paper bench
 
 install: $(READY)
 
@@ -19,6 +19,11 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
+
+# The API reference, from the docstrings, whose examples are run first.
+docs: $(READY)
+	$(BIN)/python -m pytest --quiet fairjax
+	$(BIN)/pdoc fairjax --docformat google --no-show-source --output-directory build/reference
 
 lint: $(READY)
 	$(BIN)/ruff check .

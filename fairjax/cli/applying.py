@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import fairjax
-from fairjax.cli import options
+from fairjax.cli import options, own_code
 from fairjax.system.errors import InputError, listing
 
 
@@ -17,6 +17,7 @@ def predict(
     features: options.Features = None,
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
+    code: own_code.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     import pandas as pd
@@ -27,7 +28,7 @@ def predict(
 
     _check_output(out, data, features)
     output_format(out)
-    classifier = fairjax.load_model(model)
+    classifier = fairjax.load_model(model, code=own_code.imported(code))
     table, matrix = classifier._open(data, features, allow_pickle, encoding)
     probabilities = classifier.predict_proba(table, features=matrix)
     added = pd.DataFrame(probabilities, table.index, [f"probability_{label}" for label in classifier.classes])

@@ -33,7 +33,7 @@ MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
 
 SELECT = "The rule that selects on dev: constrained, paper, dto or accuracy."
 METRIC = (
-    "What the rule makes fair: gap, eo_gap, fpr_gap, equalised_odds, demographic_parity or "
-    "worst_group_accuracy."
+    "What the rule makes fair: gap, eo_gap, fpr_gap, equalised_odds, demographic_parity, "
+    "worst_group_accuracy, or a function from --code."
 )
 TOLERANCE = "The accuracy that may be given up, as a fraction."

@@ -55,6 +55,7 @@ def compare(
         str | None, Option(help="Rows with an empty cell: error, drop or keep.", show_default="error")
     ] = None,
     allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
     methods: Annotated[
         list[str] | None, Option(help="Such as standard,rw-eo,gate+rw-eo. Repeatable.")
     ] = None,
@@ -111,6 +112,7 @@ def compare(
         max_length=max_length,
         finetune=finetune,
         allow_pickle=allow_pickle,
+        encoding=encoding,
     )
     results = fairjax.compare(
         dataset,

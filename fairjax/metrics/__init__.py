@@ -1,4 +1,4 @@
-"""Fairness metrics on plain arrays of labels, predictions and groups. They need no JAX."""
+"""Fairness metrics on plain arrays of labels, predictions and groups. Only `leakage` needs JAX."""
 
 from fairjax.metrics.comparing import intervals
 from fairjax.metrics.probes import leakage

@@ -118,6 +118,10 @@ class Comparison:
                 "Its dev scores rank the classes, but its predictions hardly tell them apart, as when a "
                 "rare class is almost never predicted. A low GAP then means little."
             )
+        elif not outcome.failed and np.isnan(outcome.dev.unfairness) and self.rule.select != "accuracy":
+            notes.append(
+                f"The metric {self.rule.metric} is undefined on the dev rows, so accuracy alone selected."
+            )
         elif self.rule.misses_floor(outcome.dev.accuracy, reference):
             notes.append(
                 f"No setting came within {100 * self.rule.tolerance:g} points of the standard model's dev "
