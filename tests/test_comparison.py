@@ -87,6 +87,10 @@ def test_a_moved_model_in_a_new_process_gives_the_predictions_that_were_scored(f
         (["--set", "lr"], "KEY=V1,V2"),
         (["--select", "best"], "Unknown selection rule"),
         (["--seeds", "0"], "at least 1"),
+        (["--seeds", "3,3"], "a seed twice"),
+        (["--code", "ideas.py"], "package.module:Name"),
+        (["--code", "tests.own.ideas:Absent"], "has no attribute 'Absent'"),
+        (["--code", "tests.own.ideas:sgd"], "is in none of the methods"),
     ],
 )
 def test_a_mistake_gets_one_message_before_any_work(compare, tmp_path, more, cause):
@@ -119,11 +123,19 @@ def test_only_what_is_new_is_trained_and_earlier_views_are_kept(compare, folder)
     assert "Training" not in compare(folder).err
     assert not (folder / "earlier").exists()
     assert "Training 4 runs" in compare(folder, "--methods", "rw-eo,rw-eo+gate,ds-eo,rw-jb").err
+    methods = ["standard", "rw-eo", "gate+rw-eo", "rw-eo+gate", "ds-eo", "rw-jb"]
+    assert pd.read_csv(folder / "summary.csv").method.tolist() == methods, "a repeated list adds up"
     assert (folder / "earlier" / "1" / "summary.csv").read_text() == before
     assert fairjax.load_model(folder / "earlier" / "1" / "models" / "gate+rw-eo").needs_group
-    assert "Training 3 runs" in compare(folder, "--seeds", 3).err
+    said = compare(folder, "--seeds=3").err
+    assert "Training 3 runs" in said and "--seeds 3 took the place of --seeds 2" in said
+    assert "--set epochs=30 took the place of --set epochs=4" in said
     assert "Training 2 runs" in compare(folder, "--set", "rw-eo:lr=0.02").err
     assert pd.read_csv(folder / "runs.csv").query("method == 'rw-eo'").setting.str.contains("0.02").all()
+
+
+def test_retrain_trains_everything_again(compare, folder):
+    assert "Training 6 runs" in compare(folder, "--retrain").err
 
 
 def test_no_file_is_a_pickle(finished):

@@ -12,16 +12,20 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import fairjax
-from fairjax.cli import applying, auditing, listing, training
+from fairjax.cli import applying, auditing, listing, repeats, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
 RESUMING = (training.demo, training.compare, applying.predict, applying.embed)
 
 
+def _inert(message: str) -> str:
+    """A message may quote the data, which must not drive the terminal."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
+
+
 def _stop(message: str, status: int) -> NoReturn:
-    # A message may quote the data, which must not drive the terminal.
-    print(re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message), file=sys.stderr)
+    print(_inert(message), file=sys.stderr)
     sys.exit(status)
 
 
@@ -43,6 +47,12 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         try:
             command(**arguments)
+            flags = typer.main.get_command(app).commands[command.__name__].params  # type: ignore[attr-defined]
+            single = [
+                flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
+            ]
+            for note in repeats.overridden(sys.argv, single):
+                print(_inert(note), file=sys.stderr)
         except KeyboardInterrupt:
             _stop(f"\nInterrupted. {again}", 130)
         except BrokenPipeError:

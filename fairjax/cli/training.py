@@ -153,16 +153,11 @@ def _items(lists: list[str]) -> list[str]:
 
 
 def _parse_settings(texts: list[str]) -> dict[str, list[str]]:
-    from fairjax.system.progress import say
-
     axes: dict[str, list[str]] = {}
     for text in texts:
         key, equals, values = text.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=V1,V2 or METHOD:KEY=V1,V2, not {text!r}.")
-        if key in axes:
-            earlier = ",".join(axes[key])
-            say(f"--set {text} replaces {key}={earlier}. To try both, write {key}={earlier},{values}.")
         axes[key] = values.split(",")
     return axes
 

@@ -89,9 +89,10 @@ def load(
     group = supplied("group") if group is None else group
     if split is None and split_by is None:
         split, split_by = None if folds else supplied("split"), supplied("split_by")
+    idle = {"--pooling": pooling != "mean", "--max-length": max_length != MAX_LENGTH}
     if text is None and features is None and columns is None:
         if source.features and not needs_text:
-            features = source.features(pooling)
+            features, idle["--pooling"] = source.features(pooling), False
         else:
             text = supplied("text")
     if text is None and needs_text:
@@ -102,6 +103,9 @@ def load(
     roles = gather(table, label, group, text, columns, split, split_by, features)
     matrix = None if features is None else read_features(features, table, len(roles.label))
     notes = list(source.notes)
+    notes += [
+        f"{flag} has no effect without --text." for flag, given in idle.items() if given and text is None
+    ]
     missing = missing or supplied("missing", "error")
     optional = roles.groups if missing == "keep" else ()
     kept = np.flatnonzero(complete_rows(roles.never_empty, missing, notes, optional))

@@ -274,3 +274,8 @@ def test_an_author_stays_in_one_part(folds):
         assert pd.Series(parts).groupby(authors).nunique().max() == 1
         assert set(parts) == {TRAIN, DEV, TEST}
     assert not folds or ((dataset.parts == TEST).sum(axis=0) == 1).all()
+
+
+def test_options_for_texts_say_that_they_do_nothing_without_texts():
+    data = fairjax.load(reviews(), label="label", group="gender", columns=["a"], pooling="cls", max_length=8)
+    assert [note.split()[0] for note in data.notes if "no effect" in note] == ["--pooling", "--max-length"]

@@ -10,6 +10,7 @@ import pytest
 
 import fairjax
 from fairjax.store.formats import FORMAT
+from tests.formats.own import CODE
 from tests.formats.write import models_in, probabilities
 
 FORMATS = range(1, FORMAT + 1)
@@ -42,6 +43,6 @@ def test_a_result_folder_gives_the_same_tables_and_models_again(folder):
 
 def test_post_hoc_steps_can_be_tuned_again_under_another_rule(folder):
     runs = set(folder.glob("results/store/runs/*"))
-    summary = fairjax.report(folder / "results", select="accuracy").summary
+    summary = fairjax.report(folder / "results", select="accuracy", code=CODE).summary
     assert set(folder.glob("results/store/runs/*")) > runs
     assert (summary.test_accuracy > 0.8).all()

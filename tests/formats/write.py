@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import fairjax
+from tests.formats.own import CODE, METHOD, first_error
 from tests.helpers import quick, reviews, write_encoder
 
 TABLE = reviews(200)
@@ -23,7 +24,7 @@ def probabilities(model, name, rows):
 
 def models_in(folder):
     paths = [*folder.glob("results/models/*"), *folder.glob("models/*")]
-    return {path.name: fairjax.load_model(path) for path in paths}
+    return {path.name: fairjax.load_model(path, code=CODE) for path in paths}
 
 
 if __name__ == "__main__":
@@ -34,9 +35,16 @@ if __name__ == "__main__":
     def load(**inputs):
         return fairjax.load(TABLE, label="label", group="gender", title="generated reviews", **inputs)
 
-    methods = ["ds-eo", "soft-gate", "bayes-gate", "inlp", "leace+thresholds"]
+    methods = {name: name for name in ["ds-eo", "soft-gate", "bayes-gate", "inlp", "leace+thresholds"]} | {
+        "own": METHOD
+    }
     results = quick(
-        load(columns=["a", "b", "gender"], folds=2), methods, SETTINGS, seeds=1, out=folder / "results"
+        load(columns=["a", "b", "gender"], folds=2),
+        methods,
+        SETTINGS,
+        seeds=[7],
+        metrics={"first_error": first_error},
+        out=folder / "results",
     )
     others = {
         "features": load(features=TABLE[["a", "b"]].to_numpy()),
@@ -48,8 +56,6 @@ if __name__ == "__main__":
     expected = {name: probabilities(model, name, TABLE[:12]) for name, model in models_in(folder).items()}
     (folder / "probabilities.json").write_text(json.dumps(expected))
     TABLE[:12].to_csv(folder / "rows.csv", index=False)
-    for marker in folder.rglob("commit_success.txt"):
-        marker.write_text("")  # orbax notes an absolute path here, and only checks that the file exists
     # These are large, and `report` makes them again.
     shutil.rmtree(folder / "results" / "plots")
     (folder / "results" / "report.html").unlink()

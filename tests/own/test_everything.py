@@ -171,7 +171,11 @@ def test_the_command_line_takes_parts_and_metrics(tmp_path):
     assert (facts["network"]["n_inputs"], facts["module"]["width"]) == (2, 3)
     assert "--code" in run_cli("predict", model, table, "--out", tmp_path / "p.csv").err
     assert run_cli("predict", model, table, "--out", tmp_path / "p.csv", *code[:2]).status == 0
-    assert (pd.read_csv(tmp_path / "p.csv").eval("prediction == label")).mean() > 0.8
+    results = fairjax.report(out)
+    predicted = pd.read_csv(tmp_path / "p.csv").probability_pos[results.predictions("rw-eo+bottleneck").index]
+    np.testing.assert_allclose(
+        predicted, softmax(results.logits("rw-eo+bottleneck")[0], axis=1)[:, 1], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(

@@ -46,8 +46,9 @@ def test_the_page_on_extending_runs(run_small, tmp_path):
 
 def test_the_page_on_hooks_runs(run_small):
     page = run_small("hooks.md")
-    runs, gaps = page["results"].runs, page["results"].summary["test_gap"]
-    assert runs["multipliers.largest"].min() > 0 and (gaps[1:] < gaps[0]).all()
+    results, summary = page["results"], page["results"].summary.set_index("method")
+    assert results.runs["multipliers.largest"].min() > 0 and summary["train_rows"]["jtt"] > 600
+    assert results.history["linear-adversary.own_loss"].dropna().between(0.1, 0.7).all()
     assert page["state"].count > 0 and jnp.isfinite(page["loss"])
 
 
