@@ -23,7 +23,7 @@ test: $(READY)
 # The API reference, from the docstrings, whose examples are run first.
 docs: $(READY)
 	$(BIN)/python -m pytest --quiet fairjax
-	$(BIN)/pdoc fairjax --docformat google --no-show-source --output-directory build/reference
+	$(BIN)/python docs/reference.py build/reference
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -36,3 +36,11 @@ def known_answer():
 def tiny_encoder(tmp_path_factory):
     """The folder of a two-layer BERT with random weights, which knows `helpers.WORDS`."""
     return helpers.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="module")
+def without_plots():
+    """For the files whose result folders need none. Drawing takes longer than their training."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fairjax.reporting.plots.PLOTS", {})
+        yield

@@ -12,6 +12,8 @@ from fairjax.metrics.tally import Tally
 from fairjax.results.selection import METRICS, Rule
 from tests.helpers import quick, run_cli
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 METHODS, RATES = "rw-eo,soft-gate", {"lr": [1e-2, 1e-3]}
 
 

@@ -8,17 +8,11 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax.reporting import plots
 from tests.helpers import quick, reviews
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 SAMPLES = Path(__file__).parent / "formats" / "1"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_plots():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plots, "PLOTS", {})
-        yield
 
 
 @pytest.fixture(scope="module")

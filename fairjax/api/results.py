@@ -102,7 +102,8 @@ class Results:
     def tradeoff(self, method: str | None = None) -> pd.DataFrame:
         """A method's whole curve: a row per setting, with its dev and test figures averaged over the runs.
 
-        `on_front` marks the settings that no other beats on dev, in both accuracy and the rule's metric.
+        Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
+        both accuracy and the rule's metric.
         """
         return curves.over_settings(self._comparison.outcome(method), self.runs, self._comparison.metrics)
 

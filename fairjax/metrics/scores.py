@@ -51,7 +51,7 @@ def gap(y: ArrayLike, prediction: ArrayLike, group: ArrayLike) -> float:
 
     A class with rows in fewer than two groups is left out.
 
-    >>> gap(["a", "a", "a", "a", "b"], ["a", "a", "a", "b", "b"], ["F", "F", "M", "M", "M"])
+    >>> gap(y=[0, 0, 0, 0, 1, 1, 1, 1], prediction=[0, 0, 0, 1, 1, 1, 1, 0], group=list("FFMMFFMM"))
     0.5
     """
     return float(_count(y, prediction, group)[0].gap)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from fairjax.reporting import wording
@@ -41,9 +42,6 @@ def changes_table(comparison: Comparison) -> TextTable:
             "accuracy, points": _with_interval(row, "accuracy_change", "+.1f"),
             "accuracy is": row["accuracy_verdict"],
             "ΔG": _with_interval(row, "loss_gap_change", "+.3f", 1),
-        } | {
-            f"{name} ↓": _with_interval(row, f"{name}_change", "+#.3g", 1)
-            for name in comparison.metrics.names
         }
 
     return _text_table(comparison, cells)
@@ -72,15 +70,17 @@ def attributes_table(comparison: Comparison) -> TextTable:
     )
 
 
-def own_metrics_table(comparison: Comparison) -> TextTable:
-    """Empty unless the user gave metrics. Their scale is not known, so they are shown as they are."""
-    return _text_table(
-        comparison,
-        lambda row: {
-            f"{name} ↓ (95% CI)": _with_interval(row, f"test_{name}", "#.3g", 1)
-            for name in comparison.metrics.names
-        },
-    )
+def own_metric_tables(comparison: Comparison) -> list[TextTable]:
+    """One for each of the user's metrics. Their scale is not known, so they are shown as they are."""
+
+    def cells(name: str, row: dict[str, Any]) -> dict[str, str]:
+        compared = isinstance(row[f"{name}_verdict"], str)
+        return {
+            f"{name} ↓ (95% CI)": _with_interval(row, f"test_{name}", "#.3g", 1),
+            "change from standard": _with_interval(row, f"{name}_change", "+#.3g", 1) if compared else "",
+        }
+
+    return [_text_table(comparison, partial(cells, name)) for name in comparison.metrics.names]
 
 
 def further_table(comparison: Comparison) -> TextTable:

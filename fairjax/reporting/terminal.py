@@ -16,7 +16,7 @@ def render(comparison: Comparison) -> Group:
     shown = [
         tables.main_table(comparison),
         tables.attributes_table(comparison),
-        tables.own_metrics_table(comparison),
+        *tables.own_metric_tables(comparison),
     ]
     lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
     return Group(

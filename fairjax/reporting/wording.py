@@ -63,11 +63,11 @@ def _change(figure: str, name: str, chosen: dict[str, Any], standard: dict[str, 
 def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
     before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
     if not isinstance(chosen[f"{name}_verdict"], str):
-        return f"Its {name} on the test rows is {after}."
+        return f"Its “{name}” on the test rows is {after}."
     interval = span(chosen[f"{name}_change_low"], chosen[f"{name}_change_high"], "+#.3g", 1)
     sureness = "That could be luck." if chosen[f"{name}_verdict"] == "unclear" else "That is more than luck."
     return (
-        f"The metric {name} on the test rows goes from the standard model's {before} to {after} "
+        f"“{name}” on the test rows goes from the standard model's {before} to {after} "
         f"(95% interval of the change {interval}). {sureness}"
     )
 
@@ -86,7 +86,7 @@ def _remaining_gap(chosen: dict[str, Any]) -> str:
 
 def _reason(comparison: Comparison) -> str:
     rule = comparison.rule
-    name = FIGURE_NAMES.get(rule.metric, rule.metric)
+    name = FIGURE_NAMES.get(rule.metric, f"“{rule.metric}”")
     fairest = f"the {'highest' if rule.metric == 'worst_group_accuracy' else 'lowest'} {name}"
     within = f"{fairest} among the methods within {100 * rule.tolerance:g} points of"
     reasons = {

@@ -11,19 +11,20 @@ from fairjax.metrics.tradeoff import front
 from fairjax.results.evaluation import Outcome
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import Scores
-from fairjax.results.summarising import setting_text
 from fairjax.system.errors import InputError
 
 
 def over_settings(outcome: Outcome, runs: pd.DataFrame, metrics: OwnMetrics) -> pd.DataFrame:
     own = runs[runs["method"] == outcome.name].groupby("setting", sort=False)
     figures = [f"{part}_{name}" for name in ("accuracy", "gap", *metrics.names) for part in ("dev", "test")]
-    table = pd.DataFrame(outcome.settings, own.size().index).join(own[figures].mean(skipna=False))
+    axes = pd.DataFrame(outcome.settings, own.size().index)
+    table = axes.loc[:, axes.nunique() > 1].join(own[figures].mean(skipna=False))
     dev = Scores.stack(
         [Scores.stack([one.at(n) for one in outcome.scores]).mean() for n in range(len(table))]
     )
     on_front = np.isin(np.arange(len(table)), _front(dev))
-    return table.assign(on_front=on_front, selected=own["selected"].any()).reset_index()
+    table = table.assign(on_front=on_front, selected=own["selected"].any(), setting=table.index)
+    return table.reset_index(drop=True)
 
 
 def over_candidates(outcome: Outcome, position: int, metrics: OwnMetrics) -> pd.DataFrame:
@@ -48,10 +49,7 @@ def over_candidates(outcome: Outcome, position: int, metrics: OwnMetrics) -> pd.
         after = tuner.after(steps[last], model, offered.adjustment(number))
         if later := steps[last + 1 :]:
             after = tuner.tuned(later, after, tuner.fit(later[0], [after])[0], every)
-        figures: dict[str, Any] = {
-            "setting": setting_text(outcome.settings[outcome.chosen[0]]),
-            **after.details,
-        }
+        figures = dict(after.details)
         for part, rows in (("dev", fold.split.dev), ("test", fold.split.test)):
             logits = predictor_of(after.model).logits(fold.x, dataset.g, rows)
             tally = dataset.tally(rows, logits.argmax(axis=1))

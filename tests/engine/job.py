@@ -15,6 +15,7 @@ import pandas as pd
 
 import fairjax
 from fairjax.engine import checkpoints, fit, hosts
+from fairjax.reporting import plots
 from tests.helpers import quick
 
 
@@ -73,6 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("--distributed", action="store_true")
     parser.add_argument("--kill-at")
     arguments = parser.parse_args()
+    plots.PLOTS.clear()
     if arguments.distributed:
         hosts.connect()
     if arguments.kill_at:

@@ -15,6 +15,8 @@ from fairjax.engine import fit
 from tests.engine import job
 from tests.helpers import quick, run_python
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):

@@ -13,6 +13,8 @@ from fairjax.store.formats import FORMAT
 from tests.formats.own import CODE
 from tests.formats.write import models_in, probabilities
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 FORMATS = range(1, FORMAT + 1)
 
 

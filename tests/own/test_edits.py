@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import fairjax
-from fairjax.reporting import plots
 from tests.helpers import quick
 from tests.own.notebook import EDITS, TRAIN_NOTHING, Notebook, from_scratch
+
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,6 @@ def session(tmp_path_factory):
     """The result folder, and what `compare` gave in it before any edit and after each."""
     folder = tmp_path_factory.mktemp("notebook")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plots, "PLOTS", {})
         patch.setattr(sys, "path", sys.path.copy())
         notebook = Notebook(folder)
         seen = [notebook.compare(folder / "out")]
@@ -52,8 +52,7 @@ def test_unchanged_code_finds_its_runs_in_a_new_process(session, new_process, tm
     assert new_process(tmp_path, list(EDITS), session[0]) == (pytest.approx(session[1][-1][0]), False)
 
 
-def test_a_run_that_calls_back_into_python_is_always_trained_again(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "PLOTS", {})
+def test_a_run_that_calls_back_into_python_is_always_trained_again(small, tmp_path):
     strength = [np.float32(0)]
 
     def hidden_from_the_trace(batch, output):
@@ -72,7 +71,6 @@ def test_a_run_that_calls_back_into_python_is_always_trained_again(small, tmp_pa
 
 
 def test_retrain_replaces_a_run_and_all_that_was_made_from_it(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "PLOTS", {})
 
     def run(**options):
         results = quick(small, "thresholds", seeds=1, out=tmp_path, **options)

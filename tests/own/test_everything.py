@@ -11,23 +11,17 @@ from scipy.special import log_softmax, softmax
 
 import fairjax
 from fairjax import InputError
-from fairjax.reporting import plots
 from tests.helpers import QUICK_FLAGS, quick, reviews, run_cli
 from tests.own import ideas
 from tests.own.ideas import Bottleneck, Sharpen, worst
+
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 SEEDS, CODE = [13, 42], [Bottleneck, Sharpen, worst]
 METHODS = {
     "mine": "rw-eo" + ideas.bottleneck + ideas.sgd + Sharpen(),
     "leace": "leace" + ideas.bottleneck + ideas.sgd,
 }
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_plots():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plots, "PLOTS", {})
-        yield
 
 
 @pytest.fixture(scope="module")

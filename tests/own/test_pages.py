@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import pytest
 
 import fairjax
-from fairjax.reporting import plots
 from tests.helpers import QUICK
 from tests.pages import read_page, run_page
+
+pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 @pytest.fixture
@@ -30,7 +31,6 @@ def run_small(monkeypatch, tmp_path, small):
 
     monkeypatch.setattr(fairjax, "generate", lambda **sizes: small, raising=False)
     monkeypatch.setattr(fairjax, "compare", small_compare)
-    monkeypatch.setattr(plots, "PLOTS", {})
     monkeypatch.chdir(tmp_path)
     return run_page
 

@@ -18,6 +18,8 @@ from tests.helpers import quick, reviews
 from tests.release import surface
 from tests.release.surface import SAMPLES, pinned
 
+pytestmark = pytest.mark.usefixtures("without_plots")
+
 # The first seed, which is 0 wherever the release could be used.
 SAME_MEANING = {"seed=0": "seed=None"}
 
