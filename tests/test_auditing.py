@@ -118,3 +118,15 @@ def test_odd_labels_stay_text_in_the_terminal(tmp_path):
     pd.DataFrame({"y": labels, "p": labels, "gender": labels[::-1]}).to_csv(tmp_path / "p.csv", index=False)
     shown = run_cli("audit", tmp_path / "p.csv", *FLAGS).out
     assert all(label in shown for label in labels[:-1]) and "\x1b[2J" not in shown
+
+
+def test_predictions_are_judged_within_the_groups_and_not_by_accuracy():
+    def is_flagged(counts):
+        y, prediction, group = np.repeat(list(np.ndindex(2, 2, 2)), counts, axis=0).T
+        return any(
+            "tell the classes apart" in note
+            for note in fairjax.audit(label=y, prediction=prediction, group=group)["warnings"]
+        )
+
+    assert is_flagged([400, 0, 0, 50, 50, 0, 0, 400]), "89% accurate, from the group alone"
+    assert not is_flagged([900, 900, 70, 70, 5, 5, 25, 25]), "finds most of a 3% class, at 92.5% accuracy"

@@ -79,7 +79,7 @@ class Study:
             columns = ["paper's accuracy", "paper's GAP", *["paper's time"] * ("time" in more)]
             further = {name: column(row) for name, column in more.items()}
             table.append(ours | further | dict(zip(columns, theirs, strict=False)))
-        marks = {"*": "needs the group at prediction", "†": "diverged, or did not beat the majority class"}
+        marks = {"*": "needs the group at prediction", "†": "diverged, or learnt nothing"}
         notes = [f"{mark} {text}" for mark, text in marks.items() if any(mark in r["method"] for r in table)]
         common.show(f"{title}: {self.data.title}, test rows, {self.seeds} seeds", table, notes)
 

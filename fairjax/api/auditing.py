@@ -20,6 +20,7 @@ from fairjax.intake.labels import (
 )
 from fairjax.intake.predictions import shared_codes
 from fairjax.metrics.cautions import empty_cell_notes
+from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import FEW_ROWS, Tally
 from fairjax.system.errors import listing, unknown
@@ -116,10 +117,10 @@ def _cell_notes(tally: Tally, classes: list[Label], groups: list[tuple[Label, ..
     notes = empty_cell_notes(tally.rows, classes, groups)
     if small := [f"{name} ({rows})" for rows, name in sorted(cells)]:
         notes.append(f"Cells with few rows, whose rates are noisy: {listing(small)}.")
-    if not tally.accuracy > tally.chance_accuracy:
+    if not decision_evidence(tally) > CLEARLY:
         notes.append(
-            f"Accuracy is not clearly above the majority class's rate of {tally.majority_rate:.1%}, "
-            "so a low GAP means nothing."
+            "The predictions do not clearly tell the classes apart within the groups, so a low GAP means "
+            f"nothing. Always predicting the majority class would be {tally.majority_rate:.1%} accurate."
         )
     return notes
 

@@ -79,6 +79,8 @@ def compare(
         raise InputError(f"--slots must be at least 1, not {slots}.")
     rule, metrics, seed_list = Rule(select, metric, tolerance), check_metrics(metrics or {}), seeds_of(seeds)
     rule.check(data.positive, list(metrics))
+    own_metrics = OwnMetrics(list(metrics), Code.of(metrics))
+    own_metrics.try_out(data)
     planned = plan_methods(methods, settings or {}, data.inputs.finetune)
     check_size(planned, search, len(seed_list), len(data.splits))
     points, fingerprint = points_of(data, planned, search), data.fingerprint()
@@ -113,7 +115,7 @@ def compare(
         notes = [note for method in planned for note in method.notes]
         plan = Plan(schedule.methods(), asdict(rule), command, seed_list, list(metrics), notes)
         codes = {method.name: Code.of(method.recipe.parts) for method in planned}
-        evaluation = Evaluation(store, stored, plan, codes, OwnMetrics(plan.metrics, Code.of(metrics)))
+        evaluation = Evaluation(store, stored, plan, codes, own_metrics)
         if not leads:
             hosts.wait_for_all()  # for the leader to tune the post-hoc steps
             return _conclude(evaluation, clock, writes=False, views=False)
@@ -159,7 +161,9 @@ def report(
                 plan, rule=asdict(rule), command=f"{first_command}\nfairjax report {folder} {flags}"
             )
         codes = {method["name"]: given for method in plan.methods}
-        metrics = OwnMetrics(plan.metrics, given, store.load_metrics() if plan.metrics else {})
+        kept = store.load_metrics() if plan.metrics else {}
+        kept = {name: values for name, values in kept.items() if same_rule or not given.metric(name)}
+        metrics = OwnMetrics(plan.metrics, given, kept)
         evaluation = Evaluation(store, dataset, plan, codes, metrics, same_rule)
         return _conclude(evaluation, Clock(), writes=True, views=True)
 

@@ -122,7 +122,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         finally:
             shutil.rmtree(results.folder)
         if row["status"] != "ok":
-            warnings.warn(f"{name} is not clearly better than predicting the commonest class.", stacklevel=2)
+            warnings.warn(f"{name} does not clearly tell the classes apart within the groups.", stacklevel=2)
         return self
 
     def _hold_out(

@@ -72,7 +72,7 @@ class Schedule:
         """As `Plan.methods`, once the runs have their keys."""
         by_name: dict[str, list[dict[str, Any]]] = {}
         for point, runs in zip(self._points, self._runs, strict=True):
-            steps = list(map(catalog.describe_step, point.stages[0].all(PostHoc)))
+            steps = [catalog.describe_step(step, point.method) for step in point.stages[0].all(PostHoc)]
             keys = [[run.key for run in of_fold] for of_fold in runs]
             by_name.setdefault(point.method, []).append(
                 {"setting": point.setting, "post_hoc": steps, "runs": keys}

@@ -67,9 +67,9 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
     return tuple(sorted(joined, key=lambda part: (member(part, "rank"), part.name)))
 
 
-def describe_step(step: PostHoc) -> dict[str, Any]:
-    """For the plan. A user's step is marked by its class."""
-    own = {"class": type(step).__name__, "tuned": is_tuned(step)} if is_own(step) else {}
+def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
+    """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
+    own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method} if is_own(step) else {}
     return {"name": step.name, "values": plain_values(step)} | own
 
 

@@ -39,7 +39,9 @@ class Planned:
             keys = ("width", "depth") if self.recipe.one(Finetune) else ("width", "depth", "precision")
             unused = dict.fromkeys(keys, f"the module {module.name} takes the place of the MLP")
         if optimizer and not optimizer.rate_name:
-            unused["lr"] = f"the optimiser {optimizer.name} has no argument lr"
+            unused |= dict.fromkeys(
+                ("lr", "weight_decay"), f"the optimiser {optimizer.name} has no argument lr"
+            )
         return unused
 
     @property
@@ -51,7 +53,9 @@ class Planned:
 
     def meanings(self, key: str) -> set[str]:
         """The settings that a key may stand for."""
-        if key in self.unused:  # a module's own width, perhaps, but never an adversary's
+        if (
+            key in self.unused and key not in LATER_SETTINGS
+        ):  # a module's own width, perhaps, but never an adversary's
             return {key_of(part, key) for part in self.recipe.all(Module) if key in settings_of(part)}
         return {
             one for one in self.settings if one in (key, self.aliases.get(key)) or one.endswith(f".{key}")

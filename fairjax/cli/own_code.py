@@ -45,8 +45,14 @@ def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any
 
     parts: dict[str, Combination] = {}
     metrics: dict[str, Any] = {}
+    wanted = {term.strip() for method in methods or () for term in method.split("+")}
     for name, item in zip(names or (), imported(names), strict=True):
         if isinstance(item, Mapping):
+            if used := item.keys() & wanted:
+                raise InputError(
+                    f"{min(used)} is a plain function, and so a metric. For a method, name the result of "
+                    "fairjax.penalty, fairjax.objective or fairjax.optimizer."
+                )
             metrics |= item
             continue
         if isinstance(item, type) and issubclass(item, Part):
@@ -56,7 +62,7 @@ def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any
             item = fairjax.module(item)
         part = Combination.of(item)
         spellings = {name.partition(":")[2], part.name}
-        if not spellings & {term.strip() for method in methods or () for term in method.split("+")}:
+        if not spellings & wanted:
             raise InputError(
                 f"--code {name} is in none of the methods. Add it, as in --methods rw-eo+{part.name}."
             )

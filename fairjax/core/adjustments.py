@@ -34,7 +34,7 @@ def _check_order(predictor: Predictor, step: PostHoc, given: list[str]) -> None:
     """Refuse a change that would not act on the model as the step saw it."""
     reason = None
     if predictor.steps:
-        reason = f"the step {predictor.steps[-1].name} runs code before it; give {step.name} a lower rank"
+        reason = f"the step {predictor.steps[-1].name} runs code before it; `rank = 150` would put it first"
     elif {"routing", "prior"} & set(given) and predictor.network.gate is None:
         reason = "the model has no gate"
     elif predictor.prior is not None and given != ["offsets"]:

@@ -8,6 +8,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int
 
 from fairjax import losses
+from fairjax.system.errors import InputError
 
 PyTree = Any
 Scalar = Float[Array, ""]
@@ -37,6 +38,10 @@ class Batch(struct.PyTreeNode):
 
     def mean(self, values: Float[Array, " rows"]) -> Scalar:
         """The weighted mean of one value per row, without the padding."""
+        if np.shape(values)[-1:] not in ((), self.valid.shape):
+            raise InputError(
+                f"batch.mean takes one value per row, {self.valid.shape}, not {np.shape(values)}."
+            )
         return losses.weighted_mean(self.weight * values, where=self.valid).sum()
 
 

@@ -1,21 +1,17 @@
 """The user's code that stored runs and saved models need. It comes from the caller, never from a folder."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import flax.linen as nn
-import numpy as np
 
 from fairjax.core.module import Body, Module, class_of, module
-from fairjax.core.parts import Combination, member
+from fairjax.core.parts import Combination, as_plain, member
 from fairjax.core.posthoc import PostHoc
-from fairjax.core.predictor import Predictor
+from fairjax.core.predictor import Predictor, are_alike
 from fairjax.core.revisions import new_revision
 from fairjax.system.errors import InputError, blaming
-
-# Of the largest logit. Devices differ by far less, and an edit that matters by far more.
-PROBE_TOLERANCE = 2e-3
 
 
 def missing_code(what: str, name: str) -> InputError:
@@ -55,12 +51,24 @@ class Code:
         return next((item for item in self.items if getattr(item, "__name__", None) == name), None)
 
     def step(self, name: str, class_name: str, values: Mapping[str, Any]) -> PostHoc | None:
-        for item in self.items:
-            kind = item if isinstance(item, type) else type(item)
-            if issubclass(kind, PostHoc) and kind.__name__ == class_name:
-                with blaming(f"The step {name}, given its stored settings,"):
-                    return kind(**values) if item is kind else member(item, "with_values")(values)
-        return None
+        kinds = {id(item): item if isinstance(item, type) else type(item) for item in self.items}
+        found = [
+            i for i in self.items if issubclass(kinds[id(i)], PostHoc) and kinds[id(i)].__name__ == class_name
+        ]
+        if not found:
+            return None
+        item, values = found[0], {field: as_plain(value) for field, value in values.items()}
+        unsaved = [one.name for one in fields(item) if one.name not in values]
+        if len({kinds[id(one)] for one in found}) > 1 or (unsaved and len(set(map(id, found))) > 1):
+            raise InputError(
+                f"The code has several steps called {class_name}, and cannot tell which {name} was."
+            )
+        if unsaved and isinstance(item, type):
+            raise InputError(
+                f"The field {unsaved[0]} of {name} could not be stored. Pass the step itself, not its class."
+            )
+        with blaming(f"The step {name}, given its stored settings,"):
+            return item(**values) if isinstance(item, type) else member(item, "with_values")(values)
 
     def completed(self, predictor: Predictor) -> Predictor:
         """The predictor with its code, which must give what it gave in training."""
@@ -78,11 +86,11 @@ class Code:
         predictor, code = predictor.replace(network=network, steps=tuple(steps)), " and ".join(names)
         with blaming(f"The code of {code} does not fit the stored weights and settings: it"):
             now = predictor.probed()
-        scale = np.abs(predictor.probe).max(where=np.isfinite(predictor.probe), initial=0)
-        if not np.allclose(now, predictor.probe, 0, PROBE_TOLERANCE * scale, equal_nan=True):
+        if not are_alike(now, predictor.probe):
             raise InputError(
                 f"The code of {code} is not the one that this model was trained with: it gives other results "
-                "from the same weights. Pass the code as it was, or train again."
+                "from the same weights. Pass the code as it was, or train again. If a module was given a "
+                "function or a type as an argument, pass the result of fairjax.module."
             )
         return predictor
 

@@ -1,15 +1,15 @@
 """A researcher's plain function as a method."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from flax import struct
 
 from fairjax.core.batch import Batch, Output, Scalar
 from fairjax.core.method import Method, Step, Term
-from fairjax.core.parts import Combination
+from fairjax.core.parts import Combination, Setting
 from fairjax.core.wrapped import EMPTY, Wrapped, function_name, wrap
 
 Loss = Callable[..., Any]
@@ -19,8 +19,17 @@ class Function(Wrapped, Method):
     replaces_loss: bool = struct.field(pytree_node=False, default=False)
     takes_step: bool = struct.field(pytree_node=False, default=False)
 
-    name = property(lambda self: self.label)
     role = property(lambda self: "replace the task loss" * self.replaces_loss)
+
+    def settings(self) -> dict[str, Setting]:
+        """An argument annotated `int` takes fractions too, as it always has."""
+        return {name: Setting() if one.kind is int else one for name, one in super().settings().items()}
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        new, kinds = super().with_values(values), dict(self.kinds)
+        whole = {name: int(v) for name, v in new.numbers.items() if kinds.get(name) is int and v == int(v)}
+        numbers = {name: value for name, value in new.numbers.items() if name not in whole}
+        return new.replace(numbers=numbers, constants=tuple(sorted((dict(new.constants) | whole).items())))
 
     def _value(self, step: Step, batch: Batch, output: Output) -> Term:
         return self.function(batch, output, **self.values(), **({"step": step} if self.takes_step else {}))

@@ -1,7 +1,7 @@
 """What a method sees, and the hooks through which it changes training."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,9 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from fairjax.core.batch import Batch, Output, PyTree, Rows, Scalar
 from fairjax.core.parts import Joinable, Part, overrides
 from fairjax.core.setup import Setup
+from fairjax.system.errors import InputError
+
+STEP_HOOKS = ("init", "sample", "variables", "transform", "weigh", "task_loss", "penalty", "update")
 
 Term = Scalar | float | tuple[Scalar, Mapping[str, Scalar]]
 """A term of the loss, or a term and figures to log beside it."""
@@ -64,6 +67,18 @@ class Method(Part):
     A field annotated `float` is traced, so that all its values share one compiled program. One
     annotated `int`, `str` or `bool` is static: it may set a shape or choose a branch.
     """
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for taken in {one.name for one in fields(cls)} & {
+            "select_rows",
+            "summarise",
+            "end_epoch",
+            *STEP_HOOKS,
+        }:
+            raise InputError(
+                f"{cls.__name__} has a field {taken}, which is the name of a hook. Give it another."
+            )
 
     def first_stage(self) -> Stage | None:
         """A run to train before this one. The hooks on the host then find it in `setup.first`."""
@@ -133,6 +148,5 @@ class Method(Part):
     @property
     def only_selects_rows(self) -> bool:
         """Such a method stays out of the compiled step, and so shares the standard model's."""
-        traced = ("init", "sample", "variables", "transform", "weigh", "task_loss", "penalty", "update")
-        hooks = (*traced, "init_own_params")
+        hooks = (*STEP_HOOKS, "init_own_params")
         return not any(overrides(self, Method, hook) for hook in hooks) and not self.uses_epochs

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 
 from fairjax.core.parts import Combination, hyphenated
-from fairjax.core.wrapped import Wrapped, wrap
+from fairjax.core.wrapped import Wrapped, first_usable, wrap
 from fairjax.system.errors import InputError, blaming
 
 FLAX_FIELDS = ("parent", "name")
@@ -39,17 +39,9 @@ class Body:
 class Module(Wrapped):
     role: ClassVar[str] = "are the model's encoder"
 
-    name = property(lambda self: self.label)
-
     def usable(self, n_inputs: int) -> Self:
         """Itself, or with plain numbers if its code branches on them, as Flax's dropout does."""
-        try:
-            self.body(n_inputs)
-        except InputError as error:
-            if not self.numbers or not isinstance(error.__cause__, jax.errors.ConcretizationTypeError):
-                raise
-            return self.untraced()
-        return self
+        return first_usable(lambda part: part.body(n_inputs), self, self.untraced())
 
     def body(self, n_inputs: int) -> Body:
         """Try the module on abstract inputs, which shows its width and its mistakes."""
@@ -61,7 +53,8 @@ class Module(Wrapped):
                 jnp.zeros((TRIAL_ROWS, n_inputs), jnp.float32),
                 jax.random.key(0),
             )
-            in_training, variables = module.init_with_output({"params": key, "dropout": key}, x, True)
+            variables = module.init({"params": key, "dropout": key}, x, True)
+            in_training = module.apply(variables, x, True, rngs={"dropout": key}, mutable=True)[0]
             return in_training, module.apply(variables, x, False), variables
 
         with blaming(f"The module {self.label}, called as module(x, train) on {n_inputs} features,"):

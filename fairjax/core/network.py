@@ -74,7 +74,9 @@ class Network:
         rngs = {"params": key, "dropout": key}
         collections = nn.meta.unbox(_Classifier(self).init(rngs, x, mix, numbers or {}, 0.0, key))
         params = dict(collections.pop("params"))
-        collections = {name: tree for name, tree in collections.items() if not _is_sown(tree)}
+        collections = {
+            name: tree for name, tree in collections.items() if name != "losses" and not _is_sown(tree)
+        }
         if buffers := {
             name: own for name, own in (("numbers", numbers), ("collections", collections)) if own
         }:

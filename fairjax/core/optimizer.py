@@ -10,7 +10,7 @@ import optax
 from flax import struct
 
 from fairjax.core.parts import Combination
-from fairjax.core.wrapped import Wrapped, function_name, wrap
+from fairjax.core.wrapped import Wrapped, first_usable, function_name, wrap
 from fairjax.system.errors import InputError, blaming
 
 RATE_NAMES = ("lr", "learning_rate")
@@ -23,19 +23,12 @@ class Optimizer(Wrapped):
     """The argument that takes the setting `lr`."""
     takes_steps: bool = struct.field(pytree_node=False, default=False)
 
-    name = property(lambda self: self.label)
-
     def build(self, lr: Any, steps: int | None) -> optax.GradientTransformationExtraArgs:
         """Called under a trace, since an optimiser cannot be a leaf, and its numbers are."""
         supplied = {self.rate_name: lr} if self.rate_name else {}
         with blaming(f"The optimiser {self.label}"):
             made = self.function(**supplied | ({"steps": steps} if self.takes_steps else {}) | self.values())
-        if not isinstance(made, optax.GradientTransformation):
-            raise InputError(
-                f"The optimiser {self.label} must return an optax optimiser, such as optax.sgd(lr), "
-                f"not {type(made).__name__}."
-            )
-        return optax.with_extra_args_support(made)
+        return transformation(made, f"The optimiser {self.label}")
 
     def usable(self, lr: float, steps: int) -> Self:
         """Itself, or with plain numbers if its code branches on them, as some optax schedules do."""
@@ -44,13 +37,25 @@ class Optimizer(Wrapped):
             made, params = part.build(lr, steps), {"head": {"kernel": jnp.ones((1, 1))}}
             return made.update(params, made.init(params), params, value=0.0)
 
-        try:
-            jax.eval_shape(lambda *arguments: one_update(*arguments), self, lr)
-        except Exception as error:
-            if isinstance(error.__cause__ or error, jax.errors.ConcretizationTypeError):
-                rate = {self.rate_name: lr} if self.rate_name else {}
-                return self.replace(numbers=self.numbers | rate).untraced()
-        return self  # any other failure shows again on the real weights, where it may not be one
+        plain = self.replace(
+            numbers=self.numbers | ({self.rate_name: lr} if self.rate_name else {})
+        ).untraced()
+        return first_usable(
+            lambda part: jax.eval_shape(lambda *both: one_update(*both), part, lr), self, plain
+        )
+
+
+def _is_transformation(made: Any) -> bool:
+    return hasattr(made, "init") and hasattr(made, "update")
+
+
+def transformation(made: Any, culprit: str) -> optax.GradientTransformationExtraArgs:
+    """Also from a wrapper that only looks like one, such as `optax.MultiSteps`."""
+    if not _is_transformation(made):
+        raise InputError(
+            f"{culprit} must return an optax optimiser, such as optax.sgd(lr), not {type(made).__name__}."
+        )
+    return optax.with_extra_args_support(made)
 
 
 def optimizer(
@@ -71,8 +76,8 @@ def optimizer(
     >>> optimizer(cosine, momentum=[0.0, 0.9]).grid
     {'cosine.momentum': (0.0, 0.9)}
     """
-    if isinstance(made := function, optax.GradientTransformation):
-        return optimizer(lambda: made, name, **arguments)
+    if _is_transformation(function):
+        return optimizer(lambda: function, name, **arguments)
     if not callable(function):
         raise InputError("fairjax.optimizer takes a function, such as lambda lr: optax.sgd(lr).")
     parameters = dict(inspect.signature(function).parameters)

@@ -86,6 +86,24 @@ def _field(default: Any, described: Setting) -> Any:
     return struct.field(traced, default=default, metadata={"setting": described})
 
 
+def _declared(default: Any, annotation: Any) -> Any:
+    """The field that an annotation calls for, or None to leave it as it is written: a traced pytree."""
+    kind = kind_of(annotation)
+    if isinstance(default, dataclasses.Field):
+        described = default.metadata.get("setting")
+        if described and described.kind is int and kind is float:
+            return _field(1.0 * default.default, dataclasses.replace(described, kind=float))  # type: ignore[operator]
+        return None
+    if kind or (str(annotation).startswith(("Literal", "typing.Literal")) and isinstance(default, str)):
+        return _field(default, Setting(kind or str))
+    is_static = callable(default) or re.search(r"Callable|Module|\[(int|str|bool)\b", str(annotation))
+    return (
+        struct.field(False, default=default)
+        if is_static and not re.search("ClassVar|[dD]ict|Mapping", str(annotation))
+        else None
+    )
+
+
 def as_axis(values: object) -> tuple[Any, ...]:
     """One value, or several, as a tuple."""
     several = (
@@ -121,11 +139,10 @@ class Part(struct.PyTreeNode, Joinable):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for field, annotation in inspect.get_annotations(cls).items():
-            default = vars(cls).get(field, dataclasses.MISSING)
-            if (kind := kind_of(annotation)) and not isinstance(default, dataclasses.Field):
-                setattr(cls, field, _field(default, Setting(kind)))
+            if declared := _declared(vars(cls).get(field, dataclasses.MISSING), annotation):
+                setattr(cls, field, declared)
         super().__init_subclass__(**kwargs)
-        if "name" not in vars(cls):
+        if "name" not in vars(cls) and not isinstance(cls.name, property):
             cls.name = hyphenated(cls.__name__)
 
     def settings(self) -> dict[str, Setting]:
@@ -179,7 +196,19 @@ def values_of(part: Part) -> dict[str, Any]:
 
 def plain_values(part: Part) -> dict[str, Any]:
     """Those of its values that JSON can hold."""
-    return {field: value for field, value in values_of(part).items() if isinstance(value, Value | None)}
+    return {field: as_plain(value) for field, value in values_of(part).items() if is_plain(value)}
+
+
+def is_plain(value: Any) -> bool:
+    several = isinstance(value, list | tuple)
+    return all(map(is_plain, value)) if several else isinstance(value, Value | np.number | np.bool_ | None)
+
+
+def as_plain(value: Any) -> Any:
+    """With Python's own numbers, and hashable, as a static argument must be."""
+    if isinstance(value, list | tuple):
+        return tuple(map(as_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def overrides(part: Part, base: type, hook: str) -> bool:

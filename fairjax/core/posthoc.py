@@ -84,7 +84,7 @@ class PostHoc(Part):
 
     rank = 200  # after the built-in steps, whose arrays apply before any code
     needs_group = False
-    """Whether `apply` is given the groups."""
+    """Whether `apply` may read the groups, which prediction then needs."""
 
     def fit(self, model: Trained) -> Any:
         """The work that needs no dev label. It is done once for each seed."""
@@ -98,7 +98,7 @@ class PostHoc(Part):
         """The adjustments to choose from, given what `fit` returned."""
         return [fitted]
 
-    def apply(self, learnt: Any, output: Output, group: np.ndarray | None) -> Any:
+    def apply(self, learnt: Any, output: Output, group: np.ndarray) -> Any:
         """New logits, for an adjustment that has `learnt`. Each row's must depend on that row alone.
 
         It runs at every prediction, so the saved model needs this code to load.

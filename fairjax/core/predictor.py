@@ -18,6 +18,18 @@ from fairjax.nn import bayes_average, gate_mix
 from fairjax.system.errors import InputError, blaming
 
 PROBE_ROWS = 16
+# Of the largest logit. Devices differ by far less, and an edit that matters by far more.
+PROBE_TOLERANCE = 2e-3
+
+
+class _Withheld:
+    """In place of the groups, for a step that did not ask for them. `None == 1` would just be false."""
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise ValueError("it reads the group, so its class needs `needs_group = True`")
+
+    __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = __array__ = __index__ = __getitem__ = _refuse
+    __hash__ = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -94,7 +106,7 @@ class Predictor(struct.PyTreeNode):
         """On the host, so that a step may use NumPy or SciPy."""
         for position, step in enumerate(self.steps):
             with blaming(f"The step {step.name}"), under_revision(step.revision):
-                group = g.astype(np.int32) if step.needs_group else None
+                group = g.astype(np.int32) if step.needs_group else _Withheld()
                 logits = np.asarray(step.code.apply(self.learnt[str(position)], output, group), np.float32)
             if logits.shape != output.logits.shape:
                 raise InputError(
@@ -104,7 +116,7 @@ class Predictor(struct.PyTreeNode):
             output = output.replace(logits=logits)
         return output
 
-    def probed(self) -> np.ndarray:
+    def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
         """The logits of fixed, made-up features. They skip any transformer, which is never a user's code."""
         network = replace(self.network, tuning=None)
         # The legacy generator is the one whose draws NumPy promises to keep.
@@ -112,11 +124,26 @@ class Predictor(struct.PyTreeNode):
         rows = np.arange(PROBE_ROWS)
         x *= np.where(rows % 2, 1, network.n_inputs**-0.5)[:, None]  # as long as usual features of each kind
         with jax.default_matmul_precision("highest"):
-            return self.replace(network=network, frozen=None).logits(x, rows % network.n_groups, rows)
+            return self.replace(network=network, frozen=None).logits(
+                x, rows % network.n_groups, rows[:n_rows]
+            )
 
     def sealed(self) -> "Predictor":
         """Ready to be stored."""
-        return self.replace(probe=self.probed()) if self.uses_own_code else self
+        if not self.uses_own_code:
+            return self
+        if not are_alike(self.probed(2), (probe := self.probed())[:2]):
+            names = " or ".join(part.name for part in (self.network.body, *self.steps) if part)
+            raise InputError(
+                f"At prediction, {names} gives a row another result beside other rows. Keep statistics of "
+                "the batch to training, as BatchNorm does."
+            )
+        return self.replace(probe=probe)
+
+
+def are_alike(logits: np.ndarray, expected: np.ndarray) -> bool:
+    scale = np.abs(expected).max(where=np.isfinite(expected), initial=0)
+    return np.allclose(logits, expected, 0, PROBE_TOLERANCE * scale, equal_nan=True)
 
 
 def rows_per_chunk(network: Network) -> int:

@@ -56,7 +56,7 @@ class Trained:
     @property
     def head(self) -> dict[str, np.ndarray]:
         """The linear head: `kernel`, [classes, hidden], and `bias`."""
-        return jax.device_get(self._predictor.params["head"])
+        return jax.tree.map(np.array, self._predictor.params["head"])
 
     def outputs(self, index: np.ndarray) -> Output:
         """The hidden vectors and logits of the rows at these positions in the data set, without dropout."""

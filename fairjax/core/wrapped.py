@@ -3,14 +3,16 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from flax import struct
 
-from fairjax.core.parts import Combination, Part, Setting, Value, as_axis, kind_of
+from fairjax.core.parts import Combination, Part, Setting, Value, as_axis, as_plain, is_plain, kind_of
 from fairjax.system.errors import InputError, unknown
 
+W = TypeVar("W", bound="Wrapped")
 EMPTY = inspect.Parameter.empty
 
 
@@ -45,6 +47,15 @@ class Wrapped(Part):
         return self.replace(numbers={}, constants=tuple(sorted(self.values().items())))
 
 
+def first_usable(trial: Callable[[W], object], *parts: W) -> W:
+    """The first that passes the trial. If none does, the real use of the first shows the error."""
+    for part in parts:
+        with suppress(Exception):
+            trial(part)
+            return part
+    return parts[0]
+
+
 def wrap(
     kind: type[Wrapped],
     function: Callable[..., Any],
@@ -75,9 +86,11 @@ def wrap(
         annotation = named[key].annotation if key in named else EMPTY
         if setting_kind := _setting_kind(key, value, annotation, unannotated):
             kinds[key] = setting_kind
-            constants[key] = Setting(setting_kind).parse(key, as_axis(value)[0])
-        elif key in given and _is_plain(value):
-            constants[key] = as_tuples(value)
+            constants[key] = Setting(
+                unannotated if setting_kind is int and unannotated else setting_kind
+            ).parse(key, as_axis(value)[0])
+        elif key in given and is_plain(value):
+            constants[key] = as_plain(value)
         elif key in given:
             bound[key] = value
     part = kind(
@@ -93,10 +106,10 @@ def wrap(
 
 def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | None) -> type | None:
     """None for an argument that is no setting, such as a function, or a tuple where one is expected."""
+    if callable(value) or isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1:
+        return None
     several = "array" if hasattr(value, "shape") and value.ndim else "tuple|sequence|list|iterable"
     if not unannotated and re.search(several, str(annotation), re.IGNORECASE):
-        return None
-    if isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1:
         return None
     values = [one.item() if getattr(one, "ndim", None) == 0 else one for one in as_axis(value)]
     if not values:
@@ -115,15 +128,6 @@ def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | Non
             "for each, or give them as a tuple if they are one argument."
         )
     return None
-
-
-def _is_plain(value: Any) -> bool:
-    return all(map(_is_plain, value)) if isinstance(value, list | tuple) else isinstance(value, Value | None)
-
-
-def as_tuples(value: Any) -> Any:
-    """Hashable, as a static argument must be."""
-    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value
 
 
 def function_name(function: Callable[..., Any], otherwise: str) -> str:

@@ -44,6 +44,13 @@ class Fold:
             groups=dataset.group_names[:n_groups],
             positive=dataset.positive,
             hidden=hidden,
-            features=lambda: dataset.inputs.fixed_features(self.split.train),
+            features=lambda: _read_only(dataset.inputs.fixed_features(self.split.train)),
             warn=lambda note: None if note in notes else notes.append(note),
         )
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """All runs share the features, so one hook's change in place would reach the others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

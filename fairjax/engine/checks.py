@@ -54,7 +54,10 @@ def batch(method: Method, new: Any, old: Batch) -> Batch:
         )
     for name in ("x", "y", "g", "weight"):
         before, after = (jax.tree.leaves(getattr(one, name))[-1].shape for one in (old, new))
-        if (after[0], after[-1:] * (len(after) > 1)) != (len(new.valid), before[-1:] * (len(before) > 1)):
+        if after and (after[0], after[-1:] * (len(after) > 1)) != (
+            len(new.valid),
+            before[-1:] * (len(before) > 1),
+        ):
             raise InputError(
                 f"transform of {method.name} gives batch.{name} the shape {after}, where the model needs "
                 f"{(len(new.valid), *before[1:])}."

@@ -152,6 +152,8 @@ class Fit:
                 loss, accuracy, gap = map(float, (losses[slot, :size].mean(), tally.accuracy, tally.gap))
                 has_ended[slot], halves = True, one.run.blueprint.optimizer is None
                 is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
+                if (optimizer := one.run.blueprint.optimizer) and not optimizer.rate_name:
+                    one.monitor.history[-1]["lr"] = math.nan
                 self.on_epoch(one.run, one.monitor)
                 if self.uses_epochs:
                     train[slot] = _in_chunks(one.rows.index, self.chunk)

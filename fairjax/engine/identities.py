@@ -16,7 +16,7 @@ from fairjax.engine.optimising import first_weights
 from fairjax.engine.passes import end_epoch, score_rows
 from fairjax.engine.runs import Run
 from fairjax.engine.state import Data, State
-from fairjax.engine.step import train_step
+from fairjax.engine.step import looped_step
 from fairjax.system.files import digest
 
 HOST_CALLS = ("pure_callback", "io_callback")
@@ -28,7 +28,7 @@ class Identities:
 
     data: str
     """The data's fingerprint."""
-    opaque: set[str] = field(default_factory=set)
+    _opaque: set[str] = field(default_factory=set)
     """Revisions whose program calls back into Python, where no trace can follow."""
     _revisions: dict[Hashable, str] = field(default_factory=dict)
 
@@ -45,16 +45,21 @@ class Identities:
                 self._revisions[alike] = self._lowered(run, run.without_weights(rows, starts))
             run.revision = self._revisions[alike]
             fields = map(np.asarray, jax.tree.leaves([method for method in methods if is_own(method)]))
-            computed += [run.revision, np.asarray(rows.index), np.asarray(rows.weight), *leaves, *fields]
+            computed += [run.revision, *map(np.asarray, vars(rows).values()), *leaves, *fields]
             # A run keeps its last state only for a method that summarises it.
             computed += [[overrides(method, Method, "summarise") for method in methods]]
+            if run.revision in self._opaque:
+                # Equal programs may now compute different things, so nothing is shared, and nothing is kept.
+                computed.append(dict(run.blueprint.label))
+                run.revision = digest(run.revision, run.blueprint.revision, run.blueprint.label["method"])
+                run.is_opaque = True
         run.key = run_key(self.data, run.recipe, run.seed, run.fold.number, *computed)
 
     def _lowered(self, run: Run, state: State) -> str:
         def everything(data: Data, state: State, numbers: PyTree, index: Any, train: Any, dev: Any) -> PyTree:
             params, moments, own_moments = first_weights(state, numbers, data.frozen)
             state = state.replace(params=params, moments=moments, own_moments=own_moments)
-            stepped = train_step(data, state, index, jnp.float32(1))
+            stepped = looped_step(data, state, index, jnp.float32(1))
             return state, stepped, score_rows(data, dev, state), end_epoch(data, dev, state, train)
 
         sizes = (run.blueprint.batch_size,), (1, run.n_rows), (1, len(run.fold.split.dev))
@@ -67,7 +72,7 @@ class Identities:
         constants = (np.asarray(jax.random.key_data(c) if _is_key(c) else c) for c in traced.jaxpr.consts)
         revision = digest(text, *constants)
         if "callback" in text and any(call in str(traced.jaxpr) for call in HOST_CALLS):
-            self.opaque.add(revision)
+            self._opaque.add(revision)
         return revision
 
 

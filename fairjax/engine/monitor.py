@@ -8,7 +8,7 @@ import numpy as np
 from fairjax.core.recipe import Training
 from fairjax.engine.state import Info
 from fairjax.metrics.tradeoff import distance_to_ideal
-from fairjax.system.errors import listing
+from fairjax.system.errors import InputError, listing
 
 PLATEAU_EPOCHS = 2
 PLATEAU_FACTOR = 0.5
@@ -34,6 +34,10 @@ class Monitor:
 
     def count(self, steps: Info) -> None:
         """Take in a block of steps. Each figure has an entry per step."""
+        for name in (name for name, strayed in steps.strays.items() if strayed.any()):
+            raise InputError(
+                f"sample of {name} gives rows that are not training rows. Take them from rows.index."
+            )
         figures = (
             {"train_loss": steps.loss}
             | {f"loss.{name}": one for name, one in steps.terms.items()}

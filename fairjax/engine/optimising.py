@@ -8,10 +8,11 @@ from jaxtyping import Array
 from fairjax.core.batch import PyTree, Scalar
 from fairjax.core.method import Method
 from fairjax.core.network import trained
+from fairjax.core.optimizer import transformation
 from fairjax.core.parts import overrides
 from fairjax.core.revisions import under_revision
 from fairjax.engine.state import State, stream
-from fairjax.system.errors import InputError, blaming
+from fairjax.system.errors import blaming
 
 
 def _for_classifier(state: State, lr_scale: Scalar | float) -> optax.GradientTransformation:
@@ -30,11 +31,11 @@ def _for_transformer(state: State, lr_scale: Scalar | float) -> optax.GradientTr
 
 def _for_method(method: Method, state: State, lr_scale: Scalar | float) -> optax.GradientTransformation:
     own = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
-    if own is not None and not isinstance(own, optax.GradientTransformation):
-        raise InputError(
-            f"own_optimizer of {method.name} must return an optax optimiser, not {type(own).__name__}."
-        )
-    return own or _for_classifier(state, lr_scale)
+    return (
+        _for_classifier(state, lr_scale)
+        if own is None
+        else transformation(own, f"own_optimizer of {method.name}")
+    )
 
 
 def _matrices(params: PyTree) -> PyTree:

@@ -35,8 +35,8 @@ def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
 
 def fetch(data: Data, state: State, params: PyTree, index: Index) -> Batch:
     network = state.program.network
-    # A module may pool over the batch, as BatchNorm does. So padding repeats one of the batch's own rows.
-    x = data.x[jnp.where(index >= 0, index, jnp.maximum(index.max(), 0))]
+    # A user's module may pool over the batch, as BatchNorm does, so its padding repeats a row of the batch.
+    x = data.x[jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)]
     return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x))
 
 

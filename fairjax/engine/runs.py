@@ -20,7 +20,7 @@ from fairjax.core.parts import overrides
 from fairjax.core.posthoc import PostHoc
 from fairjax.core.recipe import Finetune, Gate, Recipe
 from fairjax.core.revisions import under_revision
-from fairjax.core.setup import Trained
+from fairjax.core.setup import Setup, Trained
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.engine import checks
@@ -111,6 +111,8 @@ class Run:
     key: str = ""
     revision: str | None = None
     """What its user's code computes, once that is known."""
+    is_opaque: bool = False
+    """Whether that code calls back into Python."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -121,20 +123,31 @@ class Run:
     def fold(self) -> Fold:
         return self.blueprint.fold
 
+    @property
+    def setup(self) -> Setup:
+        return self.fold.setup(self.blueprint.network.hidden, self.notes)
+
     def on_host(self, method: Method, hook: str, rows: Rows, randomness: Any) -> Any:
+        """The hook gets a copy of the rows, which it may change in place."""
         stage = self.first_stages.get(method.name)
-        setup = self.fold.setup(self.blueprint.network.hidden, self.notes)
-        setup = replace(setup, first=self.read(stage)) if stage and self.read else setup
+        setup = replace(self.setup, first=self.read(stage) if stage and self.read else None)
         with under_revision(self.blueprint.revision if is_own(method) else None):
-            return getattr(method, hook)(rows, setup, randomness)
+            return getattr(method, hook)(rows.take(np.arange(len(rows))), setup, randomness)
 
     def rows(self) -> Rows:
         """Computed again when needed: the rows of thousands of waiting runs would fill the memory."""
-        train = self.fold.split.train
+        dataset, train = self.fold.dataset, self.fold.split.train
         rows = self.fold.rows(train, np.ones(len(train), np.float32))
         for method in self.recipe.all(Method):
             rng = np.random.default_rng([self.seed, zlib.crc32(method.name.encode())])
             rows = checks.training_rows(method, self.on_host(method, "select_rows", rows, rng), train)
+            if any(
+                (codes[rows.index] != own).any() for codes, own in ((dataset.y, rows.y), (dataset.g, rows.g))
+            ):
+                self.setup.warn(
+                    f"select_rows of {method.name} changes labels or groups. Later hooks on the host see "
+                    "that, but batches keep the data's own. Change those in transform."
+                )
         return rows
 
     @cached_property

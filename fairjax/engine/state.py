@@ -13,6 +13,7 @@ from fairjax.core.method import Method
 from fairjax.core.network import Network
 from fairjax.core.optimizer import Optimizer
 from fairjax.data.folds import Fold
+from fairjax.data.splits import TRAIN
 
 
 class Data(struct.PyTreeNode):
@@ -22,10 +23,13 @@ class Data(struct.PyTreeNode):
     y: Any
     g: Any
     frozen: PyTree
+    is_train: Any
 
     @staticmethod
     def of(fold: Fold) -> "Data":
-        return Data(fold.x, fold.dataset.y, fold.dataset.g, fold.frozen)
+        return Data(
+            fold.x, fold.dataset.y, fold.dataset.g, fold.frozen, fold.dataset.parts[fold.number] == TRAIN
+        )
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Info(struct.PyTreeNode):
     logs: dict[str, Scalar]
     slopes: dict[str, Scalar]
     """For each method, a number that is finite only if the gradient through its hooks is."""
+    strays: dict[str, Scalar] = struct.field(default_factory=dict)
+    """For each method that samples, whether it took a row that is not for training."""
 
 
 def stream(seed: Array | int, name: str) -> PRNGKeyArray:

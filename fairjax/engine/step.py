@@ -24,10 +24,15 @@ from fairjax.system.errors import InputError
 def train_step(data: Data, state: State, index: Index, lr_scale: Scalar) -> tuple[State, Info]:
     """One update of the model, and of every method's state and parameters."""
     with under_revision(state.program.revision):
+        strays: dict[str, Array] = {}
         methods, views, valid = state.methods, views_of(data, state), index >= 0
         for method, view in zip(methods, views, strict=True):
             sampled = method.sample(view, jnp.maximum(index, 0))
             index = jnp.where(valid, checks.per_row(method, "sample", sampled, len(index)), -1)
+            if overrides(method, Method, "sample"):
+                strays[method.name] = jnp.any(
+                    valid & ~data.is_train.at[index].get(mode="fill", fill_value=False)
+                )
         views = [
             replace(view, variables=m.variables(view, index)) for m, view in zip(methods, views, strict=True)
         ]
@@ -44,8 +49,7 @@ def train_step(data: Data, state: State, index: Index, lr_scale: Scalar) -> tupl
             if view.own_params is not None and overrides(method, Method, "own_loss"):
                 own_loss = jax.value_and_grad(partial(_own_loss, method, view, batch, output))
                 logs[f"{method.name}.own_loss"], to_own = own_loss(view.own_params)
-            updated = method.update(view, batch, output, to_variables)
-            method_states.append(checks.like(updated, view.state, f"update of {method.name}"))
+            method_states.append(method.update(view, batch, output, to_variables))
             to_own_params.append(to_own)
             slopes[method.name] = slope
 
@@ -55,8 +59,20 @@ def train_step(data: Data, state: State, index: Index, lr_scale: Scalar) -> tupl
                 params=new.params | {"buffers": new.params["buffers"] | {"collections": collections}}
             )
         new = new.replace(method_states=tuple(method_states), count=state.count + 1)
-        info = jax.tree.map(jnp.float32, info.replace(logs=logs, slopes=slopes))
-        return jax.tree.map(lambda leaf, old: leaf.astype(old.dtype), new, state), info
+        info = jax.tree.map(jnp.float32, info.replace(logs=logs, slopes=slopes, strays=strays))
+        return new, info
+
+
+def looped_step(data: Data, state: State, index: Index, lr_scale: Scalar) -> tuple[State, Info]:
+    """`train_step` for a loop, whose state must keep its form and its types."""
+    new, info = train_step(data, state, index, lr_scale)
+    method_states = tuple(
+        checks.like(own, old, f"update of {method.name}")
+        for method, own, old in zip(state.methods, new.method_states, state.method_states, strict=True)
+    )
+    return jax.tree.map(
+        lambda leaf, old: leaf.astype(old.dtype), new.replace(method_states=method_states), state
+    ), info
 
 
 def _loss(
@@ -142,7 +158,7 @@ def train_block(
     data: Data, n_steps: Array, state: State, order: Int[Array, "steps rows"], lr_scale: Scalar
 ) -> tuple[State, Info]:
     """The first `n_steps` batches of `order`, with each one's info. One program serves any count."""
-    step = jax.jit(lambda state, index: train_step(data, state, index, lr_scale), inline=True)  # traced once
+    step = jax.jit(lambda state, index: looped_step(data, state, index, lr_scale), inline=True)  # traced once
 
     def one_step(number: Array, carried: tuple[State, Info]) -> tuple[State, Info]:
         state, info = step(carried[0], order[number])

@@ -44,7 +44,7 @@ class Sweep:
 
     def _train_own(self, runs: Sequence[Run]) -> None:
         store = self.store
-        opaque = {run.key for run in runs if run.revision in self.identities.opaque}
+        opaque = {run.key for run in runs if run.is_opaque}
         void = {run.key for run in runs} if self.retrain else opaque
         if any(map(store.has_run, opaque)):
             progress.say(

@@ -1,7 +1,8 @@
 """Losses, weights and gaps as plain functions, for use under your own `jit`, `vmap` and `grad`.
 
 `labels` are integer codes, [rows], or distributions over the classes, [rows, classes]. `groups` are
-likewise codes, which need `n_groups`, or distributions. A code of -1, or a row of zeros, is unknown.
+likewise codes, which need `n_groups`, or distributions. A code of -1, or a row of zeros, is unknown,
+and a code that is too large makes the result NaN.
 `where` is false for rows to leave out, such as padding.
 """
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from fairjax.losses.inputs import counted, distributions, per_row, share_of
+from fairjax.losses.inputs import counted, labels_for, per_row, share_of
 from fairjax.system.errors import InputError
 
 
@@ -15,9 +15,7 @@ def cross_entropy(logits: Float[Array, "*stacked rows classes"], labels: ArrayLi
     >>> round(float(cross_entropy(jnp.zeros((1, 2)), jnp.array([1]))[0]), 3)
     0.693
     """
-    if jnp.ndim(logits) < 2:
-        raise InputError(f"logits must be of shape [rows, classes], not {jnp.shape(logits)}.")
-    return -jnp.sum(distributions(labels, logits.shape[-1], "labels") * jax.nn.log_softmax(logits), axis=-1)
+    return -jnp.sum(labels_for(logits, labels) * jax.nn.log_softmax(logits), axis=-1)
 
 
 def weighted_mean(values: Array, weights: ArrayLike = 1.0, where: ArrayLike | None = None) -> Array:
@@ -30,7 +28,7 @@ def weighted_mean(values: Array, weights: ArrayLike = 1.0, where: ArrayLike | No
         raise InputError("A mean needs one value per row, but got a single number.")
     rows = counted(where, values.shape[-1])
     weights = per_row(weights, len(rows), "weights")
-    return jnp.sum(weights * rows * values, axis=-1) / jnp.maximum(rows.sum(), 1)
+    return jnp.sum(jnp.where(rows, weights * values, 0), axis=-1) / jnp.maximum(rows.sum(), 1)
 
 
 def weighted_cross_entropy(
@@ -86,5 +84,5 @@ def mixed_cross_entropy(
     >>> round(float(mixed_cross_entropy(logits, jnp.array([0]), jnp.array([1]), 0.5, 1.0, 3.0)), 3)
     1.386
     """
-    own, other = (distributions(one, logits.shape[-1], "labels") for one in (labels, partner_labels))
+    own, other = (labels_for(logits, one) for one in (labels, partner_labels))
     return weighted_cross_entropy(logits, *mixed_targets(own, other, ratio, weights, partner_weights), where)

@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float
 
 from fairjax.losses.classification import cross_entropy
-from fairjax.losses.inputs import counted, distributions, share_of
+from fairjax.losses.inputs import counted, distributions, labels_for, share_of
 from fairjax.system.errors import InputError
 
 Logits = Float[Array, "rows classes"]
@@ -25,7 +25,8 @@ def cell_members(
     """Each row's share in each class-by-group cell. Summed over the rows, it gives the cells' sizes."""
     if n_classes is None and jnp.ndim(labels) == 1:
         raise InputError("labels are codes, so say how many classes there are with n_classes=.")
-    y, g = distributions(labels, n_classes, "labels"), distributions(groups, n_groups, "groups")
+    y = distributions(labels, n_classes, "labels")
+    g = distributions(groups, n_groups, "groups", len(y))
     return y[:, :, None] * g[:, None, :] * counted(where, len(y))[:, None, None]
 
 
@@ -130,12 +131,7 @@ def mmd_penalty(
 def _labelled(
     logits: Logits, labels: ArrayLike, groups: ArrayLike, n_groups: int | None, where: ArrayLike | None
 ) -> tuple[Float[Array, "rows classes"], Members]:
-    if jnp.ndim(logits) != 2:
-        raise InputError(
-            f"logits must be of shape [rows, classes], not {jnp.shape(logits)}. Predicted classes can be "
-            "given as one-hot rows."
-        )
-    y = distributions(labels, logits.shape[1], "labels")
+    y = labels_for(logits, labels)
     return y, cell_members(y, groups, n_groups=n_groups, where=where)
 
 
@@ -144,7 +140,8 @@ def _squared_gaps(predicted: Array, y: Array, members: Members) -> tuple[Scalar,
     recall, present = cell_means(jnp.sum(y * predicted, axis=1), members)
     highest, lowest = jnp.where(present, recall, 0).max(axis=1), jnp.where(present, recall, 1).min(axis=1)
     defined = present.sum(axis=1) > 1
-    return jnp.sum(defined * (highest - lowest) ** 2), defined.sum()
+    out_of_range = 0 * members.sum()  # NaN then, where the cell would only count as empty
+    return jnp.sum(defined * (highest - lowest) ** 2) + out_of_range, defined.sum()
 
 
 def _over_classes(values: Float[Array, " classes"], weights: ArrayLike | None) -> Scalar:

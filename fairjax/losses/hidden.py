@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from fairjax.losses.classification import cross_entropy, weighted_mean
-from fairjax.losses.inputs import counted, distributions, share_of
+from fairjax.losses.inputs import counted, distributions, labels_for, share_of
 
 
 def adversarial_loss(
@@ -23,7 +23,7 @@ def adversarial_loss(
     >>> adversarial_loss(jnp.zeros((3, 4, 2)), jnp.array([0, 1, 1, -1])).shape
     (3,)
     """
-    g = distributions(groups, group_logits.shape[-1], "groups")
+    g = labels_for(group_logits, groups, "groups")
     return weighted_mean(cross_entropy(group_logits, g), where=counted(where, len(g)) & g.any(axis=1))
 
 

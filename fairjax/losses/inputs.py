@@ -17,19 +17,35 @@ def share_of(part: ArrayLike, whole: ArrayLike) -> Array:
     return jnp.divide(part, jnp.where(jnp.asarray(whole) > 0, whole, 1))
 
 
-def distributions(labels: ArrayLike, size: int | None, name: str) -> Float[Array, "rows size"]:
-    """Codes become one-hot rows. Any other shape is refused, since it would broadcast unnoticed."""
+def distributions(
+    labels: ArrayLike, size: int | None, name: str, n_rows: int | None = None
+) -> Float[Array, "rows size"]:
+    """Codes become one-hot rows, and NaN if they are too large. A shape that would broadcast is refused."""
     given = jnp.asarray(labels)
-    if given.ndim == 2 and size in (None, given.shape[1]):
-        return given.astype(jnp.promote_types(given.dtype, jnp.float32))
-    if given.ndim != 1 or jnp.issubdtype(given.dtype, jnp.floating):
+    are_codes = given.ndim == 1 and not jnp.issubdtype(given.dtype, jnp.floating)
+    are_rows = given.ndim == 2 and given.shape[1] > 1 and size in (None, given.shape[1])
+    if not (are_codes or are_rows) or n_rows not in (None, len(given)):
+        rows = n_rows or "rows"
         raise InputError(
-            f"{name} must be integer codes, [rows], or distributions, [rows, {size or 'values'}], "
+            f"{name} must be integer codes, [{rows}], or distributions, [{rows}, {size or 'values'}], "
             f"not {given.dtype} of shape {given.shape}."
         )
+    if are_rows:
+        return given.astype(jnp.promote_types(given.dtype, jnp.float32))
     if size is None:
         raise InputError(f"{name} are codes, so say how many there are with n_{name}=.")
-    return jax.nn.one_hot(given.astype(jnp.int32), size, dtype=jnp.float32)
+    return jnp.where(
+        given[:, None] < size, jax.nn.one_hot(given.astype(jnp.int32), size, dtype=jnp.float32), jnp.nan
+    )
+
+
+def labels_for(logits: Array, labels: ArrayLike, name: str = "labels") -> Float[Array, "rows classes"]:
+    if jnp.ndim(logits) < 2 or logits.shape[-1] < 2:
+        raise InputError(
+            "logits must be of shape [rows, classes], with a column for each class, not "
+            f"{jnp.shape(logits)}. Predicted classes can be given as one-hot rows."
+        )
+    return distributions(labels, logits.shape[-1], name, logits.shape[-2])
 
 
 def per_row(values: ArrayLike, n_rows: int, name: str) -> Float[Array, " rows"]:

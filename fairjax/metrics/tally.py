@@ -9,8 +9,6 @@ import numpy as np
 
 # A cell with fewer rows gets a warning.
 FEW_ROWS = 30
-# How many standard errors above the majority-class rate count as having learnt something.
-CLEARLY_ABOVE = 2.5
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -67,12 +65,6 @@ class Tally:
     def majority_rate(self) -> np.ndarray:
         """The accuracy of always predicting the commonest class."""
         return ratio(self.rows.sum(axis=-1).max(axis=-1), self.rows.sum(axis=(-2, -1)))
-
-    @property
-    def chance_accuracy(self) -> np.ndarray:
-        """The accuracy that a model must exceed to count as having learnt something."""
-        majority = self.majority_rate
-        return majority + CLEARLY_ABOVE * np.sqrt(majority * (1 - majority) / self.rows.sum(axis=(-2, -1)))
 
     @property
     def tpr(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from fairjax.core.setup import predictor_of
 from fairjax.data.splits import divide
 from fairjax.results.tuning import Adjusted, Tuner
 from fairjax.store.records import Record, scored
-from fairjax.system.files import digest
+from fairjax.system.files import atomic, digest, link_or_copy
 
 CROSS_FITTING_FOLDS = 5
 
@@ -47,22 +47,25 @@ class Adjuster:
         pairs = zip(self._found, self.described, strict=True)
         return any(described["tuned"] if step is None else is_tuned(step) for step, described in pairs)
 
-    def records(self, bases: Sequence[Record], seeds: Sequence[int], same_rule: bool) -> list[Record]:
+    def records(self, bases: Sequence[Record], seeds: Sequence[int], trusted: bool) -> list[Record]:
         """The records of the setting's seeds after the steps. They are kept in the store too.
 
-        Nothing tells what a user's step or metric would do but running it. So where that code is at hand
-        it always runs, and where it is not, only the results of the stored rule can be trusted.
+        Nothing tells what a user's step or metric would do but running it. So its stored results serve
+        only where they are `trusted`.
         """
-        rule, metrics, paths = self.tuner.rule, self.tuner.metrics, [self._path(base) for base in bases]
-        by_own_metric = self.uses_dev and rule.has_own_metric
-        own_code = by_own_metric or any("class" in step for step in self.described)
-        at_hand = all(self._found) and (not by_own_metric or metrics.code.metric(rule.metric))
+        paths = [self._path(base) for base in bases]
+        own_code = any("class" in step for step in self.described) or (
+            self.uses_dev and self.tuner.rule.has_own_metric
+        )
+        # Format 1 did not keep the cross-fitted logits that a user's metric needs.
+        needs_logits = bool(self.tuner.metrics.names) and self.uses_dev
 
         def is_stale(path: Path) -> bool:
-            if not path.exists() or (own_code and (at_hand or (self.uses_dev and not same_rule))):
-                return True
-            # Format 1 did not keep the cross-fitted logits that a user's metric needs.
-            return bool(metrics.names) and self.uses_dev and not Record.load(path).version
+            return (
+                not path.exists()
+                or (own_code and not trusted)
+                or (needs_logits and not Record.load(path).version)
+            )
 
         if stale := [n for n, base in enumerate(bases) if not base.failed and is_stale(paths[n])]:
             started = time.perf_counter()
@@ -75,9 +78,9 @@ class Adjuster:
                     own,
                     steps,
                 )
+        pairs = zip(bases, paths, strict=True)
         return [
-            base if base.failed else _on_top_of(base, Record.load(path))
-            for base, path in zip(bases, paths, strict=True)
+            base if base.failed else _on_top_of(base, Record.load(path), own_code) for base, path in pairs
         ]
 
     def fitted(
@@ -120,5 +123,10 @@ class Adjuster:
         record.save(predictor, final.arrays | arrays)
 
 
-def _on_top_of(base: Record, adjusted: Record) -> Record:
-    return replace(adjusted, details=base.details | adjusted.details)
+def _on_top_of(base: Record, adjusted: Record, may_change: bool) -> Record:
+    """One that may be written again gets a second name, so that earlier `Results` keep theirs."""
+    path = adjusted.path
+    if may_change:
+        with atomic(path := path.with_stem(digest(path.stem, adjusted.version))) as scratch:
+            link_or_copy(str(adjusted.path), str(scratch))
+    return replace(adjusted, path=path, details=base.details | adjusted.details)

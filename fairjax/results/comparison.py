@@ -130,10 +130,7 @@ class Comparison:
         return notes
 
     def _notes_on_metrics(self) -> list[str]:
-        trained = self.summary["status"] != "failed"
+        _ = self.summary  # which finds the gaps
         return [
-            f"The metric {name} has empty cells, because its code was not given. Pass it with --code or "
-            "code=."
-            for name in self.metrics.names
-            if not self.metrics.code.metric(name) and self.summary[f"test_{name}"][trained].isna().any()
+            f"The metric {name} has empty cells, because {why}." for name, why in self.metrics.gaps.items()
         ]

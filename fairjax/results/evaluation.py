@@ -99,12 +99,12 @@ class Evaluation:
     codes: Mapping[str, Code]
     """By method."""
     metrics: OwnMetrics
-    same_rule: bool = True
-    """Whether the store's latest results were selected by this plan's rule."""
+    trusted: bool = False
+    """Whether what the user's code gave last time stands, as in a report under the stored rule."""
 
     def outcomes(self) -> dict[str, Outcome]:
         rule, methods = Rule(**self.plan.rule), {method["name"]: method for method in self.plan.methods}
-        if rule.has_own_metric and not self.same_rule:
+        if rule.has_own_metric and not self.trusted:
             self.metrics.require(rule.metric)
         folds = [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
         adjusted = sum(bool(point["post_hoc"]) for one in methods.values() for point in one["points"]) * len(
@@ -142,7 +142,7 @@ class Evaluation:
                     point["post_hoc"], Tuner(fold, rule, self.metrics, reference, code.revision), code
                 )
                 steps.append((adjuster, runs) if point["post_hoc"] else None)
-                of_fold.append(adjuster.records(runs, seeds, self.same_rule) if point["post_hoc"] else runs)
+                of_fold.append(adjuster.records(runs, seeds, self.trusted) if point["post_hoc"] else runs)
                 advance(bool(point["post_hoc"]))
             records.append(of_fold)
             adjusters.append(steps)

@@ -44,10 +44,19 @@ class OwnMetrics:
     names: Sequence[str] = ()
     code: Code = field(default_factory=Code)
     kept: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By name, the values so far. Where the function is at hand, none is from an earlier call."""
+    """By name, the values so far."""
+    gaps: dict[str, str] = field(default_factory=dict)
+    """By name, why a table's cells for it are empty."""
 
     def __post_init__(self) -> None:
-        self.kept = {name: {} if self.code.metric(name) else self.kept.get(name, {}) for name in self.names}
+        self.kept = {name: self.kept.get(name, {}) for name in self.names}
+
+    def try_out(self, dataset: Dataset) -> None:
+        """A mistake in a metric should not wait for the training to end."""
+        dev = dataset.splits[0].dev
+        logits = np.random.default_rng(0).normal(size=(len(dev), dataset.trained_shape[0]))
+        for name in self.names:
+            self.of_logits(name, dataset, dev, logits)
 
     def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
         return self._call(name, dataset.y[rows], _probabilities(logits, dataset), dataset.g[rows])
@@ -82,8 +91,11 @@ class OwnMetrics:
             values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
         if key not in self.kept[name]:
+            self.gaps[name] = "its code was not given. Pass it with --code or code="
             return None
         by_seed, replicates = map(np.array, self.kept[name][key])
+        if np.isnan(replicates).any():
+            self.gaps.setdefault(name, "it is not finite on the test rows, or on some resamples of them")
         return Estimate(by_seed, replicates, len(np.unique(dataset.units[rows])), (-np.inf, np.inf))
 
     def require(self, name: str) -> Metric:

@@ -13,8 +13,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fairjax.core.module import Body
+from fairjax.core.parts import as_plain
 from fairjax.core.predictor import OwnStep, Predictor
-from fairjax.core.wrapped import as_tuples
 from fairjax.store import format_1
 from fairjax.store.format_1 import Json
 from fairjax.system.arrays import storable
@@ -75,7 +75,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
 
 
 def _pairs(values: Json) -> tuple[tuple[str, Any], ...]:
-    return tuple((name, as_tuples(value)) for name, value in sorted(values.items()))
+    return tuple((name, as_plain(value)) for name, value in sorted(values.items()))
 
 
 def record(facts: Json, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

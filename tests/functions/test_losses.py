@@ -70,6 +70,13 @@ def test_the_smooth_gap_tends_to_gap_and_descending_it_closes_the_gap():
     assert smooth(logits, 1.0)[0] < smooth(LOGITS, 1.0)[0] / 5
 
 
+def test_a_code_that_is_too_large_gives_nan_and_not_a_fair_figure():
+    assert np.isnan(
+        [losses.weighted_cross_entropy(LOGITS, Y + 1), losses.smooth_gap(LOGITS, Y, G + 1, n_groups=3)]
+    ).all()
+    assert losses.weighted_mean(jnp.array([1, jnp.nan]), where=np.array([True, False])) == 1
+
+
 def test_the_adversarial_loss_leaves_out_unknown_groups():
     stacked, known = np.stack([LOGITS, -LOGITS]), np.arange(60) % 3 > 0
     expected = [log_loss(G[known], jax.nn.softmax(one[known])) for one in stacked]
@@ -100,6 +107,9 @@ def test_penalties_take_codes_or_one_hot_rows_under_vmap_and_grad(loss):
         (lambda: losses.weighted_cross_entropy(LOGITS, Y, W[:, None]), "one value per row"),
         (lambda: losses.gap(Y, Y, G, n_groups=3), "as one-hot rows"),
         (lambda: losses.gap(LOGITS, Y, G), "n_groups="),
+        (lambda: losses.smooth_gap(LOGITS, Y, G[:, None]), "groups must be integer codes"),
+        (lambda: losses.cross_entropy(LOGITS[:, :1], 0 * Y), "a column for each class"),
+        (lambda: losses.cross_entropy(LOGITS, Y[:1]), r"codes, \[60\]"),
         (lambda: losses.balancing_weights(Y, G, n_groups=3), "n_classes="),
     ],
 )

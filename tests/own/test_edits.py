@@ -52,22 +52,27 @@ def test_unchanged_code_finds_its_runs_in_a_new_process(session, new_process, tm
     assert new_process(tmp_path, list(EDITS), session[0]) == (pytest.approx(session[1][-1][0]), False)
 
 
-def test_a_run_that_calls_back_into_python_is_always_trained_again(small, tmp_path):
-    strength = [np.float32(0)]
+def test_a_run_that_calls_back_into_python_is_never_shared_or_kept(small, tmp_path):
+    helpers = {"first": lambda _: np.float32(0), "second": lambda _: np.float32(5)}
 
-    def hidden_from_the_trace(batch, output):
-        shape = jax.ShapeDtypeStruct((), jnp.float32)
-        return (
-            jax.pure_callback(lambda _: strength[0], shape, batch.index[0], vmap_method="sequential")
-            * output.hidden.mean()
-        )
+    def calling(name):
+        def term(batch, output):
+            shape = jax.ShapeDtypeStruct((), jnp.float32)
+            return (
+                jax.pure_callback(helpers[name], shape, batch.index[0], vmap_method="sequential")
+                * output.hidden.mean()
+            )
 
-    def loss():
-        method = {"standard": fairjax.penalty(hidden_from_the_trace)}
-        return quick(small, method, {"epochs": 1}, seeds=1, out=tmp_path).predictions("standard").loss.mean()
+        return fairjax.penalty(term)
 
-    before, strength[0] = loss(), np.float32(5)
-    assert abs(loss() - before) > 1e-3
+    def figures(methods):
+        return quick(small, methods, seeds=1, out=tmp_path).summary.test_loss_gap.tolist()
+
+    first = calling("first")
+    plain, at_zero, at_five = figures({"first": first, "second": calling("second")})
+    helpers["first"] = helpers["second"]
+    assert [at_zero, figures({"first": first})[1]] == pytest.approx([plain, at_five], abs=1e-5)
+    assert abs(at_five - plain) > 1e-3
 
 
 def test_retrain_replaces_a_run_and_all_that_was_made_from_it(small, tmp_path, monkeypatch):

@@ -1,6 +1,8 @@
 """What a method's hooks can see and declare, and what a post-hoc step can do."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -124,6 +126,38 @@ def test_copies_of_a_row_keep_their_total_weight(small):
     assert run.init().weight[index[index >= 0]].sum() == 7
 
 
+def test_a_hook_cannot_change_what_other_runs_share(small):
+    class InPlace(fairjax.Method):
+        def select_rows(self, rows, setup, rng):
+            rng.shuffle(rows.index)
+            with pytest.raises(ValueError, match="read-only"):
+                setup.features()[:, 0] = 0
+            return rows
+
+    run = fairjax.stepper(small, InPlace())
+    assert small.splits[0].train.tolist() == list(range(600))
+    assert "changes labels or groups" in run._run.notes[0]
+
+
+def test_fields_of_other_types_are_static(small):
+    class Typed(fairjax.Method):
+        kind: Literal["a", "b"] = "a"
+        curve: Callable = jnp.square
+        columns: tuple[int, ...] = (0, 2)
+        scale: float = fairjax.setting(1)
+
+        def penalty(self, step, batch, output):
+            return self.scale * (self.kind == "b") * self.curve(batch.x[0, list(self.columns)]).sum()
+
+    def loss(**settings):
+        run = fairjax.stepper(small, Typed(), settings=LINEAR | settings)
+        return float(run.step(run.init(), INDEX)[1])
+
+    assert loss(kind="b", scale=0.5) - loss() == pytest.approx(
+        np.sum(small.inputs.array[0, [0, 2]] ** 2) / 2, rel=1e-4
+    )
+
+
 def method_with(**hooks):
     return type("Mine", (fairjax.Method,), hooks)()
 
@@ -148,6 +182,15 @@ def method_with(**hooks):
         ({"init": lambda *_: print}, "state of mine must be made of arrays"),
         ({"select_rows": lambda s, rows, *_: replace(rows, index=rows.index + 300)}, "not training rows"),
         ({"select_rows": lambda s, rows, *_: rows.index}, "must return Rows"),
+        (
+            {"sample": lambda s, step, index: index + 300},
+            "sample of mine gives rows that are not training rows",
+        ),
+        (
+            {"penalty": lambda s, step, batch, output: batch.mean(output.logits[:, :1])},
+            r"per row, \(64,\), not \(64, 1\)",
+        ),
+        ({"__annotations__": {"penalty": float}, "penalty": 1.0}, "the name of a hook"),
         ({"first_stage": lambda s: fairjax.Stage(s)}, "without end"),
         ({"first_stage": lambda s: fairjax.Stage("adv")}, "One value of adv.strength"),
     ],
@@ -218,6 +261,36 @@ def test_adjustments_act_on_top_of_each_other(model):
 def test_a_faulty_adjustment_is_named(model, change, message):
     with pytest.raises(InputError, match=message):
         adjusted(model.predictor, Step(), change).sealed()
+
+
+def test_a_step_that_reads_the_group_must_say_so(model):
+    class Forgetful(fairjax.PostHoc):
+        def apply(self, learnt, output, group):
+            return output.logits + (group == 1)
+
+    with pytest.raises(InputError, match="needs_group = True"):
+        adjusted(model.predictor, Forgetful(), Adjustment(learnt=1.0)).sealed()
+
+
+def test_steps_that_differ_in_what_cannot_be_stored_keep_their_own_results(small, tmp_path, without_plots):
+    class Shift(fairjax.PostHoc):
+        by: np.ndarray = None
+
+        def fit(self, model):
+            return Adjustment(offsets=self.by)
+
+    def compared(**offsets):
+        return quick(
+            small, {name: Shift(np.array([0, by])) for name, by in offsets.items()}, seeds=1, out=tmp_path
+        )
+
+    first = compared(none=0, up=2)
+    with pytest.raises(InputError, match="Pass the step itself"):
+        fairjax.report(tmp_path, select="dto", code=[Shift])
+    assert fairjax.report(tmp_path, code=[Shift(np.zeros(2))]).summary.equals(first.summary)
+    second = compared(none=0, up=-1)
+    for results, by in ((first, 2), (second, -1)):
+        np.testing.assert_allclose((results.logits("up") - results.logits("none"))[..., 1], by, atol=1e-5)
 
 
 def test_a_step_sees_only_the_dev_rows_of_its_round(small):

@@ -69,17 +69,22 @@ def test_code_that_needs_plain_floats_still_runs(small):
         rate: float
         sizes: Sequence[int]
         activation: Callable
+        dtype: type
 
         @nn.compact
         def __call__(self, x, train):
             for size in self.sizes:
-                x = nn.Dropout(self.rate, deterministic=not train)(self.activation(nn.Dense(size)(x)))
+                x = nn.Dropout(self.rate, deterministic=not train)(
+                    self.activation(nn.Dense(size, dtype=self.dtype)(x))
+                )
             return x
 
     def warm(lr, steps):
-        return optax.sgd(optax.warmup_cosine_decay_schedule(lr / 2, lr, 2, steps))
+        return optax.MultiSteps(optax.sgd(optax.warmup_cosine_decay_schedule(lr / 2, lr, 2, steps)), 1)
 
-    mine = fairjax.module(Dropping, rate=0.5, sizes=[5, 3], activation=nn.relu) + fairjax.optimizer(warm)
+    mine = fairjax.module(
+        Dropping, rate=0.5, sizes=[5, 3], activation=nn.relu, dtype=np.float32
+    ) + fairjax.optimizer(warm)
     before, after, _ = one_step(small, mine)
     assert after.params["head"]["kernel"].shape == (2, 3)
     assert np.abs(after.params["head"]["bias"] - before.params["head"]["bias"]).max() > 0
@@ -150,6 +155,11 @@ def test_depth_zero_is_logistic_regression_and_under_the_gate_one_for_each_group
         (lambda self, x, train: x.T, r"For 7 rows it returns float32 of shape \(8, 7\)"),
         (lambda self, x, train: x.argmax(axis=1)[:, None], "returns int32"),
         (lambda self, x, train: x[:, : 2 + train], "3 numbers per row in training, but 2"),
+        (
+            lambda self, x, train: x + (jax.random.normal(self.make_rng("noise")) if train else 0),
+            'PRNG for "',
+        ),
+        (lambda self, x, train: x - x.mean(axis=0), "gives a row another result beside other rows"),
         (lambda self, x: x, r"mine, called as module\(x, train\) on 8 features, failed with TypeError"),
         (lambda self, x, train: x @ jnp.ones((5, 2)), "failed with TypeError: dot_general"),
         (lambda self, x, train: x + jax.random.normal(self.make_rng("dropout")), "InvalidRngError"),
