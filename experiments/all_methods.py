@@ -1,4 +1,4 @@
-"""Every method on one data set, with three settings each: the table of docs/methods.md."""
+"""Every method on one data set, with three settings each: the table of docs/replications/all-methods.md."""
 
 import json
 from typing import Any
