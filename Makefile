@@ -41,7 +41,7 @@ constraints:
 	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable; } > constraints.new
 	mv constraints.new constraints.txt
 
-# The papers' tables and figures. ARGS names the data: see docs/balancing.md and docs/dmix.md.
+# The papers' tables and figures. ARGS names the data: see docs/replications/balancing.md.
 paper: $(READY)
 	$(BIN)/python -m experiments.balancing $(ARGS)
 
