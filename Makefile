@@ -17,8 +17,11 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/fairjax demo
 
+# The tests' models are so small that compiling takes most of their time, so XLA is told to optimise less.
+# pytest on its own, as in .ci/newest, compiles as a user's program does.
 test: $(READY)
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 XLA_FLAGS=--xla_cpu_use_fusion_emitters=false \
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
 
 # The API reference, from the docstrings, whose examples are run first.
 docs: $(READY)

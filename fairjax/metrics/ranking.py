@@ -5,6 +5,8 @@ class may never beat the majority. Each figure here is in standard errors above 
 labels within the groups would give.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.special import log_softmax
 from scipy.stats import rankdata
@@ -33,7 +35,8 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray, units: np
     centred = surplus - surplus.mean()
     together = (np.bincount(np.unique(units, return_inverse=True)[1], centred) ** 2).sum()
     variance *= max(together / max((centred**2).sum(), 1e-12), 1)
-    return float(surplus.sum() / np.sqrt(variance)) if variance > 1e-12 else 0.0
+    z = surplus.sum() / np.sqrt(variance) if variance > 1e-12 else 0.0
+    return float(_as_t(z, known.sum() - len(np.unique(g[known])), logits.shape[1]))
 
 
 def decision_evidence(tally: Tally) -> np.ndarray:
@@ -44,4 +47,11 @@ def decision_evidence(tally: Tally) -> np.ndarray:
     spread = agreement + agreement**2 - np.sum(true * predicted * (true + predicted), axis=-2)
     variance = np.sum(n**2 / (n - 1).clip(1) * spread, axis=-1)
     surplus = tally.hits.sum(axis=(-2, -1)) - np.sum(n * agreement, axis=-1)
-    return np.where(variance > 1e-9, surplus / np.sqrt(variance.clip(1e-9)), 0.0)
+    z = np.where(variance > 1e-9, surplus / np.sqrt(variance.clip(1e-9)), 0.0)
+    return _as_t(z, (n - 1).clip(0).sum(axis=-1), tally.rows.shape[-2])
+
+
+def _as_t(z: Any, free_rows: Any, n_classes: int) -> np.ndarray:
+    """As for a correlation. A dozen rows could never reach 3 otherwise, even if perfectly told apart."""
+    free = np.maximum(free_rows, 1) * max(n_classes - 1, 1)
+    return z * np.sqrt((free - 1) / np.maximum(free - z**2, 1))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.stats import chi2_contingency, mannwhitneyu, norm
+from scipy.stats import rankdata, ttest_ind
 
 from fairjax.metrics import Tally
 from fairjax.metrics.ranking import CLEARLY, decision_evidence, ranking_evidence
@@ -8,21 +8,20 @@ from fairjax.metrics.ranking import CLEARLY, decision_evidence, ranking_evidence
 ROWS = np.arange(300)
 
 
-def test_with_one_group_and_two_classes_the_ranking_is_mann_and_whitneys():
+def test_with_one_group_and_two_classes_it_is_students_t_of_the_ranks_or_the_decisions():
     rng = np.random.default_rng(0)
     y = (rng.random(300) < 0.2).astype(int)
     score = np.round(rng.normal(0.4 * y), 1)  # with ties
-    p = mannwhitneyu(score[y == 1], score[y == 0], use_continuity=False, alternative="greater").pvalue
-    assert ranking_evidence(np.stack([0 * score, score], 1), y, 0 * y, ROWS) == pytest.approx(
-        norm.isf(p), rel=1e-6
-    )
-
-
-def test_with_one_group_and_two_classes_the_decisions_give_the_root_of_chi_squared():
-    y, predicted = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [150, 50, 40, 60], axis=1)
-    squared = chi2_contingency([[150, 50], [40, 60]], correction=False).statistic * 299 / 300
-    assert decision_evidence(Tally.of(y, predicted, 0 * y, (2, 1))) == pytest.approx(squared**0.5)
+    ranks, predicted = rankdata(score), (score > 0.5).astype(int)
+    by_rank, by_decision = (ttest_ind(one[y == 1], one[y == 0]).statistic for one in (ranks, predicted))
+    assert ranking_evidence(np.stack([0 * score, score], 1), y, 0 * y, ROWS) == pytest.approx(by_rank)
+    assert decision_evidence(Tally.of(y, predicted, 0 * y, (2, 1))) == pytest.approx(by_decision)
     assert decision_evidence(Tally.of(y, 0 * y, 0 * y, (2, 1))) == 0
+
+
+def test_a_dozen_rows_that_are_perfectly_told_apart_are_enough():
+    y, g = np.divmod(ROWS[:12] % 4, 2)
+    assert ranking_evidence(np.stack([0 * y, 20 * y + ROWS[:12]], 1), y, g, ROWS[:12]) > CLEARLY
 
 
 @pytest.mark.parametrize("per_author", [1, 10])
