@@ -73,8 +73,7 @@ def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
     return {"name": step.name, "values": plain_values(step)} | own
 
 
-def find_step(described: Mapping[str, Any], code: Code) -> PostHoc | None:
-    """None for a user's step whose code is not at hand."""
+def find_step(described: Mapping[str, Any], code: Code) -> PostHoc:
     if "class" in described:
         return code.step(described["name"], described["class"], described["values"])
     parts = (part for entry in CATALOG.values() for part in Combination.of(entry.method).parts)

@@ -50,13 +50,13 @@ class Code:
                 return item[name]
         return next((item for item in self.items if getattr(item, "__name__", None) == name), None)
 
-    def step(self, name: str, class_name: str, values: Mapping[str, Any]) -> PostHoc | None:
+    def step(self, name: str, class_name: str, values: Mapping[str, Any]) -> PostHoc:
         kinds = {id(item): item if isinstance(item, type) else type(item) for item in self.items}
         found = [
             i for i in self.items if issubclass(kinds[id(i)], PostHoc) and kinds[id(i)].__name__ == class_name
         ]
         if not found:
-            return None
+            raise missing_code(f"the post-hoc step {name}", class_name)
         item, values = found[0], {field: as_plain(value) for field, value in values.items()}
         unsaved = [one.name for one in fields(item) if one.name not in values]
         if len({kinds[id(one)] for one in found}) > 1 or (unsaved and len(set(map(id, found))) > 1):
@@ -79,8 +79,7 @@ class Code:
             network = replace(network, body=replace(body, code=self._module(body), revision=self.revision))
             names.append(body.class_name)
         for step in predictor.steps:
-            if (found := self.step(step.name, step.class_name, dict(step.values))) is None:
-                raise missing_code(f"the post-hoc step {step.name}", step.class_name)
+            found = self.step(step.name, step.class_name, dict(step.values))
             steps.append(replace(step, code=found, revision=self.revision))
             names.append(step.class_name)
         predictor, code = predictor.replace(network=network, steps=tuple(steps)), " and ".join(names)

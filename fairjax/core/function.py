@@ -1,6 +1,7 @@
 """A researcher's plain function as a method."""
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any, Self
@@ -72,10 +73,10 @@ def _method(function: Loss, name: str | None, numbers: dict[str, Any], replaces_
     defaults = {
         key: one.default
         for key, one in parameters.items()
-        if type(one.default) is not bool and isinstance(one.default, Real)
+        if type(one.default) is not bool and isinstance(one.default, Real) and math.isfinite(one.default)
     }
     own = [one for key, one in parameters.items() if key in defaults | numbers or one.default is EMPTY]
     fields = {"replaces_loss": replaces_loss, "takes_step": takes_step}
     swept = wrap(Function, function, name, own, numbers, float, **fields)
     (part,) = swept.parts
-    return Combination((part.with_values({key: part.values()[key] for key in defaults}),), swept.grid)
+    return Combination((part.with_values({key: float(part.values()[key]) for key in defaults}),), swept.grid)

@@ -1,6 +1,7 @@
 """A user's function or class as a part, whose arguments are its settings."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -82,16 +83,15 @@ def wrap(
             )
 
     kinds, constants, bound = {}, {}, {}
-    for key, value in ({key: one.default for key, one in named.items()} | dict(given)).items():
-        annotation = named[key].annotation if key in named else EMPTY
-        if setting_kind := _setting_kind(key, value, annotation, unannotated):
-            kinds[key] = setting_kind
-            constants[key] = Setting(
-                unannotated if setting_kind is int and unannotated else setting_kind
-            ).parse(key, as_axis(value)[0])
-        elif key in given and is_plain(value):
+    defaults = {key: one.default for key, one in named.items() if _is_settable(one.default)}
+    for key, value in (defaults | dict(given)).items():
+        if setting_kind := _setting_kind(
+            key, value, named[key].annotation if key in named else EMPTY, unannotated
+        ):
+            kinds[key], constants[key] = setting_kind, as_plain(as_axis(value)[0])
+        elif is_plain(value):
             constants[key] = as_plain(value)
-        elif key in given:
+        else:
             bound[key] = value
     part = kind(
         partial(function, **bound) if bound else function,
@@ -101,7 +101,12 @@ def wrap(
         **fields,
     )
     axes = {key: value for key, value in given.items() if key in kinds}
-    return part.with_values({key: constants[key] for key in axes}).over(**axes)
+    first = {key: part.settings()[key].parse(key, constants[key]) for key in axes}
+    return part.with_values(first).over(**axes)
+
+
+def _is_settable(default: Any) -> bool:
+    return isinstance(default, Value) and (isinstance(default, str) or math.isfinite(default))
 
 
 def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | None) -> type | None:
@@ -111,17 +116,17 @@ def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | Non
     several = "array" if hasattr(value, "shape") and value.ndim else "tuple|sequence|list|iterable"
     if not unannotated and re.search(several, str(annotation), re.IGNORECASE):
         return None
+    if isinstance(value, tuple) and not (unannotated or kind_of(annotation)):
+        return None
     values = [one.item() if getattr(one, "ndim", None) == 0 else one for one in as_axis(value)]
     if not values:
         raise InputError(f"{key} has no values.")
     if all(isinstance(one, Value) for one in values):
         found = {type(one) for one in values}
-        guess = (
-            bool
-            if found == {bool}
-            else unannotated or (str if str in found else float if float in found else int)
+        widest = next(
+            (kind for kind in (str, float, int) if any(issubclass(one, kind) for one in found - {bool})), bool
         )
-        return kind_of(annotation) or guess
+        return kind_of(annotation) or (unannotated if unannotated and widest is not bool else widest)
     if isinstance(value, list):
         raise InputError(
             f"Only numbers, strings and booleans can be swept, but {key} lists other things. Make a part "

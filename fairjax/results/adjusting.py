@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairjax import catalog
-from fairjax.core.code import Code, missing_code
+from fairjax.core.code import Code
 from fairjax.core.posthoc import PostHoc, is_tuned
 from fairjax.core.setup import predictor_of
 from fairjax.data.splits import divide
@@ -31,21 +31,17 @@ class Adjuster:
     tuner: Tuner
     code: Code
 
-    @cached_property
-    def _found(self) -> list[PostHoc | None]:
-        return [catalog.find_step(step, self.code) for step in self.described]
-
     @property
     def steps(self) -> list[PostHoc]:
-        for step, described in zip(self._found, self.described, strict=True):
-            if step is None:
-                raise missing_code(f"the post-hoc step {described['name']}", described["class"])
-        return [step for step in self._found if step]
+        return [catalog.find_step(step, self.code) for step in self.described]
 
-    @property
+    @cached_property
     def uses_dev(self) -> bool:
-        pairs = zip(self._found, self.described, strict=True)
-        return any(described["tuned"] if step is None else is_tuned(step) for step, described in pairs)
+        """Known without a user's code."""
+        return any(
+            step["tuned"] if "class" in step else is_tuned(catalog.find_step(step, self.code))
+            for step in self.described
+        )
 
     def records(self, bases: Sequence[Record], seeds: Sequence[int], trusted: bool) -> list[Record]:
         """The records of the setting's seeds after the steps. They are kept in the store too.

@@ -287,7 +287,7 @@ def test_steps_that_differ_in_what_cannot_be_stored_keep_their_own_results(small
     first = compared(none=0, up=2)
     with pytest.raises(InputError, match="Pass the step itself"):
         fairjax.report(tmp_path, select="dto", code=[Shift])
-    assert fairjax.report(tmp_path, code=[Shift(np.zeros(2))]).summary.equals(first.summary)
+    assert fairjax.report(tmp_path, code=[Shift]).summary.equals(first.summary)
     second = compared(none=0, up=-1)
     for results, by in ((first, 2), (second, -1)):
         np.testing.assert_allclose((results.logits("up") - results.logits("none"))[..., 1], by, atol=1e-5)

@@ -110,6 +110,15 @@ def test_an_optimiser_gets_the_rate_and_the_steps_and_decay_acts_with_it(small):
     assert given[-1] == 7 * 4  # down-sampling leaves 240 rows
 
 
+def test_a_tuple_is_one_argument_and_a_default_is_never_swept():
+    def adam(lr, betas, clip=float("inf"), pair=(0.1, 0.2), flag=False):
+        return optax.adam(lr, *betas)
+
+    made = fairjax.optimizer(adam, betas=(0.8, 0.9))
+    assert made.grid == {} and made.parts[0].values() == {"betas": (0.8, 0.9), "flag": False}
+    assert made.parts[0].settings()["flag"].kind is bool
+
+
 def test_weight_decay_is_adamw(small):
     before, after, _ = one_step(small, "standard", depth=0, weight_decay=0.3)
     adamw = fairjax.optimizer(lambda lr: optax.adamw(lr, weight_decay=0.3))
