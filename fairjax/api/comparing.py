@@ -81,7 +81,8 @@ def compare(
     rule.check(data.positive, list(metrics))
     own_metrics = OwnMetrics(list(metrics), Code.of(metrics))
     own_metrics.try_out(data)
-    planned = plan_methods(methods, settings or {}, data.inputs.finetune)
+    newer = out is None or Store(Path(out)).has_newer_defaults()
+    planned = plan_methods(methods, settings or {}, data.inputs.finetune, newer)
     check_size(planned, search, len(seed_list), len(data.splits))
     points, fingerprint = points_of(data, planned, search), data.fingerprint()
     options = {

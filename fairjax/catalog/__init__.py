@@ -7,6 +7,7 @@ from fairjax.catalog import balancing, mixing, penalties, post_hoc, reweighting
 from fairjax.catalog.entry import Entry
 from fairjax.core.code import Code
 from fairjax.core.identity import is_own
+from fairjax.core.later import as_released
 from fairjax.core.parts import Combination, Part, member, plain_values
 from fairjax.core.posthoc import PostHoc, is_tuned
 from fairjax.core.recipe import Gate
@@ -38,13 +39,17 @@ CATALOG: dict[str, Entry] = {
 }
 
 
-def resolve(method: Combination) -> list[tuple[str, Combination]]:
+def default_of(entry: Entry, newer: bool = True) -> Combination:
+    return Combination.of(entry.method, Combination(grid=entry.newer if newer else {}))
+
+
+def resolve(method: Combination, newer: bool) -> list[tuple[str, Combination]]:
     """Each term's name, with its parts and its grid."""
     terms = []
     for term in method.terms:
         if isinstance(term, str) and term.lower() not in CATALOG:
             raise unknown("method", term, CATALOG)
-        entry = CATALOG[term.lower()].method if isinstance(term, str) else term
+        entry = default_of(CATALOG[term.lower()], newer) if isinstance(term, str) else term
         terms.append((term.lower() if isinstance(term, str) else term.name, Combination.of(entry)))
     return terms
 
@@ -70,7 +75,10 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
     """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
     own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method} if is_own(step) else {}
-    return {"name": step.name, "values": plain_values(step)} | own
+    return {
+        "name": step.name,
+        "values": plain_values(step) if own else as_released(step, plain_values(step)),
+    } | own
 
 
 def find_step(described: Mapping[str, Any], code: Code) -> PostHoc:

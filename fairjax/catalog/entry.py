@@ -1,6 +1,8 @@
 """What the catalogue says of a method."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from fairjax.core.parts import Combination, Part
 
@@ -13,3 +15,5 @@ class Entry:
     citation: str
     needs_group: bool = False
     """At prediction."""
+    newer: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    """Better defaults, as axes of its grid. A folder that was begun in format 1 goes on without them."""

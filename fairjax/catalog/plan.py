@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from fairjax import catalog
+from fairjax.core.later import LATER_SETTINGS
 from fairjax.core.module import Module
 from fairjax.core.optimizer import Optimizer
 from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
-from fairjax.core.recipe import LATER_SETTINGS, Finetune, Recipe, Training
+from fairjax.core.recipe import Finetune, Recipe, Training
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
@@ -86,12 +87,17 @@ class Planned:
         return self.grid[key][rng.integers(len(self.grid[key]))]
 
 
-def plan_methods(methods: Methods | None, settings: Mapping[str, Any], finetune: bool) -> list[Planned]:
-    """`standard` is always there, because every selection refers to it."""
+def plan_methods(
+    methods: Methods | None, settings: Mapping[str, Any], finetune: bool, newer: bool = True
+) -> list[Planned]:
+    """`standard` is always there, because every selection refers to it.
+
+    Without `newer`, the defaults are those of a folder that was begun in format 1.
+    """
     named = _named(catalog.DEFAULT_METHODS if methods is None else methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
-    rows = [plan_method(name, method, finetune) for name, method in named.items()]
+    rows = [plan_method(name, method, finetune, newer) for name, method in named.items()]
     # What is set for one row wins over what is set for all.
     for key in sorted(settings, key=lambda key: ":" in key):
         apply_setting(rows, key, settings[key])
@@ -111,8 +117,8 @@ def _named(methods: Methods) -> dict[str, Combination]:
     return {"standard" if name.casefold() == "standard" else name: method for name, method in pairs}
 
 
-def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
-    terms = catalog.resolve(method)
+def plan_method(name: str, method: Combination, finetune: bool, newer: bool = True) -> Planned:
+    terms = catalog.resolve(method, newer)
     base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
     parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
     aliases = {
@@ -137,8 +143,8 @@ def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
     if not chosen:
         raise unknown("method in --set", name, [row.name for row in rows])
     meanings = {meaning for row in chosen for meaning in row.meanings(key)}
-    if key in meanings and len(meanings) > 1:
-        meanings = meanings - {key} if key in LATER_SETTINGS else {key}
+    meanings = (meanings - LATER_SETTINGS.keys()) or meanings
+    meanings = {key} if key in meanings else meanings
     if len(meanings) > 1:
         raise InputError(f"The setting {key!r} is ambiguous. Write one of {listing(sorted(meanings))}.")
     if not meanings:

@@ -14,7 +14,6 @@ def methods() -> None:
     from rich.padding import Padding
 
     from fairjax import catalog
-    from fairjax.core.parts import Combination
     from fairjax.core.recipe import Finetune, Training
 
     console = Console(highlight=False)
@@ -31,7 +30,8 @@ def methods() -> None:
     for name, entry in catalog.CATALOG.items():
         text = entry.summary + (f" ({entry.citation})." if entry.citation else ".")
         text += " Needs the group at prediction." * entry.needs_group
-        show(name, text, Combination.of(entry.method).parts, Combination.of(entry.method).grid)
+        default = catalog.default_of(entry)
+        show(name, text, default.parts, default.grid)
     console.print("\nMethods join with +, as in gate+rw-eo. Change a setting with --set KEY=V1,V2.\n")
     show("Every method", "has these settings too.", [Training()], catalog.BASE_GRID)
     defaults = ", ".join(f"{key}={values[0]}" for key, values in catalog.FINETUNING_GRID.items())

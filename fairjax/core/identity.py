@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from fairjax.core.later import as_released
 from fairjax.core.parts import Part, plain_values, values_of
 from fairjax.core.posthoc import PostHoc
-from fairjax.core.recipe import LATER_SETTINGS, Recipe, Training
+from fairjax.core.recipe import Recipe
 from fairjax.core.wrapped import Wrapped
 from fairjax.system.files import digest
 
@@ -26,6 +27,4 @@ def run_key(data: str, recipe: Recipe, seed: int, fold: int, *computed: Any) -> 
 
 
 def _values(part: Part) -> list[tuple[str, Any]]:
-    values = plain_values(part) if is_own(part) else values_of(part)
-    later = LATER_SETTINGS if isinstance(part, Training) else {}
-    return sorted((name, value) for name, value in values.items() if (name, value) not in later.items())
+    return sorted((plain_values(part) if is_own(part) else as_released(part, values_of(part))).items())

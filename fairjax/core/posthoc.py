@@ -63,6 +63,10 @@ class Dev:
     """The number of classes and of groups, those included."""
     choose: Callable[[Candidates], int]
     """The selection rule, for a step that searches in several rounds."""
+    metric: str = "gap"
+    """The name of what the rule makes fair."""
+    worth: np.ndarray | None = None
+    """[classes]: what a correct row of each class is worth, where that is not the same for all."""
 
     def tally(self, predictions: np.ndarray) -> Tally:
         """The counts of predicted classes, [..., rows]."""

@@ -8,10 +8,6 @@ from fairjax.core.parts import Part, Space, key_of, member, setting, settings_of
 
 P = TypeVar("P", bound=Part)
 
-# Settings that came after release 0.1.0, with the value that trains as it did. At that value they stay out
-# of a run's key, and their bare names yield to any other setting of the same name.
-LATER_SETTINGS: dict[str, Any] = {"weight_decay": 0.0}
-
 
 class Training(Part):
     """The settings that every method has. The search spaces are those of Han et al. (2022)."""

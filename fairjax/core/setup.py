@@ -29,6 +29,12 @@ class Setup:
     """Puts a message in the report."""
     first: "Trained | None" = None
     """The run that the method's `first_stage` asked for."""
+    identities: tuple[str, ...] = ()
+    """The names of the overlapping identities, if the user gave any."""
+    membership: np.ndarray | None = None
+    """[all rows, identities] of booleans. A row may be in several identities, or in none."""
+    has_groups: bool = True
+    """False where the data has identities alone. All rows are then in one group."""
 
     @property
     def n_classes(self) -> int:

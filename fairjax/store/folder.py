@@ -76,6 +76,11 @@ class Store:
             reader_for(self.manifest_path, manifest)
         return manifest
 
+    def has_newer_defaults(self) -> bool:
+        """A folder goes on with the defaults of the format that it was begun in."""
+        manifest = self.manifest() if self.manifest_path.is_file() else {"format": FORMAT}
+        return manifest.get("first_format", manifest["format"]) > 1
+
     def check_usable(self, fingerprint: str | None = None) -> None:
         """Refuse a place that holds anything but our own results, for the data with this fingerprint."""
         if self.folder.exists() and not self.folder.is_dir():
@@ -114,7 +119,6 @@ class Store:
         self._write_manifest(earlier | {"data": fingerprint, "command": command, "versions": versions})
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
-        # A folder goes on with the defaults of the format that it was begun in.
         first = manifest.get("first_format", manifest["format"])
         write_json(self.manifest_path, manifest | {"format": FORMAT, "first_format": first})
 

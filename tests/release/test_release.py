@@ -83,7 +83,7 @@ def test_every_column_is_there():
 def test_built_in_runs_keep_their_keys():
     fingerprint = surface.whole_number_data().fingerprint()
     for name, case in pinned("keys").items():
-        method = plan_methods([name], case["settings"], finetune=False)[-1]
+        method = plan_methods([name], case["settings"], finetune=False, newer=False)[-1]
         recipes = [method.recipe.with_values(point) for point in method.points(None)]
         keys = [run_key(fingerprint, recipe, seed, fold=0) for recipe in recipes for seed in (0, 1)]
         assert keys[-3:] == case["keys"], name
