@@ -154,14 +154,14 @@ def unit_codes(column: pd.Series, sort: bool = False) -> np.ndarray:
     return pd.factorize(column.astype(str).str.strip(), sort=sort)[0]
 
 
-def find_class(name: Any, classes: Sequence[Label]) -> int | None:
-    """The code of the positive class, in any spelling. A number, which has no spelling, also finds `1.00`."""
+def find_class(name: Any, classes: Sequence[Label], role: str = "positive class") -> int | None:
+    """The code of a class, in any spelling. A number, which has no spelling, also finds `1.00`."""
     if name is None:
         return None
     for key in (label_key, _unsigned if isinstance(name, str) else loose_key):
         if len(matches := [code for code, label in enumerate(classes) if key(label) == key(name)]) == 1:
             return matches[0]
-    raise unknown("positive class", name, classes)
+    raise unknown(role, name, classes)
 
 
 def _unsigned(label: object) -> str:

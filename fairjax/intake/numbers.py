@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.labels import TRUTH
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, listing
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:
@@ -43,3 +44,27 @@ def _read(text: pd.Series, decimal: str, thousands: str) -> np.ndarray:
     valid = text.str.fullmatch(rf"[+-]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:e[+-]?\d+)?")
     plain = text.str.replace(marks, "", regex=True).str.replace(decimal, ".", regex=False)
     return plain.where(valid, "nan").astype(float).to_numpy()
+
+
+def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
+    """For a column in which each row needs a number: its `what`, such as a weight."""
+    if holds_lists(column):
+        raise InputError(f"Column {column.name!r} holds lists, but each row needs one {what}.")
+    numbers = parse_numbers(column)
+    if (bad := ~np.isfinite(numbers)).any():
+        raise InputError(
+            f"Each {what} must be a finite number, but column {column.name!r} has {cells_at(column, bad)}. "
+            "Fill in or remove those rows."
+        )
+    return numbers
+
+
+def cells_at(column: pd.Series, chosen: np.ndarray) -> str:
+    """For messages, such as `'-1' in row 4, NaN or nothing in row 9 and 12 more`."""
+    rows = column.index[chosen] if column.index.dtype.kind in "iu" else np.flatnonzero(chosen)
+    first = column[chosen].iloc[:3]
+    shown = [
+        f"{'NaN or nothing' if blank else repr(str(cell)[:40])} in row {row + 1:,}"
+        for cell, blank, row in zip(first, is_blank(first), rows, strict=False)
+    ]
+    return listing(shown + [""] * (len(rows) - len(shown)), len(shown))
