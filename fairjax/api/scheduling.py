@@ -16,7 +16,8 @@ from fairjax.core.revisions import new_revision
 from fairjax.core.setup import Trained
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
-from fairjax.engine.runs import Blueprint, Run, build_tuning
+from fairjax.engine.blueprints import Blueprint, build_tuning
+from fairjax.engine.runs import Run
 from fairjax.results.summarising import setting_text
 from fairjax.store.folder import Store
 from fairjax.store.records import Record

@@ -15,7 +15,8 @@ from fairjax.core.predictor import Predictor
 from fairjax.core.revisions import new_revision
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
-from fairjax.engine.runs import Blueprint, Run
+from fairjax.engine.blueprints import Blueprint
+from fairjax.engine.runs import Run
 from fairjax.engine.state import Data, State
 from fairjax.engine.step import train_step
 from fairjax.system.errors import InputError

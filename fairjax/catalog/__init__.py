@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fairjax.catalog import balancing, mixing, penalties, post_hoc, reweighting
+from fairjax.catalog import balancing, decisions, mixing, penalties, plain, post_hoc, reweighting
 from fairjax.catalog.entry import Entry
 from fairjax.core.code import Code
 from fairjax.core.identity import is_own
 from fairjax.core.later import as_released
 from fairjax.core.parts import Combination, Part, member, plain_values
 from fairjax.core.posthoc import PostHoc, is_tuned
-from fairjax.core.recipe import Gate
+from fairjax.core.recipe import Cells, Gate
 from fairjax.system.errors import InputError, unknown
 
 DEFAULT_METHODS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
@@ -30,7 +30,8 @@ CONDITIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 CATALOG: dict[str, Entry] = {
-    "standard": Entry(Combination(), "No debiasing", ""),
+    **plain.ENTRIES,
+    **decisions.ENTRIES,
     **balancing.ENTRIES,
     **mixing.ENTRIES,
     **post_hoc.ENTRIES,
@@ -58,7 +59,7 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
     """The parts in the order in which they apply, or the reason why they do not go together."""
     joined: list[Part] = []
     for part in parts:
-        if isinstance(part, Gate) and part in joined:  # soft gating brings its own
+        if isinstance(part, Gate | Cells) and part in joined:  # some steps bring their own
             continue
         for other in joined:
             reason = part.excludes.get(other.name) or other.excludes.get(part.name)

@@ -37,8 +37,10 @@ class Planned:
         """The training settings that a user's part takes the place of, each with the reason."""
         unused, optimizer = {}, self.recipe.one(Optimizer)
         if module := self.recipe.one(Module):
-            keys = ("width", "depth") if self.recipe.one(Finetune) else ("width", "depth", "precision")
+            keys = ["width", "depth", "activation", *["precision"] * (self.recipe.one(Finetune) is None)]
             unused = dict.fromkeys(keys, f"the module {module.name} takes the place of the MLP")
+        if optimizer:
+            unused["schedule"] = f"the optimiser {optimizer.name} sets its own rate"
         if optimizer and not optimizer.rate_name:
             unused |= dict.fromkeys(
                 ("lr", "weight_decay"), f"the optimiser {optimizer.name} has no argument lr"

@@ -51,6 +51,8 @@ class Output(struct.PyTreeNode):
     hidden: Float[Array, "rows hidden"]
     """The last hidden layer, before its dropout."""
     logits: Float[Array, "rows classes"]
+    cells: Float[Array, "rows classes groups"] | None = None
+    """log p(class, group | x), from a model with the part `cells`."""
 
 
 def cross_entropy(batch: Batch, output: Output) -> Float[Array, " rows"]:

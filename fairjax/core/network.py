@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -20,6 +21,9 @@ from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
 from fairjax.nn.transformer import Embeddings, Layer, TransformerConfig, pool
+
+HEADED = ("encoder", "head", "group_head")
+INPUT_SITE = 100  # beyond any hidden layer's
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,8 @@ class Network:
     """The shapes of a model. Its weights come in two trees.
 
     `params` is what one run trains. `frozen` is the pretrained transformer, which all runs share,
-    and whose blocks are used wherever `params` has none of its own. With a user's module,
-    `params["buffers"]` holds what no gradient changes: its traced `numbers`, and its `collections`.
+    and whose blocks are used wherever `params` has none of its own. `params["buffers"]` holds what no
+    gradient changes: the `inputs`' mean and scale, and a module's traced `numbers` and `collections`.
     """
 
     n_inputs: int
@@ -55,6 +59,16 @@ class Network:
     tuning: Tuning | None = None
     body: Body | None = None
     """A user's module, in place of the MLP."""
+    activation: str = "tanh"
+    standardises: bool = False
+    drops_inputs: bool = False
+    cells: bool = False
+    """Whether a second head says how each class's probability is shared among the groups."""
+    given: bool = False
+    """Whether the inputs begin with the logits of a user's model, and then its calibrated ones.
+
+    Those are the result. Only the second head, if any, is trained.
+    """
 
     @property
     def is_linear(self) -> bool:
@@ -62,6 +76,8 @@ class Network:
 
     @property
     def hidden(self) -> int:
+        if self.given and not self.cells:
+            return self.n_classes
         if self.is_linear:
             return self.n_inputs * (1 + self.n_groups if self.gate else 1)
         return (self.body.width if self.body else self.width) * (2 if self.gate == "concat" else 1)
@@ -72,14 +88,14 @@ class Network:
     def init(self, key: PRNGKeyArray, frozen: PyTree = None, numbers: PyTree = None) -> PyTree:
         x, mix = (jnp.zeros((2, size), jnp.float32) for size in (self.n_inputs, self.n_groups))
         rngs = {"params": key, "dropout": key}
-        collections = nn.meta.unbox(_Classifier(self).init(rngs, x, mix, numbers or {}, 0.0, key))
-        params = dict(collections.pop("params"))
+        collections = nn.meta.unbox(_Classifier(self).init(rngs, x, x, mix, numbers or {}, 0.0, key))
+        params = dict(collections.pop("params", {}))
         collections = {
             name: tree for name, tree in collections.items() if name != "losses" and not _is_sown(tree)
         }
-        if buffers := {
-            name: own for name, own in (("numbers", numbers), ("collections", collections)) if own
-        }:
+        unscaled = self.standardises and {"mean": jnp.zeros_like(x[0]), "scale": jnp.ones_like(x[0])}
+        kinds = {"inputs": unscaled, "numbers": numbers, "collections": collections}
+        if buffers := {name: own for name, own in kinds.items() if own}:
             params["buffers"] = buffers
         if self.tuning:
             params["transformer"] = {
@@ -113,16 +129,21 @@ class Network:
         mix: Float[Array, "rows groups"],
         rate: Array | float = 0.0,
         key: PRNGKeyArray | None = None,
+        input_rate: Array | float = 0.0,
     ) -> tuple[Output, dict[str, PyTree]]:
         """With a key, as in training: the second result then has the sown losses and the new collections."""
         buffers = params.get("buffers", {})
         collections = buffers.get("collections", {})
-        variables = {"params": {name: params[name] for name in ("encoder", "head") if name in params}}
+        variables = {"params": {name: params[name] for name in HEADED if name in params}}
+        inputs = (x - buffers["inputs"]["mean"]) * buffers["inputs"]["scale"] if self.standardises else x
+        if self.drops_inputs:
+            inputs = dropout(inputs, input_rate, key, site=INPUT_SITE)
         rngs, mutable = ({}, []) if key is None else ({"dropout": key}, ["losses", *collections])
         with under_revision(self.body.revision) if self.body else nullcontext():
             result: Any = _Classifier(self).apply(
                 variables | collections,
                 x,
+                inputs,
                 mix,
                 buffers.get("numbers", {}),
                 rate,
@@ -145,26 +166,51 @@ class _Classifier(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Array, mix: Array, numbers: dict[str, Any], rate: Array | float, key: PRNGKeyArray | None
+        self,
+        x: Array,
+        inputs: Array,
+        mix: Array,
+        numbers: dict[str, Any],
+        rate: Array | float,
+        key: PRNGKeyArray | None,
     ) -> Output:
-        net, train, head = self.network, key is not None, Dense(self.network.n_classes, name="head")
+        """`inputs` is `x` after any scaling and dropout."""
+        net, classes = self.network, self.network.n_classes
+        if net.given and not net.cells:
+            return Output(x[:, :classes], x[:, :classes])
+        hidden = self._encode(inputs, mix, numbers, rate, key)
+        read = hidden if net.is_linear else dropout(hidden, rate, key)
+        logits = x[:, :classes] if net.given else Dense(classes, name="head")(read)
+        if not net.cells:
+            return Output(hidden, logits)
+        groups = Dense(classes * net.n_groups, name="group_head")(read)
+        return Output(hidden, logits, joint(x[:, classes : 2 * classes] if net.given else logits, groups))
+
+    @nn.nowrap
+    def _encode(
+        self, x: Array, mix: Array, numbers: dict[str, Any], rate: Array | float, key: PRNGKeyArray | None
+    ) -> Array:
+        net, train = self.network, key is not None
         if net.is_linear:
             # Under the gate, each group gets a copy of the features, and so a linear model of its own.
-            hidden = jnp.hstack([x, *(share[:, None] * x for share in mix.T)]) if net.gate else x
-            return Output(hidden, head(hidden))
+            return jnp.hstack([x, *(share[:, None] * x for share in mix.T)]) if net.gate else x
         # Our MLP takes the step's key itself. A user's module draws from the stream.
         own_key = () if net.body else (key,)
         encoder = (
             net.body.build(numbers)
             if net.body
-            else MLP(net.width, net.depth, rate, net.precision, parent=None)
+            else MLP(net.width, net.depth, rate, net.precision, net.activation, parent=None)
         )
         if net.gate:
             hidden = Gated(encoder, net.gate, name="encoder")(x, mix, train, *own_key)
         else:
             hidden = encoder.copy(parent=self, name="encoder")(x, train, *own_key)
-        hidden = hidden.astype(jnp.float32)
-        return Output(hidden, head(dropout(hidden, rate, key)))
+        return hidden.astype(jnp.float32)
+
+
+def joint(logits: Float[Array, "rows classes"], groups: Array) -> Float[Array, "rows classes groups"]:
+    """log p(class, group | x), from the two heads' logits."""
+    return jax.nn.log_softmax(logits)[..., None] + jax.nn.log_softmax(groups.reshape(*logits.shape, -1))
 
 
 def _is_sown(collection: PyTree) -> bool:

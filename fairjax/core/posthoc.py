@@ -25,11 +25,16 @@ class Adjustment:
     prior: Any = None
     """[groups]: average a gated model's probabilities over the groups, with these weights."""
     projection: Any = None
-    """[hidden, hidden]: the head then reads `hidden @ projection + shift`."""
+    """[hidden, hidden]: the head then reads `hidden @ projection + shift`.
+
+    With [groups, hidden, hidden], each group has its own, and prediction needs the group.
+    """
     shift: Any = None
-    """[hidden]."""
+    """[hidden], or [groups, hidden]."""
     head: Mapping[str, Any] | None = None
     """A new `kernel`, [classes, hidden], and `bias`, [classes]."""
+    gains: Any = None
+    """[2, classes, groups]: decide by `fairjax.nn.expected_gain`. The model needs the part `cells`."""
     offsets: Any = None
     """Added to the logits: [classes], or [groups, classes], with which prediction needs the group."""
     learnt: Any = None
@@ -51,6 +56,8 @@ class Candidates:
     """From its position to its logits on the dev rows that the step was given."""
     tally: Tally | None = None
     """The counts of all of them on those rows, [candidates, classes, groups], if there is a quicker way."""
+    expected: Tally | None = None
+    """The counts that the step expects of them, if less noisy. The rule then judges fairness by these."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,16 @@ class PostHoc(Part):
         It runs at every prediction, so the saved model needs this code to load.
         """
         raise NotImplementedError("an adjustment with `learnt` needs the step to define apply")
+
+
+class Ensemble(PostHoc):
+    """One model that averages the probabilities of all seeds.
+
+    Steps that change the hidden layer or the head come before it, and act on each member. Those that
+    move decisions come after it.
+    """
+
+    rank = 115
 
 
 def is_tuned(step: PostHoc) -> bool:

@@ -5,16 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float
 from scipy.special import log_softmax
 
 from fairjax.core.batch import Output, PyTree
+from fairjax.core.inference import branch_logits_of, forward, logits_of
 from fairjax.core.network import Network
 from fairjax.core.revisions import under_revision
-from fairjax.nn import bayes_average, gate_mix
 from fairjax.system.errors import InputError, blaming
 
 PROBE_ROWS = 16
@@ -55,13 +53,19 @@ class Predictor(struct.PyTreeNode):
     prior: Any = None
     """[groups]: average the gated model's probabilities over groups, with these weights."""
     projection: Any = None
-    """[hidden, hidden]: the head reads `hidden @ projection + shift`."""
+    """[hidden, hidden], or one for each group: the head reads `hidden @ projection + shift`."""
     shift: Any = None
+    members: int = struct.field(pytree_node=False, default=0)
+    """The size of an ensemble, whose probabilities are averaged. The arrays above then have a first axis."""
+    gains: Any = None
+    """[2, classes, groups]: see `fairjax.nn.expected_gain`."""
     offsets: Any = None
     """[groups, classes]: added to the logits. A single row serves all groups."""
     steps: tuple[OwnStep, ...] = struct.field(pytree_node=False, default=())
     learnt: Any = None
     """What each of `steps` is given, by its position."""
+    point: Any = None
+    """[classes]: added to the logits last of all, to set the operating point."""
     probe: Any = None
     """`probed()` as it was in training, by which other code is told from the one that was used."""
 
@@ -71,32 +75,35 @@ class Predictor(struct.PyTreeNode):
 
     @property
     def needs_group(self) -> bool:
-        same_for_all = self.prior is not None or (self.routing is not None and len(self.routing) == 1)
+        same_for_all = self.prior is not None or (self.routing is not None and self.routing.shape[-2] == 1)
         gated = self.network.gate is not None and not same_for_all
         by_group = self.offsets is not None and len(self.offsets) > 1
-        return gated or by_group or any(step.needs_group for step in self.steps)
+        steered = self.projection is not None and self.projection.ndim > 2 + bool(self.members)
+        return gated or by_group or steered or any(step.needs_group for step in self.steps)
 
     def outputs(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> Output:
         """Hidden vectors and logits of the rows `index`, on the host."""
-        return self._through_steps(self._in_chunks(_forward, x, g, index), g[index])
+        output = self._through_steps(self._in_chunks(forward, x, g, index), g[index])
+        return output.replace(logits=self._at_point(output.logits))
 
     def logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
-        return (
-            np.asarray(self.outputs(x, g, index).logits)
-            if self.steps
-            else self._in_chunks(_logits, x, g, index)
-        )
+        if self.steps:
+            return np.asarray(self.outputs(x, g, index).logits)
+        return self._at_point(self._in_chunks(logits_of, x, g, index))
+
+    def _at_point(self, logits: Any) -> np.ndarray:
+        return logits if self.point is None else logits + self.point
 
     def branch_logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
         """[rows, groups, classes]: the logits if a row were sent through each group's encoder."""
-        return self._in_chunks(_branch_logits, x, g, index)
+        return self._in_chunks(branch_logits_of, x, g, index)
 
     def _in_chunks(
         self, function: Callable[..., Any], x: np.ndarray, g: np.ndarray, index: np.ndarray
     ) -> Any:
         # One fixed size: it compiles once, and a row's result does not depend on its neighbours.
         size = rows_per_chunk(self.network)
-        on_device, pieces = jax.device_put(self.replace(steps=(), learnt=None, probe=None)), []
+        on_device, pieces = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None)), []
         for start in range(0, max(len(index), 1), size):
             rows = np.resize(index[start : start + size], size)
             pieces.append(function(on_device, x[rows], g[rows].astype(np.int32)))
@@ -156,47 +163,3 @@ def score(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     known = y < logits.shape[1]
     loss = -log_softmax(logits, axis=1)[np.arange(len(y)), np.where(known, y, 0)]
     return logits.argmax(axis=1).astype(np.int16), np.where(known, loss, np.nan).astype(np.float32)
-
-
-def _through(predictor: Predictor, stemmed: PyTree, mix: Array) -> Output:
-    output = predictor.network.apply(predictor.params, predictor.frozen, stemmed, mix)
-    if predictor.projection is None:
-        return output
-    hidden = jnp.matmul(output.hidden, predictor.projection, precision="highest")
-    hidden = hidden if predictor.shift is None else hidden + predictor.shift
-    head = predictor.params["head"]
-    return Output(hidden, jnp.matmul(hidden, head["kernel"].T, precision="highest") + head["bias"])
-
-
-def _branches(predictor: Predictor, x: Array) -> Output:
-    """Outputs with a leading group axis. Only what follows the gate is computed per group."""
-    stemmed = predictor.network.stem(predictor.params, predictor.frozen, x)
-    mixes = jnp.repeat(jnp.eye(predictor.network.n_groups, dtype=jnp.float32)[:, None], len(x), axis=1)
-    return jax.vmap(lambda mix: _through(predictor, stemmed, mix))(mixes)
-
-
-@jax.jit
-def _forward(predictor: Predictor, x: Array, g: Array) -> Output:
-    network = predictor.network
-    if predictor.prior is not None:
-        branches = _branches(predictor, x)
-        hidden = jnp.sum(predictor.prior[:, None, None] * branches.hidden, axis=0)
-        output = Output(hidden, bayes_average(branches.logits, predictor.prior))
-    else:
-        mix = gate_mix(g, network.n_groups, predictor.routing)
-        output = _through(predictor, network.stem(predictor.params, predictor.frozen, x), mix)
-    if predictor.offsets is None:
-        return output
-    by_group = jnp.broadcast_to(predictor.offsets, (network.n_groups, network.n_classes))
-    offsets = jnp.matmul(gate_mix(g, network.n_groups), by_group, precision="highest")
-    return output.replace(logits=output.logits + offsets)
-
-
-@jax.jit
-def _logits(predictor: Predictor, x: Array, g: Array) -> Float[Array, "rows classes"]:
-    return _forward(predictor, x, g).logits
-
-
-@jax.jit
-def _branch_logits(predictor: Predictor, x: Array, g: Array) -> Float[Array, "rows groups classes"]:
-    return _branches(predictor, x).logits.swapaxes(0, 1)

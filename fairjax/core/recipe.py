@@ -28,12 +28,31 @@ class Training(Part):
     )
     precision: str = setting("float32", "of matrix products", choices=("float32", "bfloat16"))
     weight_decay: float = setting(0.0, "decoupled decay of the classifier's matrices, as in AdamW", low=0)
+    standardise: bool = setting(False, "give each input mean 0 and variance 1 on the training rows")
+    activation: str = setting("tanh", "of the hidden layers", choices=("tanh", "gelu", "relu"))
+    input_dropout: float = setting(0.0, "rate on the inputs", low=0, high=0.99)
+    schedule: str = setting(
+        "plateau",
+        "halve the rate on a plateau, or lower it to 0 over all epochs",
+        choices=("plateau", "cosine"),
+    )
 
 
 class Gate(Part):
     """An encoder per group beside the shared one (Han, Baldwin and Cohn 2022, section 3)."""
 
     combine: str = setting("concat", "how the two encoders' outputs join", choices=("concat", "sum"))
+
+
+class Cells(Part):
+    """A head over the class-and-group cells: p(class, group | x) = p(class | x) · p(group | class, x).
+
+    The first factor is the usual head, so every other part works as it does without this one.
+    """
+
+    excludes: ClassVar[Mapping[str, str]] = {
+        "gate": "a gated model is told the group, so it has none to guess"
+    }
 
 
 class Finetune(Part):

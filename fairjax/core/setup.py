@@ -9,6 +9,7 @@ import numpy as np
 
 from fairjax.core.batch import Output, Rows
 from fairjax.core.predictor import Predictor
+from fairjax.system.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Trained:
     @property
     def head(self) -> dict[str, np.ndarray]:
         """The linear head: `kernel`, [classes, hidden], and `bias`."""
+        if self._predictor.members or self._predictor.network.given:
+            raise InputError("An ensemble, or a model that is given as scores, has no one head.")
         return jax.tree.map(np.array, self._predictor.params["head"])
 
     def outputs(self, index: np.ndarray) -> Output:
@@ -88,4 +91,5 @@ def predictor_of(model: Trained) -> Predictor:
 
 
 def with_predictor(model: Trained, predictor: Predictor) -> Trained:
-    return replace(model, _predictor=predictor, _kept={})
+    setup = replace(model.setup, hidden=predictor.network.hidden * max(predictor.members, 1))
+    return replace(model, setup=setup, _predictor=predictor, _kept={})

@@ -56,11 +56,12 @@ class Monitor:
     ) -> bool:
         """Record an epoch, and say whether it is the best so far."""
         means = {name: total / self.step for name, total in self.sums.items()}
+        cosine = (1 + math.cos(math.pi * len(self.history) / training.epochs)) / 2  # as the epoch began
         epoch = {
             "dev_loss": loss,
             "dev_accuracy": accuracy,
             "dev_gap": gap,
-            "lr": training.lr * self.lr_scale,
+            "lr": training.lr * (cosine if training.schedule == "cosine" else self.lr_scale),
         }
         self.history.append(means | epoch)
         self.step, self.sums = 0, {}
@@ -72,7 +73,8 @@ class Monitor:
         if training.stop_on == "last" or _score(epoch, training.stop_on) < best:
             self.best_epoch = len(self.history)
             return True
-        if halves and (len(self.history) - self.best_epoch) % PLATEAU_EPOCHS == 0:
+        waited = len(self.history) - self.best_epoch
+        if halves and training.schedule == "plateau" and waited % PLATEAU_EPOCHS == 0:
             self.lr_scale *= PLATEAU_FACTOR
         return False
 

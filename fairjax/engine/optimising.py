@@ -83,6 +83,8 @@ def descend(
             )
             return optax.apply_updates(params, change), moments
 
+    if state.program.schedule == "cosine":
+        lr_scale *= (1 + jnp.cos(jnp.pi * jnp.minimum(state.count / state.rates.last_step, 1))) / 2
     (classifier, transformer), gradients = _split(state.params), _split(gradient)
     moved, first = update(_for_classifier(state, lr_scale), gradients[0], state.moments[0], classifier)
     # Apart from the optimiser, so that the setting acts with a user's too.

@@ -43,9 +43,9 @@ def fetch(data: Data, state: State, params: PyTree, index: Index) -> Batch:
 def run_model(
     data: Data, state: State, params: PyTree, batch: Batch, key: PRNGKeyArray | None
 ) -> tuple[Output, dict[str, PyTree]]:
-    network = state.program.network
+    network, rates = state.program.network, state.rates
     features = network.features(params, data.frozen, batch.x)
-    return network.classify(state.params | params, features, batch.g, state.rates.dropout, key)
+    return network.classify(state.params | params, features, batch.g, rates.dropout, key, rates.input_dropout)
 
 
 def with_weights(view: Step, data: Data, state: State, weights: PyTree) -> Step:

@@ -1,8 +1,8 @@
-"""Setting up one run on the host: its network, its rows, its first state and its batches."""
+"""Setting up one run on the host: its rows, its first state and its batches."""
 
 import math
 import zlib
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,91 +13,15 @@ import numpy as np
 from fairjax.core.batch import PyTree, Rows
 from fairjax.core.identity import is_own
 from fairjax.core.method import Method
-from fairjax.core.module import Module
-from fairjax.core.network import Network, Tuning
-from fairjax.core.optimizer import Optimizer
 from fairjax.core.parts import overrides
-from fairjax.core.posthoc import PostHoc
-from fairjax.core.recipe import Finetune, Gate, Recipe
+from fairjax.core.recipe import Finetune, Recipe
 from fairjax.core.revisions import under_revision
 from fairjax.core.setup import Setup, Trained
-from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.engine import checks
+from fairjax.engine.blueprints import Blueprint
 from fairjax.engine.optimising import first_weights
 from fairjax.engine.state import Program, Rates, State, stream
-from fairjax.system.errors import InputError
-
-
-def build_tuning(dataset: Dataset, finetune: Finetune | None) -> Tuning | None:
-    if finetune is None or dataset.inputs.encoder is None:
-        return None
-    config = dataset.inputs.encoder.config
-    if finetune.mix_layer > config.depth:
-        raise InputError(
-            f"finetune.mix_layer is {finetune.mix_layer}, but the encoder has {config.depth} layers."
-        )
-    trained = min(finetune.layers, config.depth)
-    mix_layer = config.depth - trained if finetune.mix_layer < 0 else finetune.mix_layer
-    return Tuning(config, dataset.inputs.pooling, trained, mix_layer)
-
-
-@dataclass(frozen=True, eq=False)
-class Blueprint:
-    """What the seeds of one setting share on one fold."""
-
-    recipe: Recipe
-    fold: Fold
-    revision: str
-    """New for each call of `compare`, so that the user's code runs as it is now."""
-    label: Mapping[str, Any] = field(default_factory=dict)
-    """The method and the setting, as the tables name them."""
-
-    @cached_property
-    def uses_own_code(self) -> bool:
-        return any(is_own(part) for part in self.recipe.parts if not isinstance(part, PostHoc))
-
-    @cached_property
-    def _plain_network(self) -> Network:
-        training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
-        tuning = build_tuning(dataset, self.recipe.one(Finetune))
-        return Network(
-            tuning.config.width if tuning else self.fold.x.shape[1],
-            *dataset.trained_shape,
-            width=training.width,
-            depth=training.depth,
-            gate=gate.combine if gate else None,
-            precision=training.precision,
-            tuning=tuning,
-        )
-
-    @cached_property
-    def module(self) -> Module | None:
-        with under_revision(self.revision):
-            return (given := self.recipe.one(Module)) and given.usable(self._plain_network.n_inputs)
-
-    @cached_property
-    def network(self) -> Network:
-        if self.module is None:
-            return self._plain_network
-        with under_revision(self.revision):
-            body = self.module.body(self._plain_network.n_inputs)
-        return replace(self._plain_network, body=body).under(self.revision)
-
-    @cached_property
-    def optimizer(self) -> Optimizer | None:
-        training = self.recipe.training
-        steps = training.epochs * math.ceil(len(self.fold.split.train) / self.batch_size)
-        with under_revision(self.revision):
-            return (given := self.recipe.one(Optimizer)) and given.usable(training.lr, steps)
-
-    @property
-    def batch_size(self) -> int:
-        return min(self.recipe.training.batch_size, len(self.fold.split.train))
-
-    @property
-    def traced_methods(self) -> tuple[Method, ...]:
-        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
 
 
 @dataclass(eq=False)
@@ -167,7 +91,7 @@ class Run:
             else None
         )
         revision = self.revision or (blueprint.revision if blueprint.uses_own_code else None)
-        return Program(blueprint.network.under(revision), steps, revision)
+        return Program(blueprint.network.under(revision), steps, revision, self.recipe.training.schedule)
 
     @property
     def structure(self) -> Hashable:
@@ -188,7 +112,8 @@ class Run:
     def without_weights(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> State:
         """All of the first state that the host makes."""
         training, finetune = self.recipe.training, self.recipe.one(Finetune)
-        rates = Rates(training.lr, training.dropout, training.weight_decay)
+        last_step = training.epochs * self.steps_per_epoch
+        rates = Rates(training.lr, training.dropout, training.weight_decay, training.input_dropout, last_step)
         if finetune:
             warmup_steps = finetune.warmup * self.steps_per_epoch
             rates = rates.replace(
@@ -231,6 +156,8 @@ class Run:
         if not any(owners):
             light = light.replace(methods=(), own_params=())
         params, moments, own_moments = first_weights(light, self.module_numbers, self.fold.frozen)
+        if self.blueprint.network.standardises:
+            params["buffers"]["inputs"] = self.blueprint.scaling
         state = state.replace(
             params=params, moments=moments, own_moments=own_moments or (None,) * len(owners)
         )

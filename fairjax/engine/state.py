@@ -41,6 +41,7 @@ class Program:
     """The most that the run can take, if its optimiser asks."""
     revision: str | None = None
     """What the user's code in it computes. The run's key in the store holds the same."""
+    schedule: str = "plateau"
 
 
 class Rates(struct.PyTreeNode):
@@ -49,6 +50,8 @@ class Rates(struct.PyTreeNode):
     lr: float
     dropout: float
     weight_decay: float
+    input_dropout: float
+    last_step: float
     transformer_lr: float = 0.0
     transformer_decay: float = 0.0
     warmup_steps: float = 0.0

@@ -103,6 +103,9 @@ def _loss(
     output, collections = run_model(data, state, params, batch, key)
     collections = dict(collections)
     terms = _sown_terms(state.program.network, collections.pop("losses", {}), batch)
+    if output.cells is not None:
+        # With the task loss, this is the cross-entropy over the cells. A row of unknown group has none.
+        terms["cells"] = -batch.mean(jnp.sum(batch.cells * jax.nn.log_softmax(output.cells), axis=(1, 2)))
     logs: dict[str, Scalar] = {}
 
     weighed = batch

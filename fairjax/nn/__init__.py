@@ -3,6 +3,7 @@
 An encoder maps `(x, train)` to hidden vectors. In training, its dropout draws from the `"dropout"` stream.
 """
 
+from fairjax.nn.decisions import expected_gain
 from fairjax.nn.discriminator import Discriminator
 from fairjax.nn.gated import Gated, bayes_average, gate_mix, soft_routing
 from fairjax.nn.layers import Dense, Dropout, dropout
@@ -17,6 +18,7 @@ __all__ = [
     "Gated",
     "bayes_average",
     "dropout",
+    "expected_gain",
     "gate_mix",
     "pool",
     "soft_routing",

@@ -33,7 +33,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
     )
     return Predictor(
         network=network,
-        params=tree["params"],
+        params=tree.get("params", {}),
         routing=tree.get("routing"),
         prior=tree.get("prior"),
         projection=tree.get("projection"),

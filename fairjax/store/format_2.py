@@ -1,7 +1,8 @@
 """Writing and reading format 2.
 
-It is format 1 with more facts: the user's own code that a model needs, a run's version and divergence,
-and a plan's seeds, metrics and notes. A model's weights are an .npz file, and hold no path.
+It is format 1 with more facts: ensembles, decision rules and the user's own code that a model needs, a run's
+version and divergence, and a plan's seeds, metrics and notes. A model's weights are an .npz file, and hold
+no path.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ from fairjax.system.arrays import storable
 from fairjax.system.files import reading
 
 WEIGHTS = "arrays.npz"
-ARRAYS = ("params", "routing", "prior", "projection", "shift", "offsets", "learnt", "probe")
+ARRAYS = ("params", "routing", "prior", "projection", "shift", "gains", "offsets", "learnt", "point", "probe")
 
 
 def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -32,6 +33,7 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
         "format": 2,
         "needs_group": predictor.needs_group,
         "network": network,
+        "members": predictor.members,
         "module": body
         and {
             "name": body.name,
@@ -64,8 +66,20 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
     }
     plain, tree, module = format_1.predictor(facts, arrays), unflatten_dict(arrays, sep="."), facts["module"]
     body = module and Body(module["name"], module["class"], _pairs(module["arguments"]), module["width"])
+    saved = facts["network"]
     return plain.replace(
-        network=replace(plain.network, body=body),
+        network=replace(
+            plain.network,
+            body=body,
+            activation=saved["activation"],
+            standardises=saved["standardises"],
+            drops_inputs=saved["drops_inputs"],
+            cells=saved["cells"],
+            given=saved["given"],
+        ),
+        members=facts["members"],
+        gains=tree.get("gains"),
+        point=tree.get("point"),
         steps=tuple(
             OwnStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]
         ),

@@ -1,0 +1,31 @@
+"""Better training, with no fairness step."""
+
+from fairjax.catalog.entry import Entry
+from fairjax.core.parts import Combination
+from fairjax.core.posthoc import Ensemble
+from fairjax.core.recipe import Cells
+
+STRONG = {
+    "standardise": True,
+    "width": 512,
+    "depth": 1,
+    "activation": "gelu",
+    "input_dropout": 0.2,
+    "dropout": 0.5,
+    "weight_decay": 0.1,
+    "lr": 1e-3,
+    "schedule": "cosine",
+    "epochs": 12,
+    "stop_on": "last",
+}
+
+ENTRIES: dict[str, Entry] = {
+    "standard": Entry(Combination(), "No debiasing", ""),
+    "strong": Entry(
+        Combination(grid={key: (value,) for key, value in STRONG.items()}),
+        "No debiasing, with standardised inputs, more regularisation and a cosine schedule",
+        "",
+    ),
+    "ensemble": Entry(Ensemble(), "One model that averages the probabilities of all seeds", ""),
+    "cells": Entry(Cells(), "A second head, for each class's share in each group", ""),
+}

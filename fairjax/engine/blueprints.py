@@ -1,0 +1,109 @@
+"""What the seeds of one setting share on one fold: its network, its optimiser and its batch size."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairjax.core.identity import is_own
+from fairjax.core.method import Method
+from fairjax.core.module import Module
+from fairjax.core.network import Network, Tuning
+from fairjax.core.optimizer import Optimizer
+from fairjax.core.posthoc import PostHoc
+from fairjax.core.recipe import Cells, Finetune, Gate, Recipe
+from fairjax.core.revisions import under_revision
+from fairjax.data.dataset import Dataset
+from fairjax.data.folds import Fold
+from fairjax.system.errors import InputError
+
+ROWS_AT_ONCE = 4096
+
+
+def build_tuning(dataset: Dataset, finetune: Finetune | None) -> Tuning | None:
+    if finetune is None or dataset.inputs.encoder is None:
+        return None
+    config = dataset.inputs.encoder.config
+    if finetune.mix_layer > config.depth:
+        raise InputError(
+            f"finetune.mix_layer is {finetune.mix_layer}, but the encoder has {config.depth} layers."
+        )
+    trained = min(finetune.layers, config.depth)
+    mix_layer = config.depth - trained if finetune.mix_layer < 0 else finetune.mix_layer
+    return Tuning(config, dataset.inputs.pooling, trained, mix_layer)
+
+
+@dataclass(frozen=True, eq=False)
+class Blueprint:
+    recipe: Recipe
+    fold: Fold
+    revision: str
+    """New for each call of `compare`, so that the user's code runs as it is now."""
+    label: Mapping[str, Any] = field(default_factory=dict)
+    """The method and the setting, as the tables name them."""
+
+    @cached_property
+    def uses_own_code(self) -> bool:
+        return any(is_own(part) for part in self.recipe.parts if not isinstance(part, PostHoc))
+
+    @cached_property
+    def _plain_network(self) -> Network:
+        training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
+        tuning = build_tuning(dataset, self.recipe.one(Finetune))
+        return Network(
+            tuning.config.width if tuning else self.fold.x.shape[1],
+            *dataset.trained_shape,
+            width=training.width,
+            depth=training.depth,
+            gate=gate.combine if gate else None,
+            precision=training.precision,
+            tuning=tuning,
+            activation=training.activation,
+            standardises=training.standardise,
+            drops_inputs=training.input_dropout > 0,
+            cells=self.recipe.one(Cells) is not None,
+            given=dataset.inputs.encode(self.fold.split.train).description["kind"] == "scores",
+        )
+
+    @cached_property
+    def scaling(self) -> dict[str, np.ndarray]:
+        """The training rows' mean and inverse spread. Under fine-tuning, those of the untouched encoder."""
+        train = self.fold.split.train
+        x = self.fold.dataset.inputs.fixed_features(train)
+        pieces = np.array_split(train, math.ceil(len(train) / ROWS_AT_ONCE))
+        mean = sum(x[rows].sum(axis=0, dtype=float) for rows in pieces) / len(train)
+        spread = np.sqrt(sum(((x[rows] - mean) ** 2).sum(axis=0) for rows in pieces) / len(train))
+        # What varies by rounding alone is constant.
+        scale = 1 / np.where(spread > 1e-6 * np.abs(mean) + 1e-30, spread, np.inf)
+        return {"mean": np.float32(mean), "scale": np.float32(scale)}
+
+    @cached_property
+    def module(self) -> Module | None:
+        with under_revision(self.revision):
+            return (given := self.recipe.one(Module)) and given.usable(self._plain_network.n_inputs)
+
+    @cached_property
+    def network(self) -> Network:
+        if self.module is None:
+            return self._plain_network
+        with under_revision(self.revision):
+            body = self.module.body(self._plain_network.n_inputs)
+        return replace(self._plain_network, body=body).under(self.revision)
+
+    @cached_property
+    def optimizer(self) -> Optimizer | None:
+        training = self.recipe.training
+        steps = training.epochs * math.ceil(len(self.fold.split.train) / self.batch_size)
+        with under_revision(self.revision):
+            return (given := self.recipe.one(Optimizer)) and given.usable(training.lr, steps)
+
+    @property
+    def batch_size(self) -> int:
+        return min(self.recipe.training.batch_size, len(self.fold.split.train))
+
+    @property
+    def traced_methods(self) -> tuple[Method, ...]:
+        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
