@@ -153,7 +153,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
         """`sensitive_features` is read only if `model_.needs_group`."""
         check_is_fitted(self, "model_")
-        if self.model_.needs_group:
+        if self.model_._predictor.needs_group:
             if sensitive_features is None:
                 raise InputError(f"{self.model_.method} needs each row's group. Pass sensitive_features=...")
             check_aligned([X, sensitive_features], [])

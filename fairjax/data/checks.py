@@ -1,5 +1,7 @@
 """What is wrong or weak in a data set, found before any training."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -8,6 +10,9 @@ from fairjax.data.splits import Split
 from fairjax.intake.labels import BANDS
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.system.errors import InputError, listing
+
+# Weights get a note if their effective sample size is under this share of the rows.
+UNEVEN = 0.25
 
 
 def refuse_unusable(dataset: Dataset) -> None:
@@ -19,10 +24,25 @@ def refuse_unusable(dataset: Dataset) -> None:
             f"Column {dataset.label_column!r} has {dataset.shape[0]:,} different values in "
             f"{len(dataset.y):,} rows. If it is an id, choose another column; {BANDS}."
         )
-    if n_groups < 2:
+    if n_groups < 2 and dataset.has_groups:
         raise InputError(
             f"The training rows have {'one group only' if n_groups else 'no known group'}, "
             "so there is no gap to close. Check --group."
+        )
+    if not dataset.has_groups and np.all(dataset.membership):
+        raise InputError("Every row has every identity, so there is no gap to close. Check --identity.")
+    if dataset.weight is not None:
+        _refuse_weightless(dataset, dataset.weight)
+
+
+def _refuse_weightless(dataset: Dataset, weight: np.ndarray) -> None:
+    for split in dataset.splits:
+        for part, rows in (("training", split.train), ("dev", split.dev), ("test", split.test)):
+            if not weight[rows].any():
+                raise InputError(f"Every {part} row has the weight 0. Check --weight.")
+    if len(counted := np.unique(dataset.y[weight > 0])) < 2:
+        raise InputError(
+            f"Only the class {dataset.classes[counted[0]]!r} has weights above 0. Check --weight."
         )
 
 
@@ -33,19 +53,48 @@ def cell_notes(dataset: Dataset) -> list[str]:
         notes.append(f"No training row has the class {listing(new)}. Its rows count as wrong.")
     if new := dataset.group_names[n_groups:]:
         notes.append(f"No training row has the group {listing(new)}. Gated models mix all encoders for it.")
+    for part, rows in _parts(dataset).items():
+        rows = rows if dataset.weight is None else rows[dataset.weight[rows] > 0]
+        if dataset.has_groups:
+            notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, part)
+        if dataset.identities:
+            notes += _small_cells(
+                dataset.identity_counts(rows), dataset.class_names, dataset.identities, part
+            )
+    return notes
+
+
+def _parts(dataset: Dataset) -> dict[str, np.ndarray]:
     first = dataset.splits[0]
     tested = np.concatenate([split.test for split in dataset.splits])
-    for part, rows in (("training", first.train), ("dev", first.dev), ("test", tested)):
-        counts = dataset.counts(rows)
-        cells = [
-            (int(counts[y, g]), f"{dataset.class_names[y]} / {dataset.group_names[g]}")
-            for y, g in np.argwhere(counts < FEW_ROWS)
-        ]
-        if empty := [name for count, name in cells if count == 0]:
-            effect = "" if part == "training" else " Their recall is undefined, and GAP leaves it out."
-            notes.append(f"Cells with no {part} rows: {listing(empty)}.{effect}")
-        if small := [f"{name} ({count})" for count, name in sorted(cells) if count]:
-            notes.append(f"Cells with few {part} rows, whose rates are noisy: {listing(small)}.")
+    return {"training": first.train, "dev": first.dev, "test": tested}
+
+
+def _small_cells(counts: np.ndarray, classes: Sequence[str], columns: Sequence[str], part: str) -> list[str]:
+    cells = [(int(counts[y, g]), f"{classes[y]} / {columns[g]}") for y, g in np.argwhere(counts < FEW_ROWS)]
+    notes = []
+    if empty := [name for count, name in cells if count == 0]:
+        effect = "" if part == "training" else " Their recall is undefined, and GAP leaves it out."
+        notes.append(f"Cells with no {part} rows: {listing(empty)}.{effect}")
+    if small := [f"{name} ({count})" for count, name in sorted(cells) if count]:
+        notes.append(f"Cells with few {part} rows, whose rates are noisy: {listing(small)}.")
+    return notes
+
+
+def row_notes(dataset: Dataset) -> list[str]:
+    """How many rows the figures really rest on."""
+    notes, known = [], dataset.g >= 0
+    if not known.all():
+        shares = (f"{known[rows].sum():,} of {len(rows):,} {part}" for part, rows in _parts(dataset).items())
+        notes.append(
+            "The group is known for {}, {} and {} rows. Those measure fairness, and all rows measure "
+            "the task.".format(*shares)
+        )
+    if dataset.weight is not None and (worth := 1 / np.mean(dataset.weight**2)) < UNEVEN:
+        notes.append(
+            f"The weights are so uneven that the {len(known):,} rows are worth about "
+            f"{worth * len(known):,.0f} of equal weight."
+        )
     return notes
 
 

@@ -11,6 +11,9 @@ from fairjax.intake.labels import Label, group_name
 from fairjax.metrics.tally import Tally, count_cells
 from fairjax.system.files import digest
 
+EVERYONE = ("all",)
+"""The one group of data that has identities alone."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
@@ -37,11 +40,35 @@ class Dataset:
     positive: int | None
     notes: tuple[str, ...]
     inputs: Inputs
+    weight: np.ndarray | None = None
+    """How much each row counts, with a mean of 1. None if all count the same."""
+    membership: np.ndarray | None = None
+    """[rows, identities] of booleans."""
+    identities: tuple[str, ...] = ()
+    score_of: int | None = None
+    """The class that a high score stands for. It changes no run, and is not part of the fingerprint."""
+    released: "Dataset | None" = None
+    """See `as_released`."""
 
     def __repr__(self) -> str:
-        return (
-            f"<Dataset {self.title}: {len(self.y):,} rows, {self.shape[0]} classes, {self.shape[1]} groups>"
-        )
+        sizes = [f"{len(self.y):,} rows", f"{self.shape[0]} classes"]
+        sizes += [f"{self.shape[1]} groups"] * self.has_groups
+        sizes += [f"{len(self.identities)} identities"] * bool(self.identities)
+        return f"<Dataset {self.title}: {', '.join(sizes)}>"
+
+    def as_released(self) -> "Dataset":
+        """The same rows as a folder of format 1 holds them: none of unknown group is in dev or test."""
+        return self.released or self
+
+    @property
+    def has_groups(self) -> bool:
+        """False where the data has identities alone. All rows are then in one group."""
+        return bool(self.group_columns) or not self.identities
+
+    @property
+    def reads_group(self) -> bool:
+        """Whether a group or an identity is among the inputs, so that every model needs it."""
+        return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.column_names)
 
     @cached_property
     def splits(self) -> tuple[Split, ...]:
@@ -66,14 +93,29 @@ class Dataset:
     def group_names(self) -> tuple[str, ...]:
         return tuple(map(group_name, self.groups))
 
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The names along the last axis of a tally: the groups, or the identities where there are none."""
+        return self.group_names if self.has_groups else self.identities
+
     def counts(self, rows: np.ndarray) -> np.ndarray:
-        """[classes, groups] for those of the rows whose group is known."""
+        """[classes, `column_names`]: how many of the rows each cell has, whatever they weigh."""
+        if not self.has_groups:
+            return self.identity_counts(rows)
         rows = rows[self.g[rows] >= 0]
         return count_cells(self.y[rows], self.g[rows], self.shape)
+
+    def identity_counts(self, rows: np.ndarray) -> np.ndarray:
+        """[classes, identities]."""
+        assert self.membership is not None
+        members, identity = np.nonzero(self.membership[rows])
+        return count_cells(self.y[rows][members], identity, (len(self.classes), len(self.identities)))
 
     def tally(self, rows: np.ndarray, prediction: np.ndarray) -> Tally:
         return Tally.of(self.y[rows], prediction, self.g[rows], self.shape)
 
     def fingerprint(self) -> str:
         names = [self.classes, self.groups, self.label_column, self.group_columns, self.positive]
-        return digest(self.y, self.g, self.parts, self.units, names, self.inputs.fingerprint())
+        later = [] if self.weight is None else ["weight", self.weight]
+        later += [] if self.membership is None else [self.identities, self.membership]
+        return digest(self.y, self.g, self.parts, self.units, names, self.inputs.fingerprint(), *later)

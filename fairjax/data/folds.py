@@ -46,11 +46,14 @@ class Fold:
             hidden=hidden,
             features=lambda: _read_only(dataset.inputs.fixed_features(self.split.train)),
             warn=lambda note: None if note in notes else notes.append(note),
+            identities=dataset.identities,
+            membership=None if dataset.membership is None else _read_only(dataset.membership),
+            has_groups=dataset.has_groups,
         )
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    """All runs share the features, so one hook's change in place would reach the others."""
+    """All runs share the array, so one hook's change in place would reach the others."""
     view = array.view()
     view.flags.writeable = False
     return view

@@ -48,7 +48,7 @@ class TrainedGroups:
         """For warnings: the rows' groups, trained on or not, if the rows come with any."""
         with suppress(InputError):
             columns = self._columns(table, group)
-            if all(len(column) == len(table) for column in columns):
+            if columns and all(len(column) == len(table) for column in columns):
                 codes, found = encode_groups(columns, MOST_GROUPS, [])
                 return Groups(codes, list(map(group_name, found)))
         return None

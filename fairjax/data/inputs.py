@@ -12,15 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.columns import column_notes, encode_columns, fit_column, unseen_notes, was_misread
-from fairjax.data.features import read_features
+from fairjax.data.columns import column_notes, encode_columns, fit_column, was_misread
 from fairjax.data.memory import check_memory
 from fairjax.data.splits import Split
 from fairjax.intake.cells import texts_of
-from fairjax.intake.matrices import in_trained_order
-from fairjax.intake.names import are_named, find_column, has_columns, positions_of
-from fairjax.intake.numbers import parse_numbers
-from fairjax.system.errors import InputError, listing
 from fairjax.system.files import digest
 from fairjax.text.embedding import embed_cached
 from fairjax.text.pretrained import Encoder, pad
@@ -30,9 +25,9 @@ from fairjax.text.reading import Groups, Reading
 MATCHING = {"matching": "spelling"}
 
 
-def matches_loosely(description: dict[str, Any]) -> bool:
-    """Whether equal numbers are one value, as in the models of format 1."""
-    return "matching" not in description
+def _marks(reads_identity: bool) -> dict[str, Any]:
+    """A saved model knows its group columns, but only this tells it of an identity among its inputs."""
+    return MATCHING | ({"reads_identity": True} if reads_identity else {})
 
 
 @dataclass(frozen=True)
@@ -48,6 +43,11 @@ class Inputs:
     finetune: bool = False
     pooling: str = "mean"
     depends_on_split: bool = False
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        """The table's columns that a model takes as numbers or categories."""
+        return ()
 
     def fingerprint(self) -> str:
         raise NotImplementedError
@@ -68,6 +68,11 @@ class Features(Inputs):
     """Those of its columns, if it came as a table."""
     column: str | None = None
     """The table's column of vectors that it came from."""
+    reads_identity: bool = False
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or ()
 
     def fingerprint(self) -> str:
         return digest(self.array)
@@ -75,7 +80,7 @@ class Features(Inputs):
     def encode(self, train: np.ndarray) -> Encoded:
         description = {"kind": "features", "width": self.array.shape[1], "pooling": self.pooling}
         origin = {key: value for key in ("names", "column") if (value := getattr(self, key)) is not None}
-        return Encoded(self.array, description | origin | MATCHING)
+        return Encoded(self.array, description | origin | _marks(self.reads_identity))
 
 
 @dataclass
@@ -83,6 +88,11 @@ class Columns(Inputs):
     columns: Sequence[pd.Series]
     splits: Sequence[Split]
     depends_on_split: bool = True
+    reads_identity: bool = False
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return [str(column.name) for column in self.columns]
 
     def fingerprint(self) -> str:
         cells = [[column.name, column.astype(str).tolist()] for column in self.columns]
@@ -92,7 +102,7 @@ class Columns(Inputs):
     def encode(self, train: np.ndarray) -> Encoded:
         fitted = [fit_column(column, train) for column in self.columns]
         x = encode_columns(self.columns, fitted, loose=False)
-        return Encoded(x, {"kind": "columns", "columns": fitted} | MATCHING)
+        return Encoded(x, {"kind": "columns", "columns": fitted} | _marks(self.reads_identity))
 
     def notes(self) -> list[str]:
         """Encoding is quick, and finds bad cells before any training."""
@@ -151,48 +161,11 @@ class Stored(Inputs):
 
     read: Callable[[np.ndarray], Encoded]
     encoder: Encoder | None
+    names: Sequence[str] = ()
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names
 
     def encode(self, train: np.ndarray) -> Encoded:
         return self.read(train)
-
-
-def apply_description(
-    description: dict[str, Any],
-    table: pd.DataFrame | None,
-    features: Any,
-    encoder: Encoder | None,
-    groups: Groups | None = None,
-) -> Encoded:
-    """New rows as input to a model that was trained on inputs of this description."""
-    if description["kind"] == "features":
-        if features is None:
-            features = _features_in(table, description)
-        features = in_trained_order(features, description.get("names"))
-        x = read_features(features, table, None if table is None else len(table))
-        if x.shape[1] != description["width"]:
-            raise InputError(f"The model takes {description['width']} features per row, not {x.shape[1]}.")
-        return Encoded(x, description)
-    if features is not None or table is None:
-        raise InputError("This model computes its own features from the table. Leave --features out.")
-    table = table.reset_index(drop=True)
-    if description["kind"] == "columns":
-        fitted, loose = description["columns"], matches_loosely(description)
-        columns = [find_column(table, fit["name"]) for fit in fitted]
-        notes = (note for pair in zip(columns, fitted, strict=True) for note in unseen_notes(*pair, loose))
-        return Encoded(encode_columns(columns, fitted, loose), description, tuple(notes))
-    column = find_column(table, description["column"])
-    assert encoder is not None
-    pooling, max_length, finetune = (description[key] for key in ("pooling", "max_length", "finetune"))
-    return Texts(column, encoder, pooling, max_length, finetune, groups).encode(np.arange(0))
-
-
-def _features_in(table: pd.DataFrame | None, description: dict[str, Any]) -> Any:
-    """The table's own columns, if it has those that the features came from."""
-    names = [description["column"]] if "column" in description else description.get("names", [])
-    if table is None or not are_named(names) or not has_columns(table, names):
-        columns = f", or bring the columns {listing(map(repr, names))}" if are_named(names) else ""
-        raise InputError(f"This model was trained on precomputed features. Pass them as --features{columns}.")
-    own = table.iloc[:, positions_of(list(map(str, table.columns)), names)]
-    if description["width"] != len(names) or "column" in description:
-        return own
-    return np.column_stack([parse_numbers(column) for _, column in own.reset_index(drop=True).items()])

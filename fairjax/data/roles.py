@@ -1,14 +1,17 @@
 """Which column plays which part, whether it came by name or as an array."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairjax.data.request import Request
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import unit_codes
+from fairjax.intake.people import identity_columns
+from fairjax.intake.scores import score_columns
 from fairjax.system.errors import InputError, listing
 
 
@@ -18,7 +21,12 @@ class Roles:
 
     label: pd.Series
     groups: tuple[pd.Series, ...]
+    identities: tuple[pd.Series, ...]
     columns: tuple[pd.Series, ...]
+    scores: tuple[pd.Series, ...]
+    score_names: tuple[str, ...]
+    """What says each score's class."""
+    weight: pd.Series | None
     text: pd.Series | None
     split: pd.Series | None
     split_by: pd.Series | None
@@ -26,7 +34,8 @@ class Roles:
     @property
     def never_empty(self) -> list[pd.Series]:
         """The columns that need a value in every row."""
-        columns = (self.label, *self.groups, self.text, self.split, self.split_by)
+        people = (self.label, *self.groups, *self.identities, self.weight)
+        columns = (*people, *self.scores, self.text, self.split, self.split_by)
         return [column for column in columns if column is not None]
 
     def units(self) -> np.ndarray:
@@ -39,44 +48,39 @@ class Roles:
         def cut(item: Any) -> Any:
             if isinstance(item, tuple):
                 return tuple(map(cut, item))
-            return None if item is None else item.iloc[rows]
+            return item.iloc[rows] if isinstance(item, pd.Series) else item
 
         return Roles(**{role: cut(item) for role, item in vars(self).items()})
 
 
-def gather(
-    table: pd.DataFrame | None,
-    label: Any,
-    group: Any,
-    text: Any,
-    columns: Sequence[str] | None,
-    split: Any,
-    split_by: Any,
-    features: Any,
-) -> Roles:
-    if label is None or group is None:
+def gather(table: pd.DataFrame | None, request: Request) -> Roles:
+    identities = identity_columns(table, request.identity)
+    if request.label is None or (request.group is None and not identities):
         choices = "" if table is None else f" The columns are {listing(table.columns, 20)}."
-        raise InputError(f"Name the classes with --label and the protected attribute with --group.{choices}")
-    labels, groups = column_of(table, label, "label"), group_columns(table, group)
-    inputs = [column_of(table, str(name), "columns") for name in columns or ()]
-    if columns is not None and not inputs:
+        raise InputError(
+            f"Name the classes with --label and the protected attribute with --group or --identity.{choices}"
+        )
+    labels = column_of(table, request.label, "label")
+    scores = {} if request.score is None else score_columns(table, request.score)
+    several = {
+        "groups": [] if request.group is None else group_columns(table, request.group),
+        "identities": identities,
+        "columns": [column_of(table, str(name), "columns") for name in request.column_names or ()],
+        "scores": list(scores.values()),
+    }
+    if request.columns is not None and not several["columns"]:
         raise InputError("--columns names no column.")
-    given = {"text": text, "split": split, "split_by": split_by}
-    others = {role: column_of(table, item, role) for role, item in given.items() if item is not None}
-    check_aligned(
-        [table, label, group, features, *given.values()], [labels, *groups, *inputs, *others.values()]
-    )
-    if isinstance(label, str) and any(
-        column.name == labels.name for column in [*groups, *inputs, *others.values()]
-    ):
+    given = {role: getattr(request, role) for role in ("text", "split", "split_by", "weight")}
+    single = {role: column_of(table, item, role) for role, item in given.items() if item is not None}
+    others = [*chain(*several.values()), *single.values()]
+    arguments = [request.label, request.group, request.identity, request.score, request.features]
+    check_aligned([table, *arguments, *given.values()], [labels, *others])
+    if isinstance(request.label, str) and any(column.name == labels.name for column in others):
         raise InputError(f"Column {labels.name!r} is the label, so it cannot play another part too.")
 
     def numbered(column: pd.Series | None) -> Any:
         return None if column is None else column.reset_index(drop=True)
 
-    return Roles(
-        numbered(labels),
-        tuple(map(numbered, groups)),
-        tuple(map(numbered, inputs)),
-        *(numbered(others.get(role)) for role in given),
-    )
+    columns: dict[str, Any] = {role: tuple(map(numbered, own)) for role, own in several.items()}
+    columns |= {role: numbered(single.get(role)) for role in given}
+    return Roles(label=numbered(labels), score_names=tuple(scores), **columns)

@@ -58,19 +58,39 @@ def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> n
     return parts[unit_of_row]
 
 
-def assign_split(
-    cells: np.ndarray, units: np.ndarray, scorable: np.ndarray, given: np.ndarray | None, folds: int | None
+def strata(
+    y: np.ndarray, g: np.ndarray, membership: np.ndarray | None = None, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """[folds, rows] of TRAIN, DEV or TEST. A row that is not `scorable` can only be trained on.
+    """Codes for the rows of which each part should get its share, numbered so that names do not matter.
 
-    Such a row gets -1 where it would be in dev or test, or where its unit is.
+    A row with several identities counts for the rarest, which can least afford bad luck.
     """
-    cells = pd.factorize(cells)[0]  # by first row, so that the names of classes and groups do not matter
-    free = ~np.isin(units, units[scorable])
+    cells = y.astype(np.int64) * (g.max() + 2) + g + 1
+    if membership is not None:
+        by_rarity = membership[:, np.argsort(membership.sum(axis=0), kind="stable")]
+        cells = cells * (by_rarity.shape[1] + 1) + (by_rarity.argmax(axis=1) + 1) * by_rarity.any(axis=1)
+    return pd.factorize(cells if weight is None else np.where(weight > 0, cells, -1))[0]
+
+
+def assign_split(
+    cells: np.ndarray,
+    units: np.ndarray,
+    known: np.ndarray,
+    given: np.ndarray | None,
+    folds: int | None,
+    hold_out_unknown: bool = True,
+) -> np.ndarray:
+    """[folds, rows] of TRAIN, DEV or TEST. Each part gets its share of the rows whose group is `known`.
+
+    Without `hold_out_unknown`, as in format 1, the others can only be trained on. Such a row then gets -1
+    where it would be in dev or test, or where its unit is.
+    """
+    free = ~np.isin(units, units[known])
 
     def draw(rows: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
         parts = np.full(len(cells), -1, np.int8)
-        parts[rows & ~free] = divide(cells[rows & ~free], units[rows & ~free], shares)
+        for some in (rows & ~free, rows & free) if hold_out_unknown else (rows & ~free,):
+            parts[some] = divide(cells[some], units[some], shares)
         return parts
 
     def with_dev(parts: np.ndarray) -> np.ndarray:
@@ -83,13 +103,14 @@ def assign_split(
         fold_of_row = draw(everyone, (1.0,) * folds)
         layouts = [np.where(fold_of_row == fold, TEST, TRAIN) for fold in range(folds)]
     else:
-        layouts = [np.where(free, TRAIN, draw(everyone, SHARES)) if given is None else given]
-    parts = np.stack([with_dev(layout) for layout in layouts])
-    parts = np.where(scorable | (parts == TRAIN), parts, -1).astype(np.int8)
+        layouts = [np.maximum(draw(everyone, SHARES), TRAIN) if given is None else given]
+    parts = np.stack([with_dev(layout) for layout in layouts]).astype(np.int8)
+    if not hold_out_unknown:
+        parts[~known & (parts != TRAIN)] = -1
+    advice = "Bring more rows" if given is None else "Mark some in the split column, or leave --split out"
     for name, part in (("training", TRAIN), ("test", TEST), ("dev", DEV)):
         if not (parts == part).any(axis=1).all():
-            advice = (
-                "Bring more rows" if given is None else "Mark some in the split column, or leave --split out"
-            )
             raise InputError(f"There are no {name} rows. {advice}.")
+        if part != TRAIN and known.any() and not (parts[:, known] == part).any(axis=1).all():
+            raise InputError(f"There are no {name} rows whose group is known. {advice}.")
     return parts

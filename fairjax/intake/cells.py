@@ -65,7 +65,7 @@ def complete_rows(
             rows = listing(np.flatnonzero(blank) + 1, 5)
             raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop.")
         if any(column is other for other in optional):
-            notes.append(f"{finding}, which are used for training only.")
+            notes.append(f"{finding}, which were kept.")
         else:
             notes.append(f"{finding}, which were dropped.")
             kept &= ~blank

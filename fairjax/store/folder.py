@@ -13,8 +13,11 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
+from fairjax.data.descriptions import columns_read
 from fairjax.data.inputs import Encoded, Stored
+from fairjax.intake.scores import find_score_class
 from fairjax.store.encoders import check_encoder, file_checksums
+from fairjax.store.format_2_data import describe_dataset
 from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
@@ -29,8 +32,6 @@ from fairjax.system.files import (
 from fairjax.text.pretrained import Encoder
 
 LOCK = ".lock"
-ROW_ARRAYS = ("y", "g", "parts", "units", "source_rows")
-NAMES = ("title", "classes", "groups", "label_column", "group_columns", "positive")
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,7 @@ class Store:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
         folder, inputs = self.root / "data", dataset.inputs
         if (folder / "dataset.json").exists():
+            self.save_score_of(dataset.score_of)
             return
         descriptions, notes = [], list(dataset.notes)
         for number, split in enumerate(dataset.splits[: None if inputs.depends_on_split else 1]):
@@ -156,8 +158,8 @@ class Store:
             notes += encoded.notes
         if inputs.encoder and not (self.root / "encoder").exists():
             inputs.encoder.copy_to(self.root / "encoder")
-        write_npz(folder / "rows.npz", {name: getattr(dataset, name) for name in ROW_ARRAYS})
-        names = {name: getattr(dataset, name) for name in NAMES}
+        names, rows = describe_dataset(dataset)
+        write_npz(folder / "rows.npz", rows)
         encoder = inputs.encoder and {
             "checksum": inputs.encoder.fingerprint,
             "files": file_checksums(inputs.encoder),
@@ -165,6 +167,13 @@ class Store:
         write_json(
             folder / "dataset.json", names | {"notes": notes, "inputs": descriptions, "encoder": encoder}
         )
+
+    def save_score_of(self, score_of: int | None) -> None:
+        """It changes no run, so a later command may name another class."""
+        saved = read_json(path := self.root / "data" / "dataset.json")
+        if saved.get("score_of", find_score_class(None, saved.get("classes", ()))) != score_of:
+            self._write_manifest(self.manifest())
+            write_json(path, saved | {"score_of": score_of})
 
     def load_dataset(self) -> Dataset:
         folder, reader = self.root / "data", reader_for(self.manifest_path, self.manifest())
@@ -183,5 +192,5 @@ class Store:
             with reading(path):
                 return Encoded(np.load(path, mmap_mode="r"), descriptions[fold % len(descriptions)])
 
-        dataset = Dataset(**fields, inputs=Stored(read, encoder))
+        dataset = Dataset(**fields, inputs=Stored(read, encoder, columns_read(descriptions[0])))
         return dataset

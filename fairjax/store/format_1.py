@@ -13,6 +13,7 @@ from flax.traverse_util import unflatten_dict
 
 from fairjax.core.network import Network, Tuning
 from fairjax.core.predictor import Predictor
+from fairjax.intake.scores import find_score_class
 from fairjax.nn.transformer import TransformerConfig
 
 Json = Mapping[str, Any]
@@ -106,6 +107,7 @@ def dataset(names: Json, rows: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "group_columns": tuple(names["group_columns"]),
         "positive": names["positive"],
         "notes": tuple(names["notes"]),
+        "score_of": find_score_class(None, names["classes"]),
     }
 
 

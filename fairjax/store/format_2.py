@@ -16,7 +16,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from fairjax.core.module import Body
 from fairjax.core.parts import as_plain
 from fairjax.core.predictor import OwnStep, Predictor
-from fairjax.store import format_1
+from fairjax.store import format_1, format_2_data
 from fairjax.store.format_1 import Json
 from fairjax.system.arrays import storable
 from fairjax.system.files import reading
@@ -110,4 +110,4 @@ def model_weights(folder: Path) -> dict[str, np.ndarray]:
         return dict(file)
 
 
-model, dataset = format_1.model, format_1.dataset
+model, dataset = format_1.model, format_2_data.dataset

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairjax.core.predictor import Predictor
+from fairjax.data.descriptions import apply_description, matches_loosely, reads_group
 from fairjax.data.groups import TrainedGroups
-from fairjax.data.inputs import apply_description, matches_loosely
 from fairjax.data.sources import open_source
 from fairjax.intake.containers import column_of, is_table
 from fairjax.intake.labels import Label
@@ -39,8 +39,8 @@ class Model:
 
     @property
     def needs_group(self) -> bool:
-        """Whether each row's group must be known at prediction."""
-        return self._predictor.needs_group
+        """Whether each row's group must be known at prediction, if only as one of the input columns."""
+        return self._predictor.needs_group or reads_group(self._inputs, self.group_columns)
 
     def predict_proba(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
         """[rows, classes] probabilities, in the order of `classes`.
@@ -53,7 +53,7 @@ class Model:
         if table is not None and not len(table):
             raise InputError("There are no rows to predict.")
         known, g = TrainedGroups(self.group_columns, self.groups, matches_loosely(self._inputs)), None
-        if self.needs_group:
+        if self._predictor.needs_group:
             try:
                 g = known.codes(table, group, [table, data, features, group])
             except InputError as error:
