@@ -8,6 +8,7 @@ import numpy as np
 from fairjax.data.inputs import Inputs
 from fairjax.data.splits import TRAIN, Split
 from fairjax.intake.labels import Label, group_name
+from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally, count_cells
 from fairjax.system.files import digest
 
@@ -113,6 +114,15 @@ class Dataset:
 
     def tally(self, rows: np.ndarray, prediction: np.ndarray) -> Tally:
         return Tally.of(self.y[rows], prediction, self.g[rows], self.shape)
+
+    def sample(self, rows: np.ndarray) -> Sample:
+        g, weight, membership = self._people(rows)
+        y, units = self.y[rows], self.units[rows]
+        return Sample(y, g, self.shape, units, weight, membership, self.positive, self.score_of)
+
+    def _people(self, rows: np.ndarray) -> list[np.ndarray | None]:
+        arrays = (self.g if self.has_groups else None, self.weight, self.membership)
+        return [None if array is None else array[rows] for array in arrays]
 
     def fingerprint(self) -> str:
         names = [self.classes, self.groups, self.label_column, self.group_columns, self.positive]

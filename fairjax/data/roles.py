@@ -75,7 +75,9 @@ def gather(table: pd.DataFrame | None, request: Request) -> Roles:
     others = [*chain(*several.values()), *single.values()]
     arguments = [request.label, request.group, request.identity, request.score, request.features]
     check_aligned([table, *arguments, *given.values()], [labels, *others])
-    if isinstance(request.label, str) and any(column.name == labels.name for column in others):
+    # Weights that were computed from the labels, as for balancing the classes, inherit their name.
+    inherited = None if isinstance(request.weight, str) else single.get("weight")
+    if isinstance(request.label, str) and any(c.name == labels.name and c is not inherited for c in others):
         raise InputError(f"Column {labels.name!r} is the label, so it cannot play another part too.")
 
     def numbered(column: pd.Series | None) -> Any:

@@ -105,8 +105,8 @@ def test_an_empty_cell_in_an_array_is_refused(blank):
 
 
 @pytest.mark.parametrize("folds", [None, 3])
-def test_rows_of_unknown_group_can_be_kept_for_training_only(folds):
-    dataset = load(changed("gender", range(50), None), missing="keep", folds=folds)
+def test_format_1_kept_rows_of_unknown_group_for_training_only(folds):
+    dataset = load(changed("gender", range(50), None), missing="keep", folds=folds).as_released()
     assert (dataset.g[:50] == -1).all()
     assert (dataset.parts[:, :50] == TRAIN).all()
 
