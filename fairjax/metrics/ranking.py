@@ -17,10 +17,11 @@ from fairjax.metrics.tally import Tally
 CLEARLY = 3.0
 
 
-def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray, units: np.ndarray) -> float:
+def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, units: np.ndarray) -> float:
     """For scores: a rank test with the groups as strata (van Elteren 1960), for any number of classes."""
     if not np.isfinite(logits).all():
         return 0.0
+    g = np.zeros_like(y) if g is None else g  # the rows of unknown group, -1, are a stratum like any other
     # Log-odds against the other classes would rank alike. float64 keeps confident rows apart.
     scores, known = log_softmax(logits.astype(float), axis=1), y < logits.shape[1]
     surplus, variance = np.zeros(len(y)), 0.0
@@ -41,14 +42,29 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray, units: np
 
 def decision_evidence(tally: Tally) -> np.ndarray:
     """For predicted classes: the hits beyond those of guessing at each group's own rates."""
+    tally = _strata(tally)
     n = tally.group_rows
-    true, predicted = tally.rows / n.clip(1), tally.predicted / n.clip(1)
+    true, predicted = tally.rows / n.clip(1e-9), tally.predicted / n.clip(1e-9)
     n, agreement = n[..., 0, :], np.sum(true * predicted, axis=-2)
     spread = agreement + agreement**2 - np.sum(true * predicted * (true + predicted), axis=-2)
     variance = np.sum(n**2 / (n - 1).clip(1) * spread, axis=-1)
     surplus = tally.hits.sum(axis=(-2, -1)) - np.sum(n * agreement, axis=-1)
     z = np.where(variance > 1e-9, surplus / np.sqrt(variance.clip(1e-9)), 0.0)
     return _as_t(z, (n - 1).clip(0).sum(axis=-1), tally.rows.shape[-2])
+
+
+def _strata(tally: Tally) -> Tally:
+    """Columns that hold every row once, counted in rows whatever the scale of the weights."""
+    names = "rows", "hits", "predicted"
+    arrays = [getattr(tally.whole if tally.whole and tally.overlapping else tally, name) for name in names]
+    if tally.whole and not tally.overlapping:
+        for i, (name, own) in enumerate(zip(names, arrays, strict=True)):
+            unknown = (getattr(tally.whole, name) - own.sum(axis=-1, keepdims=True)).clip(0)
+            arrays[i] = np.concatenate(
+                [np.broadcast_to(own, unknown.shape[:-1] + own.shape[-1:]), unknown], -1
+            )
+    rows, hits, predicted = (one / tally.row_weight for one in arrays)
+    return Tally(rows, hits, predicted)
 
 
 def _as_t(z: Any, free_rows: Any, n_classes: int) -> np.ndarray:

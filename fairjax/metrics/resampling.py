@@ -1,47 +1,184 @@
-"""How the figures would move with another sample of test rows.
+"""The figures of any model on one set of rows, and how they would move with another sample of rows."""
 
-Rows are dealt into blocks, with each unit whole. A replicate gives every block's residuals a sign,
-as in a wild bootstrap. The signs are the rows of a Hadamard matrix, so a few hundred replicates
-have exactly the covariance of the blocks. All seeds and methods get the same signs, which pairs them.
-
-The replicates of all cells would take gigabytes, so GAP is worked out one group at a time.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import hadamard
+from scipy.special import stdtrit
 
-from fairjax.metrics.tally import ratio, rms, signed_loss_gap, spread
-from fairjax.metrics.uncertainty import Estimate
+from fairjax.metrics import rates
+from fairjax.metrics.blocks import BLOCKS, Scored, block_means, deal
+from fairjax.metrics.calibration import calibration_estimate, calibration_values
+from fairjax.metrics.curves import AREAS, area_estimate, area_values, roc_area
+from fairjax.metrics.extremes import gap_estimate, gaps_of, largest, worst_estimate
+from fairjax.metrics.figures import FIGURES
+from fairjax.metrics.rates import Kind, Rates, noisy_rates, of_classes
+from fairjax.metrics.tally import Tally, count_cells, defined_mean, ratio, rms, signed_loss_gap
+from fairjax.metrics.uncertainty import ALPHA, REPLICATES, Estimate, share_estimate, share_margins, undefined
 
-REPLICATES = 512
-# A cell's noise is at least what it would be with this many more hits and as many more misses
-# (Agresti and Coull 1998). Otherwise five hits in five rows would count as certain.
-PSEUDO_ROWS = 2
-# The true differences between groups are tried at these shares of the measured ones.
-SHARES = np.linspace(0, 1, 9)
-# Differences this many times as large make GAP linear in the noise.
-MAGNIFIED = 100
+GAP_RATES: dict[str, tuple[Kind, ...]] = {
+    "eo_gap": (rates.recall,),
+    "fpr_gap": (rates.false_positives,),
+    "equalised_odds": (rates.recall, rates.false_positives),
+    "demographic_parity": (rates.selection,),
+}
+EVERY_ROW = slice(None)
 
 
-@cache
-def _signs() -> np.ndarray:
-    return hadamard(REPLICATES, np.float32)[:, 1:]
+class Limits(NamedTuple):
+    """Three arrays of [classes, columns]."""
+
+    low: np.ndarray
+    value: np.ndarray
+    high: np.ndarray
+
+
+class Recalls(NamedTuple):
+    groups: Limits
+    identities: Limits | None
+
+
+class IdentityAucs(NamedTuple):
+    """Borkan et al. 2019."""
+
+    subgroup: Estimate
+    bpsn: Estimate
+    """The identity's negatives against the positives outside it."""
+    bnsp: Estimate
+    """Its positives against the negatives outside it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """The scored rows, as codes. Methods take [seeds, rows] arrays about them."""
+    """The scored rows, as codes. Methods take [seeds, rows] arrays, and scores as [seeds, rows, classes].
+
+    `g`, `weight` and `identities` are as for `Tally.of`. Estimates from one sample are paired.
+    """
 
     y: np.ndarray
-    g: np.ndarray
+    g: np.ndarray | None
     shape: tuple[int, int]
     units: np.ndarray
     """Equal for rows that are not independent."""
+    weight: np.ndarray | None = None
+    identities: np.ndarray | None = None
+    positive: int | None = None
+    """The advantaged class."""
+    score_of: int | None = None
+    """Of two classes, the one whose scores are judged. By default the last."""
+
+    def tally(self, prediction: np.ndarray) -> Tally:
+        return Tally.of(self.y, prediction, self.g, self.shape, self._weight, self.identities)
+
+    def values(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
+        """[seeds]: one of `FIGURES`, without resampling."""
+        if not FIGURES[name].needs_scores:
+            figure = getattr(self.tally(prediction), "tpr_gap" if name == "eo_gap" else name)
+            return figure(self.positive) if callable(figure) else figure
+        if scores is None:
+            return np.full(len(prediction), np.nan)
+        if name in AREAS:
+            return area_values(AREAS[name], self._scored, self._judged(scores), np.ones_like)
+        return calibration_values(self._scored, self._judged(scores), np.ones(len(self.y), bool))
+
+    def estimate(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> Estimate:
+        """One of `FIGURES`, with its noise."""
+        if FIGURES[name].needs_scores:
+            return self._score_estimate(name, prediction, scores, np.ones(len(self.y), bool))
+        if name == "accuracy":
+            return self.accuracy(prediction == self.y)
+        if name == "gap" or (name == "eo_gap" and self.positive is None):
+            return self.gap(prediction == self.y)
+        if np.isnan(by_seed := self.values(name, prediction)).any():
+            return undefined(len(prediction))
+        if name in GAP_RATES:
+            classes = EVERY_ROW if self.positive is None else slice(self.positive, self.positive + 1)
+            combine = rms if name == "fpr_gap" and self.positive is None else largest
+            return self._gap(of_classes(classes, *GAP_RATES[name]), prediction, combine)
+        if name.startswith("worst_"):
+            kind = rates.accuracy if name == "worst_group_accuracy" else rates.recall
+            columns = self._named if name == "worst_identity_recall" else self._columns
+            return worst_estimate(self._rates(kind, prediction, columns), self._n_units)
+        [own] = self._rates(rates.overlap if name == "macro_f1" else rates.recall, prediction, [EVERY_ROW])
+        slopes = 2 / (1 + own.values) ** 2 if name == "macro_f1" else 0 * own.values + 1
+        noise = defined_mean((slopes[..., None] * own.noise).swapaxes(1, 2)).mean(axis=0)
+        return share_estimate(by_seed, noise, self._n_units)
+
+    def by_group(self, name: str, prediction: np.ndarray, scores: np.ndarray | None) -> list[Estimate]:
+        """A figure of the scores within each group."""
+        return [self._score_estimate(name, prediction, scores, rows) for rows in self._columns]
+
+    def identity_aucs(self, scores: np.ndarray) -> list[IdentityAucs]:
+        def three(inside: np.ndarray) -> IdentityAucs:
+            choices = (lambda _: inside, lambda own: own != inside, lambda own: own == inside)
+            return IdentityAucs(*(area_estimate(roc_area, self._scored, judged, one) for one in choices))
+
+        judged = self._judged(scores)
+        return list(map(three, self._named))
+
+    def recalls(self, prediction: np.ndarray) -> Recalls:
+        """Each cell's recall, with 95% limits that hold for one cell at a time."""
+        named = self.limits(rates.recall, prediction, self._named) if self._named else None
+        return Recalls(self.limits(rates.recall, prediction, self._columns), named)
+
+    def limits(self, kind: Kind, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
+        """The same for any kind of rate, within each of some sets of rows."""
+        each = [
+            (own.values, own.noise.mean(axis=0).std(axis=-1))
+            for own in self._rates(kind, prediction, columns)
+        ]
+        by_seed, error = (np.stack(arrays, axis=-1) for arrays in zip(*each, strict=True))
+        value, n = by_seed.mean(axis=0), len(by_seed)
+        of_seeds = stdtrit(n - 1, 1 - ALPHA / 2) * by_seed.std(axis=0, ddof=1) / n**0.5 if n > 1 else 0
+        of_rows = share_margins(value, error, stdtrit(self._n_units - 1 or np.nan, 1 - ALPHA / 2))
+        below, above = np.hypot(of_rows, of_seeds)
+        return Limits((value - below).clip(0, 1), value, (value + above).clip(0, 1))
+
+    def accuracy(self, correct: np.ndarray) -> Estimate:
+        [own] = self._rates(rates.accuracy, self._guesses(correct), [EVERY_ROW])
+        return Estimate(own.values[:, 0], own.noise[:, 0].mean(axis=0), self._n_units, (0, 1))
+
+    def gap(self, correct: np.ndarray) -> Estimate:
+        return self._gap(rates.recall, self._guesses(correct), rms)
+
+    def loss_gap(self, loss: np.ndarray) -> Estimate:
+        if self.g is None:
+            return undefined(len(loss))
+        # A class that the model lacks has no loss. Its rows go to one more cell, which is dropped.
+        cells = np.where(np.isfinite(loss).all(axis=0) & (self.g >= 0), self.g, self.shape[1])
+        shape, weight = (self.shape[1] + 1, BLOCKS), self._scored.weight
+        sizes = count_cells(cells, self._blocks, shape, weight)
+        sums = [count_cells(cells, self._blocks, shape, weight * one) for one in np.nan_to_num(loss)]
+        means, noise = block_means(np.stack(sums), sizes)
+        # One row, or one author's, shows no noise, which is not to say that there is none.
+        shown = np.where(np.count_nonzero(sizes, axis=1) > 1, noise.mean(axis=0).T, np.nan)
+        moves = signed_loss_gap(shown[:, :-1])
+        return Estimate(signed_loss_gap(means[:, :-1]), moves, self._n_units, (-np.inf, np.inf))
+
+    def chance_gap(self, correct: np.ndarray) -> float:
+        """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
+        n_classes, n_groups = self.shape[0], len(self._columns)
+        members, columns = np.nonzero(np.stack(self._columns, axis=1) & (self._scored.weight > 0)[:, None])
+        if not len(members):
+            return np.nan
+        y, weight, right = self.y[members], self._scored.weight[members], correct[:, members]
+        cells = columns * n_classes + y
+        sizes, squares = (np.bincount(cells, one, n_classes * n_groups) for one in (weight, weight**2))
+        recall = ratio(*(np.bincount(y, one, n_classes) for one in (weight * right.mean(axis=0), weight)))
+        worth = ratio(sizes**2, squares) / self._design_effect(right[0], cells, members)
+        rows = np.where(sizes > 0, np.rint(worth).clip(1), 0).astype(int).reshape(n_groups, n_classes, 1)
+        generator, chances = np.random.default_rng(0), np.nan_to_num(recall).clip(0, 1)[:, None]
+        drawn = (ratio(generator.binomial(own, chances, (n_classes, 2 * REPLICATES)), own) for own in rows)
+        return float(gaps_of(drawn, np.count_nonzero(rows[..., 0], axis=0) > 1).mean())
+
+    @cached_property
+    def _weight(self) -> np.ndarray | None:
+        """With a mean of 1. Equal weights are no weights."""
+        if self.weight is None or 0 < self.weight.min() == self.weight.max():
+            return None
+        return np.asarray(self.weight, float) / (self.weight.mean(dtype=float) or 1)
 
     @cached_property
     def _unit_codes(self) -> np.ndarray:
@@ -49,133 +186,72 @@ class Sample:
 
     @cached_property
     def _n_units(self) -> int:
-        return int(self._unit_codes.max()) + 1
+        """Those that have any weight."""
+        return max(int(np.count_nonzero(np.bincount(self._unit_codes, self._weight))), 1)
 
     @cached_property
     def _blocks(self) -> np.ndarray:
-        order = np.random.default_rng(0).permutation(max(self._n_units, REPLICATES - 1))
-        return order[self._unit_codes] % (REPLICATES - 1)
+        return deal(self._unit_codes)
 
     @cached_property
-    def _cells(self) -> np.ndarray:
-        # Groups come first in memory, where NumPy reduces over them quickly.
-        return self.g.astype(np.int64) * self.shape[0] + self.y
+    def _scored(self) -> Scored:
+        weight = np.ones(len(self.y)) if self._weight is None else self._weight
+        independence = min(self._n_units / max(int(np.count_nonzero(weight)), 1), 1)
+        return Scored(self.y, weight, self._blocks, self._n_units, independence)
 
     @cached_property
-    def _unit_cells(self) -> np.ndarray:
-        """Equal for the rows of one unit within one cell."""
-        return np.unique(self._cells * self._n_units + self._unit_codes, return_inverse=True)[1]
+    def _named(self) -> list[np.ndarray]:
+        """Each identity's rows."""
+        return [] if self.identities is None else list(np.asarray(self.identities, bool).T)
 
-    def accuracy(self, correct: np.ndarray) -> Estimate:
-        rates, noise = self._rates(correct, slice(None), np.zeros_like(self._cells), 1, _generator(correct))
-        return Estimate(rates[:, 0], noise[:, 0].mean(axis=0), self._n_units, (0, 1))
+    @cached_property
+    def _columns(self) -> list[np.ndarray]:
+        """The rows of each column of the tally."""
+        if self.g is None and self._named:
+            return self._named
+        g = np.full(len(self.y), -1) if self.g is None else self.g
+        return [g == group for group in range(max(self.shape[1], 1))]
 
-    def loss_gap(self, loss: np.ndarray) -> Estimate:
-        # A class that the model lacks has no loss. Its rows go to one more cell, which is dropped.
-        cells = np.where(np.isfinite(loss).all(axis=0), self.g, self.shape[1])
-        means, noise, blocks = _means(np.nan_to_num(loss), cells, self._blocks, self.shape[1] + 1)
-        # One row, or one author's, shows no noise, which is not to say that there is none.
-        moves = signed_loss_gap(np.where(blocks > 1, noise.mean(axis=0).T, np.nan)[:, :-1])
-        return Estimate(signed_loss_gap(means[:, :-1]), moves, self._n_units, (-np.inf, np.inf))
+    def _guesses(self, correct: np.ndarray) -> np.ndarray:
+        """Predictions that are right on the same rows. A tally drops the extra class, which is a miss."""
+        return np.where(correct, self.y, self.shape[0])
 
-    def gap(self, correct: np.ndarray) -> Estimate:
-        """Noise can only add to a true GAP of 0, so the lower limit comes from inverting a test.
+    def _judged(self, scores: np.ndarray) -> dict[int, np.ndarray]:
+        """The classes whose scores count, each with its [seeds, rows]."""
+        n = scores.shape[-1]
+        codes = range(n) if n != 2 else [1 if self.score_of is None else self.score_of]
+        return {code: scores[..., code] for code in codes}
 
-        It is the least GAP, among shrunken copies of the measured differences, from which noise
-        could have led to the measured value. GAP is convex, so its tangent gives a safe upper limit.
-        """
-        size = self.shape[0] * self.shape[1]
-        hits = np.stack([np.bincount(self._cells, one, size) for one in correct])
-        rates = ratio(hits, np.bincount(self._cells, minlength=size)).reshape(len(correct), *self.shape[::-1])
-        by_seed = rms(spread(rates.transpose(0, 2, 1)))
-        polarised = _polarised(rates)
-        truths = np.stack(
-            [rates, MAGNIFIED * rates, *(share * polarised for share in SHARES)], dtype=np.float32
-        )
+    def _score_estimate(
+        self, name: str, prediction: np.ndarray, scores: np.ndarray | None, rows: np.ndarray
+    ) -> Estimate:
+        if scores is None:
+            return undefined(len(prediction))
+        if name == "calibration_error":
+            return calibration_estimate(self._scored, self._judged(scores), rows)
+        return area_estimate(AREAS[name], self._scored, self._judged(scores), lambda _: rows)
 
-        def replicated() -> Iterator[np.ndarray]:
-            generator = _generator(correct)
-            for group in range(self.shape[1]):
-                rows = self.g == group
-                _, noise = self._rates(correct, rows, self.y[rows], self.shape[0], generator)
-                yield truths[:, :, group, :, None] + noise
+    def _gap(self, kind: Kind, prediction: np.ndarray, combine: Callable[..., np.ndarray]) -> Estimate:
+        values = np.ascontiguousarray(ratio(*kind(self.tally(prediction))).swapaxes(1, 2))
+        noises = (own.noise for own in self._rates(kind, prediction, self._columns))
+        return gap_estimate(values, noises, combine, self._n_units)
 
-        figures = self._gap_of(replicated()).mean(axis=1)
-        measured, tangent, shrunken = figures[0], figures[1] - MAGNIFIED * by_seed.mean(), figures[2:]
+    def _rates(self, kind: Kind, prediction: np.ndarray, columns: list[Any]) -> Iterator[Rates]:
+        """Within each set of rows in turn."""
+        # Seeded by the model's own score, so that two models seldom share the noise that it draws.
+        generator = np.random.default_rng(int((prediction == self.y).sum()))
+        for rows in columns:
+            y, guess, blocks = self.y[rows], prediction[:, rows], self._blocks[rows]
+            weight = None if self._weight is None else self._weight[rows]
+            by_block = Tally.of(y, guess, blocks, (self.shape[0], BLOCKS), weight)
+            squared = None if weight is None else Tally.of(y, guess, 0 * y, (self.shape[0], 1), weight**2)
+            yield noisy_rates(kind, by_block, squared, self._scored.independence, generator)
 
-        def margins(critical: float) -> tuple[float, float]:
-            reached = np.maximum.accumulate(shrunken.mean(axis=1) + critical * shrunken.std(axis=1))
-            share = np.interp(by_seed.mean(), reached, SHARES)
-            return (1 - share) * by_seed.mean(), max(tangent.mean(), 0) + critical * tangent.std()
-
-        return Estimate(by_seed, measured, self._n_units, (0, 1), margins)
-
-    def chance_gap(self, correct: np.ndarray) -> float:
-        """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
-        n_classes, n_groups = self.shape
-        right, rows = correct.mean(axis=0), np.bincount(self._cells, minlength=n_classes * n_groups)
-        recall = np.bincount(self.y, right, n_classes) / np.bincount(self.y, minlength=n_classes).clip(1)
-        rows = np.where(rows > 0, np.rint(rows / self._design_effect(correct[0])).clip(1), 0).astype(int)
-        generator, chances = np.random.default_rng(0), recall.clip(0, 1)[:, None]
-        rates = (
-            ratio(generator.binomial(own, chances, (n_classes, 2 * REPLICATES)), own)
-            for own in rows.reshape(n_groups, n_classes, 1)
-        )
-        return float(self._gap_of(rates).mean())
-
-    def _design_effect(self, correct: np.ndarray) -> float:
+    def _design_effect(self, correct: np.ndarray, cells: np.ndarray, members: np.ndarray) -> float:
         """By how much the dependence within units multiplies a cell's variance."""
-        means = ratio(np.bincount(self._cells, correct), np.bincount(self._cells))
-        residuals = correct - means[self._cells]
-        together = (np.bincount(self._unit_cells, residuals) ** 2).sum()
+        weight, units = self._scored.weight[members], self._unit_codes[members]
+        means = ratio(np.bincount(cells, weight * correct), np.bincount(cells, weight))
+        residuals = weight * (correct - means[cells])
+        unit_cells = np.unique(cells * (units.max() + 1) + units, return_inverse=True)[1]
+        together = (np.bincount(unit_cells, residuals) ** 2).sum()
         return float(np.fmax(ratio(together, (residuals**2).sum()), 1))
-
-    def _gap_of(self, rates: Iterator[np.ndarray]) -> np.ndarray:
-        """From each group's [..., classes, replicates] in turn, to [..., replicates]."""
-        low = next(rates)
-        high = low.copy()
-        for own in rates:
-            np.fmin(low, own, out=low)
-            np.fmax(high, own, out=high)
-        groups_of_class = np.bincount(np.unique(self._cells) % self.shape[0], minlength=self.shape[0])
-        return rms((high - low)[..., groups_of_class > 1, :].swapaxes(-1, -2)).astype(float)
-
-    def _rates(
-        self, correct: np.ndarray, chosen: Any, cells: np.ndarray, size: int, generator: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For the `chosen` rows, which lie in `cells`: each cell's rate and its noise."""
-        rates, noise, blocks = _means(correct[:, chosen], cells, self._blocks[chosen], size)
-        # Blocks stand for independent rows only while there are more of them than units.
-        rows = np.bincount(cells, minlength=size) * min(self._n_units / len(self.y), 1)
-        rows = np.maximum(rows, blocks).clip(1)
-        rate = np.nan_to_num(rates.mean(axis=0))
-        cautious = (rate * rows + PSEUDO_ROWS) / (rows + 2 * PSEUDO_ROWS)
-        lacking = np.sqrt((cautious * (1 - cautious) - rate * (1 - rate)).clip(0) / rows)
-        draws = generator.standard_normal((size, REPLICATES))
-        return rates, noise + (lacking[:, None] * draws).astype(np.float32)
-
-
-def _generator(correct: np.ndarray) -> np.random.Generator:
-    """Seeded by the model's own score, so that two models seldom share the noise that it draws."""
-    return np.random.default_rng(int(correct.sum()))
-
-
-def _polarised(rates: np.ndarray) -> np.ndarray:
-    """Each rate moved to its class's nearer extreme: the same GAP, where noise inflates it most."""
-    low, high = (extreme.reduce(rates, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
-    return np.where(np.isnan(rates), np.nan, np.where(rates > (low + high) / 2, high, low))
-
-
-def _means(values: np.ndarray, cells: np.ndarray, blocks: np.ndarray, size: int) -> tuple[np.ndarray, ...]:
-    """Each cell's mean [seeds, cells], its noise [seeds, cells, replicates], and its blocks [cells]."""
-    width = REPLICATES - 1
-    places = cells.astype(np.int64) * width + blocks
-    rows = np.bincount(places, minlength=size * width).reshape(size, width)
-    sums = np.stack([np.bincount(places, one, size * width).reshape(size, width) for one in values])
-    totals = rows.sum(axis=1)
-    means = ratio(sums.sum(axis=2), totals)
-    # A block that is a large part of its cell pulls the mean towards itself. Undo that.
-    scale = np.sqrt(totals[:, None] * (totals[:, None] - rows)).clip(1)
-    residuals = ((sums - rows * np.nan_to_num(means)[..., None]) / scale).astype(np.float32)
-    noise = residuals.reshape(-1, width) @ _signs().T
-    return means, noise.reshape(len(values), size, REPLICATES), np.count_nonzero(rows, axis=1)

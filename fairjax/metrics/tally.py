@@ -3,7 +3,7 @@
 An undefined rate is NaN, never 0. Leading axes are kept, so one `Tally` can hold many candidates.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,12 +31,20 @@ def rms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(defined_mean(values**2))
 
 
-def count_cells(y: np.ndarray, g: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows]."""
+def count_cells(
+    y: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None = None
+) -> np.ndarray:
+    """Rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows].
+
+    A row of group -1 is in no cell.
+    """
+    if not (known := g >= 0).all():
+        y, g, weight = y[..., known], g[known], None if weight is None else weight[known]
     leading, size = y.shape[:-1], shape[0] * shape[1]
     copies = int(np.prod(leading))
-    codes = (y.astype(np.int64) * shape[1] + g).reshape(copies, -1) + size * np.arange(copies)[:, None]
-    return np.bincount(codes.ravel(), minlength=copies * size).reshape(*leading, *shape)
+    codes = (y.astype(np.int64) * shape[1] + g).reshape(copies, len(g)) + size * np.arange(copies)[:, None]
+    weights = None if weight is None else np.tile(weight, copies)
+    return np.bincount(codes.ravel(), weights, copies * size).reshape(*leading, *shape)
 
 
 @dataclass(frozen=True)
@@ -49,22 +57,68 @@ class Tally:
     """Those of them that were predicted correctly."""
     predicted: np.ndarray
     """Rows of that group that were predicted as that class."""
+    whole: "Tally | None" = None
+    """All rows in one column, if some are in no group or in several."""
+    identities: "Tally | None" = None
+    """A column for each identity."""
+    overlapping: bool = False
+    """Whether a row may be in several columns."""
+    row_weight: float = 1.0
+    """The weight that holds as much evidence as one unweighted row (Kish 1965)."""
 
     @staticmethod
-    def of(y: np.ndarray, prediction: np.ndarray, g: np.ndarray, shape: tuple[int, int]) -> "Tally":
-        """Count codes. `prediction` may have leading axes; `shape` is (classes, groups)."""
-        # Misses go to one extra class, which is then dropped.
-        hits = count_cells(np.where(prediction == y, y, shape[0]), g, (shape[0] + 1, shape[1]))[..., :-1, :]
-        return Tally(count_cells(y, g, shape), hits, count_cells(prediction, g, shape))
+    def of(
+        y: np.ndarray,
+        prediction: np.ndarray,
+        g: np.ndarray | None,
+        shape: tuple[int, int],
+        weight: np.ndarray | None = None,
+        identities: np.ndarray | None = None,
+    ) -> "Tally":
+        """Count codes. `prediction` may have leading axes; `shape` is (classes, groups).
+
+        Rows of group -1 count for the task, and for no group. `identities` is [rows, k] and boolean.
+        Without `g`, they take the groups' place.
+        """
+        weight = None if weight is None else np.asarray(weight, float)
+        row_weight = 1.0 if weight is None or not weight.any() else float(weight @ weight / weight.sum())
+
+        def count(columns: np.ndarray, width: int) -> list[np.ndarray]:
+            # Misses go to one extra class, which is then dropped.
+            codes = y, np.where(prediction == y, y, shape[0]), prediction
+            return [count_cells(one, columns, (shape[0] + 1, width), weight)[..., :-1, :] for one in codes]
+
+        def tally(arrays: list[np.ndarray]) -> Tally:
+            return Tally(arrays[0], arrays[1], arrays[2], row_weight=row_weight)
+
+        whole = tally(count(np.zeros(len(y), int), 1)) if g is None or (g < 0).any() else None
+        named = None
+        if identities is not None and identities.shape[1]:
+            each = (count(np.where(members, 0, -1), 1) for members in identities.T)
+            named = tally([np.concatenate(arrays, axis=-1) for arrays in zip(*each, strict=True)])
+            if g is None:
+                return replace(named, whole=whole, identities=named, overlapping=True)
+        counts = count(np.full(len(y), -1) if g is None else g, max(shape[1], 1))
+        return replace(tally(counts), whole=whole, identities=named)
+
+    @property
+    def _task(self) -> "Tally":
+        """Counts that hold every row once."""
+        return self.whole or self
 
     @property
     def accuracy(self) -> np.ndarray:
-        return ratio(self.hits.sum(axis=(-2, -1)), self.rows.sum(axis=(-2, -1)))
+        return ratio(self._task.hits.sum(axis=(-2, -1)), self._task.rows.sum(axis=(-2, -1)))
+
+    @property
+    def balanced_accuracy(self) -> np.ndarray:
+        """The mean recall of the classes that occur."""
+        return defined_mean(ratio(self._task.hits.sum(axis=-1), self._task.rows.sum(axis=-1)))
 
     @property
     def majority_rate(self) -> np.ndarray:
         """The accuracy of always predicting the commonest class."""
-        return ratio(self.rows.sum(axis=-1).max(axis=-1), self.rows.sum(axis=(-2, -1)))
+        return ratio(self._task.rows.sum(axis=-1).max(axis=-1), self._task.rows.sum(axis=(-2, -1)))
 
     @property
     def tpr(self) -> np.ndarray:
@@ -101,9 +155,20 @@ class Tally:
         return np.fmin.reduce(self.group_accuracy, axis=-1)
 
     @property
+    def worst_cell_recall(self) -> np.ndarray:
+        return np.fmin.reduce(self.tpr, axis=(-2, -1))
+
+    @property
+    def worst_identity_recall(self) -> np.ndarray:
+        if self.identities is None:
+            return np.full(self.tpr.shape[:-2], np.nan)
+        return self.identities.worst_cell_recall
+
+    @property
     def macro_f1(self) -> np.ndarray:
         """The mean F1 of the classes that occur or are predicted."""
-        return defined_mean(ratio(2 * self.hits.sum(axis=-1), (self.rows + self.predicted).sum(axis=-1)))
+        task = self._task
+        return defined_mean(ratio(2 * task.hits.sum(axis=-1), (task.rows + task.predicted).sum(axis=-1)))
 
     # With `positive`, each of these is that class's own figure.
 
@@ -126,22 +191,33 @@ class Tally:
 
     def further_figures(self, positive: int | None) -> dict[str, np.ndarray]:
         """What summaries and audits give besides accuracy and GAP."""
-        return {
+        figures = {
             "macro_f1": self.macro_f1,
             "worst_group_accuracy": self.worst_group_accuracy,
             "fpr_gap": self.fpr_gap(positive),
             "equalised_odds": self.equalised_odds(positive),
             "demographic_parity": self.demographic_parity(positive),
         } | ({} if positive is None else {"eo_gap": self.tpr_gap(positive)})
+        figures |= {"balanced_accuracy": self.balanced_accuracy, "worst_cell_recall": self.worst_cell_recall}
+        return figures | ({"worst_identity_recall": self.worst_identity_recall} if self.identities else {})
 
 
 def _worst(gaps: np.ndarray, positive: int | None) -> np.ndarray:
     return np.fmax.reduce(gaps, axis=-1) if positive is None else gaps[..., positive]
 
 
-def group_losses(loss: np.ndarray, g: np.ndarray, n_groups: int) -> np.ndarray:
+def group_losses(
+    loss: np.ndarray, g: np.ndarray, n_groups: int, weight: np.ndarray | None = None
+) -> np.ndarray:
     """The mean of the defined losses [..., rows] in each group: [..., groups]."""
-    return np.stack([defined_mean(loss[..., g == group]) for group in range(n_groups)], axis=-1)
+
+    def mean(rows: np.ndarray) -> np.ndarray:
+        own = loss[..., rows]
+        if weight is None:
+            return defined_mean(own)
+        return ratio(np.nansum(own * weight[rows], axis=-1), np.isfinite(own) @ weight[rows])
+
+    return np.stack([mean(g == group) for group in range(n_groups)], axis=-1)
 
 
 def signed_loss_gap(means: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, stdtrit
 
 ALPHA = 0.05
+REPLICATES = 512
 
 
 class Interval(NamedTuple):
@@ -68,6 +70,24 @@ class Estimate:
         span = self.limits[1] - self.limits[0]
         difference = self.by_seed - other.by_seed, self.replicates - other.replicates
         return Estimate(*difference, self.n_units, (-span, span), margins)
+
+
+def undefined(n_seeds: int) -> Estimate:
+    return Estimate(np.full(n_seeds, np.nan), np.full(REPLICATES, np.nan), 1, (0, 1))
+
+
+def share_margins(share: Any, error: Any, critical: float) -> tuple[Any, Any]:
+    """For a figure between 0 and 1: Wilson's (1927), on as many rows as would give this standard error."""
+    inside = np.maximum(np.minimum(share, 1 - share), np.minimum(error, 0.5)).clip(1e-12)
+    pull = critical**2 * error**2 / (inside * (1 - inside))
+    shift = pull * (0.5 - share) / (1 + pull)
+    half = np.sqrt((pull * share * (1 - share) + pull**2 / 4).clip(0)) / (1 + pull)
+    return half - shift, half + shift
+
+
+def share_estimate(by_seed: np.ndarray, noise: np.ndarray, n_units: int) -> Estimate:
+    """For a figure between 0 and 1 that is smooth in the rows."""
+    return Estimate(by_seed, noise, n_units, (0, 1), partial(share_margins, by_seed.mean(), noise.std()))
 
 
 def _standard_error(by_seed: np.ndarray) -> float:

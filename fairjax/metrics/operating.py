@@ -1,0 +1,60 @@
+"""Operating points: the threshold that gives a false positive rate, or a recall."""
+
+import numpy as np
+
+from fairjax.system.errors import InputError
+
+KINDS = ("fpr", "recall")
+# Rounding never decides: 1 of 20 meets fpr=0.05.
+SLACK = 1e-9
+
+
+def parse_point(text: str) -> tuple[str, float]:
+    """
+    >>> parse_point("fpr=0.05"), parse_point("recall=90%")
+    (('fpr', 0.05), ('recall', 0.9))
+    """
+    kind, equals, number = (part.strip() for part in str(text).lower().partition("="))
+    kind = "recall" if kind == "tpr" else kind
+    if kind not in KINDS or not equals:
+        raise InputError(f"--at takes fpr=RATE or recall=RATE, as in --at fpr=0.05, not {text!r}.")
+    return kind, parse_share(number, f"--at {text}")
+
+
+def parse_share(text: str, place: str) -> float:
+    """A fraction, written as 0.05, 0,05 or 5%."""
+    try:
+        value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = np.nan
+    if not 0 <= value <= 1:
+        raise InputError(f"In {place}, {text!r} is not a fraction between 0 and 1, such as 0.05 or 5%.")
+    return value
+
+
+def threshold_at(
+    kind: str, value: float, score: np.ndarray, is_positive: np.ndarray, weight: np.ndarray | None = None
+) -> float:
+    """Rows at or above it are flagged. It lies midway between two neighbouring scores, so ties stay whole.
+
+    For `fpr` it is the lowest with at most that rate, and for `recall` the highest with at least that.
+
+    >>> threshold_at("fpr", 0.5, np.array([1, 2, 3, 4]), np.array([False, True, False, True]))
+    1.5
+    """
+    weight = np.ones(len(score)) if weight is None else np.asarray(weight, float)
+    counted = np.asarray(is_positive, bool)[weight > 0] == (kind == "recall")
+    if not counted.any():
+        side = "of the class" if kind == "recall" else "outside the class"
+        raise InputError(f"--at {kind} needs rows {side} that a high score stands for, and there are none.")
+    levels, level = np.unique(np.asarray(score, float)[weight > 0], return_inverse=True)
+    flagged = np.append(np.cumsum(np.bincount(level, weight[weight > 0] * counted)[::-1])[::-1], 0)
+    rates = flagged / flagged[0]
+    first = np.argmax(rates <= value + SLACK) if kind == "fpr" else np.sum(rates >= value - SLACK) - 1
+    if first == 0:
+        return float(levels[0])
+    above_last = np.nextafter(levels[first - 1], np.inf)
+    if first == len(levels):
+        return float(above_last)
+    # Between neighbouring floats, or beside an infinite score, there is no middle.
+    return float(np.fmax(levels[first - 1] / 2 + levels[first] / 2, above_last))
