@@ -113,7 +113,8 @@ class Dataset:
         return count_cells(self.y[rows][members], identity, (len(self.classes), len(self.identities)))
 
     def tally(self, rows: np.ndarray, prediction: np.ndarray) -> Tally:
-        return Tally.of(self.y[rows], prediction, self.g[rows], self.shape)
+        g, weight, membership = self._people(rows)
+        return Tally.of(self.y[rows], prediction, g, self.shape, weight, membership)
 
     def sample(self, rows: np.ndarray) -> Sample:
         g, weight, membership = self._people(rows)

@@ -107,3 +107,11 @@ def test_the_released_layout_keeps_its_fingerprint(options, fingerprint):
     assert (data.parts[:, data.g < 0] == DEV).any()
     assert data.as_released().fingerprint() == fingerprint
     assert (whole := load(**options)).as_released() is whole
+
+
+def test_tallies_and_samples_count_weights_and_identities():
+    data = load(group=None, identity=["common", "rare"], sample_weight="w")
+    prediction = np.where(ROWS % 4 == 3, 1 - data.y, data.y)
+    for tally in (data.tally(ROWS, prediction), data.sample(ROWS).tally(prediction)):
+        assert tally.accuracy == pytest.approx(0.6)
+        assert tally.tpr.shape == data.counts(ROWS).shape
