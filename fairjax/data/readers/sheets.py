@@ -63,4 +63,5 @@ def to_table(rows: Sheet, wanted: Sequence[str], name: str) -> pd.DataFrame:
             row[:] = (row + [""] * len(header))[: len(header)]
     table = pd.DataFrame(body, columns=[cell.strip() for cell in header], dtype=str)
     used = [bool(title) or table.iloc[:, i].str.strip().ne("").any() for i, title in enumerate(table.columns)]
+    table.attrs["header_was_guessed"] = True
     return table.loc[:, used]
