@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairjax.data.columns import encode_columns, unseen_notes
 from fairjax.data.features import read_features
-from fairjax.data.inputs import Encoded, Texts
+from fairjax.data.inputs import Encoded, Texts, columns_read, main_input
+from fairjax.data.scored import encode_new_scores, joined
 from fairjax.intake.matrices import in_trained_order
 from fairjax.intake.names import are_named, find_column, has_columns, positions_of
 from fairjax.intake.numbers import parse_numbers
@@ -21,14 +22,10 @@ def matches_loosely(description: dict[str, Any]) -> bool:
     return "matching" not in description
 
 
-def columns_read(description: dict[str, Any]) -> list[str]:
-    """The table's columns that a model takes as numbers or categories."""
-    return [*(fit["name"] for fit in description.get("columns", ())), *description.get("names", ())]
-
-
 def reads_group(description: dict[str, Any], group_columns: tuple[str, ...]) -> bool:
     """Whether a group or an identity is among the inputs."""
-    return "reads_identity" in description or not set(columns_read(description)).isdisjoint(group_columns)
+    reads_identity = "reads_identity" in main_input(description)
+    return reads_identity or not set(columns_read(description)).isdisjoint(group_columns)
 
 
 def apply_description(
@@ -39,6 +36,11 @@ def apply_description(
     groups: Groups | None = None,
 ) -> Encoded:
     """New rows as input to a model that was trained on inputs of this description."""
+    if description["kind"] == "scores":
+        if table is None:
+            raise InputError(f"This model needs the scores {listing(map(repr, description['scores']))}.")
+        scores, other = encode_new_scores(table.reset_index(drop=True), description), description["other"]
+        return joined(scores, apply_description(other, table, features, encoder, groups) if other else None)
     if description["kind"] == "features":
         if features is None:
             features = _features_in(table, description)

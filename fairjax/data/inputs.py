@@ -25,6 +25,17 @@ from fairjax.text.reading import Groups, Reading
 MATCHING = {"matching": "spelling"}
 
 
+def main_input(description: dict[str, Any]) -> dict[str, Any]:
+    """What describes the texts, features or columns, also where they stand beside scores."""
+    return description.get("other") or description
+
+
+def columns_read(description: dict[str, Any]) -> list[str]:
+    """The table's columns that a model takes as numbers or categories."""
+    main = main_input(description)
+    return [*(fit["name"] for fit in main.get("columns", ())), *main.get("names", ())]
+
+
 def _marks(reads_identity: bool) -> dict[str, Any]:
     """A saved model knows its group columns, but only this tells it of an identity among its inputs."""
     return MATCHING | ({"reads_identity": True} if reads_identity else {})
@@ -142,6 +153,13 @@ class Texts(Inputs):
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self._vectors[0]
 
+    def encode_others(self, texts: Sequence[str]) -> np.ndarray:
+        """Other texts as inputs of the same width. Under fine-tuning, a longer one is cut."""
+        if not self.finetune:
+            return embed_cached(texts, self.encoder, self.pooling, self.max_length)[0]
+        width = self._tokens[0].shape[1]
+        return pad(self.encoder.tokenize(texts, width)[0], len(texts), width)
+
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, Reading]:
         check_memory(len(self.texts), self.encoder.config.width)
@@ -160,12 +178,13 @@ class Stored(Inputs):
     """Inputs that a result folder holds, already encoded."""
 
     read: Callable[[np.ndarray], Encoded]
+    description: dict[str, Any]
+    """That of the first fold."""
     encoder: Encoder | None
-    names: Sequence[str] = ()
 
     @property
     def column_names(self) -> Sequence[str]:
-        return self.names
+        return columns_read(self.description)
 
     def encode(self, train: np.ndarray) -> Encoded:
         return self.read(train)

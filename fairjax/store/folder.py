@@ -13,16 +13,15 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
-from fairjax.data.descriptions import columns_read
-from fairjax.data.inputs import Encoded, Stored
+from fairjax.data.inputs import Encoded, Stored, main_input
 from fairjax.intake.scores import find_score_class
+from fairjax.store.encoded import read_inputs, read_swapped, write_inputs, write_swapped
 from fairjax.store.encoders import check_encoder, file_checksums
 from fairjax.store.format_2_data import describe_dataset
 from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
-    atomic,
     read_json,
     reading,
     remove,
@@ -30,6 +29,7 @@ from fairjax.system.files import (
     write_npz,
 )
 from fairjax.text.pretrained import Encoder
+from fairjax.text.swapping import Pairs
 
 LOCK = ".lock"
 
@@ -149,13 +149,8 @@ class Store:
         if (folder / "dataset.json").exists():
             self.save_score_of(dataset.score_of)
             return
-        descriptions, notes = [], list(dataset.notes)
-        for number, split in enumerate(dataset.splits[: None if inputs.depends_on_split else 1]):
-            encoded = inputs.encode(split.train)
-            with atomic(folder / f"x-{number}.npy") as scratch:
-                np.save(scratch, encoded.x)
-            descriptions.append(encoded.description)
-            notes += encoded.notes
+        descriptions, of_inputs = write_inputs(folder, dataset)
+        notes = [*dataset.notes, *of_inputs]
         if inputs.encoder and not (self.root / "encoder").exists():
             inputs.encoder.copy_to(self.root / "encoder")
         names, rows = describe_dataset(dataset)
@@ -182,15 +177,23 @@ class Store:
         with reading(folder / "dataset.json"):
             saved = read_json(folder / "dataset.json")
             fields, descriptions = reader.dataset(saved, rows), saved["inputs"]
-            encoder = Encoder(self.root / "encoder") if descriptions[0]["kind"] == "text" else None
+            encoder = (
+                Encoder(self.root / "encoder") if main_input(descriptions[0])["kind"] == "text" else None
+            )
             if encoder and (expected := saved.get("encoder")):
                 check_encoder(encoder, expected["checksum"], expected["files"])
 
         def read(train: np.ndarray) -> Encoded:
             fold = next(n for n, split in enumerate(dataset.splits) if np.array_equal(split.train, train))
-            path = folder / f"x-{fold % len(descriptions)}.npy"
-            with reading(path):
-                return Encoded(np.load(path, mmap_mode="r"), descriptions[fold % len(descriptions)])
+            return read_inputs(folder, descriptions, fold)
 
-        dataset = Dataset(**fields, inputs=Stored(read, encoder, columns_read(descriptions[0])))
+        dataset = Dataset(**fields, inputs=Stored(read, descriptions[0], encoder))
         return dataset
+
+    def save_swapped(self, dataset: Dataset, pairs: Pairs) -> str:
+        """Keep the inputs of the texts that the pairs change, after `save_dataset`. Returns their key."""
+        return write_swapped(self.root / "data", dataset, pairs)
+
+    def load_swapped(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs of all rows with their terms swapped, and which rows that changed."""
+        return read_swapped(self.root / "data", key)

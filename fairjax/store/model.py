@@ -11,6 +11,8 @@ from scipy.special import softmax
 from fairjax.core.predictor import Predictor
 from fairjax.data.descriptions import apply_description, matches_loosely, reads_group
 from fairjax.data.groups import TrainedGroups
+from fairjax.data.inputs import columns_read, main_input
+from fairjax.data.scored import table_of_scores
 from fairjax.data.sources import open_source
 from fairjax.intake.containers import column_of, is_table
 from fairjax.intake.labels import Label
@@ -46,8 +48,8 @@ class Model:
         """[rows, classes] probabilities, in the order of `classes`.
 
         `data` is a file or a DataFrame with the columns used in training; or simply a list of
-        texts, or a matrix of features, whichever the model takes. `group` stands in for the group
-        columns. Columns that have names are matched by them, in any order.
+        texts or scores, or a matrix of features, whichever the model takes. `group` stands in for the
+        group columns. Columns that have names are matched by them, in any order.
         """
         table, features = self._as_table(data, features)
         if table is not None and not len(table):
@@ -84,8 +86,11 @@ class Model:
             if features is not None:
                 raise InputError("The features were given twice. Leave out `data` or `features`.")
             return None, data
-        if kind == "text" and not isinstance(data, str | Path) and not is_table(data):
-            return column_of(None, data, "text").to_frame(self._inputs["column"]), features
+        if not isinstance(data, str | Path) and not is_table(data):
+            if kind == "text":
+                return column_of(None, data, "text").to_frame(self._inputs["column"]), features
+            if kind == "scores":
+                return table_of_scores(data, self._inputs), features
         return self._open(data, features)
 
     def _is_table_of_rows(self, data: Any, features: Any) -> bool:
@@ -99,8 +104,8 @@ class Model:
         self, data: Any, features: Any, allow_pickle: bool = False, encoding: str | None = None
     ) -> tuple[pd.DataFrame, Any]:
         """The table, and its data set's own features if the model takes features and none were given."""
-        wanted = [self._inputs.get("column"), *(fit["name"] for fit in self._inputs.get("columns", ()))]
-        wanted += [*self._inputs.get("names", ()), *self.group_columns]
+        wanted = [main_input(self._inputs).get("column"), *columns_read(self._inputs)]
+        wanted += [*self._inputs.get("scores", ()), *self.group_columns]
         source = open_source(data, wanted, allow_pickle, encoding)
         if features is None and source.features and self._inputs["kind"] == "features":
             features = source.features(self._inputs.get("pooling", "mean"))
