@@ -5,13 +5,14 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.results import Results
 from fairjax.api.scheduling import Schedule, points_of
-from fairjax.catalog.plan import Methods, Planned, plan_methods
+from fairjax.catalog.defaults import default_methods
+from fairjax.catalog.plan import Methods, Planned, plan_methods, preferred_order
 from fairjax.catalog.sizes import check_size, seeds_of
 from fairjax.core.code import Code
 from fairjax.data.dataset import Dataset
@@ -41,8 +42,12 @@ def compare(
     search: int | None = None,
     seeds: int | Iterable[int] = 5,
     select: str = "constrained",
-    metric: str = "gap",
+    metric: str | None = None,
     tolerance: float = 0.02,
+    performance: str = "accuracy",
+    at: str | None = None,
+    max_gap: float | None = None,
+    blind: bool | None = None,
     metrics: Mapping[str, Metric] | None = None,
     out: str | Path | None = None,
     retrain: bool = False,
@@ -61,8 +66,15 @@ def compare(
         search: Draw this many random settings per method, in place of the grids.
         seeds: A list of seeds, or a count, which stands for the seeds 0, 1, ...
         select: The selection rule: `constrained`, `paper`, `dto` or `accuracy`.
-        metric: What the rule makes fair. It may name one of `metrics`.
-        tolerance: The accuracy that the rule may give up.
+        metric: What the rule makes fair. It may name one of `metrics`. By default it is `gap`, or
+            `worst_identity_recall` where the data has identities and no group.
+        tolerance: The performance that the rule may give up.
+        performance: What must be kept: `accuracy`, `balanced_accuracy`, `macro_f1`, `auc` or
+            `average_precision`.
+        at: Every model's operating point, set on dev: `"fpr=0.05"` or `"recall=0.9"`.
+        max_gap: Ask for the best performance among the models whose `metric` is at most this.
+        blind: Recommend only a model that needs no group at prediction. By default that holds if no
+            methods are named.
         metrics: Your own, by name. Each is called as `metric(y, probabilities, group)` with integer
             codes, and returns a number of which lower is better. Each gets columns and intervals.
         out: The result folder. If it holds results for the same data, only what is new is trained.
@@ -77,11 +89,23 @@ def compare(
         raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
     if slots is not None and slots < 1:
         raise InputError(f"--slots must be at least 1, not {slots}.")
-    rule, metrics, seed_list = Rule(select, metric, tolerance), check_metrics(metrics or {}), seeds_of(seeds)
-    rule.check(data.positive, list(metrics))
+    newer = out is None or Store(Path(out)).has_newer_defaults()
+    data = data if newer else data.as_released()
+    metrics, seed_list = check_metrics(metrics or {}), seeds_of(seeds)
+    rule = Rule(
+        select,
+        metric or ("gap" if data.has_groups else "worst_identity_recall"),
+        tolerance,
+        performance,
+        at,
+        max_gap,
+        methods is None and newer and not data.reads_group if blind is None else blind,
+    )
+    rule.check(data, list(metrics))
     own_metrics = OwnMetrics(list(metrics), Code.of(metrics))
     own_metrics.try_out(data)
-    newer = out is None or Store(Path(out)).has_newer_defaults()
+    if methods is None:
+        methods = default_methods(newer, data.has_groups, bool(data.identities))
     planned = plan_methods(methods, settings or {}, data.inputs.finetune, newer)
     check_size(planned, search, len(seed_list), len(data.splits))
     points, fingerprint = points_of(data, planned, search), data.fingerprint()
@@ -90,7 +114,8 @@ def compare(
         "search": search,
         "seeds": seeds if isinstance(seeds, int) else seed_list,
     }
-    command = command or _as_python(planned, options | asdict(rule))
+    command = command or _as_python(planned, options | rule.described())
+    rule = replace(rule, order=preferred_order(planned) if newer else ())
 
     if out is None and not hosts.is_alone():
         raise InputError("Several hosts need `out`, a folder that they all can write to.")
@@ -114,7 +139,7 @@ def compare(
         Sweep(store, Identities(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
 
         notes = [note for method in planned for note in method.notes]
-        plan = Plan(schedule.methods(), asdict(rule), command, seed_list, list(metrics), notes)
+        plan = Plan(schedule.methods(), rule.described(), command, seed_list, list(metrics), notes)
         codes = {method.name: Code.of(method.recipe.parts) for method in planned}
         evaluation = Evaluation(store, stored, plan, codes, own_metrics)
         if not leads:
@@ -132,6 +157,10 @@ def report(
     select: str | None = None,
     metric: str | None = None,
     tolerance: float | None = None,
+    performance: str | None = None,
+    at: str | None = None,
+    max_gap: float | None = None,
+    blind: bool | None = None,
     code: Any = None,
     progress: bool = True,
 ) -> Results:
@@ -141,7 +170,8 @@ def report(
 
     Args:
         folder: What was `out` in `compare`.
-        select: As in `compare`, and so are `metric` and `tolerance`.
+        select: As in `compare`, and so are `metric`, `tolerance`, `performance`, `at`, `max_gap` and
+            `blind`. Those that are left out stay as they were.
         code: A list of your own modules, post-hoc steps and metrics. They are needed to tune steps
             under another rule, and to run a model that has them. A mapping gives metrics by name.
         progress: Show progress on stderr.
@@ -149,18 +179,21 @@ def report(
     store, given = Store(Path(folder)), Code.of(code)
     store.load_plan()  # refuses a folder that is not ours, before the lock is made in it
     changes: dict[str, Any] = {"select": select, "metric": metric, "tolerance": tolerance}
+    changes |= {"performance": performance, "at": at, "max_gap": max_gap, "blind": blind}
     with showing(progress), store.locked():
         plan, dataset = store.load_plan(), store.load_dataset()
         rule = replace(
             Rule(**plan.rule), **{name: value for name, value in changes.items() if value is not None}
         )
-        rule.check(dataset.positive, plan.metrics)
-        if not (same_rule := asdict(rule) == plan.rule):
-            flags = " ".join(f"--{name} {value}" for name, value in asdict(rule).items())
+        rule.check(dataset, plan.metrics)
+        if rule.described() != plan.rule:
             first_command = plan.command.partition("\nfairjax report ")[0]
-            plan = replace(
-                plan, rule=asdict(rule), command=f"{first_command}\nfairjax report {folder} {flags}"
-            )
+            command = f"{first_command}\nfairjax report {folder} {_as_flags(rule, plan.rule.get('blind'))}"
+        else:
+            command = plan.command
+        # Which model is recommended changes no model.
+        same_rule = replace(rule, blind=False) == replace(Rule(**plan.rule), blind=False)
+        plan = replace(plan, rule=rule.described(), command=command)
         codes = {method["name"]: given for method in plan.methods}
         kept = store.load_metrics() if plan.metrics else {}
         kept = {name: values for name, values in kept.items() if same_rule or not given.metric(name)}
@@ -199,6 +232,12 @@ def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[
 def _as_python(methods: list[Planned], options: dict[str, Any]) -> str:
     arguments = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
     return f"fairjax.compare(data, {[method.name for method in methods]}, {arguments})"
+
+
+def _as_flags(rule: Rule, was_blind: bool | None) -> str:
+    values = {name: value for name, value in rule.described().items() if name not in ("blind", "order")}
+    flags = [f"--{name.replace('_', '-')} {value}" for name, value in values.items()]
+    return " ".join(flags + (["--blind"] if rule.blind else ["--no-blind"] * bool(was_blind)))
 
 
 def _temporary_folder() -> Path:

@@ -12,14 +12,15 @@ from fairjax.results import curves
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import history_table
 from fairjax.store.model import Model
-from fairjax.system.errors import unknown
+from fairjax.system.errors import InputError, unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """What `fairjax.compare` and `fairjax.report` return. Figures are fractions.
 
-    Without `method`, a member takes the recommended one. Without `seed`, it takes the first.
+    Without `method`, a member takes the recommended one. Without `seed`, it takes the first. An
+    ensemble is one model, whichever seed is named.
     """
 
     folder: Path
@@ -59,13 +60,18 @@ class Results:
         return self._comparison.recommended
 
     @property
+    def ties(self) -> list[str]:
+        """The methods that dev cannot tell apart, in the order of preference. Empty if one clearly leads."""
+        return list(self._comparison.choice.ties)
+
+    @property
     def warnings(self) -> list[str]:
         """All that a reader of the figures should know."""
         return self._comparison.warnings
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
         """The classifier of a method's selected setting, on the first fold."""
-        return self._comparison.model(method, self._position(seed))
+        return self._comparison.model(method, self._position(method, seed))
 
     def model_folder(self, method: str) -> Path:
         """Where a method's model is saved. A name that is not a safe file name is made into one."""
@@ -76,16 +82,28 @@ class Results:
         outcome, dataset, position = (
             self._comparison.outcome(method),
             self._comparison.dataset,
-            self._position(seed),
+            self._position(method, seed),
         )
         rows, classes = outcome.test_rows, pd.Series(dataset.classes).to_numpy()
         columns = {
             "label": classes[dataset.y[rows]],
-            "group": np.array(dataset.group_names)[dataset.g[rows]],
+            "group": np.array([*dataset.group_names, None])[dataset.g[rows]],
             "prediction": classes[outcome.test_prediction[position]],
             "loss": outcome.test_loss[position],
         }
         return pd.DataFrame(columns, index=dataset.source_rows[rows]).sort_index()
+
+    def cells(self, method: str | None = None) -> pd.DataFrame:
+        """Who gains and who loses: each class's test recall in each group and identity, as in cells.csv."""
+        return self._comparison.breakdown.cells(self._comparison.outcome(method).name)
+
+    def groups(self, method: str | None = None) -> pd.DataFrame:
+        """AUC, average precision and calibration error within each group, with intervals."""
+        return self._comparison.breakdown.groups(self._comparison.outcome(method).name)
+
+    def identities(self, method: str | None = None) -> pd.DataFrame:
+        """Each identity's subgroup, BPSN and BNSP AUC, with intervals."""
+        return self._comparison.breakdown.identities(self._comparison.outcome(method).name)
 
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
         """[seeds, rows, classes] of the selected setting, with the rows in the order of your table.
@@ -105,7 +123,9 @@ class Results:
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
         """
-        return curves.over_settings(self._comparison.outcome(method), self.runs, self._comparison.metrics)
+        return curves.over_settings(
+            self._comparison.outcome(method), self.runs, self._comparison.rule, self._comparison.metrics
+        )
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
         """The curve of a tuned post-hoc step: a row for each of one model's candidates on the dev front.
@@ -113,7 +133,7 @@ class Results:
         The dev figures are those that chose among them, and so are not cross-fitted.
         """
         return curves.over_candidates(
-            self._comparison.outcome(method), self._position(seed), self._comparison.metrics
+            self._comparison.outcome(method), self._position(method, seed), self._comparison.metrics
         )
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
@@ -132,10 +152,13 @@ class Results:
         its test rows, beside that of chance.
         """
         split, g = self._comparison.dataset.splits[0], self._comparison.dataset.g
-        rows = np.concatenate([split.train[g[split.train] >= 0], split.test])
+        if not self._comparison.dataset.has_groups:
+            raise InputError("leakage needs disjoint groups. Load the data with a group.")
+        rows = np.concatenate([split.train, split.test])
+        rows = rows[g[rows] >= 0]
         hidden, held_out = self._hidden(method, rows, seed), np.isin(rows, split.test)
         scores = {probe: leakage(hidden, g[rows], probe, held_out=held_out) for probe in HIDDEN_LAYERS}
-        return scores | {"chance": 1 / len(np.unique(g[split.test]))}
+        return scores | {"chance": 1 / len(np.unique(g[rows[held_out]]))}
 
     def _rows(self, part: str) -> np.ndarray:
         split = vars(self._comparison.dataset.splits[0])
@@ -145,11 +168,11 @@ class Results:
 
     def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
         outcome = self._comparison.outcome(method)
-        fold, record = outcome.folds[0], outcome.selected[0][self._position(seed)]
+        fold, record = outcome.folds[0], outcome.selected[0][self._position(method, seed)]
         return np.asarray(record.predictor(fold, outcome.code).outputs(fold.x, fold.dataset.g, rows).hidden)
 
-    def _position(self, seed: int | None) -> int:
+    def _position(self, method: str | None, seed: int | None) -> int:
         seeds = list(self._comparison.seeds)
         if seed not in (None, *seeds):
             raise unknown("seed", seed, seeds)
-        return 0 if seed is None else seeds.index(seed)
+        return 0 if seed is None or self._comparison.outcome(method).is_ensemble else seeds.index(seed)

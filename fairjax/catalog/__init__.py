@@ -13,8 +13,6 @@ from fairjax.core.posthoc import PostHoc, is_tuned
 from fairjax.core.recipe import Cells, Gate
 from fairjax.system.errors import InputError, unknown
 
-DEFAULT_METHODS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
-
 # The grid that every method shares.
 BASE_GRID: dict[str, tuple[Any, ...]] = {"lr": (3e-4, 1e-3)}
 FINETUNING_GRID: dict[str, tuple[Any, ...]] = {"epochs": (4,), "patience": (2,), "batch_size": (32,)}

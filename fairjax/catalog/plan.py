@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fairjax import catalog
+from fairjax.catalog.defaults import preference, terms_of
 from fairjax.core.later import LATER_SETTINGS
 from fairjax.core.module import Module
 from fairjax.core.optimizer import Optimizer
@@ -31,6 +32,8 @@ class Planned:
     fixed: set[str]
     """Keys whose values the user gave, and which a random search therefore keeps to."""
     notes: list[str] = field(default_factory=list)
+    terms: Sequence[str] = ()
+    """The catalogue's names in its sum. A part of the user's stands as an empty one."""
 
     @property
     def unused(self) -> dict[str, str]:
@@ -90,13 +93,13 @@ class Planned:
 
 
 def plan_methods(
-    methods: Methods | None, settings: Mapping[str, Any], finetune: bool, newer: bool = True
+    methods: Methods, settings: Mapping[str, Any], finetune: bool, newer: bool = True
 ) -> list[Planned]:
     """`standard` is always there, because every selection refers to it.
 
     Without `newer`, the defaults are those of a folder that was begun in format 1.
     """
-    named = _named(catalog.DEFAULT_METHODS if methods is None else methods)
+    named = _named(methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
     rows = [plan_method(name, method, finetune, newer) for name, method in named.items()]
@@ -105,6 +108,12 @@ def plan_methods(
         apply_setting(rows, key, settings[key])
     _note_idle_settings(rows)
     return rows
+
+
+def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
+    """For methods that dev cannot tell apart. The reference has the place of `standard`, whatever it is."""
+    places = {row.name: preference(["standard"] if row.name == "standard" else row.terms) for row in rows}
+    return tuple(sorted(places, key=places.__getitem__))
 
 
 def _named(methods: Methods) -> dict[str, Combination]:
@@ -130,9 +139,12 @@ def plan_method(name: str, method: Combination, finetune: bool, newer: bool = Tr
         for field in settings_of(part)
     }
     row = Planned(name, Recipe(parts), {}, aliases, set(method.grid))
+    row.terms = [term.lower() if isinstance(term, str) else "" for term in method.terms]
     shared = catalog.FINETUNING_GRID if finetune else catalog.BASE_GRID
     row.fixed |= set(shared) if finetune else set()
-    for grid in (shared, *(entry.grid for _, entry in terms), method.grid):
+    entries = [entry.grid for _, entry in terms]
+    # Fine-tuning cannot afford a recipe's epochs.
+    for grid in (*entries, shared, method.grid) if finetune else (shared, *entries, method.grid):
         for key, values in grid.items():
             if key not in row.unused:
                 row.set_axis(key, values)
@@ -141,7 +153,7 @@ def plan_method(name: str, method: Combination, finetune: bool, newer: bool = Tr
 
 def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
     name, _, key = (part.strip() for part in given.rpartition(":"))
-    chosen = [row for row in rows if not name or _terms(row.name) == _terms(name)]
+    chosen = [row for row in rows if not name or terms_of(row.name) == terms_of(name)]
     if not chosen:
         raise unknown("method in --set", name, [row.name for row in rows])
     meanings = {meaning for row in chosen for meaning in row.meanings(key)}
@@ -168,7 +180,3 @@ def _note_idle_settings(rows: list[Planned]) -> None:
         values = [value for row in having for value in row.grid.get(other, [row.recipe.values()[other]])]
         if values and len(having) == sum(key in row.fixed for row in rows) and not any(map(is_on, values)):
             having[0].notes.append(f"The setting {key} has no effect while {other} is {values[0]}.")
-
-
-def _terms(name: str) -> list[str]:
-    return sorted(term.strip().lower() for term in name.split("+"))

@@ -30,10 +30,26 @@ Encoder = Annotated[
 ]
 Pooling = Annotated[str, Option(help="mean or cls.")]
 MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
+Identity = Annotated[list[str] | None, Option(help="A 0/1 column. Identities may overlap. Repeatable.")]
+Weight = Annotated[str | None, Option(help="A column that says how much each row counts.")]
+ScoreOf = Annotated[
+    str | None, Option(help="The class that a high score and --at stand for.", show_default="1 or true")
+]
+At = Annotated[str | None, Option(help="Every model's operating point, set on dev: fpr=0.05 or recall=0.9.")]
+MaxGap = Annotated[
+    float | None, Option(help="Ask for the best performance with a --metric of at most this fraction.")
+]
+Blind = Annotated[
+    bool | None,
+    Option(
+        help="Recommend only a model that needs no group at prediction.", show_default="without --methods"
+    ),
+]
 
 SELECT = "The rule that selects on dev: constrained, paper, dto or accuracy."
 METRIC = (
     "What the rule makes fair: gap, eo_gap, fpr_gap, equalised_odds, demographic_parity, "
-    "worst_group_accuracy, or a function from --code."
+    "worst_group_accuracy, worst_cell_recall, worst_identity_recall, or a function from --code."
 )
-TOLERANCE = "The accuracy that may be given up, as a fraction."
+TOLERANCE = "The performance that may be given up, as a fraction."
+PERFORMANCE = "What must be kept: accuracy, balanced_accuracy, macro_f1, auc or average_precision."

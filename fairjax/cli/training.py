@@ -36,6 +36,8 @@ def compare(
     group: Annotated[
         list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")
     ] = None,
+    identity: options.Identity = None,
+    weight: options.Weight = None,
     text: Annotated[str | None, Option(help="The column of texts.")] = None,
     encoder: options.Encoder = None,
     pooling: options.Pooling = "mean",
@@ -51,6 +53,7 @@ def compare(
     ] = None,
     folds: Annotated[int | None, Option(help="Test every row once, in this many folds.")] = None,
     positive: Annotated[str | None, Option(help="The advantaged class.")] = None,
+    score_of: options.ScoreOf = None,
     missing: Annotated[
         str | None, Option(help="Rows with an empty cell: error, drop or keep.", show_default="error")
     ] = None,
@@ -65,8 +68,12 @@ def compare(
     search: Annotated[int | None, Option(help="Random settings per method, in place of the grid.")] = None,
     seeds: Annotated[str, Option(help="Runs per setting, or a list of seeds: 13,42.")] = "5",
     select: Annotated[str, Option(help=options.SELECT)] = "constrained",
-    metric: Annotated[str, Option(help=options.METRIC)] = "gap",
+    metric: Annotated[str | None, Option(help=options.METRIC, show_default="gap")] = None,
     tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.02,
+    performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",
+    at: options.At = None,
+    max_gap: options.MaxGap = None,
+    blind: options.Blind = None,
     code: own_code.Code = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train every run again, even if the folder has it.")
@@ -83,6 +90,7 @@ def compare(
     ] = False,
 ) -> None:
     """Train debiasing methods over seeds and settings, and say which is fairest at what cost."""
+    from fairjax.catalog.defaults import default_methods
     from fairjax.catalog.plan import plan_methods
     from fairjax.catalog.sizes import check_size, seeds_of
     from fairjax.engine import hosts
@@ -93,12 +101,17 @@ def compare(
     # Loading may download, so the mistakes that need no data are caught first.
     axes, runs = _parse_settings(settings or []), _parse_seeds(seeds)
     chosen, metrics = own_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
-    check_size(plan_methods(chosen, axes, finetune), search, len(seeds_of(runs)), folds or 1)
+    newer = Store(out).has_newer_defaults()
+    rows = chosen or default_methods(newer, bool(group or not identity), bool(identity))
+    check_size(plan_methods(rows, axes, finetune, newer), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
     dataset = fairjax.load(
         data,
         label=label,
         group=group or None,
+        identity=identity or None,
+        sample_weight=weight,
+        score_of=score_of,
         text=text,
         features=features,
         columns=list(dict.fromkeys(filter(None, _items(columns)))) if columns else None,
@@ -123,6 +136,10 @@ def compare(
         select=select,
         metric=metric,
         tolerance=tolerance,
+        performance=performance,
+        at=at,
+        max_gap=max_gap,
+        blind=blind,
         metrics=metrics,
         out=out,
         retrain=retrain,
@@ -138,12 +155,24 @@ def report(
     select: Annotated[str | None, Option(help=options.SELECT)] = None,
     metric: Annotated[str | None, Option(help=options.METRIC)] = None,
     tolerance: Annotated[float | None, Option(help=options.TOLERANCE)] = None,
+    performance: Annotated[str | None, Option(help=options.PERFORMANCE)] = None,
+    at: options.At = None,
+    max_gap: options.MaxGap = None,
+    blind: options.Blind = None,
     code: own_code.Code = None,
 ) -> None:
     """Select again under another rule, and rewrite the views, without training."""
     _show(
         fairjax.report(
-            folder, select=select, metric=metric, tolerance=tolerance, code=own_code.imported(code)
+            folder,
+            select=select,
+            metric=metric,
+            tolerance=tolerance,
+            performance=performance,
+            at=at,
+            max_gap=max_gap,
+            blind=blind,
+            code=own_code.imported(code),
         )
     )
 

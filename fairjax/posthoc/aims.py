@@ -16,7 +16,7 @@ RATES = {
 
 
 def aim_of(metric: str, positive: int | None, n_classes: int) -> np.ndarray:
-    """[rates, classes] of booleans. GAP, and any metric that is not a gap in one rate, asks for equal recall."""
+    """[rates, classes] of booleans. GAP, and any metric not named above, asks for equal recall."""
     aim = np.zeros((3, n_classes), bool)
     one_class = metric in RATES and positive in range(n_classes)
     aim[RATES.get(metric, [RECALL]), positive if one_class else slice(None)] = True

@@ -8,16 +8,19 @@ Counts are steps in o, on which a search sticks or follows the noise. So the arg
     error + μ · mean_y Σ_g (recall_yg − mean_g recall_yg)²
 
 is minimised for a rising series of μ. The selection rule then picks, by the true counts, among
-these solutions and the unchanged model.
+these solutions and the unchanged model. Where its metric is a gap in another rate, that rate takes
+the place of recall.
 """
 
 from collections.abc import Iterator
+from dataclasses import astuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
+from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
+from fairjax.posthoc.aims import aim_of, by_rate, centred
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
 # Keeps offsets that no dev row speaks against, such as those of an empty cell, near 0.
@@ -25,31 +28,33 @@ RIDGE = 1e-5
 
 
 def soft_cost(
-    flat: np.ndarray, scores: np.ndarray, y: np.ndarray, g: np.ndarray, pressure: np.ndarray
+    flat: np.ndarray, scores: np.ndarray, rows: Rows, worth: np.ndarray, pressure: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The cost of the offsets [groups, classes], flattened, and its gradient. `pressure` is μ per class."""
+    """The cost of the offsets [groups, classes], flattened, and its gradient. μ is [rates, classes]."""
     offsets = flat.reshape(-1, scores.shape[1])
-    shape = offsets.shape[::-1]
-    chances = softmax(scores + offsets[g], axis=1)
-    hits, cells = chances[np.arange(len(y)), y], y * shape[1] + g
-    counts = np.bincount(cells, minlength=offsets.size).reshape(shape)
-    sizes, filled = np.maximum(counts, 1), counts > 0
-    recall = np.bincount(cells, hits, counts.size).reshape(shape) / sizes
-    excess = filled * (recall - recall.sum(axis=1, keepdims=True) / filled.sum(axis=1, keepdims=True).clip(1))
-    cost = 1 - hits.mean() + pressure @ np.sum(excess**2, axis=1) + RIDGE * flat @ flat
+    right, member = np.eye(scores.shape[1])[rows.y], np.eye(len(offsets))[rows.g] * rows.weight[:, None]
+    chances, counts = softmax(scores + offsets[rows.g], axis=1), right.T @ member
+    sizes = by_rate(counts, counts.sum(axis=0))
+    filled, sizes = sizes > 1e-9, sizes.clip(1e-9)
+    excess = centred(by_rate((chances * right).T @ member, chances.T @ member) / sizes, filled)
+    stake = worth[rows.y] * rows.weight / (worth @ counts.sum(axis=1))
+    error = 1 - stake @ np.sum(chances * right, axis=1)
+    cost = error + np.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
 
-    by_hit = (2 * pressure[:, None] * excess / sizes - 1 / len(y))[y, g]
-    by_score = (by_hit * hits)[:, None] * (np.eye(shape[0])[y] - chances)
-    return cost, (np.eye(shape[1])[g].T @ by_score).ravel() + 2 * RIDGE * flat
+    recall, false_positives, selection = 2 * pressure[..., None] * excess / sizes
+    by_chance = right * (member @ (recall - false_positives).T - stake[:, None])
+    by_chance += member @ (false_positives + selection).T
+    by_score = chances * (by_chance - np.sum(by_chance * chances, axis=1, keepdims=True))
+    return cost, (np.eye(len(offsets))[rows.g].T @ by_score).ravel() + 2 * RIDGE * flat
 
 
 def offset_path(
-    scores: np.ndarray, y: np.ndarray, g: np.ndarray, n_groups: int, classes: np.ndarray
+    scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, worth: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Offsets from the most accurate to the fairest in the `classes` that a mask marks."""
+    """Offsets from the most accurate to the fairest in the rates that `aim` marks."""
     flat = np.zeros(n_groups * scores.shape[1])
     for pressure in PRESSURES:
-        arguments = (scores, y, g, pressure * classes / classes.sum())
+        arguments = (scores, rows, worth, pressure * aim / aim.any(axis=0).sum())
         flat = minimize(soft_cost, flat, arguments, "L-BFGS-B", jac=True, options={"maxiter": 40}).x
         yield flat.reshape(n_groups, -1)
 
@@ -60,25 +65,36 @@ class Thresholds(PostHoc):
     softness: float = setting(
         0.15, "of the argmax during the search, as a share of the usual winning margin", low=1e-3, high=10
     )
+    aim: str = setting("recall", "equalise recall, or what --metric measures", choices=("recall", "metric"))
+    rows: str = setting(
+        "dev",
+        "fit on these; all adds the training rows, on which a model is too sure",
+        choices=("dev", "all"),
+    )
 
     def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
-        n_classes, n_groups, rows = model.setup.n_classes, model.setup.n_groups, dev.rows
-        logits, used = (
-            np.asarray(model.outputs(rows.index).logits),
-            (rows.y < n_classes) & (rows.g < n_groups),
-        )
-        aims = [np.ones(n_classes, bool)]
-        if model.setup.positive in range(n_classes):
-            aims.append(np.arange(n_classes) == model.setup.positive)
+        n_classes, n_groups, positive = model.setup.n_classes, model.setup.n_groups, model.setup.positive
+        rows, logits = dev.rows, np.asarray(model.outputs(dev.rows.index).logits)
+        seen = logits
+        if self.rows == "all":
+            rows = Rows(*map(np.concatenate, zip(astuple(rows), astuple(model.rows), strict=True)))
+            seen = np.vstack([logits, model.outputs(model.rows.index).logits])
+        used = (rows.y < n_classes) & (rows.g >= 0) & (rows.g < n_groups) & (rows.weight > 0)
         found = [np.zeros((n_groups, n_classes))]
         if used.any():
-            unit = self.softness * max(float(np.median(np.diff(np.sort(logits[used])[:, -2:]))), 1e-6)
-            for aim in aims:
-                path = offset_path(logits[used] / unit, rows.y[used], rows.g[used], n_groups, aim)
+            unit = self.softness * max(float(np.median(np.diff(np.sort(seen[used])[:, -2:]))), 1e-6)
+            worth = np.ones(n_classes) if dev.worth is None else dev.worth
+            for metric in self._metrics(dev.metric, positive in range(n_classes)):
+                aim = aim_of(metric, positive, n_classes)
+                path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, worth)
                 found += [unit * offsets for offsets in path]
-        # A group that training never saw gets the mean of the others' offsets.
+        # A group that is unknown, or that training never saw, gets the mean of the others' offsets.
+        g = np.minimum(dev.rows.g, n_groups)
         return Candidates(
             len(found),
             lambda n: Adjustment(offsets=found[n], details={"largest_offset": abs(found[n]).max()}),
-            lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)])[np.minimum(rows.g, n_groups)],
+            lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)])[g],
         )
+
+    def _metrics(self, selecting: str, has_positive: bool) -> list[str]:
+        return [selecting] if self.aim == "metric" else ["gap", *["eo_gap"] * has_positive]

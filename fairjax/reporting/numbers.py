@@ -19,6 +19,11 @@ def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
     return "n/a" if value is None or math.isnan(value) else format(scale * value, form)
 
 
+def share(value: float) -> str:
+    """For a sentence."""
+    return "undefined" if math.isnan(value) else f"{number(value)}%"
+
+
 def percent(mean: float | None, std: float = math.nan) -> str:
     return number(mean) + ("" if math.isnan(std) else f" ± {number(std)}")
 

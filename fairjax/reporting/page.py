@@ -11,8 +11,9 @@ import numpy as np
 import fairjax
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
-from fairjax.reporting import plots, tables, wording
-from fairjax.reporting.numbers import number, plural
+from fairjax.reporting import people, plots, tables, wording
+from fairjax.reporting.headline import headline_of, reference_of
+from fairjax.reporting.numbers import plural
 from fairjax.results.comparison import Comparison
 
 
@@ -30,7 +31,8 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
     first, tested = dataset.splits[0], comparison.outcomes["standard"].test_rows
     parts = {"train": first.train, "dev": first.dev, "test": tested}
     learnt = comparison.summary[comparison.summary["status"] == "ok"]
-    scores = learnt["test_accuracy"], learnt["test_gap"]
+    kept, fair = headline_of(comparison)
+    scores = learnt[f"test_{kept.key}"], fair.as_cost(learnt[f"test_{fair.key}"])
     return _render(
         "report.html",
         comparison,
@@ -42,7 +44,7 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
         front=list(learnt["method"].iloc[pareto_front(*scores)]),
         area=pareto_area(*scores),
         counts={part: dataset.counts(rows).tolist() for part, rows in parts.items()},
-        recalls={name: [list(map(number, row)) for row in tpr] for name, tpr in comparison.recalls.items()},
+        people=people,
         few=FEW_ROWS,
         most_classes=plots.MOST_CLASSES,
         version=fairjax.__version__,
@@ -57,4 +59,6 @@ def for_notebook(comparison: Comparison) -> str:
 def _render(template: str, comparison: Comparison, images: Mapping[str, bytes], **values: Any) -> str:
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
     page = _templates().get_template(template)
+    kept, fair = headline_of(comparison)
+    values |= {"kept": kept, "fair": fair, "reference": reference_of(comparison)}
     return page.render(comparison=comparison, wording=wording, tables=tables, images=encoded, **values)

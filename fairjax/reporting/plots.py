@@ -42,7 +42,7 @@ def recall(comparison: Comparison) -> Figure | None:
     widest = np.argsort(-np.nan_to_num(spread(next(iter(rates.values()))), nan=-1), kind="stable")
     shown = widest[:MOST_CLASSES]
     classes = [one_line(dataset.class_names[y], 30) for y in shown]
-    groups = [one_line(name, 30) for name in dataset.group_names]
+    groups = [one_line(name, 30) for name in dataset.column_names]
     across = int(np.clip(72 * WIDTH // (text_widths(groups).max() + 45), 1, len(groups)))
     margins = {"left": text_widths(classes).max() / 72 + 0.25, "between": 0.08}
     margins["bottom"] = 0.7 + 0.19 * math.ceil(len(groups) / across)
@@ -70,6 +70,8 @@ def recall(comparison: Comparison) -> Figure | None:
 
 def curves(comparison: Comparison) -> Figure | None:
     """Dev scores by epoch. Methods that share a trained model share a curve, under the first one's name."""
+    if comparison.dataset.has_scores:
+        return None
     runs: dict[str, Record] = {}
     for name in dict.fromkeys(["standard", comparison.recommended or "standard", *comparison.outcomes]):
         record = comparison.outcomes[name].selected[0][0]

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from fairjax.metrics.figures import FIGURES
 from fairjax.reporting import wording
-from fairjax.reporting.numbers import FIGURE_NAMES, number, one_line, percent, span
+from fairjax.reporting.headline import Shown, headline_of
+from fairjax.reporting.numbers import number, one_line, percent, span
+from fairjax.results.breakdown import score_figures
 from fairjax.results.comparison import Comparison
 
 
@@ -20,14 +23,17 @@ class TextTable(NamedTuple):
 
 
 def main_table(comparison: Comparison) -> TextTable:
+    kept, fair = headline_of(comparison)
+
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {
-            "accuracy % ↑": percent(row["test_accuracy"], row["test_accuracy_std"]),
-            "GAP % ↓": percent(row["test_gap"], row["test_gap_std"]),
-            "GAP 95% CI": span(row["test_gap_low"], row["test_gap_high"]),
-            "ΔG": number(row["test_loss_gap"], "+.3f", 1),
-            "DTO ↓": number(row["dto"], ".3f", 1),
+        own = {
+            one.heading: percent(row[f"test_{one.key}"], row[f"test_{one.key}_std"]) for one in (kept, fair)
         }
+        interval = "GAP 95% CI" if fair.key == "gap" else "95% CI"
+        own[interval] = span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        if wording.shows_papers_columns(comparison):
+            own |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
+        return own
 
     return _text_table(comparison, cells)
 
@@ -36,27 +42,40 @@ def changes_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         if not isinstance(row["gap_verdict"], str):
             return {}
-        return {
-            "GAP, points": _with_interval(row, "gap_change", "+.1f"),
-            "GAP is": row["gap_verdict"],
-            "accuracy, points": _with_interval(row, "accuracy_change", "+.1f"),
-            "accuracy is": row["accuracy_verdict"],
-            "ΔG": _with_interval(row, "loss_gap_change", "+.3f", 1),
-        }
+        own = {}
+        for one in reversed(headline_of(comparison)):
+            verdict = row[f"{one.key}_verdict"]
+            own[f"{one.title}, points"] = with_interval(row, f"{one.key}_change", "+.1f")
+            own[f"{one.title} is"] = verdict if isinstance(verdict, str) else "n/a"
+        if wording.shows_papers_columns(comparison):
+            own["ΔG"] = with_interval(row, "loss_gap_change", "+.3f", 1)
+        return own
 
     return _text_table(comparison, cells)
 
 
 def intervals_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {
-            "accuracy % ↑": _with_interval(row, "test_accuracy"),
-            "GAP % ↓": _with_interval(row, "test_gap"),
+        return {Shown(key).heading: with_interval(row, f"test_{key}") for key in comparison.rule.figures} | {
             "GAP by chance %": number(row["test_gap_chance"]),
-            "ΔG": _with_interval(row, "test_loss_gap", "+.3f", 1),
+            "ΔG": with_interval(row, "test_loss_gap", "+.3f", 1),
         }
 
     return _text_table(comparison, cells)
+
+
+def scores_table(comparison: Comparison) -> TextTable:
+    figures = list(map(Shown, score_figures(comparison.dataset)))
+    return _text_table(
+        comparison, lambda row: {one.heading: with_interval(row, f"test_{one.key}") for one in figures}
+    )
+
+
+def saved_table(comparison: Comparison) -> TextTable:
+    figures = headline_of(comparison)
+    return _text_table(
+        comparison, lambda row: {one.heading: with_interval(row, f"saved_{one.key}") for one in figures}
+    )
 
 
 def attributes_table(comparison: Comparison) -> TextTable:
@@ -66,7 +85,7 @@ def attributes_table(comparison: Comparison) -> TextTable:
     ]
     return _text_table(
         comparison,
-        lambda row: {f"GAP % by {name}": _with_interval(row, f"test_gap_by_{name}") for name in columns},
+        lambda row: {f"GAP % by {name}": with_interval(row, f"test_gap_by_{name}") for name in columns},
     )
 
 
@@ -76,16 +95,20 @@ def own_metric_tables(comparison: Comparison) -> list[TextTable]:
     def cells(name: str, row: dict[str, Any]) -> dict[str, str]:
         compared = isinstance(row[f"{name}_verdict"], str)
         return {
-            f"{name} ↓ (95% CI)": _with_interval(row, f"test_{name}", "#.3g", 1),
-            "change from standard": _with_interval(row, f"{name}_change", "+#.3g", 1) if compared else "",
+            f"{name} ↓ (95% CI)": with_interval(row, f"test_{name}", "#.3g", 1),
+            "change from standard": with_interval(row, f"{name}_change", "+#.3g", 1) if compared else "",
         }
 
     return [_text_table(comparison, partial(cells, name)) for name in comparison.metrics.names]
 
 
 def further_table(comparison: Comparison) -> TextTable:
-    names = {key: name for key, name in FIGURE_NAMES.items() if f"test_{key}" in comparison.summary}
-    del names["gap"]
+    elsewhere = [*comparison.rule.figures, *score_figures(comparison.dataset)]
+    names = {
+        key: one.title
+        for key, one in FIGURES.items()
+        if f"test_{key}" in comparison.summary and key not in elsewhere
+    }
     return _text_table(
         comparison, lambda row: {f"{name} %": number(row[f"test_{key}"]) for key, name in names.items()}
     )
@@ -96,8 +119,7 @@ def dev_table(comparison: Comparison) -> TextTable:
         outcome = comparison.outcomes[row["method"]]
         by_fold = (", ".join(f"{k}={v}" for k, v in outcome.settings[n].items()) for n in outcome.chosen)
         return {
-            "dev accuracy %": number(row["dev_accuracy"]),
-            "dev GAP %": number(row["dev_gap"]),
+            **{f"dev {one.title} %": number(row[f"dev_{one.key}"]) for one in headline_of(comparison)},
             "settings tried": str(len(outcome.settings)),
             "selected": "n/a" if outcome.failed else " or ".join(dict.fromkeys(by_fold)),
         }
@@ -105,7 +127,7 @@ def dev_table(comparison: Comparison) -> TextTable:
     return _text_table(comparison, cells)
 
 
-def _with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
+def with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
     interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
     return number(row[name], form, scale) + (f" ({interval})" if interval else "")
 

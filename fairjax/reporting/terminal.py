@@ -7,7 +7,7 @@ from rich.console import Console, Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from fairjax.reporting import tables, wording
+from fairjax.reporting import people, tables, wording
 from fairjax.reporting.numbers import one_line
 from fairjax.results.comparison import Comparison
 
@@ -17,6 +17,7 @@ def render(comparison: Comparison) -> Group:
         tables.main_table(comparison),
         tables.attributes_table(comparison),
         *tables.own_metric_tables(comparison),
+        *([people.cells_table(comparison, "identity")] if comparison.dataset.identities else []),
     ]
     lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
     return Group(
@@ -31,7 +32,9 @@ def render(comparison: Comparison) -> Group:
 def _table(texts: tables.TextTable) -> Table:
     # Plain strings would be read as markup, and labels are not ours.
     figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in texts.headings[1:])
-    table = Table(Column("method", overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True)
+    table = Table(
+        Column(texts.headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
+    )
     for row, bold in zip(texts.rows, texts.bold, strict=True):
         table.add_row(*map(Text, row), style="bold" if bold else None)
     return table

@@ -1,4 +1,4 @@
-"""Accuracy against GAP: between the methods, and between each method's settings."""
+"""Performance against fairness: between the methods, and between each method's settings."""
 
 import math
 
@@ -21,6 +21,7 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
+from fairjax.reporting.headline import headline_of
 from fairjax.reporting.numbers import one_line
 from fairjax.results.comparison import Comparison
 
@@ -37,7 +38,13 @@ KEY_LINE = 0.175  # inches
 
 
 def tradeoff(comparison: Comparison) -> Figure | None:
-    table = comparison.summary.dropna(subset=["test_accuracy", "test_gap"])
+    kept, fair = headline_of(comparison)
+    table = comparison.summary
+    for axis, figure_shown in (("x", fair), ("y", kept)):
+        table = table.assign(
+            **{axis + end: table[f"test_{figure_shown.key}{end}"] for end in ("", "_low", "_high")}
+        )
+    table = table.dropna(subset=["x", "y"])
     if table.empty:
         return None
     roles = np.select(
@@ -52,17 +59,20 @@ def tradeoff(comparison: Comparison) -> Figure | None:
             faint = role == "other methods" and len(table) > MOST_NAMED
             _points(axes, table[roles == role], role, style, 0.15 if faint else 0.4)
     learnt = table[table["status"] == "ok"]
-    front = learnt.iloc[pareto_front(learnt["test_accuracy"], learnt["test_gap"])]
+    front = learnt.iloc[pareto_front(learnt["y"], fair.as_cost(learnt["x"]))]
     if len(front) > 1:
         line: Style = {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--", "linewidth": 1.2}
-        axes.plot(100 * front["test_gap"], 100 * front["test_accuracy"], label="Pareto front", **line)
-    chance = 100 * table["test_gap_chance"].median()
-    axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
-    axes.set(xlabel="test GAP (%), lower is fairer", ylabel="test accuracy (%)")
+        axes.plot(100 * front["x"], 100 * front["y"], label="Pareto front", **line)
+    if fair.key == "gap":
+        chance = 100 * table["test_gap_chance"].median()
+        axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
+    fairer = "higher" if fair.rises else "lower"
+    axes.set(xlabel=f"test {fair.title} (%), {fairer} is fairer", ylabel=f"test {kept.title} (%)")
     marked = "; * needs the group" * bool(table["needs_group"].any())
     axes.set_title(f"{one_line(comparison.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
-    axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
+    if not fair.rises:
+        axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
     _label_points(axes, table, labels, roles)
     figure.legend(loc="lower center", ncols=6, fontsize=8, columnspacing=1.2, handletextpad=0.4)
     return figure
@@ -90,12 +100,12 @@ def _ink(role: str) -> str:
 def _points(axes: Axes, rows: pd.DataFrame, role: str, style: Style, strength: float) -> None:
     at = 100 * rows.select_dtypes(float)
     lines = {"color": style["color"], "alpha": strength, "linewidth": 1}
-    axes.hlines(at["test_accuracy"], at["test_gap_low"], at["test_gap_high"], **lines)
-    axes.vlines(at["test_gap"], at["test_accuracy_low"], at["test_accuracy_high"], **lines)
+    axes.hlines(at["y"], at["x_low"], at["x_high"], **lines)
+    axes.vlines(at["x"], at["y_low"], at["y_high"], **lines)
     order = 3 if role == "other methods" else 4
     axes.plot(
-        at["test_gap"],
-        at["test_accuracy"],
+        at["x"],
+        at["y"],
         linestyle="",
         mec="white",
         ms=7,
@@ -106,7 +116,7 @@ def _points(axes: Axes, rows: pd.DataFrame, role: str, style: Style, strength: f
 
 
 def _label_points(axes: Axes, table: pd.DataFrame, names: list[str], roles: np.ndarray) -> None:
-    values = 100 * table[["test_gap", "test_accuracy"]].to_numpy()
+    values = 100 * table[["x", "y"]].to_numpy()
     low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
     room = np.asarray(axes.bbox.size) * 72 / axes.figure.dpi
     points = (values - low) / (high - low) * room
@@ -127,7 +137,8 @@ def _label_points(axes: Axes, table: pd.DataFrame, names: list[str], roles: np.n
 
 def fronts(comparison: Comparison) -> Figure | None:
     """A panel for each method with several settings. They are dev scores, as selection saw them."""
-    scores = ["dev_accuracy", "dev_gap"]
+    kept, fair = headline_of(comparison)
+    scores = [f"dev_{kept.key}", f"dev_{fair.key}"]
     means = comparison.runs.groupby(["method", "setting"], sort=False)[[*scores, "selected"]].mean(
         skipna=False
     )
@@ -139,24 +150,25 @@ def fronts(comparison: Comparison) -> Figure | None:
     down = math.ceil(len(methods) / across)
     figure, axes = panels(1.8 * down + 0.4, down, across, top=0.5, bottom=0.9, between=0.12)
     for number, (one, (name, rows)) in enumerate(zip(axes, methods, strict=False)):
-        front, chosen = rows.iloc[pareto_front(*rows[scores].to_numpy().T)], rows[rows["selected"] > 0]
+        own = rows[scores[0]], fair.as_cost(rows[scores[1]])
+        front, chosen = rows.iloc[pareto_front(*own)], rows[rows["selected"] > 0]
         for label, shown, style in (
             ("all methods' settings", means, {"color": "#DDDDDD", "marker": ".", "linestyle": ""}),
             ("its Pareto front", front, {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--"}),
             ("its settings", rows, {"color": BLUE, "marker": "o", "ms": 4, "linestyle": ""}),
             ("selected", chosen, {"color": VERMILION, "marker": "D", "ms": 5, "linestyle": ""}),
         ):
-            one.plot(100 * shown["dev_gap"], 100 * shown["dev_accuracy"], label=label, **style)
-        area = pareto_area(*rows[scores].to_numpy().T)
+            one.plot(100 * shown[scores[1]], 100 * shown[scores[0]], label=label, **style)
+        area = pareto_area(*own)
         one.set_title(f"{one_line(name, 24)}\narea {area:.3f}", fontsize=8.5)
         if number % across:
             one.set_yticks([])
         if number < len(methods) - across:
             one.set_xticks([])
         else:
-            one.set_xlabel("dev GAP (%)")
+            one.set_xlabel(f"dev {fair.title} (%)")
     for unused in axes[len(methods) :]:
         unused.remove()
-    figure.supylabel("dev accuracy (%)", fontsize=9, x=0.01)
+    figure.supylabel(f"dev {kept.title} (%)", fontsize=9, x=0.01)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="lower center", ncols=4, fontsize=8)
     return figure

@@ -5,13 +5,24 @@ import json
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import each_run
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, write_json
 
-VIEWS = ("summary.csv", "runs.csv", "summary.md", "summary.tex", "report.html", "plots", "models")
+VIEWS = (
+    "summary.csv",
+    "runs.csv",
+    "cells.csv",
+    "summary.md",
+    "summary.tex",
+    "report.html",
+    "plots",
+    "models",
+)
 
 
 def write_views(comparison: Comparison, shows: Any) -> None:
@@ -34,10 +45,14 @@ def write_views(comparison: Comparison, shows: Any) -> None:
         write_json(stamp, digest(shows))
     write_table(comparison.summary, folder / "summary.csv")
     write_table(comparison.runs, folder / "runs.csv")
+    trained = [name for name, outcome in comparison.outcomes.items() if not outcome.failed]
+    if trained:
+        cells = pd.concat({name: comparison.breakdown.cells(name) for name in trained}, names=["method"])
+        write_table(cells.reset_index("method"), folder / "cells.csv")
     _write(folder / "summary.md", tables.as_markdown(comparison).encode())
     _write(folder / "summary.tex", latex.as_latex(comparison).encode())
-    for name, outcome in comparison.outcomes.items():
-        if not outcome.failed and not comparison.model_folder(name).exists():
+    for name in trained:
+        if not comparison.model_folder(name).exists():
             comparison.model(name, runnable=False).save(comparison.model_folder(name))
     _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
 

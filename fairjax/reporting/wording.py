@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.reporting.numbers import FIGURE_NAMES, number, plural, span
+from fairjax.reporting.headline import Shown, headline_of, reference_of
+from fairjax.reporting.numbers import number, plural, share, span
+from fairjax.reporting.reasons import reasons
 from fairjax.results.comparison import Comparison
 
 NOTHING_LEARNT = (
@@ -12,6 +14,7 @@ NOTHING_LEARNT = (
     "none can be called fair: guessing has a GAP of 0 too. Check that each label belongs to its row, and "
     "that there are enough dev rows to tell."
 )
+TOO_WIDE = 0.1
 ALL_FAILED = "Every method diverged, so no model is recommended. Try a lower learning rate."
 
 
@@ -27,36 +30,34 @@ def recommendation(comparison: Comparison) -> list[str]:
     if comparison.recommended is None:
         return [ALL_FAILED if all(row["status"] == "failed" for row in rows.values()) else NOTHING_LEARNT]
     chosen, standard = rows[comparison.recommended], rows["standard"]
+    (kept, fair), reference = headline_of(comparison), reference_of(comparison)
     if chosen is standard or standard["status"] == "failed":
         effects = [
-            f"On the test rows its accuracy is {number(chosen['test_accuracy'])}% and its GAP is "
-            f"{_share(chosen['test_gap'])}."
+            f"On the test rows its {kept.title} is {share(chosen[f'test_{kept.key}'])} and its {fair.title} is "
+            f"{share(chosen[f'test_{fair.key}'])}."
         ]
     else:
-        effects = [_change("gap", "GAP", chosen, standard), _change("accuracy", "Accuracy", chosen, standard)]
+        effects = [_change(figure, chosen, standard, reference) for figure in (fair, kept)]
     if comparison.rule.has_own_metric:
         effects.insert(0, _own_metric(comparison.rule.metric, chosen, standard))
-    if not np.isnan(chosen["test_gap_low"]):
-        effects.append(_remaining_gap(chosen))
-    needs = " It needs each row's group at prediction." * chosen["needs_group"]
-    return [*effects, _reason(comparison) + needs]
+    if not np.isnan(chosen[f"test_{fair.key}_low"]):
+        effects.append(_what_remains(fair, chosen) + _too_few_rows(comparison, fair, chosen))
+    return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
 
 
-def _share(value: float) -> str:
-    return "undefined" if np.isnan(value) else f"{number(value)}%"
-
-
-def _change(figure: str, name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
-    before, after, change = standard[f"test_{figure}"], chosen[f"test_{figure}"], chosen[f"{figure}_change"]
+def _change(figure: Shown, chosen: dict[str, Any], standard: dict[str, Any], reference: str) -> str:
+    key = figure.key
+    before, after, change = standard[f"test_{key}"], chosen[f"test_{key}"], chosen[f"{key}_change"]
     if np.isnan(change):
-        return f"{name} is undefined on the test rows."
-    interval = span(chosen[f"{figure}_change_low"], chosen[f"{figure}_change_high"], "+.1f") or "undefined"
-    verdict = chosen[f"{figure}_verdict"]
-    effect = "gain" if (verdict == "lower") == (figure == "gap") else "cost"
-    sureness = "That could be luck." if verdict == "unclear" else f"That {effect} is more than luck."
+        return f"{figure.opening} is undefined on the test rows."
+    interval = span(chosen[f"{key}_change_low"], chosen[f"{key}_change_high"], "+.1f") or "undefined"
+    verdict = chosen[f"{key}_verdict"]
+    effect = "gain" if (verdict == "higher") == figure.rises else "cost"
+    is_clear = verdict in ("lower", "higher")
     return (
-        f"{name} on the test rows goes from the standard model's {_share(before)} to {_share(after)}: "
-        f"{number(change, '+.1f')} points (95% interval {interval}). {sureness}"
+        f"{figure.opening} on the test rows goes from {reference}'s {share(before)} to {share(after)}: "
+        f"{number(change, '+.1f')} points (95% interval {interval}). "
+        + (f"That {effect} is more than luck." if is_clear else "That could be luck.")
     )
 
 
@@ -72,52 +73,83 @@ def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> 
     )
 
 
-def _remaining_gap(chosen: dict[str, Any]) -> str:
-    low, high = chosen["test_gap_low"], chosen["test_gap_high"]
+def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
+    low, high = chosen[f"test_{fair.key}_low"], chosen[f"test_{fair.key}_high"]
+    if fair.rises:
+        return f"Its true {fair.title} lies within {span(low, high)}% (95% interval)."
     finding = (
         f"It does have a real gap, of {span(low, high)}% (95% interval)."
         if low > 0
         else f"These rows do not prove that it has a gap, but cannot rule out one of up to {number(high)}%."
     )
+    chance = f" A perfectly fair model would score about {share(chosen['test_gap_chance'])} by chance."
+    return finding + chance * (fair.key == "gap")
+
+
+def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -> str:
+    """Where the interval is too wide, the cell that makes it so."""
+    if chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
+        return ""
+    cells, dataset = comparison.breakdown.cells(chosen["method"]), comparison.dataset
+    by_identity = fair.key == "worst_identity_recall" or not dataset.has_groups
+    cells = cells[(cells["kind"] == ("identity" if by_identity else "group")) & (cells["rows"] > 0)]
+    if fair.key in ("eo_gap", "fpr_gap") and dataset.positive is not None:
+        cells = cells[(cells["class"] == dataset.class_names[dataset.positive]) == (fair.key == "eo_gap")]
+    # As cautious as the intervals are: a few hits in a few rows do not make a recall certain.
+    recall = (cells["recall"] * cells["rows"] + 2) / (cells["rows"] + 4)
+    needed = np.ceil(recall * (1 - recall) * (1.96 / (TOO_WIDE / 2)) ** 2 / 10) * 10
+    if not (needed > cells["rows"]).any():
+        return ""
+    cell = cells.loc[worst := (needed / cells["rows"]).idxmax()]
     return (
-        f"{finding} A perfectly fair model would score about {_share(chosen['test_gap_chance'])} by chance."
+        f" That is too wide to say much. The cell {cell['class']} / {cell['name']} has "
+        f"{plural(cell['rows'], 'test row')}, and would need about {needed[worst]:,.0f} to give its recall "
+        f"within {100 * TOO_WIDE / 2:g} points."
     )
 
 
-def _reason(comparison: Comparison) -> str:
-    rule = comparison.rule
-    name = FIGURE_NAMES.get(rule.metric, f"“{rule.metric}”")
-    fairest = f"the {'highest' if rule.metric == 'worst_group_accuracy' else 'lowest'} {name}"
-    within = f"{fairest} among the methods within {100 * rule.tolerance:g} points of"
-    reasons = {
-        "constrained": f"{within} the standard model's accuracy",
-        "paper": f"{within} the best accuracy",
-        "dto": f"the least distance from perfect accuracy and a perfect {name}",
-        "accuracy": "the highest accuracy",
-    }
-    if comparison.outcomes["standard"].failed:
-        reasons["constrained"] = f"{fairest}; the standard model diverged, so accuracy had no floor"
-    dev = comparison.outcomes[str(comparison.recommended)].dev
-    if not dev.decisive:
-        return "It was chosen as the most accurate on the dev rows, where it hardly tells the classes apart."
-    if np.isnan(dev.unfairness):
-        return f"It was chosen as the most accurate on the dev rows, where {name} is undefined."
-    return f"It was chosen on the dev rows alone, where it has {reasons[rule.select]}."
+def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
+    """The table's figures are means, and the model that is shipped is one of those behind them."""
+    seeds, folds = len(comparison.outcome(None).selected[0]), len(comparison.dataset.splits)
+    which = [f"seed {comparison.seeds[0]}"] * (seeds > 1) + ["the first fold"] * (folds > 1)
+    figures = [
+        f"{one.title} is {share(chosen[f'saved_{one.key}'])} "
+        f"({span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
+        for one in headline_of(comparison)
+    ]
+    own = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(figures)}."
+    return [own] * bool(which)
 
 
 def caption(comparison: Comparison) -> str:
     folds = len(comparison.dataset.splits)
-    over = plural(len(comparison.seeds), "seed") + f", pooling {folds} folds" * (folds > 1)
-    return f"Test results on {comparison.dataset.title} (mean ± std over {over})"
+    over = [f"mean ± std over {plural(len(comparison.seeds), 'seed')}"] * (not comparison.dataset.has_scores)
+    over += [f"pooling {folds} folds"] * (folds > 1)
+    return f"Test results on {comparison.dataset.title}" + f" ({', '.join(over)})" * bool(over)
 
 
 def footnotes(comparison: Comparison) -> list[str]:
     """What the main table's marks and columns mean."""
-    groups, summary = comparison.dataset.group_names, comparison.summary
-    notes = [f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}."] if len(groups) == 2 else []
+    dataset, summary, rule = comparison.dataset, comparison.summary, comparison.rule
+    groups, notes = dataset.group_names, []
+    if len(groups) == 2 and shows_papers_columns(comparison):
+        notes.append(f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}.")
     notes += ["* needs each row's group at prediction."] * bool(summary["needs_group"].any())
-    if len(comparison.seeds) == 1:
+    if rule.at and dataset.score_of is not None:
+        notes.append(
+            f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
+        )
+    if dataset.has_scores:
+        notes.append("The row standard is your model as it stands.")
+    elif len(comparison.seeds) == 1:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
     elif len(comparison.seeds) == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
+    if len(comparison.seeds) > 1 and summary["ensemble"].any():
+        notes.append("An ensemble is one model: it has no ±, and its intervals cover the test rows alone.")
     return notes
+
+
+def shows_papers_columns(comparison: Comparison) -> bool:
+    """ΔG and DTO go with accuracy and GAP, for models that were trained here."""
+    return comparison.rule.headline == ("accuracy", "gap") and not comparison.dataset.has_scores

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from fairjax import catalog
 from fairjax.core.code import Code
-from fairjax.core.posthoc import PostHoc, is_tuned
+from fairjax.core.posthoc import Ensemble, PostHoc, is_tuned
 from fairjax.core.setup import predictor_of
 from fairjax.data.splits import divide
 from fairjax.results.tuning import Adjusted, Tuner
@@ -38,23 +38,28 @@ class Adjuster:
     @cached_property
     def uses_dev(self) -> bool:
         """Known without a user's code."""
-        return any(
+        return bool(self.tuner.judge.rule.at) or any(
             step["tuned"] if "class" in step else is_tuned(catalog.find_step(step, self.code))
             for step in self.described
         )
 
-    def records(self, bases: Sequence[Record], seeds: Sequence[int], trusted: bool) -> list[Record]:
-        """The records of the setting's seeds after the steps. They are kept in the store too.
+    @property
+    def is_ensemble(self) -> bool:
+        return any(step["name"] == Ensemble.name and "class" not in step for step in self.described)
+
+    def records(self, runs: Sequence[Record], seeds: Sequence[int], trusted: bool) -> list[Record]:
+        """The setting's records after the steps: one for each seed, or the ensemble's. The store keeps them.
 
         Nothing tells what a user's step or metric would do but running it. So its stored results serve
         only where they are `trusted`.
         """
+        judge, bases = self.tuner.judge, [_together(runs)] if self.is_ensemble else runs
         paths = [self._path(base) for base in bases]
         own_code = any("class" in step for step in self.described) or (
-            self.uses_dev and self.tuner.rule.has_own_metric
+            self.uses_dev and judge.rule.has_own_metric
         )
         # Format 1 did not keep the cross-fitted logits that a user's metric needs.
-        needs_logits = bool(self.tuner.metrics.names) and self.uses_dev
+        needs_logits = bool(judge.metrics.names) and self.uses_dev
 
         def is_stale(path: Path) -> bool:
             return (
@@ -64,16 +69,13 @@ class Adjuster:
             )
 
         if stale := [n for n, base in enumerate(bases) if not base.failed and is_stale(paths[n])]:
-            started = time.perf_counter()
-            models, fitted, steps = self.fitted([bases[n] for n in stale], [seeds[n] for n in stale])
+            started, used = time.perf_counter(), range(len(runs)) if self.is_ensemble else stale
+            models, fitted, steps = self.fitted([runs[n] for n in used], [seeds[n] for n in used])
             shared_seconds = (time.perf_counter() - started) / len(stale)
-            for n, model, own in zip(stale, models, fitted, strict=True):
-                self._finish(
-                    replace(bases[n], path=paths[n], seconds=bases[n].seconds + shared_seconds),
-                    model,
-                    own,
-                    steps,
-                )
+            for place, n in enumerate(stale):
+                team = slice(None) if self.is_ensemble else slice(place, place + 1)
+                base = replace(bases[n], path=paths[n], seconds=bases[n].seconds + shared_seconds)
+                self._finish(base, models[team], fitted[team], steps)
         pairs = zip(bases, paths, strict=True)
         return [
             base if base.failed else _on_top_of(base, Record.load(path), own_code) for base, path in pairs
@@ -81,42 +83,57 @@ class Adjuster:
 
     def fitted(
         self, bases: Sequence[Record], seeds: Sequence[int]
-    ) -> tuple[list[Adjusted], Sequence[Any], list[PostHoc]]:
+    ) -> tuple[Sequence[Adjusted], list[Any], list[PostHoc]]:
         """The models after the leading steps that tune nothing, the next step's fits, and the steps left."""
         tuner, steps = self.tuner, self.steps
-        models = [
-            Adjusted(base.trained(seed, tuner.fold, self.code))
+        models: Sequence[Adjusted] = [
+            Adjusted(base.trained(seed, tuner.judge.fold, self.code))
             for base, seed in zip(bases, seeds, strict=True)
         ]
         fixed = list(takewhile(lambda step: not is_tuned(step), steps))
-        for step in fixed:
-            models = [tuner.after(step, *pair) for pair in zip(models, tuner.fit(step, models), strict=True)]
-        rest = steps[len(fixed) :]
-        return models, tuner.fit(rest[0], models) if rest else [None] * len(models), rest
+        models, rest = tuner.tuned(fixed, models, None, tuner.judge.everyone), steps[len(fixed) :]
+        return models, list(tuner.fit(rest[0], models)) if rest else [], rest
 
     def _path(self, base: Record) -> Path:
-        context = [asdict(self.tuner.rule), self.tuner.reference] if self.uses_dev else []
+        context = self.tuner.judge.context if self.uses_dev else []
         version = [base.version] if base.version else []
         return base.path.with_stem(digest(base.path.stem, list(self.described), *context, *version))
 
-    def _finish(self, base: Record, model: Adjusted, fitted: Any, steps: Sequence[PostHoc]) -> None:
-        tuner, fold = self.tuner, self.tuner.fold
+    def _finish(
+        self, base: Record, team: Sequence[Adjusted], fitted: Sequence[Any], steps: Sequence[PostHoc]
+    ) -> None:
+        tuner, fold = self.tuner, self.tuner.judge.fold
         dataset, dev = fold.dataset, fold.split.dev
+
+        def tuned_on(marked: np.ndarray) -> Adjusted:
+            return tuner.at_point(tuner.tuned(steps, team, fitted, marked)[0], marked)
+
         started = time.perf_counter()
-        final = tuner.tuned(steps, model, fitted, np.ones(len(dev), bool))
+        final = tuned_on(tuner.judge.everyone)
         seconds, predictor, crossed = time.perf_counter() - started, predictor_of(final.model).sealed(), None
-        if steps:
+        if self.uses_dev:
             # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
             # scored by the choice that the other dev rows make.
             crossed = predictor.logits(fold.x, dataset.g, dev).copy()
-            cells = dataset.y[dev] * dataset.shape[1] + dataset.g[dev]
+            cells = dataset.y[dev] * (dataset.shape[1] + 1) + dataset.g[dev]
             rounds = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
             for held_out in (rounds == one for one in np.unique(rounds) if (rounds != one).any()):
-                chosen = predictor_of(tuner.tuned(steps, model, fitted, ~held_out).model)
+                chosen = predictor_of(tuned_on(~held_out).model)
                 crossed[held_out] = chosen.logits(fold.x, dataset.g, dev[held_out])
         scores, arrays = scored(predictor, fold, crossed)
         record = replace(base, **scores, seconds=base.seconds + seconds, details=final.details)
         record.save(predictor, final.arrays | arrays)
+
+
+def _together(runs: Sequence[Record]) -> Record:
+    """What an ensemble's record starts from. One member that failed makes it fail."""
+    if failed := [run for run in runs if run.failed]:
+        return failed[0]
+    return replace(
+        runs[0],
+        seconds=sum(run.seconds for run in runs),
+        version=digest([[run.path.stem, run.version] for run in runs]),
+    )
 
 
 def _on_top_of(base: Record, adjusted: Record, may_change: bool) -> Record:

@@ -10,9 +10,13 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
+from fairjax.metrics.figures import FIGURES
+from fairjax.results.breakdown import Breakdown
+from fairjax.results.cautions import levelling_down, notes_on_runs
 from fairjax.results.evaluation import Outcome
 from fairjax.results.own_metrics import OwnMetrics
-from fairjax.results.selection import Rule, Scores
+from fairjax.results.recommending import Choice, Recommender
+from fairjax.results.selection import Rule
 from fairjax.results.summarising import runs_table, summary_table
 from fairjax.store.model import Model
 from fairjax.system.errors import InputError, listing, unknown
@@ -32,19 +36,29 @@ class Comparison:
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row per method, for its selected setting, as in summary.csv."""
-        return summary_table(self.outcomes, self.metrics)
+        return summary_table(self.outcomes, self.rule, self.metrics)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row per run, as in runs.csv."""
-        return runs_table(self.outcomes, self.metrics)
+        return runs_table(self.outcomes, self.rule, self.metrics)
 
     @cached_property
+    def recommender(self) -> Recommender:
+        return Recommender(self.outcomes, self.rule)
+
+    @cached_property
+    def choice(self) -> Choice:
+        return self.recommender.choice(self.rule.blind)
+
+    @property
     def recommended(self) -> str | None:
         """The method that the rule picks on dev, or None if no model learnt anything."""
-        scores = Scores.stack([outcome.dev for outcome in self.outcomes.values()])
-        best = self.rule.choose(scores, float(self.outcomes["standard"].dev.accuracy))
-        return list(self.outcomes)[best] if scores.learnt[best] else None
+        return self.choice.method
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        return Breakdown(self.outcomes)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -96,37 +110,20 @@ class Comparison:
     @cached_property
     def recalls(self) -> dict[str, np.ndarray]:
         """Mean test recall [classes, groups] of `standard`, and then of the recommended method."""
-        outcomes = (self.outcomes[name] for name in ("standard", self.recommended or "standard"))
-        return {one.name: one.test_tally.tpr.mean(axis=0) for one in outcomes if not one.failed}
+        return {name: self.outcomes[name].test_tally.tpr.mean(axis=0) for name in self.shown}
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """The methods whose cells the report shows: `standard`, and then the recommended one."""
+        names = dict.fromkeys(["standard", self.recommended or "standard"])
+        return [name for name in names if not self.outcomes[name].failed]
 
     def _notes_on(self, outcome: Outcome) -> list[str]:
-        records = [record for fold in outcome.records for seeds in fold for record in seeds]
-        notes = [note for fold in outcome.records for seeds in fold for note in seeds[0].notes]
-        if failed := [record for record in records if record.failed]:
-            first = failed[0].divergence or f"in epoch {len(failed[0].history)}"
-            notes.append(
-                f"{len(failed)} of {len(records)} runs diverged, the first {first}. Their settings were not "
-                "considered."
-            )
-        reference = float(self.outcomes["standard"].dev.accuracy)
-        if not outcome.failed and not outcome.dev.learnt:
-            notes.append(
-                "Its dev scores do not tell the classes apart within the groups, so a low GAP means nothing."
-            )
-        elif not outcome.failed and not outcome.dev.decisive:
-            notes.append(
-                "Its dev scores rank the classes, but its predictions hardly tell them apart, as when a "
-                "rare class is almost never predicted. A low GAP then means little."
-            )
-        elif not outcome.failed and np.isnan(outcome.dev.unfairness) and self.rule.select != "accuracy":
-            notes.append(
-                f"The metric {self.rule.metric} is undefined on the dev rows, so accuracy alone selected."
-            )
-        elif self.rule.misses_floor(outcome.dev.accuracy, reference):
-            notes.append(
-                f"No setting came within {100 * self.rule.tolerance:g} points of the standard model's dev "
-                "accuracy, so the most accurate one is shown."
-            )
+        notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
+        row, metric = self.summary.set_index("method").loc[outcome.name], self.rule.headline[1]
+        claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
+        if claims_gain and not FIGURES[metric].higher_is_better and row[f"{metric}_change"] < 0:
+            notes += levelling_down(self.outcomes["standard"], outcome, metric)
         return notes
 
     def _notes_on_metrics(self) -> list[str]:

@@ -12,11 +12,12 @@ from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.metrics.tally import Tally
 from fairjax.results.adjusting import Adjuster
+from fairjax.results.judging import Judge
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import Rule, Scores
 from fairjax.results.tuning import Tuner
 from fairjax.store.folder import Plan, Store
-from fairjax.store.records import Record, dev_ranking
+from fairjax.store.records import Record, probabilities
 from fairjax.system import progress
 
 
@@ -28,14 +29,14 @@ class Outcome:
     dataset: Dataset
     settings: list[dict[str, Any]]
     records: list[list[list[Record]]]
-    """By fold, setting and seed."""
+    """By fold, setting and seed. An ensemble has one in place of its seeds'."""
     scores: list[Scores]
     """By fold: each setting's dev scores, averaged over seeds."""
     chosen: list[int]
     """By fold: the selected setting."""
     seeds: Sequence[int] = ()
     code: Code = field(default_factory=Code)
-    adjusters: list[list[tuple[Adjuster, list[Record]] | None]] = field(default_factory=list)
+    adjusters: list[list[tuple[Adjuster, list[Record]]]] = field(default_factory=list)
     """By fold and setting: its post-hoc steps, and the runs that they start from."""
 
     @cached_property
@@ -54,7 +55,11 @@ class Outcome:
 
     @property
     def needs_group(self) -> bool:
-        return self.selected[0][0].needs_group
+        return self.selected[0][0].needs_group or self.dataset.reads_group
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.adjusters) and self.adjusters[0][0][0].is_ensemble
 
     @property
     def dev(self) -> Scores:
@@ -70,6 +75,17 @@ class Outcome:
             self.dataset.tally(split.dev, np.stack([record.dev_prediction for record in records]))
             for split, records in zip(self.dataset.splits, self.selected, strict=True)
         ]
+
+    def scores_on(self, part: str) -> np.ndarray:
+        """[seeds, rows, classes]: the probabilities of each fold's dev or test rows in turn."""
+        pairs = zip(self.folds, self.selected, strict=True)
+        logits = [[run.judged_logits(part, fold, self.code) for run in runs] for fold, runs in pairs]
+        return probabilities(np.concatenate(logits, axis=1), self.dataset)
+
+    @cached_property
+    def dev_prediction(self) -> np.ndarray:
+        """[seeds, each fold's dev rows in turn]."""
+        return np.hstack([[record.dev_prediction for record in records] for records in self.selected])
 
     @cached_property
     def test_rows(self) -> np.ndarray:
@@ -107,62 +123,43 @@ class Evaluation:
         if rule.has_own_metric and not self.trusted:
             self.metrics.require(rule.metric)
         folds = [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
-        adjusted = sum(bool(point["post_hoc"]) for one in methods.values() for point in one["points"]) * len(
-            folds
+        adjusted = len(folds) * sum(
+            bool(point["post_hoc"] or rule.at) for one in methods.values() for point in one["points"]
         )
         with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
-            none_yet = {fold: np.zeros(len(fold.split.dev)) for fold in folds}
-            standard = self._outcome(methods["standard"], replace(rule, select="accuracy"), none_yet, advance)
-            references = {
-                fold: np.mean(
-                    [record.dev_prediction == self.dataset.y[fold.split.dev] for record in records], axis=0
-                )
+            plain = replace(rule, select="accuracy", max_gap=None)
+            standard = self._outcome(
+                methods["standard"], [Judge(f, plain, self.metrics) for f in folds], advance
+            )
+            judges = [
+                Judge(fold, rule, self.metrics, records, standard.code)
                 for fold, records in zip(folds, standard.selected, strict=True)
-            }
+            ]
             return {
-                name: standard if name == "standard" else self._outcome(method, rule, references, advance)
+                name: standard if name == "standard" else self._outcome(method, judges, advance)
                 for name, method in methods.items()
             }
 
     def _outcome(
-        self,
-        method: dict[str, Any],
-        rule: Rule,
-        references: dict[Fold, np.ndarray],
-        advance: Callable[[float], None],
+        self, method: dict[str, Any], judges: Sequence[Judge], advance: Callable[[float], None]
     ) -> Outcome:
         code, seeds = self.codes[method["name"]], self.plan.seeds
         records, adjusters, scores, chosen = [], [], [], []
-        for fold, reference in references.items():
+        for judge in judges:
             of_fold: list[list[Record]] = []
-            steps: list[tuple[Adjuster, list[Record]] | None] = []
+            steps: list[tuple[Adjuster, list[Record]]] = []
             for point in method["points"]:
-                runs = [Record.load(self.store.run_path(key)) for key in point["runs"][fold.number]]
-                adjuster = Adjuster(
-                    point["post_hoc"], Tuner(fold, rule, self.metrics, reference, code.revision), code
-                )
-                steps.append((adjuster, runs) if point["post_hoc"] else None)
-                of_fold.append(adjuster.records(runs, seeds, self.trusted) if point["post_hoc"] else runs)
-                advance(bool(point["post_hoc"]))
+                runs = [Record.load(self.store.run_path(key)) for key in point["runs"][judge.fold.number]]
+                adjuster = Adjuster(point["post_hoc"], Tuner(judge, code.revision), code)
+                steps.append((adjuster, runs))
+                adjusts = bool(point["post_hoc"] or judge.rule.at)
+                of_fold.append(adjuster.records(runs, seeds, self.trusted) if adjusts else runs)
+                advance(adjusts)
             records.append(of_fold)
             adjusters.append(steps)
-            scores.append(Scores.stack([self._mean_scores(runs, fold, rule, code) for runs in of_fold]))
-            chosen.append(rule.choose(scores[-1], float(reference.mean())))
+            scores.append(Scores.stack([judge.of_runs(runs, code) for runs in of_fold]))
+            chosen.append(judge.choose(scores[-1], judge.everyone))
         settings = [point["setting"] for point in method["points"]]
         return Outcome(
             method["name"], self.dataset, settings, records, scores, chosen, seeds, code, adjusters
         )
-
-    def _mean_scores(self, runs: list[Record], fold: Fold, rule: Rule, code: Code) -> Scores:
-        """A setting with a failed seed has no score: its other seeds would be a lucky sample."""
-        if any(run.failed for run in runs):
-            return Scores(*np.full(4, np.nan))
-        tally = self.dataset.tally(fold.split.dev, np.stack([run.dev_prediction for run in runs]))
-        ranking = [
-            dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
-        ]
-        scores = replace(rule.scores(tally, self.dataset.positive), ranking=np.array(ranking))
-        if rule.has_own_metric:
-            values = [self.metrics.of_run(rule.metric, run, "dev", fold, code) for run in runs]
-            scores = replace(scores, unfairness=np.array(values))
-        return scores.mean()

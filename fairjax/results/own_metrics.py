@@ -6,15 +6,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from fairjax.core.code import Code, missing_code
 from fairjax.core.revisions import under_revision
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
+from fairjax.metrics.figures import FIGURES
 from fairjax.metrics.uncertainty import Estimate
-from fairjax.results.selection import METRICS
-from fairjax.store.records import Record
+from fairjax.store.records import Record, probabilities
 from fairjax.system.errors import InputError, blaming
 from fairjax.system.files import digest
 
@@ -22,7 +21,7 @@ Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]
 
 RESAMPLES = 200
 # Names that would take the place of a built-in column, alone or with an ending such as `_low`.
-TAKEN = (*METRICS, "accuracy", "loss", "loss_gap", "loss_range", "macro_f1", "gap_chance")
+TAKEN = (*FIGURES, "loss", "loss_gap", "loss_range", "gap_chance", "flip_rate")
 ENDINGS = ("_std", "_low", "_high", "_change", "_verdict")
 
 
@@ -59,7 +58,7 @@ class OwnMetrics:
             self.of_logits(name, dataset, dev, logits)
 
     def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
-        return self._call(name, dataset.y[rows], _probabilities(logits, dataset), dataset.g[rows])
+        return self._call(name, dataset.y[rows], probabilities(logits, dataset), dataset.g[rows])
 
     def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
         key = f"{part} {record.path.stem} {record.version}"
@@ -85,7 +84,7 @@ class OwnMetrics:
             y, g, seeds = (
                 dataset.y[rows],
                 dataset.g[rows],
-                _probabilities(np.concatenate(by_fold, axis=1), dataset),
+                probabilities(np.concatenate(by_fold, axis=1), dataset),
             )
             samples = [np.arange(len(rows)), *_resamples(y * dataset.shape[1] + g, dataset.units[rows])]
             values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
@@ -103,23 +102,17 @@ class OwnMetrics:
             raise missing_code(f"the metric {name}", name)
         return function
 
-    def _call(self, name: str, y: np.ndarray, probabilities: np.ndarray, group: np.ndarray) -> float:
+    def _call(self, name: str, y: np.ndarray, chances: np.ndarray, group: np.ndarray) -> float:
         function = self.require(name)
         with (
             blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
             under_revision(self.code.revision),
         ):
-            value = function(y, probabilities, group)
+            value = function(y, chances, group)
         if not isinstance(value, Real) and getattr(value, "shape", None) != ():
             found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise InputError(f"The metric {name} must return one number, not {found}.")
         return float(value) if np.isfinite(value) else np.nan
-
-
-def _probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """With a column for every class, so that any label can index them. One unseen in training gets 0."""
-    unseen = [(0, 0)] * (logits.ndim - 1) + [(0, dataset.shape[0] - logits.shape[-1])]
-    return np.pad(softmax(logits.astype(float), axis=-1), unseen)
 
 
 def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:

@@ -1,10 +1,14 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
+from typing import Any
 
 import numpy as np
 
+from fairjax.data.dataset import Dataset
+from fairjax.metrics.figures import FIGURES, PERFORMANCES
+from fairjax.metrics.operating import parse_point
 from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import RULES, falls_short, pick
@@ -18,15 +22,19 @@ METRICS: dict[str, Callable[[Tally, int | None], np.ndarray]] = {
     "equalised_odds": Tally.equalised_odds,
     "demographic_parity": Tally.demographic_parity,
     "worst_group_accuracy": lambda tally, _: 1 - tally.worst_group_accuracy,
+    "worst_cell_recall": lambda tally, _: 1 - tally.worst_cell_recall,
+    "worst_identity_recall": lambda tally, _: 1 - tally.worst_identity_recall,
 }
 NEED_POSITIVE = ("eo_gap",)
+AP = "average_precision"
+RELEASED = ("select", "metric", "tolerance")
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Dev scores, one entry per candidate. The accuracy of one that failed is NaN."""
+    """Dev scores, one entry per candidate. The performance of one that failed is NaN."""
 
-    accuracy: np.ndarray
+    performance: np.ndarray
     unfairness: np.ndarray
     decisions: np.ndarray
     """How clearly the predicted classes follow the true ones within the groups, in standard errors."""
@@ -45,7 +53,7 @@ class Scores:
 
     @property
     def learnt(self) -> np.ndarray:
-        return np.isfinite(self.accuracy) & (self.ranking > CLEARLY)
+        return np.isfinite(self.performance) & (self.ranking > CLEARLY)
 
     @property
     def decisive(self) -> np.ndarray:
@@ -58,48 +66,109 @@ class Rule:
     select: str = "constrained"
     metric: str = "gap"
     tolerance: float = 0.02
+    performance: str = "accuracy"
+    at: str | None = None
+    max_gap: float | None = None
+    blind: bool = False
+    """Whether the recommended model must do without the group."""
+    order: Sequence[str] = ()
+    """The methods, by which is preferred among those that dev cannot tell apart. Without it, none is."""
 
-    def check(self, positive: int | None, own_metrics: Sequence[str] = ()) -> None:
+    def described(self) -> dict[str, Any]:
+        """For the plan. What the release did not have is left out at its default, so its folders stay."""
+        values, defaults = (asdict(one) | {"order": list(one.order)} for one in (self, Rule()))
+        return {name: value for name, value in values.items() if name in RELEASED or value != defaults[name]}
+
+    def check(self, dataset: Dataset, own_metrics: Sequence[str] = ()) -> None:
         if self.select not in RULES:
             raise unknown("selection rule", self.select, RULES)
         if self.metric not in (*METRICS, *own_metrics):
             raise unknown("metric", self.metric, (*METRICS, *own_metrics))
-        if self.metric in NEED_POSITIVE and positive is None:
+        if self.performance not in PERFORMANCES:
+            raise unknown("performance", self.performance, PERFORMANCES)
+        if self.metric in NEED_POSITIVE and dataset.positive is None:
             raise InputError(f"--metric {self.metric} needs --positive, to name the advantaged class.")
+        if self.metric == "worst_identity_recall" and not dataset.identities:
+            raise InputError(
+                "--metric worst_identity_recall needs --identity. For groups, take worst_cell_recall."
+            )
         if not 0 <= self.tolerance < 1:
             raise InputError(f"--tolerance is a fraction, such as 0.02 for 2 points, not {self.tolerance}.")
+        if self.blind and dataset.reads_group:
+            raise InputError("The group is among --columns, so no model is blind. Leave out it or --blind.")
+        if self.at is not None:
+            parse_point(self.at)
+        if dataset.score_of is None and (self.at or (self.performance, dataset.shape[0]) == (AP, 2)):
+            asking = "--at" if self.at else f"--performance {AP}"
+            raise InputError(f"{asking} needs --score-of in compare, to name the class that is flagged.")
+        if self.max_gap is not None:
+            self._check_limit(self.max_gap)
+
+    def _check_limit(self, limit: float) -> None:
+        if not 0 < limit < 1:
+            raise InputError(f"--max-gap is a fraction above 0, such as 0.05 for 5 points, not {limit}.")
+        if self.has_own_metric or FIGURES[self.metric].higher_is_better:
+            raise InputError(f"--max-gap limits one of the built-in gaps, and {self.metric} is not one.")
+        if self.select != "constrained":
+            raise InputError(f"--max-gap is a rule of its own. Leave out it or --select {self.select}.")
 
     @property
     def has_own_metric(self) -> bool:
         return self.metric not in METRICS
 
-    def scores(self, tally: Tally, positive: int | None) -> Scores:
-        """From candidates' counts on the same rows, which give neither a ranking nor a user's metric."""
-        accuracy = tally.accuracy
-        unfairness = (
-            np.full_like(accuracy, np.nan) if self.has_own_metric else METRICS[self.metric](tally, positive)
-        )
-        return Scores(accuracy, unfairness, decision_evidence(tally), np.full_like(accuracy, np.inf))
+    @property
+    def headline(self) -> tuple[str, str]:
+        """The two built-in figures that the tables and plots show. GAP stands in for a user's metric."""
+        return self.performance, "gap" if self.has_own_metric else self.metric
 
-    def choose(self, scores: Scores, reference: float) -> int:
-        """The best candidate's position. `reference` is the standard model's accuracy."""
+    @property
+    def figures(self) -> list[str]:
+        """Those that every table of runs has."""
+        return list(dict.fromkeys(["accuracy", "gap", *self.headline]))
+
+    @property
+    def needs_scores(self) -> bool:
+        return FIGURES[self.performance].needs_scores
+
+    def scores(self, tally: Tally, positive: int | None) -> Scores:
+        """From candidates' counts on the same rows. What needs their scores or a user's code is NaN."""
+        missing = np.full_like(tally.accuracy, np.nan)
+        return Scores(
+            missing if self.needs_scores else getattr(tally, self.performance),
+            missing if self.has_own_metric else METRICS[self.metric](tally, positive),
+            decision_evidence(tally),
+            np.full_like(missing, np.inf),
+        )
+
+    def choose(self, scores: Scores, reference: float, margin: float = 0.0) -> int:
+        """The best candidate's position.
+
+        `reference` is the standard model's performance, and `margin` how far under `max_gap` to stay.
+        """
         if self.select == "dto" and (scores.unfairness < 0).any():
             raise InputError(f"--select dto takes 0 as the best {self.metric}, but it is negative here.")
-        accuracy = np.where(scores.learnt | ~scores.learnt.any(), scores.accuracy, np.nan)
-        return pick(accuracy, scores.unfairness, self.select, reference, self.tolerance, scores.decisive)
+        performance = np.where(scores.learnt | ~scores.learnt.any(), scores.performance, np.nan)
+        if self.max_gap is None:
+            return pick(
+                performance, scores.unfairness, self.select, reference, self.tolerance, scores.decisive
+            )
+        if (under := scores.decisive & (scores.unfairness <= self.max_gap - margin)).any():
+            return int(np.where(under, performance, -np.inf).argmax())
+        return pick(performance, scores.unfairness, "constrained", reference, 1.0, scores.decisive)
 
     def contenders(self, scores: Scores, reference: float) -> np.ndarray:
         """The positions of the candidates whose unfairness could decide the choice."""
         floors = {
             "constrained": reference,
-            "paper": scores.accuracy.max(),
+            "paper": np.fmax.reduce(np.where(scores.learnt, scores.performance, np.nan)),
             "dto": -np.inf,
             "accuracy": np.inf,
         }
         return np.flatnonzero(
-            scores.decisive & ~falls_short(scores.accuracy, floors[self.select], self.tolerance)
+            scores.decisive & ~falls_short(scores.performance, floors[self.select], self.tolerance)
         )
 
-    def misses_floor(self, accuracy: np.ndarray, reference: float) -> np.ndarray:
-        """Whether a candidate can only have been chosen because none was accurate enough."""
-        return (self.select == "constrained") & falls_short(accuracy, reference, self.tolerance)
+    def misses_floor(self, performance: np.ndarray, reference: float) -> np.ndarray:
+        """Whether a candidate can only have been chosen because none performed well enough."""
+        has_floor = self.select == "constrained" and self.max_gap is None
+        return has_floor & falls_short(performance, reference, self.tolerance)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from fairjax.metrics.comparing import JUDGED, UNDEFINED, interval_columns
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
-from fairjax.metrics.uncertainty import ALPHA
+from fairjax.metrics.uncertainty import ALPHA, Estimate
+from fairjax.results.breakdown import score_figures
 from fairjax.results.evaluation import Outcome
 from fairjax.results.own_metrics import OwnMetrics
-from fairjax.store.records import Record
+from fairjax.results.selection import Rule
+from fairjax.store.records import Record, probabilities
 
 FIRST_COLUMNS = (
     *("method", "setting", "dev_accuracy", "dev_gap", "test_accuracy", "test_accuracy_std"),
@@ -25,32 +28,35 @@ FIRST_COLUMNS = (
 EPOCH_COLUMNS = ("train_loss", "dev_loss", "dev_accuracy", "dev_gap", "lr")
 
 
-def summary_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
+def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetrics) -> pd.DataFrame:
     """A row per method. One that failed has no figures."""
     standard = outcomes["standard"]
     dataset, rows = standard.dataset, standard.test_rows
-    y, g, units = dataset.y[rows], dataset.g[rows], dataset.units[rows]
+    sample, y, g = dataset.sample(rows), dataset.y[rows], dataset.g[rows]
     correct = {name: outcome.test_prediction == y for name, outcome in outcomes.items()}
     # The failed ones stand in only where nothing else would give the table its columns.
     usable = [name for name, outcome in outcomes.items() if not outcome.failed] or ["standard"]
     uncertainty = interval_columns(
-        Sample(y, g, dataset.shape, units),
+        sample,
         {name: correct[name] for name in usable},
         {name: outcomes[name].test_loss for name in usable},
         "standard",
     )
+    further = _further_intervals(sample, {name: outcomes[name] for name in usable}, rule)
     alone = {
-        column: Sample(y, codes[g], (dataset.shape[0], codes.max() + 1), units)
+        column: replace(sample, g=np.append(codes, -1)[g], shape=(dataset.shape[0], codes.max() + 1))
         for column, codes in _attributes(dataset)
     }
+    first_fold = dataset.sample(dataset.splits[0].test)
 
     def figures_of(name: str) -> dict[str, Any]:
         figures = {
             key if "_change" in key or "_verdict" in key else f"test_{key}": value
             for key, value in uncertainty[name].items()
-        } | _figures(outcomes[name])
-        for column, sample in alone.items():
-            figures |= sample.gap(correct[name]).interval().columns(f"test_gap_by_{column}")
+        } | _figures(outcomes[name], rule)
+        for column, own in alone.items():
+            figures |= own.gap(correct[name]).interval().columns(f"test_gap_by_{column}")
+        figures |= further[name] | _saved_figures(outcomes[name], first_fold, rule)
         return dict.fromkeys(figures, np.nan) if outcomes[name].failed else figures
 
     figures = pd.DataFrame.from_dict({name: figures_of(name) for name in usable}, orient="index")
@@ -59,6 +65,60 @@ def summary_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.Da
         table = table.join(_own_columns(name, outcomes, metrics), on="method")
     table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
     return table[[*FIRST_COLUMNS, *(column for column in table if column not in FIRST_COLUMNS)]]
+
+
+def _further_intervals(
+    sample: Sample, outcomes: Mapping[str, Outcome], rule: Rule
+) -> dict[str, dict[str, Any]]:
+    """For the figures of scores, and for the rule's own where they are not accuracy and GAP."""
+    judged = [figure for figure in rule.headline if figure not in JUDGED]
+    dataset, estimates = outcomes[next(iter(outcomes))].dataset, {}
+    worst = ["worst_identity_recall" if dataset.identities else "worst_cell_recall"]
+    for name, outcome in outcomes.items():
+        scores = np.nan_to_num(outcome.scores_on("test"))
+        figures = dict.fromkeys([*judged, *score_figures(dataset), *worst])
+        estimates[name] = {
+            figure: sample.estimate(figure, outcome.test_prediction, scores) for figure in figures
+        }
+    alpha, table = ALPHA / max(len(JUDGED) * (len(outcomes) - 1), 1), {}
+    for name, own in estimates.items():
+        row: dict[str, Any] = {}
+        for figure, estimate in own.items():
+            row |= estimate.interval().columns(f"test_{figure}")
+        for figure in judged:
+            standard = estimates.get("standard", {}).get(figure) if name != "standard" else None
+            row |= _judged_columns(figure, own[figure], standard, alpha)
+        table[name] = row
+    return table
+
+
+def _judged_columns(
+    name: str, own: Estimate | None, standard: Estimate | None, alpha: float
+) -> dict[str, Any]:
+    change = own.minus(standard).interval(alpha) if own and standard else UNDEFINED
+    return {
+        f"test_{name}_std": _std(own.by_seed) if own else np.nan,
+        **change.columns(f"{name}_change"),
+        f"{name}_verdict": None if np.isnan(change.low) else change.verdict,
+    }
+
+
+def _saved_figures(outcome: Outcome, sample: Sample, rule: Rule) -> dict[str, float]:
+    """Of the one model that is saved: the first seed's, on the first fold's test rows."""
+    prediction, scores = _predicted(outcome, outcome.selected[0][0], outcome.folds[0], "test", rule)
+    estimates = {figure: sample.estimate(figure, prediction, scores) for figure in rule.headline}
+    return {
+        k: v for name, one in estimates.items() for k, v in one.interval().columns(f"saved_{name}").items()
+    }
+
+
+def _predicted(
+    outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """One run's predictions and, if the rule reads them, probabilities, with a leading axis of one seed."""
+    logits = record.judged_logits(part, fold, outcome.code) if rule.needs_scores else None
+    scores = None if logits is None else np.nan_to_num(probabilities(logits[None], fold.dataset))
+    return getattr(record, f"{part}_prediction")[None], scores
 
 
 def _own_columns(metric: str, outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
@@ -71,23 +131,28 @@ def _own_columns(metric: str, outcomes: Mapping[str, Outcome], metrics: OwnMetri
     for name, outcome in outcomes.items():
         own, pairs = estimates[name], zip(outcome.folds, outcome.selected, strict=True)
         dev = [metrics.of_run(metric, run, "dev", fold, outcome.code) for fold, runs in pairs for run in runs]
-        change = own.minus(standard).interval(alpha) if own and standard and name != "standard" else UNDEFINED
         table[name] = {
             f"dev_{metric}": np.mean(dev),
             **(own.interval() if own else UNDEFINED).columns(f"test_{metric}"),
-            f"test_{metric}_std": _std(own.by_seed) if own else np.nan,
-            **change.columns(f"{metric}_change"),
-            f"{metric}_verdict": None if np.isnan(change.low) else change.verdict,
+            **_judged_columns(metric, own, None if name == "standard" else standard, alpha),
         }
     return pd.DataFrame.from_dict(table, orient="index")
 
 
-def each_run(outcomes: Iterable[Outcome]) -> Iterator[tuple[dict[str, Any], Outcome, int, Fold, Record]]:
-    """The columns that name a run, its method, its setting's position, its fold and its record."""
+def each_run(
+    outcomes: Iterable[Outcome], members: bool = False
+) -> Iterator[tuple[dict[str, Any], Outcome, int, Fold, Record]]:
+    """The columns that name a run, its method, its setting's position, its fold and its record.
+
+    An ensemble is one run without a seed, unless its `members` are asked for.
+    """
     for outcome in outcomes:
         for number, setting in enumerate(outcome.settings):
             for fold, records in zip(outcome.folds, outcome.records, strict=True):
-                for seed, record in zip(outcome.seeds, records[number], strict=True):
+                seeds, runs = outcome.seeds, records[number]
+                if outcome.is_ensemble and members:
+                    runs = outcome.adjusters[fold.number][number][1]
+                for seed, record in zip(seeds if len(runs) == len(seeds) else [None], runs, strict=True):
                     names = {
                         "method": outcome.name,
                         "setting": setting_text(setting),
@@ -97,10 +162,10 @@ def each_run(outcomes: Iterable[Outcome]) -> Iterator[tuple[dict[str, Any], Outc
                     yield names, outcome, number, fold, record
 
 
-def runs_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataFrame:
-    return pd.DataFrame(
+def runs_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetrics) -> pd.DataFrame:
+    table = pd.DataFrame(
         names
-        | _run_row(record, outcome.dataset, fold.number)
+        | _run_row(outcome, record, fold, rule)
         | {"selected": number == outcome.chosen[fold.number] and not outcome.failed}
         | {
             f"{part}_{name}": metrics.of_run(name, record, part, fold, outcome.code)
@@ -111,12 +176,13 @@ def runs_table(outcomes: Mapping[str, Outcome], metrics: OwnMetrics) -> pd.DataF
         | record.details
         for names, outcome, number, fold, record in each_run(outcomes.values())
     )
+    return table.astype({"seed": "Int64"}) if table["seed"].isna().any() else table
 
 
 def history_table(outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
     return pd.DataFrame(
         names | history_row(epoch, figures)
-        for names, *_, record in each_run(outcomes.values())
+        for names, *_, record in each_run(outcomes.values(), members=True)
         for epoch, figures in enumerate(record.history, 1)
     )
 
@@ -138,38 +204,49 @@ def _facts(outcome: Outcome) -> dict[str, Any]:
         "setting": setting_text(outcome.settings[outcome.chosen[0]]),
         "needs_group": outcome.needs_group,
         "status": "failed" if outcome.failed else "ok" if outcome.dev.learnt else "learnt nothing",
+        "ensemble": outcome.is_ensemble,
         "train_rows": records[0].n_rows,
         "seconds": np.mean([record.seconds for record in records]),
     }
 
 
-def _figures(outcome: Outcome) -> dict[str, float]:
-    dataset, dev, test = outcome.dataset, outcome.dev_tallies, outcome.test_tally
-    losses = group_losses(outcome.test_loss, dataset.g[outcome.test_rows], dataset.shape[1])
-    by_seed: dict[str, Any] = {
-        "dev_accuracy": [tally.accuracy for tally in dev],
-        "dev_gap": [tally.gap for tally in dev],
+def _figures(outcome: Outcome, rule: Rule) -> dict[str, float]:
+    dataset, test = outcome.dataset, outcome.test_tally
+    losses = _group_losses(outcome.test_loss, dataset, outcome.test_rows)
+    dev = [
+        _values(outcome, record, fold, "dev", rule)
+        for fold, records in zip(outcome.folds, outcome.selected, strict=True)
+        for record in records
+    ]
+    by_seed: dict[str, Any] = {name: [one[name] for one in dev] for name in dev[0]} | {
         "test_accuracy": test.accuracy,
         "test_gap": test.gap,
         "test_loss_gap": signed_loss_gap(losses),
         "test_loss_range": spread(losses),
-    } | {f"test_{name}": values for name, values in test.further_figures(dataset.positive).items()}
+    }
+    by_seed |= {f"test_{name}": values for name, values in test.further_figures(dataset.positive).items()}
     spreads = {f"{name}_std": _std(by_seed[name]) for name in ("test_accuracy", "test_gap", "test_loss_gap")}
     return {name: float(np.mean(values)) for name, values in by_seed.items()} | spreads
 
 
-def _run_row(record: Record, dataset: Dataset, fold: int) -> dict[str, Any]:
-    split = dataset.splits[fold]
-    dev = dataset.tally(split.dev, record.dev_prediction)
-    test = dataset.tally(split.test, record.test_prediction)
-    losses = group_losses(record.test_loss, dataset.g[split.test], dataset.shape[1])
-    figures = {
-        "dev_accuracy": dev.accuracy,
-        "dev_gap": dev.gap,
-        "test_accuracy": test.accuracy,
-        "test_gap": test.gap,
-        "test_loss_gap": signed_loss_gap(losses),
-    }
+def _values(outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule) -> dict[str, float]:
+    sample, predicted = (
+        fold.dataset.sample(getattr(fold.split, part)),
+        _predicted(outcome, record, fold, part, rule),
+    )
+    return {f"{part}_{name}": sample.values(name, *predicted)[0] for name in rule.figures}
+
+
+def _group_losses(loss: np.ndarray, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    weight = None if dataset.weight is None else dataset.weight[rows]
+    return group_losses(loss, dataset.g[rows], dataset.shape[1], weight)
+
+
+def _run_row(outcome: Outcome, record: Record, fold: Fold, rule: Rule) -> dict[str, Any]:
+    figures = _values(outcome, record, fold, "dev", rule) | _values(outcome, record, fold, "test", rule)
+    figures["test_loss_gap"] = float(
+        signed_loss_gap(_group_losses(record.test_loss, fold.dataset, fold.split.test))
+    )
     return (
         {"status": "failed" if record.failed else "ok", "epoch": record.epoch}
         | {name: np.nan if record.failed else float(value) for name, value in figures.items()}

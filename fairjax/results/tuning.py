@@ -1,4 +1,4 @@
-"""Running one seed's post-hoc steps, and choosing among their candidates."""
+"""Running post-hoc steps, and choosing among their candidates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.core.adjustments import adjusted
+from fairjax.core.adjustments import adjusted, averaged
 from fairjax.core.identity import is_own
 from fairjax.core.parts import key_of
-from fairjax.core.posthoc import Adjustment, Candidates, Dev, PostHoc
+from fairjax.core.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc
 from fairjax.core.revisions import under_revision
 from fairjax.core.setup import Trained, predictor_of, with_predictor
-from fairjax.data.folds import Fold
-from fairjax.results.own_metrics import OwnMetrics
-from fairjax.results.selection import Rule, Scores
+from fairjax.results.judging import Judge
 from fairjax.system.errors import InputError, blaming
 
 
@@ -29,11 +27,9 @@ class Adjusted:
 
 @dataclass(frozen=True)
 class Tuner:
-    fold: Fold
-    rule: Rule
-    metrics: OwnMetrics
-    reference: np.ndarray
-    """How often the standard model is right on each dev row, for a floor on just the rows in use."""
+    """It works on a team of models: one seed's, or those of all seeds until an ensemble joins them."""
+
+    judge: Judge
     revision: str
 
     def running(self, step: PostHoc) -> Any:
@@ -54,15 +50,38 @@ class Tuner:
             with_predictor(before.model, predictor), before.details | details, before.arrays | arrays
         )
 
-    def tuned(self, steps: Sequence[PostHoc], model: Adjusted, fitted: Any, marked: np.ndarray) -> Adjusted:
-        """The model after the steps, which see the dev rows under the mask. The first is fitted already."""
-        for number, step in enumerate(steps):
-            offered = self.candidates(step, model, self.fit(step, [model])[0] if number else fitted, marked)
-            model = self.after(step, model, offered.adjustment(self._choose(offered, marked)))
-        return model
+    def tuned(
+        self,
+        steps: Sequence[PostHoc],
+        team: Sequence[Adjusted],
+        fitted: Sequence[Any] | None,
+        marked: np.ndarray,
+    ) -> Sequence[Adjusted]:
+        """The team after the steps, which see the dev rows under the mask. The first may be `fitted` already."""
+        for step in steps:
+            if isinstance(step, Ensemble):
+                team = [joined(team)]
+            else:
+                pairs = zip(team, self.fit(step, team) if fitted is None else fitted, strict=True)
+                team = [self._after_best(step, *pair, marked) for pair in pairs]
+            fitted = None
+        return team
+
+    def at_point(self, before: Adjusted, marked: np.ndarray) -> Adjusted:
+        """With the operating point that `--at` asks for, if any."""
+        if not self.judge.rule.at:
+            return before
+        rows = self.judge.rows(marked)
+        point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
+        model = with_predictor(before.model, predictor_of(before.model).replace(point=point))
+        return replace(before, model=model, details=before.details | {"at.offset": float(point.sum())})
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
-        dev = self._dev(marked)
+        judge, rows = self.judge, self.judge.rows(marked)
+        worth = judge.worth(lambda: np.asarray(before.model.outputs(rows.index).logits), rows)
+        dev = Dev(
+            rows, judge.fold.dataset.shape, lambda own: self._choose(own, marked), judge.rule.metric, worth
+        )
         with self.running(step):
             offered = step.candidates(before.model, fitted, dev)
             if isinstance(offered, Candidates):
@@ -76,35 +95,24 @@ class Tuner:
 
         def logits(position: int) -> np.ndarray:
             predictor = predictor_of(self.after(step, before, listed[position]).model)
-            return predictor.logits(self.fold.x, self.fold.dataset.g, dev.rows.index)
+            return predictor.logits(judge.fold.x, judge.fold.dataset.g, rows.index)
 
         return Candidates(len(listed), listed.__getitem__, logits)
 
-    def scores(self, offered: Candidates, marked: np.ndarray, all_of_them: bool = False) -> Scores:
-        """A user's metric may be slow, so by default it is taken only where it could decide."""
-        dev, dataset = self._dev(marked), self.fold.dataset
-        tally = offered.tally or dev.tally(
-            np.stack([offered.logits(n).argmax(axis=1) for n in range(offered.count)])
-        )
-        scores = self.rule.scores(tally, dataset.positive)
-        if not self.rule.has_own_metric:
-            return scores
-        unfairness = np.full(offered.count, np.nan)
-        for n in range(offered.count) if all_of_them else self.rule.contenders(scores, self._floor(marked)):
-            unfairness[n] = self.metrics.of_logits(
-                self.rule.metric, dataset, dev.rows.index, offered.logits(int(n))
-            )
-        return replace(scores, unfairness=unfairness)
+    def _after_best(self, step: PostHoc, model: Adjusted, fitted: Any, marked: np.ndarray) -> Adjusted:
+        offered = self.candidates(step, model, fitted, marked)
+        return self.after(step, model, offered.adjustment(self._choose(offered, marked)))
 
     def _choose(self, offered: Candidates, marked: np.ndarray) -> int:
         return (
-            0 if offered.count == 1 else self.rule.choose(self.scores(offered, marked), self._floor(marked))
+            0 if offered.count == 1 else self.judge.choose(self.judge.of_candidates(offered, marked), marked)
         )
 
-    def _floor(self, marked: np.ndarray) -> float:
-        return float(self.reference[marked].mean())
 
-    def _dev(self, marked: np.ndarray) -> Dev:
-        index = self.fold.split.dev[marked]
-        rows = self.fold.rows(index, np.ones(len(index), np.float32))
-        return Dev(rows, self.fold.dataset.shape, lambda offered: self._choose(offered, marked))
+def joined(team: Sequence[Adjusted]) -> Adjusted:
+    """The ensemble. What its members' steps reported is averaged."""
+    predictor = averaged([predictor_of(one.model) for one in team])
+    details = {
+        name: float(np.mean([one.details.get(name, np.nan) for one in team])) for name in team[0].details
+    }
+    return Adjusted(with_predictor(team[0].model, predictor), details | {"ensemble.members": len(team)})

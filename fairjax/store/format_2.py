@@ -99,6 +99,7 @@ def record(facts: Json, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 def plan(saved: Json) -> dict[str, Any]:
     return format_1.plan(saved) | {
+        "rule": saved["rule"],
         "seeds": saved["seeds"],
         "metrics": saved["metrics"],
         "notes": saved["notes"],

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from fairjax.core.code import Code
 from fairjax.core.predictor import Predictor, score
 from fairjax.core.setup import Trained
+from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.metrics.ranking import ranking_evidence
 from fairjax.store import format_2
@@ -18,6 +20,7 @@ from fairjax.store.formats import reader_for
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
+FEW_CLASSES = 8
 ADVICE = "Delete it and run compare again, which repeats that run alone."
 
 
@@ -120,12 +123,13 @@ def scored(
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A record's fields that follow from its predictor, by the code that a saved model predicts with.
 
-    `crossed` are cross-fitted dev logits. The second result has the logits that the weights alone would
-    not give again.
+    `crossed` are cross-fitted dev logits. The second result has the logits that are small to keep, or
+    that the weights alone would not give again, or only slowly.
     """
     dataset, split = fold.dataset, fold.split
     logits = {part: predictor.logits(fold.x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
-    arrays = {f"logits:{part}": own for part, own in logits.items() if predictor.uses_own_code}
+    keeps = predictor.uses_own_code or predictor.network.tuning or predictor.network.n_classes <= FEW_CLASSES
+    arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
     scores = (*score(logits["dev"], dataset.y[split.dev]), *score(logits["test"], dataset.y[split.test]))
@@ -136,3 +140,9 @@ def scored(
 def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
     dataset, dev = fold.dataset, fold.split.dev
     return ranking_evidence(logits, dataset.y[dev], dataset.g[dev], dataset.units[dev])
+
+
+def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """With a column for every class, so that any label can index them. One unseen in training gets 0."""
+    unseen = [(0, 0)] * (logits.ndim - 1) + [(0, dataset.shape[0] - logits.shape[-1])]
+    return np.pad(softmax(logits.astype(float), axis=-1), unseen)

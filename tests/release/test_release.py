@@ -20,8 +20,8 @@ from tests.release.surface import SAMPLES, pinned
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
-# The first seed, which is 0 wherever the release could be used.
-SAME_MEANING = {"seed=0": "seed=None"}
+# Defaults that mean what they meant wherever the release could be used: the first seed, and GAP for groups.
+SAME_MEANING = {"Results.": ("seed=0", "seed=None"), "compare": ("metric='gap'", "metric=None")}
 
 
 def split(arguments):
@@ -38,9 +38,8 @@ def test_every_name_is_there_and_takes_the_arguments_that_it_took():
     for name, arguments in pinned("names").items():
         if arguments is None:
             continue
-        if name.startswith("Results."):
-            for old, new in SAME_MEANING.items():
-                arguments = arguments.replace(old, new)
+        for start, (old, new) in SAME_MEANING.items():
+            arguments = arguments.replace(old, new) if name.startswith(start) else arguments
         (positional, keywords), (new_positional, new_keywords) = split(arguments), split(now[name])
         assert new_positional[: len(positional)] == positional, name
         assert set(keywords) <= set(new_keywords), name

@@ -1,0 +1,40 @@
+"""The methods that run when the user names none, and those that are preferred when dev cannot tell."""
+
+from collections.abc import Sequence
+
+RELEASED = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
+# The last is the first without its fairness step, so that the step is not credited with better training.
+WITH_GROUPS = (*RELEASED, "strong+plug-in+ensemble", "strong+ensemble")
+WITH_IDENTITIES = ("standard", "rw-eo", "strong+rw-eo+ensemble", "strong+ensemble")
+
+# By mean rank in docs/replications/corpora.md. A method that is not here follows them all.
+PREFERRED = (
+    "strong+plug-in+ensemble",
+    "strong+plug-in",
+    "plug-in",
+    "strong+rw-eo+ensemble",
+    "thresholds",
+    "leace",
+    "gate+rw-eo",
+    "rw-eo",
+    "strong+ensemble",
+    "strong",
+    "standard",
+)
+
+
+def default_methods(newer: bool, has_groups: bool, has_identities: bool) -> tuple[str, ...]:
+    if not newer:
+        return RELEASED
+    both = (*WITH_GROUPS, *WITH_IDENTITIES * has_identities)
+    return tuple(dict.fromkeys(both)) if has_groups else WITH_IDENTITIES
+
+
+def terms_of(name: str) -> list[str]:
+    return sorted(term.strip().lower() for term in name.split("+"))
+
+
+def preference(terms: Sequence[str]) -> int:
+    """Lower is preferred."""
+    listed = list(map(terms_of, PREFERRED))
+    return listed.index(sorted(terms)) if sorted(terms) in listed else len(listed)
