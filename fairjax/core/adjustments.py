@@ -87,7 +87,7 @@ def _with_arrays(predictor: Predictor, step: PostHoc, change: Adjustment) -> Pre
             for name, shape in (("kernel", (classes, hidden)), ("bias", (classes,)))
         }
     if change.gains is not None:
-        new["gains"] = checked("gains", change.gains, (2, classes, groups))
+        new["gains"] = checked("gains", change.gains, (2, classes, network.cells))
     if change.offsets is not None:
         offsets = checked("offsets", change.offsets, (classes,), (groups, classes))
         head_decides = not (predictor.members or network.given or network.cells)

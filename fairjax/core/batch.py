@@ -52,7 +52,11 @@ class Output(struct.PyTreeNode):
     """The last hidden layer, before its dropout."""
     logits: Float[Array, "rows classes"]
     cells: Float[Array, "rows classes groups"] | None = None
-    """log p(class, group | x), from a model with the part `cells`."""
+    """log p(class, group | x), from a model with the part `cells`.
+
+    Where the data has identities alone, they take the groups' place: a row is shared evenly among its
+    identities, and a last column has the rows that are in none.
+    """
 
 
 def cross_entropy(batch: Batch, output: Output) -> Float[Array, " rows"]:

@@ -62,8 +62,8 @@ class Network:
     activation: str = "tanh"
     standardises: bool = False
     drops_inputs: bool = False
-    cells: bool = False
-    """Whether a second head says how each class's probability is shared among the groups."""
+    cells: int = 0
+    """Among how many groups a second head, if any, shares out each class's probability."""
     given: bool = False
     """Whether the inputs begin with the logits of a user's model, and then its calibrated ones.
 
@@ -75,8 +75,12 @@ class Network:
         return self.depth == 0 and self.body is None
 
     @property
+    def reads_scores_alone(self) -> bool:
+        return self.given and not self.cells
+
+    @property
     def hidden(self) -> int:
-        if self.given and not self.cells:
+        if self.reads_scores_alone:
             return self.n_classes
         if self.is_linear:
             return self.n_inputs * (1 + self.n_groups if self.gate else 1)
@@ -176,14 +180,14 @@ class _Classifier(nn.Module):
     ) -> Output:
         """`inputs` is `x` after any scaling and dropout."""
         net, classes = self.network, self.network.n_classes
-        if net.given and not net.cells:
+        if net.reads_scores_alone:
             return Output(x[:, :classes], x[:, :classes])
         hidden = self._encode(inputs, mix, numbers, rate, key)
         read = hidden if net.is_linear else dropout(hidden, rate, key)
         logits = x[:, :classes] if net.given else Dense(classes, name="head")(read)
         if not net.cells:
             return Output(hidden, logits)
-        groups = Dense(classes * net.n_groups, name="group_head")(read)
+        groups = Dense(classes * net.cells, name="group_head")(read)
         return Output(hidden, logits, joint(x[:, classes : 2 * classes] if net.given else logits, groups))
 
     @nn.nowrap

@@ -53,6 +53,7 @@ class Blueprint:
     def _plain_network(self) -> Network:
         training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
         tuning = build_tuning(dataset, self.recipe.one(Finetune))
+        columns = dataset.trained_shape[1] if dataset.has_groups else len(dataset.identities) + 1
         return Network(
             tuning.config.width if tuning else self.fold.x.shape[1],
             *dataset.trained_shape,
@@ -64,8 +65,8 @@ class Blueprint:
             activation=training.activation,
             standardises=training.standardise,
             drops_inputs=training.input_dropout > 0,
-            cells=self.recipe.one(Cells) is not None,
-            given=dataset.inputs.encode(self.fold.split.train).description["kind"] == "scores",
+            cells=columns if self.recipe.one(Cells) else 0,
+            given=dataset.has_scores,
         )
 
     @cached_property

@@ -65,6 +65,7 @@ class Fit:
         self.on_epoch = on_epoch
         first, blueprint, split = runs[0], runs[0].blueprint, runs[0].fold.split
         self.dataset, self.dev, self.steps = first.fold.dataset, split.dev, first.steps_per_epoch
+        self.dev_weight = None if self.dataset.weight is None else self.dataset.weight[split.dev]
         # Sized for all training rows, so that down-sampled runs reuse the compiled programs.
         self.order_shape = (
             max(math.ceil(len(split.train) / blueprint.batch_size), self.steps),
@@ -149,7 +150,8 @@ class Fit:
                 one, size = self.active[slot], len(self.dev)
                 tally = self.dataset.tally(self.dev, predictions[slot, :size])
                 # A class that the model lacks has a loss of 0 in every epoch, so it favours none.
-                loss, accuracy, gap = map(float, (losses[slot, :size].mean(), tally.accuracy, tally.gap))
+                loss = np.average(losses[slot, :size], weights=self.dev_weight)
+                loss, accuracy, gap = map(float, (loss, tally.accuracy, tally.gap))
                 has_ended[slot], halves = True, one.run.blueprint.optimizer is None
                 is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
                 if (optimizer := one.run.blueprint.optimizer) and not optimizer.rate_name:

@@ -61,7 +61,7 @@ class Run:
     def rows(self) -> Rows:
         """Computed again when needed: the rows of thousands of waiting runs would fill the memory."""
         dataset, train = self.fold.dataset, self.fold.split.train
-        rows = self.fold.rows(train, np.ones(len(train), np.float32))
+        rows = self.fold.rows(train)
         for method in self.recipe.all(Method):
             rng = np.random.default_rng([self.seed, zlib.crc32(method.name.encode())])
             rows = checks.training_rows(method, self.on_host(method, "select_rows", rows, rng), train)

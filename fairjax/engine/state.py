@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
@@ -24,12 +25,16 @@ class Data(struct.PyTreeNode):
     g: Any
     frozen: PyTree
     is_train: Any
+    shares: Any = None
+    """For the head over the cells, where the data has identities alone: see `Output.cells`."""
 
     @staticmethod
     def of(fold: Fold) -> "Data":
-        return Data(
-            fold.x, fold.dataset.y, fold.dataset.g, fold.frozen, fold.dataset.parts[fold.number] == TRAIN
-        )
+        dataset, shares = fold.dataset, None
+        if dataset.membership is not None and not dataset.has_groups:
+            inside = np.column_stack([dataset.membership, ~dataset.membership.any(axis=1)])
+            shares = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
+        return Data(fold.x, dataset.y, dataset.g, fold.frozen, dataset.parts[fold.number] == TRAIN, shares)
 
 
 @dataclass(frozen=True)

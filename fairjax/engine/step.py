@@ -105,7 +105,8 @@ def _loss(
     terms = _sown_terms(state.program.network, collections.pop("losses", {}), batch)
     if output.cells is not None:
         # With the task loss, this is the cross-entropy over the cells. A row of unknown group has none.
-        terms["cells"] = -batch.mean(jnp.sum(batch.cells * jax.nn.log_softmax(output.cells), axis=(1, 2)))
+        cells = batch.cells if data.shares is None else batch.y[:, :, None] * data.shares[batch.index, None]
+        terms["cells"] = -batch.mean(jnp.sum(cells * jax.nn.log_softmax(output.cells), axis=(1, 2)))
     logs: dict[str, Scalar] = {}
 
     weighed = batch

@@ -11,21 +11,27 @@ label, so all training texts estimate it, which is far less noisy than a small d
 
 whose gradient is each expected recall less its mean over the groups, plus μλ. Each μ gives a candidate.
 False-positive and selection rates have multipliers of their own in the same way.
+
+To raise the worst cell instead, the multipliers are at least 0 and the dual loses r · Σ λ. That asks for
+a recall of at least r in every cell, and each r gives a candidate.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained
 from fairjax.metrics import Tally
 from fairjax.nn import expected_gain
-from fairjax.posthoc.aims import aim_of, by_rate, centred
+from fairjax.posthoc.aims import RECALL, aim_of, by_rate, centred
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.1)
+# The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
+FLOORS = np.linspace(0, 1, 11)
+RAISES_THE_WORST = ("worst_cell_recall", "worst_identity_recall")
 # The maximum is softened by this much, which makes the dual smooth.
 TEMPERATURE = 0.02
 ROWS_AT_ONCE = 8192
@@ -33,7 +39,7 @@ ROWS_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class Texts:
-    """What a model believes about some rows. Rows come last, where NumPy is quickest."""
+    """What a model believes about its training rows. Rows come last, where NumPy is quickest."""
 
     chances: np.ndarray
     """p(y, g | x), [classes, groups, rows]."""
@@ -41,54 +47,89 @@ class Texts:
     """Each row's part of the total weight."""
     filled: np.ndarray
     """[classes, groups]: the cells that have training rows."""
-    paths: dict[tuple[str, bytes], list[tuple[np.ndarray, Tally]]] = field(default_factory=dict)
-    """What has been solved. All rounds of cross-fitting ask for the same."""
+    solved: dict[tuple[str, bytes], list["Solution"]] = field(default_factory=dict)
+    """All rounds of cross-fitting ask for the same."""
 
 
-def fair_gains(texts: Texts, aim: np.ndarray, worth: np.ndarray) -> Iterator[tuple[np.ndarray, Tally]]:
-    """For each μ, from the most accurate rule to the fairest: its gains, and the counts that it expects."""
-    chances, of_group = texts.chances, texts.chances.sum(axis=0)
-    prior = (chances @ texts.share).astype(float)
-    sizes = by_rate(prior, prior.sum(axis=0)).clip(1e-12)
-    counted = aim[..., None] & (by_rate(1 * texts.filled, texts.filled.sum(axis=0)) > 0)
-    # A small cell's multiplier acts strongly. In these units all act alike, and the search is short.
-    unit, worth = np.sqrt(TEMPERATURE * sizes), worth / (worth @ prior.sum(axis=1))
+class Solution(NamedTuple):
+    gains: np.ndarray
+    hits: np.ndarray
+    """Expected, as shares of all rows, and so is `predicted`."""
+    predicted: np.ndarray
+    details: dict[str, float]
 
-    def gains_of(multipliers: np.ndarray) -> np.ndarray:
-        recall, false_positives, selection = multipliers / sizes
-        return np.stack([worth[:, None] + recall - false_positives, false_positives + selection])
 
-    def scores_of(multipliers: np.ndarray) -> np.ndarray:
-        right, any_way = gains_of(multipliers).astype(np.float32)
-        return (right[:, None] @ chances)[:, 0] + any_way @ of_group
+class Dual:
+    """Multipliers are [rates, classes, groups]. Those outside the `aim` stay 0."""
 
-    def counts_of(decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weighted = decisions * texts.share
-        return (chances @ weighted[..., None])[..., 0], weighted @ of_group.T
+    def __init__(self, texts: Texts, aim: np.ndarray, worth: np.ndarray):
+        self.texts, self.of_group = texts, texts.chances.sum(axis=0)
+        self.prior = (texts.chances @ texts.share).astype(float)
+        self.sizes = by_rate(self.prior, self.prior.sum(axis=0)).clip(1e-12)
+        self.counted = aim[..., None] & (by_rate(1 * texts.filled, texts.filled.sum(axis=0)) > 0)
+        self.worth = worth / (worth @ self.prior.sum(axis=1))
+        # A small cell's multiplier acts strongly. In these units all act alike, and the search is short.
+        self.unit = np.sqrt(TEMPERATURE * self.sizes)
 
-    def dual(flat: np.ndarray, slack: float) -> tuple[float, np.ndarray]:
-        multipliers = centred(flat.reshape(unit.shape) * unit, counted)
-        scores = scores_of(multipliers)
+    def equal_rates(self) -> Iterator[Solution]:
+        """From the most accurate rule to the fairest."""
+        flat = np.zeros(self.unit.size)
+        for slack in SLACKS:
+            flat = self._minimum(flat, slack, None)
+            yield self._solution(self._multipliers(flat, None), {"slack": slack})
+
+    def raised_floors(self) -> Iterator[Solution]:
+        flat, start = np.zeros(self.unit.size), self._solution(0 * self.unit, {})
+        worst = (start.hits / self.sizes[RECALL])[self.counted[RECALL]].min()
+        for floor in worst + FLOORS * (start.hits.sum() - worst):
+            flat = self._minimum(flat, SLACKS[-1], floor)
+            yield self._solution(self._multipliers(flat, floor), {"floor": floor})
+
+    def value_and_slope(
+        self, flat: np.ndarray, slack: float, floor: float | None
+    ) -> tuple[float, np.ndarray]:
+        multipliers = self._multipliers(flat, floor)
+        scores = self._scores(multipliers)
         best = scores.max(axis=0)
         odds = np.exp(((scores - best) / TEMPERATURE).clip(-50))
-        value = (best + TEMPERATURE * np.log(odds.sum(axis=0))).astype(float) @ texts.share
-        rates = by_rate(*counts_of(odds / odds.sum(axis=0))) / sizes
-        slope = centred(rates + slack * multipliers, counted) * unit
-        return value + slack / 2 * np.sum(multipliers**2), slope.ravel()
+        value = (best + TEMPERATURE * np.log(odds.sum(axis=0))).astype(float) @ self.texts.share
+        slope = by_rate(*self._counts(odds / odds.sum(axis=0))) / self.sizes + slack * multipliers
+        slope = centred(slope, self.counted) if floor is None else (slope - floor) * self.counted
+        value += slack / 2 * np.sum(multipliers**2) - (floor or 0) * multipliers.sum()
+        return value, (slope * self.unit).ravel()
 
-    flat = np.zeros(unit.size)
-    for slack in SLACKS:
-        options = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}
-        flat = minimize(dual, flat, (slack,), "L-BFGS-B", jac=True, options=options).x
-        multipliers = centred(flat.reshape(unit.shape) * unit, counted)
-        decisions = np.eye(len(prior), dtype=np.float32)[:, scores_of(multipliers).argmax(axis=0)]
-        yield gains_of(multipliers), Tally(prior * texts.filled, *counts_of(decisions))
+    def _minimum(self, start: np.ndarray, slack: float, floor: float | None) -> np.ndarray:
+        options, bounds = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}, None if floor is None else Bounds(0)
+        return minimize(
+            self.value_and_slope, start, (slack, floor), "L-BFGS-B", True, bounds=bounds, options=options
+        ).x
+
+    def _multipliers(self, flat: np.ndarray, floor: float | None) -> np.ndarray:
+        free = flat.reshape(self.unit.shape) * self.unit
+        return centred(free, self.counted) if floor is None else free * self.counted
+
+    def _gains(self, multipliers: np.ndarray) -> np.ndarray:
+        recall, false_positives, selection = multipliers / self.sizes
+        right = self.worth[:, None] + recall - false_positives
+        return np.stack([right, false_positives + selection], dtype=np.float32)
+
+    def _scores(self, multipliers: np.ndarray) -> np.ndarray:
+        right, any_way = self._gains(multipliers)
+        return (right[:, None] @ self.texts.chances)[:, 0] + any_way @ self.of_group
+
+    def _counts(self, decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weighted = decisions * self.texts.share
+        return (self.texts.chances @ weighted[..., None])[..., 0], weighted @ self.of_group.T
+
+    def _solution(self, multipliers: np.ndarray, details: dict[str, float]) -> Solution:
+        decisions = np.eye(len(self.prior), dtype=np.float32)[:, self._scores(multipliers).argmax(axis=0)]
+        return Solution(self._gains(multipliers), *self._counts(decisions), details)
 
 
 class PlugIn(PostHoc):
     rank = 118
     excludes: ClassVar[Mapping[str, str]] = dict.fromkeys(
-        ("rw", "ds", "group-dro", "fairbatch", "arl", "jtt", "afr", "dfr"),
+        ("rw", "ds", "group-dro", "fair-batch", "fairbatch", "arl", "jtt", "afr", "dfr"),
         "plug-in needs the true probabilities of the cells, which reweighting changes",
     )
 
@@ -96,25 +137,27 @@ class PlugIn(PostHoc):
         rows, setup = model.rows, model.setup
         pieces = np.array_split(rows.index, -(-len(rows) // ROWS_AT_ONCE))
         cells = np.concatenate([model.outputs(piece).cells for piece in pieces])
-        filled = np.zeros((setup.n_classes, setup.n_groups), bool)
-        known = rows.take((rows.g >= 0) & (rows.weight > 0))
-        filled[known.y, known.g] = True
+        inside = rows.g[:, None] == np.arange(setup.n_groups)
+        if setup.membership is not None and not setup.has_groups:
+            inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))  # no aim is set for the rest
+        filled = (np.eye(setup.n_classes)[rows.y].T * rows.weight) @ inside > 0
         share = (rows.weight / rows.weight.sum()).astype(np.float32)
         return Texts(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
 
     def candidates(self, model: Trained, fitted: Texts, dev: Dev) -> Candidates:
         worth = np.ones(model.setup.n_classes) if dev.worth is None else dev.worth
-        if (key := (dev.metric, worth.tobytes())) not in fitted.paths:
-            aim = aim_of(dev.metric, model.setup.positive, len(worth))
-            fitted.paths[key] = list(fair_gains(fitted, aim, worth))
-        gains, expected = zip(*fitted.paths[key], strict=True)
-        cells = model.outputs(dev.rows.index).cells
-        counts = (
-            np.stack([getattr(one, name) for one in expected]) for name in ("rows", "hits", "predicted")
-        )
+        if (key := (dev.metric, worth.tobytes())) not in fitted.solved:
+            dual = Dual(fitted, aim_of(dev.metric, model.setup.positive, len(worth)), worth)
+            fitted.solved[key] = list(
+                dual.raised_floors() if dev.metric in RAISES_THE_WORST else dual.equal_rates()
+            )
+        gains, hits, predicted, details = zip(*fitted.solved[key], strict=True)
+        cells, aimed = model.outputs(dev.rows.index).cells, fitted.filled.any(axis=0)
+        counts = (fitted.chances @ fitted.share * fitted.filled, np.stack(hits), np.stack(predicted))
+        expected = Tally(*(one[..., aimed] for one in counts))
         return Candidates(
             len(gains),
-            lambda n: Adjustment(gains=gains[n], details={"slack": SLACKS[n]}),
-            lambda n: expected_gain(cells, gains[n].astype(np.float32)),
-            expected=Tally(*counts),
+            lambda n: Adjustment(gains=gains[n], details=details[n]),
+            lambda n: expected_gain(cells, gains[n]),
+            expected=expected if model.setup.has_groups else replace(expected, identities=expected),
         )

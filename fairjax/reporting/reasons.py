@@ -52,8 +52,8 @@ def _limit(comparison: Comparison) -> str:
     )
     if choice.limit == "shown":
         return (
-            f"It has the highest dev {kept.title} among the models that the dev rows show to meet the limit of "
-            f"{limit}. Its dev {fair.title} is {own}."
+            f"It has the highest dev {kept.title} among the models that the dev rows show to meet the "
+            f"limit of {limit}. Its dev {fair.title} is {own}."
         )
     if choice.limit == "seems":
         return (

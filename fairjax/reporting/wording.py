@@ -33,8 +33,8 @@ def recommendation(comparison: Comparison) -> list[str]:
     (kept, fair), reference = headline_of(comparison), reference_of(comparison)
     if chosen is standard or standard["status"] == "failed":
         effects = [
-            f"On the test rows its {kept.title} is {share(chosen[f'test_{kept.key}'])} and its {fair.title} is "
-            f"{share(chosen[f'test_{fair.key}'])}."
+            f"On the test rows its {kept.title} is {share(chosen[f'test_{kept.key}'])} and its "
+            f"{fair.title} is {share(chosen[f'test_{fair.key}'])}."
         ]
     else:
         effects = [_change(figure, chosen, standard, reference) for figure in (fair, kept)]
@@ -140,7 +140,7 @@ def footnotes(comparison: Comparison) -> list[str]:
             f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
         )
     if dataset.has_scores:
-        notes.append("The row standard is your model as it stands.")
+        notes.append(f"The row standard is your model {'at that point' if rule.at else 'as it stands'}.")
     elif len(comparison.seeds) == 1:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
     elif len(comparison.seeds) == 2:

@@ -36,7 +36,8 @@ def over_candidates(outcome: Outcome, position: int, metrics: OwnMetrics) -> pd.
     if last is None or any(isinstance(step, Ensemble) for step in steps[last:]):
         whose = "of the ensemble's own " * adjuster.is_ensemble
         raise InputError(
-            f"{outcome.name} has no post-hoc step {whose}that is tuned. Its curve is tradeoff({outcome.name!r})."
+            f"{outcome.name} has no post-hoc step {whose}that is tuned. Its curve is "
+            f"tradeoff({outcome.name!r})."
         )
     tuner, judge, fold, dataset = adjuster.tuner, adjuster.tuner.judge, outcome.folds[0], outcome.dataset
     team, every = slice(None) if adjuster.is_ensemble else slice(position, position + 1), judge.everyone

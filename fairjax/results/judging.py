@@ -127,7 +127,7 @@ class Judge:
         """[classes]: the value of a correct row, under which a model would decide as the user asks."""
         fold, n_classes = self.fold, self.fold.dataset.trained_shape[0]
         log_worth: Any = 0.0
-        if fold.is_given:  # the user's threshold shifts the calibrated logits
+        if fold.dataset.has_scores:  # the user's threshold shifts the calibrated logits
             log_worth = np.median(
                 fold.x[rows.index, :n_classes] - fold.x[rows.index, n_classes : 2 * n_classes], axis=0
             )

@@ -57,7 +57,7 @@ class Tuner:
         fitted: Sequence[Any] | None,
         marked: np.ndarray,
     ) -> Sequence[Adjusted]:
-        """The team after the steps, which see the dev rows under the mask. The first may be `fitted` already."""
+        """The team after the steps, which see the marked dev rows. The first may be `fitted` already."""
         for step in steps:
             if isinstance(step, Ensemble):
                 team = [joined(team)]

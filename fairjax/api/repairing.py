@@ -1,0 +1,113 @@
+"""`fairjax.repair`: post-hoc steps on the scores of a model that is already in use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from fairjax.api.comparing import compare
+from fairjax.api.results import Results
+from fairjax.core.parts import Combination
+from fairjax.data.loading import load_scores
+from fairjax.text.embedding import MAX_LENGTH
+
+# The user's model has nothing to learn here.
+UNTRAINED = Combination(grid={"lr": (0.0,), "epochs": (1,), "stop_on": ("last",)})
+
+
+def repair(
+    data: Any = None,
+    *,
+    label: Any,
+    score: Any,
+    threshold: float | None = None,
+    score_of: Any = None,
+    group: Any = None,
+    identity: Any = None,
+    sample_weight: Any = None,
+    text: Any = None,
+    features: Any = None,
+    columns: Sequence[str] | None = None,
+    split: Any = None,
+    split_by: Any = None,
+    folds: int | None = None,
+    positive: Any = None,
+    missing: str | None = None,
+    encoder: str | Path | None = None,
+    pooling: str = "mean",
+    max_length: int = MAX_LENGTH,
+    encoding: str | None = None,
+    metric: str | None = None,
+    tolerance: float = 0.005,
+    performance: str = "accuracy",
+    at: str | None = None,
+    max_gap: float | None = None,
+    blind: bool | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+    command: str | None = None,
+) -> Results:
+    """Make a model's decisions fairer from its scores alone, and measure that on held-out rows.
+
+    The result has these rows, each with a saved model that takes new scores:
+
+    - `standard`: your model as it stands.
+    - `thresholds`: a threshold for each group, which needs the group at prediction.
+    - `plug-in`: a threshold for each row, from what its other inputs say of its group. It is there if
+      you give `text`, `features` or `columns`. With identities alone and none of those, it reads them.
+
+    Args:
+        data: A file or a DataFrame. Without it, pass arrays in place of the columns' names.
+        label: The true classes.
+        score: Your model's scores, on any scale, for rows that it was not trained on. With more than
+            two classes, a column for each.
+        threshold: A row whose score is at or above it is flagged.
+        score_of: The class that a high score stands for. With 0/1 or true/false labels it is 1 or true.
+        tolerance: The performance that a repair may give up.
+        blind: Recommend only a model that needs no group at prediction. By default that holds if there
+            is such a repair.
+
+    The other arguments are those of `fairjax.load` and `fairjax.compare`.
+    """
+    has_inputs = any(given is not None for given in (text, features, columns))
+    dataset = load_scores(
+        data,
+        label=label,
+        score=score,
+        threshold=threshold,
+        score_of=score_of,
+        group=group,
+        identity=identity,
+        sample_weight=sample_weight,
+        text=text,
+        features=features,
+        columns=columns,
+        split=split,
+        split_by=split_by,
+        folds=folds,
+        positive=positive,
+        missing=missing,
+        encoder=encoder,
+        pooling=pooling,
+        max_length=max_length,
+        encoding=encoding,
+    )
+    methods: dict[str, Any] = {"standard": UNTRAINED}
+    if dataset.has_groups:
+        # The scores of the training rows are as honest as any, so the thresholds are fitted on them too.
+        methods["thresholds"] = "thresholds" + UNTRAINED + Combination(grid={"thresholds.rows": ("all",)})
+    if has_inputs or not dataset.has_groups:
+        methods["plug-in"] = "strong+plug-in"
+    return compare(
+        dataset,
+        methods,
+        seeds=1,
+        metric=metric,
+        tolerance=tolerance,
+        performance=performance,
+        at=at,
+        max_gap=max_gap,
+        blind=has_inputs and not dataset.reads_group if blind is None else blind,
+        out=out,
+        progress=progress,
+        command=command or f"fairjax.repair(data, ..., threshold={threshold!r})",
+    )
