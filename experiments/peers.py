@@ -10,6 +10,9 @@ import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
+# OxonFair searches a grid with an axis for each group, which by default exhausts the memory at six groups.
+MOST_THRESHOLDS = 100_000
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -59,7 +62,8 @@ def oxonfair(fit: Rows, new: Rows, tolerance: float, guesser: LogisticRegression
 
     tool = DeepFairPredictor(fit.y, heads(fit), fit.g, use_actual_groups=guesser is None, use_fast=True)
     floor = np.mean((_logits(fit)[:, 0] >= 0) == fit.y) - tolerance
-    tool.fit(group_metrics.equalized_odds, group_metrics.accuracy, floor)
+    width = min(30, int(MOST_THRESHOLDS ** (1 / (fit.g.max() + 1))))
+    tool.fit(group_metrics.equalized_odds, group_metrics.accuracy, floor, grid_width=width)
     return np.asarray(tool.predict(DeepDataDict(new.y, heads(new), new.g))).astype(int)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from fairjax.api.comparing import compare
 from fairjax.api.results import Results
 from fairjax.core.parts import Combination
-from fairjax.data.loading import load_scores
+from fairjax.data.score_loading import load_scores
 from fairjax.text.embedding import MAX_LENGTH
 
 # The user's model has nothing to learn here.

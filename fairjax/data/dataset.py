@@ -72,6 +72,11 @@ class Dataset:
         return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.column_names)
 
     @cached_property
+    def has_scores(self) -> bool:
+        """Whether the inputs begin with the scores of a user's model."""
+        return self.inputs.encode(self.splits[0].train).description["kind"] == "scores"
+
+    @cached_property
     def splits(self) -> tuple[Split, ...]:
         """One per fold."""
         return tuple(Split.of(parts) for parts in self.parts)

@@ -32,7 +32,11 @@ class Fold:
         encoder = self.dataset.inputs.encoder
         return encoder.weights if encoder and self.x.dtype.kind == "i" else None
 
-    def rows(self, index: np.ndarray, weight: np.ndarray) -> Rows:
+    def rows(self, index: np.ndarray, weight: np.ndarray | None = None) -> Rows:
+        """By default they have the data's own weights."""
+        if weight is None:
+            own = self.dataset.weight
+            weight = np.ones(len(index), np.float32) if own is None else own[index].astype(np.float32)
         return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
 
     def setup(self, hidden: int, notes: list[str]) -> Setup:

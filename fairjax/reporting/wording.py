@@ -103,7 +103,7 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
     cell = cells.loc[worst := (needed / cells["rows"]).idxmax()]
     return (
         f" That is too wide to say much. The cell {cell['class']} / {cell['name']} has "
-        f"{plural(cell['rows'], 'test row')}, and would need about {needed[worst]:,.0f} to give its recall "
+        f"{plural(int(cell['rows']), 'test row')}, and would need about {needed[worst]:,.0f} to give its recall "
         f"within {100 * TOO_WIDE / 2:g} points."
     )
 
