@@ -113,7 +113,9 @@ class Recommender:
         if (method, figure) not in self._estimates:
             outcome = self.outcomes[method]
             scores = outcome.scores_on("dev") if FIGURES[figure].needs_scores else None
-            self._estimates[method, figure] = self._sample.estimate(figure, outcome.dev_prediction, scores)
+            own = self._sample.estimate(figure, outcome.dev_prediction, scores)
+            # The choice is among models that are trained already, so only the rows are in doubt.
+            self._estimates[method, figure] = replace(own, by_seed=own.by_seed.mean(keepdims=True))
         return self._estimates[method, figure]
 
     @cached_property
