@@ -16,6 +16,7 @@ from fairjax.catalog.plan import Methods, Planned, plan_methods, preferred_order
 from fairjax.catalog.sizes import check_size, seeds_of
 from fairjax.core.code import Code
 from fairjax.data.dataset import Dataset
+from fairjax.data.pairs import read_pairs, swapped_texts
 from fairjax.engine import hosts
 from fairjax.engine.identities import Identities
 from fairjax.engine.monitor import Monitor
@@ -48,6 +49,7 @@ def compare(
     at: str | None = None,
     max_gap: float | None = None,
     blind: bool | None = None,
+    swap: Any = None,
     metrics: Mapping[str, Metric] | None = None,
     out: str | Path | None = None,
     retrain: bool = False,
@@ -75,6 +77,9 @@ def compare(
         max_gap: Ask for the best performance among the models whose `metric` is at most this.
         blind: Recommend only a model that needs no group at prediction. By default that holds if no
             methods are named.
+        swap: Identity terms to swap in the texts: a file of two columns, `"he:she,muslim:christian"`, a
+            list of pairs, or `"gender"` for the built-in English list, which `cda` takes by default.
+            Every method then shows how often a swap flips its prediction.
         metrics: Your own, by name. Each is called as `metric(y, probabilities, group)` with integer
             codes, and returns a number of which lower is better. Each gets columns and intervals.
         out: The result folder. If it holds results for the same data, only what is new is trained.
@@ -107,6 +112,10 @@ def compare(
     if methods is None:
         methods = default_methods(newer, data.has_groups, bool(data.identities))
     planned = plan_methods(methods, settings or {}, data.inputs.finetune, newer)
+    if swap is None and any(method.recipe.swaps_terms for method in planned):
+        swap = "gender"
+    if pairs := None if swap is None else read_pairs(swap):
+        swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
     check_size(planned, search, len(seed_list), len(data.splits))
     points, fingerprint = points_of(data, planned, search), data.fingerprint()
     options = {
@@ -128,7 +137,10 @@ def compare(
             with clock.timing("preparing data"):
                 store.save_dataset(data)
         hosts.wait_for_all()
-        stored = store.load_dataset()
+        with clock.timing("preparing data"):
+            key = pairs and store.save_swapped(data, pairs)
+        data = replace(data, swapped=store.load_swapped(key))
+        stored = replace(store.load_dataset(), swapped=data.swapped)
         # How columns are encoded may change between releases, and all runs of a folder must get the same.
         schedule = Schedule(
             replace(data, inputs=stored.inputs) if data.inputs.depends_on_split else data,
@@ -139,7 +151,7 @@ def compare(
         Sweep(store, Identities(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
 
         notes = [note for method in planned for note in method.notes]
-        plan = Plan(schedule.methods(), rule.described(), command, seed_list, list(metrics), notes)
+        plan = Plan(schedule.methods(), rule.described(), command, seed_list, list(metrics), notes, key)
         codes = {method.name: Code.of(method.recipe.parts) for method in planned}
         evaluation = Evaluation(store, stored, plan, codes, own_metrics)
         if not leads:
@@ -181,7 +193,8 @@ def report(
     changes: dict[str, Any] = {"select": select, "metric": metric, "tolerance": tolerance}
     changes |= {"performance": performance, "at": at, "max_gap": max_gap, "blind": blind}
     with showing(progress), store.locked():
-        plan, dataset = store.load_plan(), store.load_dataset()
+        plan = store.load_plan()
+        dataset = replace(store.load_dataset(), swapped=store.load_swapped(plan.swapped))
         rule = replace(
             Rule(**plan.rule), **{name: value for name, value in changes.items() if value is not None}
         )

@@ -8,6 +8,7 @@ from fairjax.api.comparing import compare
 from fairjax.api.results import Results
 from fairjax.core.parts import Combination
 from fairjax.data.score_loading import load_scores
+from fairjax.system.errors import InputError
 from fairjax.text.embedding import MAX_LENGTH
 
 # The user's model has nothing to learn here.
@@ -80,7 +81,7 @@ def repair(
         sample_weight=sample_weight,
         text=text,
         features=features,
-        columns=columns,
+        columns=columns if has_inputs or group is not None else _names(identity),
         split=split,
         split_by=split_by,
         folds=folds,
@@ -111,3 +112,11 @@ def repair(
         progress=progress,
         command=command or f"fairjax.repair(data, ..., threshold={threshold!r})",
     )
+
+
+def _names(identity: Any) -> list[str] | None:
+    """Overlapping identities have no threshold of their own, so the plug-in rule reads their columns."""
+    names = [identity] if isinstance(identity, str) else identity
+    if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
+        raise InputError("With identities alone, repair needs their columns' names in a table, or a text.")
+    return names and list(names)

@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from fairjax.catalog import balancing, decisions, mixing, penalties, plain, post_hoc, reweighting
+from fairjax.catalog import (
+    balancing,
+    counterfactual,
+    decisions,
+    mixing,
+    penalties,
+    plain,
+    post_hoc,
+    reweighting,
+)
 from fairjax.catalog.entry import Entry
 from fairjax.core.code import Code
 from fairjax.core.identity import is_own
@@ -32,6 +41,7 @@ CATALOG: dict[str, Entry] = {
     **decisions.ENTRIES,
     **balancing.ENTRIES,
     **mixing.ENTRIES,
+    **counterfactual.ENTRIES,
     **post_hoc.ENTRIES,
     **reweighting.ENTRIES,
     **penalties.ENTRIES,

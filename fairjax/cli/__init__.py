@@ -16,7 +16,7 @@ from fairjax.cli import applying, auditing, listing, repeats, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
-RESUMING = (training.demo, training.compare, applying.predict, applying.embed)
+RESUMING = (training.demo, training.compare, training.repair, applying.predict, applying.embed)
 
 
 def _inert(message: str) -> str:
@@ -74,6 +74,7 @@ for command in (
     training.demo,
     training.compare,
     applying.predict,
+    training.repair,
     training.report,
     auditing.audit,
     applying.embed,

@@ -30,6 +30,16 @@ Encoder = Annotated[
 ]
 Pooling = Annotated[str, Option(help="mean or cls.")]
 MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
+Out = Annotated[Path, Option(help="The result folder. The same command carries on in it.")]
+Group = Annotated[list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")]
+Columns = Annotated[list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")]
+Split = Annotated[str | None, Option(help="A column that says train, dev or test.")]
+SplitBy = Annotated[str | None, Option(help="A column, such as the author, whose rows stay together.")]
+Folds = Annotated[int | None, Option(help="Test every row once, in this many folds.")]
+Positive = Annotated[str | None, Option(help="The advantaged class.")]
+Missing = Annotated[
+    str | None, Option(help="Rows with an empty cell: error, drop or keep.", show_default="error")
+]
 Identity = Annotated[list[str] | None, Option(help="A 0/1 column. Identities may overlap. Repeatable.")]
 Weight = Annotated[str | None, Option(help="A column that says how much each row counts.")]
 ScoreOf = Annotated[
@@ -42,7 +52,8 @@ MaxGap = Annotated[
 Blind = Annotated[
     bool | None,
     Option(
-        help="Recommend only a model that needs no group at prediction.", show_default="without --methods"
+        help="Recommend only a model that needs no group at prediction.",
+        show_default="if you name no methods",
     ),
 ]
 
@@ -53,3 +64,6 @@ METRIC = (
 )
 TOLERANCE = "The performance that may be given up, as a fraction."
 PERFORMANCE = "What must be kept: accuracy, balanced_accuracy, macro_f1, auc or average_precision."
+Metric = Annotated[
+    str | None, Option(help=METRIC, show_default="gap, or worst_identity_recall with no group")
+]

@@ -31,11 +31,9 @@ def demo(out: Annotated[Path, Option(help="The result folder.")] = Path("runs/de
 
 def compare(
     data: options.Data,
-    out: Annotated[Path, Option(help="The result folder. The same command carries on in it.")],
+    out: options.Out,
     label: Annotated[str | None, Option(help="The column of classes.")] = None,
-    group: Annotated[
-        list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")
-    ] = None,
+    group: options.Group = None,
     identity: options.Identity = None,
     weight: options.Weight = None,
     text: Annotated[str | None, Option(help="The column of texts.")] = None,
@@ -44,19 +42,13 @@ def compare(
     max_length: options.MaxLength = 256,
     finetune: Annotated[bool, Option("--finetune", help="Train the encoder too.")] = False,
     features: options.Features = None,
-    columns: Annotated[
-        list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")
-    ] = None,
-    split: Annotated[str | None, Option(help="A column that says train, dev or test.")] = None,
-    split_by: Annotated[
-        str | None, Option(help="A column, such as the author, whose rows stay together.")
-    ] = None,
-    folds: Annotated[int | None, Option(help="Test every row once, in this many folds.")] = None,
-    positive: Annotated[str | None, Option(help="The advantaged class.")] = None,
+    columns: options.Columns = None,
+    split: options.Split = None,
+    split_by: options.SplitBy = None,
+    folds: options.Folds = None,
+    positive: options.Positive = None,
     score_of: options.ScoreOf = None,
-    missing: Annotated[
-        str | None, Option(help="Rows with an empty cell: error, drop or keep.", show_default="error")
-    ] = None,
+    missing: options.Missing = None,
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
     methods: Annotated[
@@ -68,12 +60,16 @@ def compare(
     search: Annotated[int | None, Option(help="Random settings per method, in place of the grid.")] = None,
     seeds: Annotated[str, Option(help="Runs per setting, or a list of seeds: 13,42.")] = "5",
     select: Annotated[str, Option(help=options.SELECT)] = "constrained",
-    metric: Annotated[str | None, Option(help=options.METRIC, show_default="gap")] = None,
+    metric: options.Metric = None,
     tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.02,
     performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",
     at: options.At = None,
     max_gap: options.MaxGap = None,
     blind: options.Blind = None,
+    swap: Annotated[
+        str | None,
+        Option(help="Terms to swap, for cda and the flip rates: a file of pairs, he:she,... or gender."),
+    ] = None,
     code: own_code.Code = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train every run again, even if the folder has it.")
@@ -114,7 +110,7 @@ def compare(
         score_of=score_of,
         text=text,
         features=features,
-        columns=list(dict.fromkeys(filter(None, _items(columns)))) if columns else None,
+        columns=_columns(columns),
         split=split,
         split_by=split_by,
         folds=folds,
@@ -140,6 +136,7 @@ def compare(
         at=at,
         max_gap=max_gap,
         blind=blind,
+        swap=swap,
         metrics=metrics,
         out=out,
         retrain=retrain,
@@ -148,6 +145,43 @@ def compare(
     )
     if hosts.is_leader():
         _show(results)
+
+
+def repair(
+    data: options.Data,
+    label: Annotated[str, Option(help="The column of true classes.")],
+    score: Annotated[
+        list[str], Option(help="The column of your model's scores. With more than two classes, one for each.")
+    ],
+    out: options.Out,
+    threshold: Annotated[float | None, Option(help="A row at or above it is flagged.")] = None,
+    score_of: options.ScoreOf = None,
+    group: options.Group = None,
+    identity: options.Identity = None,
+    weight: options.Weight = None,
+    text: Annotated[str | None, Option(help="The column of texts, for a repair that needs no group.")] = None,
+    encoder: options.Encoder = None,
+    pooling: options.Pooling = "mean",
+    max_length: options.MaxLength = 256,
+    features: options.Features = None,
+    columns: options.Columns = None,
+    split: options.Split = None,
+    split_by: options.SplitBy = None,
+    folds: options.Folds = None,
+    positive: options.Positive = None,
+    missing: options.Missing = None,
+    encoding: options.Encoding = None,
+    metric: options.Metric = None,
+    tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.005,
+    performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",
+    at: options.At = None,
+    max_gap: options.MaxGap = None,
+    blind: options.Blind = None,
+) -> None:
+    """Make the decisions of a model that is in use fairer, from its scores and without retraining it."""
+    given = dict(locals())
+    given |= {"sample_weight": given.pop("weight"), "columns": _columns(columns), "command": _command()}
+    _show(fairjax.repair(**given | {"group": group or None, "identity": identity or None}))
 
 
 def report(
@@ -179,6 +213,10 @@ def report(
 
 def _items(lists: list[str]) -> list[str]:
     return [item for one in lists for item in one.split(",")]
+
+
+def _columns(lists: list[str] | None) -> list[str] | None:
+    return list(dict.fromkeys(filter(None, _items(lists)))) if lists else None
 
 
 def _parse_settings(texts: list[str]) -> dict[str, list[str]]:

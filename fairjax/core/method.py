@@ -29,8 +29,8 @@ class Step:
     """Depends on the seed, the method's name and the step alone. All hooks of a step get the same."""
     variables: PyTree = None
     """What its `variables` returned."""
-    fetch: Callable[[Int[Array, " rows"]], Batch] = None  # type: ignore[assignment]
-    """Other training rows by their index."""
+    fetch: Callable[..., Batch] = None  # type: ignore[assignment]
+    """`fetch(index, swapped=False)` gives training rows, if asked with the terms of `--swap` swapped."""
     count: Int[Array, ""] = None  # type: ignore[assignment]
     """The steps taken before this one."""
     params: PyTree = None

@@ -81,6 +81,11 @@ class Recipe:
     def training(self) -> Training:
         return self.one(Training) or Training()
 
+    @property
+    def swaps_terms(self) -> bool:
+        """Whether it trains on swapped texts, even if the user names no pairs."""
+        return any(getattr(part, "swaps_terms", False) for part in self.parts)
+
     def values(self) -> dict[str, Any]:
         """Every setting's value, by its key."""
         return {

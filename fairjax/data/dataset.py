@@ -16,6 +16,16 @@ EVERYONE = ("all",)
 """The one group of data that has identities alone."""
 
 
+@dataclass(frozen=True, eq=False)
+class Swapped:
+    """The inputs of all rows, with the identity terms in their texts swapped."""
+
+    key: str
+    x: np.ndarray
+    changed: np.ndarray
+    """Marks the rows that have such a term."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """What `fairjax.load` returns.
@@ -50,6 +60,8 @@ class Dataset:
     """The class that a high score stands for. It changes no run, and is not part of the fingerprint."""
     released: "Dataset | None" = None
     """See `as_released`."""
+    swapped: Swapped | None = None
+    """Set by `compare`, where it has pairs of terms to swap."""
 
     def __repr__(self) -> str:
         sizes = [f"{len(self.y):,} rows", f"{self.shape[0]} classes"]
@@ -71,10 +83,10 @@ class Dataset:
         """Whether a group or an identity is among the inputs, so that every model needs it."""
         return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.column_names)
 
-    @cached_property
+    @property
     def has_scores(self) -> bool:
         """Whether the inputs begin with the scores of a user's model."""
-        return self.inputs.encode(self.splits[0].train).description["kind"] == "scores"
+        return self.inputs.has_scores
 
     @cached_property
     def splits(self) -> tuple[Split, ...]:

@@ -54,6 +54,7 @@ class Inputs:
     finetune: bool = False
     pooling: str = "mean"
     depends_on_split: bool = False
+    has_scores: bool = False
 
     @property
     def column_names(self) -> Sequence[str]:
@@ -181,6 +182,9 @@ class Stored(Inputs):
     description: dict[str, Any]
     """That of the first fold."""
     encoder: Encoder | None
+
+    def __post_init__(self) -> None:
+        self.has_scores = self.description["kind"] == "scores"
 
     @property
     def column_names(self) -> Sequence[str]:

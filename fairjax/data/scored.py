@@ -40,6 +40,7 @@ class Scores(Inputs):
     weight: np.ndarray | None
     other: Inputs | None
     depends_on_split: bool = True
+    has_scores: bool = True
 
     def __post_init__(self) -> None:
         self.encoder = self.other.encoder if self.other else None

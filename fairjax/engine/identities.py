@@ -35,6 +35,9 @@ class Identities:
     def identify(self, run: Run) -> None:
         """Set its key, and the revision by which its compiled programs are found."""
         computed: list[Any] = [stage.key for stage in run.first_stages.values()]
+        swapped = run.fold.dataset.swapped
+        if swapped and (run.blueprint.uses_own_code or run.recipe.swaps_terms):
+            computed.append(swapped.key)
         if run.blueprint.uses_own_code:
             rows, methods = run.rows(), run.blueprint.traced_methods
             own = {method.name: run.start_of(method, rows) for method in methods if is_own(method)}

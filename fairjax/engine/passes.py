@@ -14,6 +14,7 @@ from fairjax.core.revisions import under_revision
 from fairjax.engine import checks
 from fairjax.engine.state import Data, State, stream
 from fairjax.nn import gate_mix
+from fairjax.system.errors import InputError
 
 Index = Int[Array, " rows"]
 """Positions in the data set, padded with -1."""
@@ -33,10 +34,12 @@ def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
     )
 
 
-def fetch(data: Data, state: State, params: PyTree, index: Index) -> Batch:
-    network = state.program.network
+def fetch(data: Data, state: State, params: PyTree, index: Index, swapped: bool = False) -> Batch:
+    network, source = state.program.network, data.swapped if swapped else data.x
+    if source is None:
+        raise InputError("There are no swapped texts. Train with compare, and give it --swap.")
     # A user's module may pool over the batch, as BatchNorm does, so its padding repeats a row of the batch.
-    x = data.x[jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)]
+    x = source[jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)]
     return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x))
 
 

@@ -27,6 +27,8 @@ class Data(struct.PyTreeNode):
     is_train: Any
     shares: Any = None
     """For the head over the cells, where the data has identities alone: see `Output.cells`."""
+    swapped: Any = None
+    """`x` with identity terms swapped."""
 
     @staticmethod
     def of(fold: Fold) -> "Data":
@@ -34,7 +36,8 @@ class Data(struct.PyTreeNode):
         if dataset.membership is not None and not dataset.has_groups:
             inside = np.column_stack([dataset.membership, ~dataset.membership.any(axis=1)])
             shares = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
-        return Data(fold.x, dataset.y, dataset.g, fold.frozen, dataset.parts[fold.number] == TRAIN, shares)
+        is_train, swapped = dataset.parts[fold.number] == TRAIN, dataset.swapped and dataset.swapped.x
+        return Data(fold.x, dataset.y, dataset.g, fold.frozen, is_train, shares, swapped)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,15 @@ def scores_table(comparison: Comparison) -> TextTable:
     )
 
 
+def flips_table(comparison: Comparison) -> TextTable:
+    """Empty unless terms were swapped."""
+    heading = "predictions that a swap flips, % ↓"
+    return _text_table(
+        comparison,
+        lambda row: {heading: with_interval(row, "test_flip_rate")} if "test_flip_rate" in row else {},
+    )
+
+
 def saved_table(comparison: Comparison) -> TextTable:
     figures = headline_of(comparison)
     return _text_table(

@@ -16,6 +16,7 @@ def render(comparison: Comparison) -> Group:
     shown = [
         tables.main_table(comparison),
         tables.attributes_table(comparison),
+        tables.flips_table(comparison),
         *tables.own_metric_tables(comparison),
         *([people.cells_table(comparison, "identity")] if comparison.dataset.identities else []),
     ]

@@ -103,8 +103,8 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
     cell = cells.loc[worst := (needed / cells["rows"]).idxmax()]
     return (
         f" That is too wide to say much. The cell {cell['class']} / {cell['name']} has "
-        f"{plural(int(cell['rows']), 'test row')}, and would need about {needed[worst]:,.0f} to give its recall "
-        f"within {100 * TOO_WIDE / 2:g} points."
+        f"{plural(int(cell['rows']), 'test row')}, and would need about {needed[worst]:,.0f} to give "
+        f"its recall within {100 * TOO_WIDE / 2:g} points."
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
+from fairjax.data.scored import scores_only
 from fairjax.metrics.figures import FIGURES
 from fairjax.results.breakdown import Breakdown
 from fairjax.results.cautions import levelling_down, notes_on_runs
@@ -74,15 +75,20 @@ class Comparison:
         """A method's selected setting on the first fold. Saving it needs none of the user's code."""
         outcome, dataset = self.outcome(method), self.dataset
         fold, (n_classes, n_groups) = outcome.folds[0], dataset.trained_shape
+        predictor = outcome.selected[0][position].predictor(fold, outcome.code if runnable else None)
+        inputs, alone = (
+            dataset.inputs.encode(fold.split.train).description,
+            predictor.network.reads_scores_alone,
+        )
         return Model(
             outcome.name,
             outcome.settings[outcome.chosen[0]],
             dataset.classes[:n_classes],
             dataset.groups[:n_groups],
             dataset.group_columns,
-            dataset.inputs.encode(fold.split.train).description,
-            outcome.selected[0][position].predictor(fold, outcome.code if runnable else None),
-            dataset.inputs.encoder,
+            scores_only(inputs) if alone else inputs,
+            predictor,
+            None if alone else dataset.inputs.encoder,
         )
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:

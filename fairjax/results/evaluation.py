@@ -53,9 +53,13 @@ class Outcome:
         """Whether every setting had a run that diverged."""
         return any(record.failed for records in self.selected for record in records)
 
-    @property
+    @cached_property
     def needs_group(self) -> bool:
-        return self.selected[0][0].needs_group or self.dataset.reads_group
+        """Also if the group is among the inputs that it reads."""
+        first = self.selected[0][0]
+        if first.needs_group or not self.dataset.reads_group:
+            return first.needs_group
+        return not first.predictor(self.folds[0], None).network.reads_scores_alone
 
     @property
     def is_ensemble(self) -> bool:

@@ -17,6 +17,7 @@ from fairjax.metrics.tradeoff import dto
 from fairjax.metrics.uncertainty import ALPHA, Estimate
 from fairjax.results.breakdown import score_figures
 from fairjax.results.evaluation import Outcome
+from fairjax.results.flips import flip_rate
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import Rule
 from fairjax.store.records import Record, probabilities
@@ -57,6 +58,8 @@ def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetri
         for column, own in alone.items():
             figures |= own.gap(correct[name]).interval().columns(f"test_gap_by_{column}")
         figures |= further[name] | _saved_figures(outcomes[name], first_fold, rule)
+        if dataset.swapped:
+            figures |= flip_rate(outcomes[name], dataset.swapped).columns("test_flip_rate")
         return dict.fromkeys(figures, np.nan) if outcomes[name].failed else figures
 
     figures = pd.DataFrame.from_dict({name: figures_of(name) for name in usable}, orient="index")

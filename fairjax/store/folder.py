@@ -12,7 +12,7 @@ import filelock
 import numpy as np
 
 import fairjax
-from fairjax.data.dataset import Dataset
+from fairjax.data.dataset import Dataset, Swapped
 from fairjax.data.inputs import Encoded, Stored, main_input
 from fairjax.intake.scores import find_score_class
 from fairjax.store.encoded import read_inputs, read_swapped, write_inputs, write_swapped
@@ -46,6 +46,8 @@ class Plan:
     metrics: list[str] = field(default_factory=list)
     """The names of the user's own."""
     notes: list[str] = field(default_factory=list)
+    swapped: str | None = None
+    """The key of the swapped texts, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -194,6 +196,5 @@ class Store:
         """Keep the inputs of the texts that the pairs change, after `save_dataset`. Returns their key."""
         return write_swapped(self.root / "data", dataset, pairs)
 
-    def load_swapped(self, key: str) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs of all rows with their terms swapped, and which rows that changed."""
-        return read_swapped(self.root / "data", key)
+    def load_swapped(self, key: str | None) -> Swapped | None:
+        return Swapped(key, *read_swapped(self.root / "data", key)) if key else None

@@ -103,6 +103,7 @@ def plan(saved: Json) -> dict[str, Any]:
         "seeds": saved["seeds"],
         "metrics": saved["metrics"],
         "notes": saved["notes"],
+        "swapped": saved["swapped"],
     }
 
 

@@ -12,6 +12,14 @@ from fairjax.results.selection import Rule, Scores
 from fairjax.store.records import Record
 
 
+class Made(Record):
+    """With logits that agree with its predictions, and no file."""
+
+    def extra(self, name):
+        prediction = getattr(self, name.removeprefix("logits:") + "_prediction", None)
+        return None if prediction is None else np.eye(self.dev_prediction.max() + 1)[prediction]
+
+
 def results(recalls, classes=2, rows=4000, seeds=3):
     """`recalls` maps each method's name to its true recall in the groups A and B."""
     rng = np.random.default_rng(0)
@@ -30,7 +38,7 @@ def results(recalls, classes=2, rows=4000, seeds=3):
         prediction, loss = np.where(right, data.y, (data.y + 1) % classes), np.where(right, 0.2, 1.5)
         scores = [array[part] for part in (split.dev, split.test) for array in (prediction, loss)]
         history = [dict.fromkeys(["dev_loss", "dev_accuracy", "dev_gap"], rng.random()) for _ in range(3)]
-        return Record(Path(), *scores, False, False, 2, 1.0, rows, history)
+        return Made(Path(), *scores, False, False, 2, 1.0, rows, history)
 
     def outcome(name):
         records = [record(recalls[name]) for _ in range(seeds)]
