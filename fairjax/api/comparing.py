@@ -138,7 +138,7 @@ def compare(
                 store.save_dataset(data)
         hosts.wait_for_all()
         with clock.timing("preparing data"):
-            key = pairs and store.save_swapped(data, pairs)
+            key = store.save_swapped(data, pairs) if pairs else None
         data = replace(data, swapped=store.load_swapped(key))
         stored = replace(store.load_dataset(), swapped=data.swapped)
         # How columns are encoded may change between releases, and all runs of a folder must get the same.

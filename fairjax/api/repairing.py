@@ -119,4 +119,4 @@ def _names(identity: Any) -> list[str] | None:
     names = [identity] if isinstance(identity, str) else identity
     if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
         raise InputError("With identities alone, repair needs their columns' names in a table, or a text.")
-    return names and list(names)
+    return None if names is None else list(names)

@@ -3,7 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -179,9 +179,10 @@ def repair(
     blind: options.Blind = None,
 ) -> None:
     """Make the decisions of a model that is in use fairer, from its scores and without retraining it."""
-    given = dict(locals())
+    given: dict[str, Any] = dict(locals())
     given |= {"sample_weight": given.pop("weight"), "columns": _columns(columns), "command": _command()}
-    _show(fairjax.repair(**given | {"group": group or None, "identity": identity or None}))
+    given |= {"group": group or None, "identity": identity or None}
+    _show(fairjax.repair(**given))
 
 
 def report(

@@ -79,7 +79,7 @@ class Blueprint:
         spread = np.sqrt(sum(((x[rows] - mean) ** 2).sum(axis=0) for rows in pieces) / len(train))
         # What varies by rounding alone is constant.
         scale = 1 / np.where(spread > 1e-6 * np.abs(mean) + 1e-30, spread, np.inf)
-        return {"mean": np.float32(mean), "scale": np.float32(scale)}
+        return {"mean": np.asarray(mean, np.float32), "scale": scale.astype(np.float32)}
 
     @cached_property
     def module(self) -> Module | None:

@@ -153,8 +153,8 @@ class PlugIn(PostHoc):
             )
         gains, hits, predicted, details = zip(*fitted.solved[key], strict=True)
         cells, aimed = model.outputs(dev.rows.index).cells, fitted.filled.any(axis=0)
-        counts = (fitted.chances @ fitted.share * fitted.filled, np.stack(hits), np.stack(predicted))
-        expected = Tally(*(one[..., aimed] for one in counts))
+        prior = fitted.chances @ fitted.share * fitted.filled
+        expected = Tally(prior[:, aimed], np.stack(hits)[..., aimed], np.stack(predicted)[..., aimed])
         return Candidates(
             len(gains),
             lambda n: Adjustment(gains=gains[n], details=details[n]),

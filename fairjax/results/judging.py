@@ -115,7 +115,7 @@ class Judge:
         """[classes]: what to add to the logits, for these rows to be flagged as `--at` asks."""
         assert self.rule.at
         flagged = self.fold.dataset.score_of
-        if flagged not in range(logits.shape[1]):
+        if flagged is None or flagged >= logits.shape[1]:
             raise InputError("--at needs training rows of the class that --score-of names.")
         margin = logits[:, flagged] - np.delete(logits, flagged, axis=1).max(axis=1)
         threshold = threshold_at(*parse_point(self.rule.at), margin, rows.y == flagged, rows.weight)
