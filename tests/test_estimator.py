@@ -8,9 +8,9 @@ import sklearn
 from fairlearn.metrics import true_positive_rate_difference
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import cross_validate
 
 import fairjax
@@ -111,6 +111,38 @@ def test_the_scorer_serves_any_classifier_and_names_mistakes():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_weights_count_and_equal_weights_change_nothing(fitted):
+    equal = classifier().fit(X, Y, np.full(800, 2), sensitive_features=G)
+    np.testing.assert_array_equal(equal.predict_proba(X_TEST), fitted.predict_proba(X_TEST))
+    heavy = classifier("standard").fit(X, Y, np.where(Y == "9", 20, 1), sensitive_features=G)
+    assert np.mean(heavy.predict(X_TEST) == "9") > 0.7
+    with pytest.raises(InputError, match="'-1' in row 800"):
+        classifier().fit(X, Y, [*[1] * 799, -1], sensitive_features=G)
+
+
+def test_identities_stand_in_for_groups():
+    identities = pd.DataFrame({"woman": G == "F", "tenth": np.arange(800) % 10 == 0})
+    assert classifier().fit(X, Y, identities=identities).score(X_TEST, Y_TEST) > 0.65
+
+
+def test_the_scorer_takes_weights_as_those_of_scikit_learn_do():
+    weight, model = np.arange(800) % 7, LogisticRegression().fit(X, Y)
+    rows = {"sensitive_features": G, "sample_weight": weight}
+    gap = true_positive_rate_difference(Y == "9", model.predict(X) == "9", **rows)
+    assert fairjax.scorer("neg_tpr_gap", positive=9)(model, X, Y, **rows) == pytest.approx(-gap)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.set_fit_request(sample_weight=True)
+        scoring = {
+            "ours": fairjax.scorer(),
+            "theirs": get_scorer("accuracy").set_score_request(sample_weight=True),
+        }
+        with pytest.raises(UnsetMetadataPassedError):
+            cross_validate(model, X, Y, scoring=scoring, params=rows)
+        scoring["ours"].set_score_request(sample_weight=True)
+        found = cross_validate(model, X, Y, scoring=scoring, params=rows)
+    np.testing.assert_array_equal(found["test_ours"], found["test_theirs"])
 
 
 def test_no_row_is_lost_and_rare_or_unknown_groups_are_trained_on():

@@ -2,7 +2,7 @@
 
 import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -14,11 +14,12 @@ from fairjax.core.parts import Combination, Joinable
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Features
 from fairjax.data.loading import load
-from fairjax.data.splits import DEV, TRAIN, divide
+from fairjax.data.splits import DEV, TRAIN, divide, strata
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import encode_groups, label_key
 from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
+from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.metrics.arguments import class_codes, class_column
 from fairjax.system.errors import InputError, listing
 
@@ -58,7 +59,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # With metadata routing switched on, pipelines and searches pass the groups along unasked.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    # Weights must be asked for, as everywhere in scikit-learn.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "identities": True}
     __metadata_request__predict: ClassVar = {"sensitive_features": True}
     __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
     __metadata_request__score: ClassVar = {"sensitive_features": True}
@@ -84,26 +86,46 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.tolerance = tolerance
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, *, sensitive_features: Any = None) -> Self:
-        """`sensitive_features` is a column, or several for their intersections. Some rows may be empty."""
-        if sensitive_features is None:
-            raise InputError("fit needs each row's group: fit(X, y, sensitive_features=...).")
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        sensitive_features: Any = None,
+        identities: Any = None,
+    ) -> Self:
+        """Train and select. Give `sensitive_features`, `identities` or both.
+
+        Args:
+            X: A matrix of numbers, dense or sparse, or a column of vectors.
+            y: The classes.
+            sample_weight: How much each row counts, in training and in selection.
+            sensitive_features: A column, or several for their intersections. Some rows may be empty.
+            identities: Columns of 0 and 1 that may overlap.
+        """
+        named = identity_columns(None, identities)
+        if sensitive_features is None and not named:
+            raise InputError(
+                "fit needs each row's group: fit(X, y, sensitive_features=...), or identities=..."
+            )
         if not 0 < self.validation_fraction < 1:
             raise InputError(f"validation_fraction must be between 0 and 1, not {self.validation_fraction}.")
-        groups = group_columns(None, sensitive_features)
-        given, names = [X, y, sensitive_features], column_names(X)
+        groups = [] if sensitive_features is None else group_columns(None, sensitive_features)
+        given, names = [X, y, sample_weight, sensitive_features, identities], column_names(X)
         if y is not None:
             refuse_blanks(class_column(y, "y"))
         X, y = validate_data(self, with_vectors_stacked(X), y, accept_sparse="csr")
         check_classification_targets(y)
-        check_aligned(given, [pd.Series(y, name="y"), *groups])
+        check_aligned(given, [pd.Series(y, name="y"), *groups, *named])
+        weight = _weights(sample_weight, y)
         classes = np.unique(y)
         if len(set(map(label_key, classes))) < len(classes):
             raise InputError(f"Some classes are two spellings of one label: {listing(classes)}. Merge them.")
 
         name = Combination.of(self.method).name
         results = compare(
-            self._hold_out(X, y, groups, names),
+            self._hold_out(X, y, groups, names, weight, named),
             {name: self.method},
             settings=self.settings,
             seeds=1,
@@ -126,11 +148,23 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _hold_out(
-        self, X: Any, y: np.ndarray, groups: list[pd.Series], columns: list[str] | None = None
+        self,
+        X: Any,
+        y: np.ndarray,
+        groups: list[pd.Series],
+        columns: list[str] | None = None,
+        weight: np.ndarray | None = None,
+        identities: Sequence[pd.Series] = (),
     ) -> Dataset:
         order = check_random_state(self.random_state).permutation(len(y))
-        g, names = encode_groups(groups, len(y), [])
-        cells = (np.unique(y, return_inverse=True)[1] * (len(names) + 1) + g + 1)[order]
+        alike = np.zeros(len(y), int)
+        g = encode_groups(groups, len(y), [])[0] if groups else alike
+        membership = (
+            read_identities([one.reset_index(drop=True) for one in identities]) if identities else None
+        )
+        within = strata(alike, alike, membership, weight)
+        cells = np.unique(y, return_inverse=True)[1] * (g.max() + 2) + g + 1
+        cells = (cells * (within.max() + 1) + within)[order]
         parts = divide(cells, np.arange(len(y)), (1 - self.validation_fraction, self.validation_fraction))
         parts[g[order] < 0] = TRAIN
         parts[np.unique(cells, return_index=True)[1]] = TRAIN  # so that the model knows every class and group
@@ -139,19 +173,26 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("No row is left to hold out. Bring more rows of known group.")
         # A comparison needs test rows. The dev rows stand in, so that no row is lost to training.
         rows = np.concatenate([train, dev, dev])
+
+        def taken(own: Sequence[pd.Series]) -> pd.DataFrame | None:
+            return pd.concat([one.iloc[rows].reset_index(drop=True) for one in own], axis=1) if own else None
+
         dataset = load(
             features=X[rows],
             label=y[rows],
-            group=pd.concat([column.iloc[rows].reset_index(drop=True) for column in groups], axis=1),
+            group=taken(groups),
+            identity=taken(identities),
+            sample_weight=None if weight is None else weight[rows],
             split=np.repeat(["train", "dev", "test"], [len(train), len(dev), len(dev)]),
             positive=self.positive,
             missing="keep",
         )
         assert isinstance(dataset.inputs, Features)
-        return replace(dataset, inputs=replace(dataset.inputs, names=columns))
+        reads_identity = not set(columns or ()).isdisjoint(dataset.identities)
+        return replace(dataset, inputs=replace(dataset.inputs, names=columns, reads_identity=reads_identity))
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """`sensitive_features` is read only if `model_.needs_group`."""
+        """`sensitive_features` is read only by methods that need the group at prediction."""
         check_is_fitted(self, "model_")
         if self.model_._predictor.needs_group:
             if sensitive_features is None:
@@ -171,9 +212,18 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         """The accuracy."""
         prediction = self.predict(X, sensitive_features=sensitive_features)
         _, truth, [predicted], _ = class_codes(y, [column_of(None, prediction, "prediction")], [])
-        return float(np.average(truth == predicted, weights=sample_weight))
+        return float(np.average(truth == predicted, weights=_weights(sample_weight, truth)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def _weights(given: Any, y: np.ndarray) -> np.ndarray | None:
+    """As in scikit-learn, one number weighs all rows alike."""
+    if given is None:
+        return None
+    column = column_of(None, [given] * len(y) if isinstance(given, int | float) else given, "sample_weight")
+    check_aligned([], [pd.Series(y, name="y"), column])
+    return read_weights(column.reset_index(drop=True))

@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, Self
 
 from fairjax import metrics
 from fairjax.system.errors import InputError, unknown
@@ -31,29 +31,43 @@ def scorer(metric: Any = "accuracy", *, positive: Any = None) -> "Scorer":
     return Scorer(metric, positive)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Scorer:
     metric: Any
     positive: Any
+    weight_request: bool | str | None = None
 
-    def __call__(self, estimator: Any, X: Any, y: Any, *, sensitive_features: Any = None) -> float:
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None
+    ) -> float:
         from sklearn.metrics import get_scorer
 
         model = _WithGroups(estimator, sensitive_features)
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
         if self.metric not in BY_GROUP:
-            return float(get_scorer(self.metric)(model, X, y))
+            return float(get_scorer(self.metric)(model, X, y, **options))
         if sensitive_features is None:
             raise InputError(f"{self.metric} needs each row's group. {ROUTING}")
         figure = getattr(metrics, self.metric.removeprefix("neg_"))
-        options = {} if self.positive is None else {"positive": self.positive}
+        options |= {} if self.positive is None else {"positive": self.positive}
         value = figure(y, model.predict(X), sensitive_features, **options)
         return -value if self.metric.startswith("neg_") else value
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Whether metadata routing passes the weights: True, False, or the name that they go by."""
+        self.weight_request = sample_weight
+        return self
+
+    def _accept_sample_weight(self) -> bool:
+        """What a search asks before it passes its weights, if metadata routing is off."""
+        return True
 
     def get_metadata_routing(self) -> Any:
         from sklearn.utils.metadata_routing import MetadataRequest
 
         request = MetadataRequest(owner="fairjax.scorer")
         request.score.add_request(param="sensitive_features", alias=True)
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
         return request
 
 

@@ -47,7 +47,8 @@ def test_any_scale_keeps_its_decisions_and_its_order_and_is_calibrated(scale, sc
     for logits in (x[:, :2], x[:, 2:]):
         chance = softmax(logits.astype(float), axis=1)[:, score_of]
         assert roc_auc_score(Y, chance) == pytest.approx(roc_auc_score(Y, score), abs=1e-5)
-    assert np.abs(np.exp(x[:, 2 + score_of]) - expit(LOGIT)).mean() < 0.08
+    best = pd.Series(expit(LOGIT)).groupby(score).transform("mean")
+    assert np.abs(np.exp(x[:, 2 + score_of]) - best).mean() < 0.05
 
 
 def test_calibration_follows_the_training_rows_and_their_weights():
