@@ -72,7 +72,7 @@ def calibrate(
 ) -> Calibration:
     """The calibration that fits these rows best."""
     weight = np.ones(len(y)) if weight is None else weight
-    scores, y, weight = (array[weight > 0] for array in (scores, y, weight))
+    scores, y, weight = scores[weight > 0], y[weight > 0], weight[weight > 0]
     start = Calibration(_link_for(scores), [_pad(scores), _pad(1 - scores)])
     linked = start._linked(scores)
     centre = float(np.median(linked)) if scores.ndim == 1 else 0.0

@@ -80,11 +80,10 @@ def _rows(table: pd.DataFrame, name: str) -> list[Any]:
     if not table.attrs.get("header_was_guessed"):
         if len(rows) == 1 and not is_heading:  # a JSON object
             return list(zip(header, rows[0], strict=True))
-    elif len(header) <= 2 and not is_heading:
-        say(
-            f"The first row of {name} is taken for a pair: {listing(header)}. A header would say from and to."
-        )
-        rows.insert(0, header)
+    elif len(header) <= 2 and list(map(column_key, header)) != ["from", "to"]:
+        role, advice = ("a header", "") if is_heading else ("a pair", " A header would say from and to.")
+        say(f"The first row of {name} is taken for {role}: {listing(header)}.{advice}")
+        rows = rows if is_heading else [header, *rows]
     if len(header) > 2:
         raise InputError(f"{name} has {len(header)} columns: {listing(header)}. Keep the two with the terms.")
     return rows if len(header) == 2 else [row[0] for row in rows]

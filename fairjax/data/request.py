@@ -62,7 +62,7 @@ class Request:
     def completed(self, source: Source, notes: list[str]) -> "Request":
         """With what the data set supplies in place of what the caller left out."""
         supplied, needs_text = source.defaults.get, self.finetune or self.encoder is not None
-        found = {"missing": self.missing or supplied("missing", "error")}
+        found: dict[str, Any] = {"missing": self.missing or supplied("missing", "error")}
         if self.label is None:
             found["label"] = supplied("label")
         if self.group is None and self.identity is None:  # or rows would be dropped for want of a group

@@ -56,8 +56,14 @@ class Model:
             raise InputError("There are no rows to predict.")
         known, g = TrainedGroups(self.group_columns, self.groups, matches_loosely(self._inputs)), None
         if self._predictor.needs_group:
+            # A table that was made of plain scores has no index of the caller's to compare.
+            given = (
+                [data, features, group]
+                if self._inputs["kind"] == "scores"
+                else [table, data, features, group]
+            )
             try:
-                g = known.codes(table, group, [table, data, features, group])
+                g = known.codes(table, group, given)
             except InputError as error:
                 raise InputError(f"The model {self.method} needs each row's group. {error}") from error
         authors = known.as_found(table, group) if table is not None and self._encoder else None

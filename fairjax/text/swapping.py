@@ -88,6 +88,8 @@ def _in_case_of(found: str, term: str, partner: str) -> str:
         return partner if term.islower() else partner.lower()
     if found.isupper() and len(found) > 1:
         return partner if term.isupper() else partner.upper()
+    if term.isupper() and len(term) > 1:
+        partner = partner.lower()
     if " " in term and found.istitle():
         return " ".join(word[0].upper() + word[1:] for word in partner.split())
     return partner[0].upper() + partner[1:] if found[0].isupper() else partner

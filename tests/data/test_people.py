@@ -8,7 +8,7 @@ from fairjax import InputError
 from fairjax.data.folds import Fold
 from fairjax.data.splits import DEV, TEST
 from fairjax.store.folder import Store
-from tests.helpers import reviews
+from tests.helpers import quick, reviews
 
 ROWS = np.arange(400)
 TABLE = reviews().assign(common=ROWS % 2, rare=ROWS % 10 == 3, w=ROWS % 4 + 1.0, author=ROWS // 3)
@@ -115,3 +115,9 @@ def test_tallies_and_samples_count_weights_and_identities():
     for tally in (data.tally(ROWS, prediction), data.sample(ROWS).tally(prediction)):
         assert tally.accuracy == pytest.approx(0.6)
         assert tally.tpr.shape == data.counts(ROWS).shape
+
+
+def test_a_model_that_reads_the_group_needs_it_and_takes_it_from_the_table():
+    model = quick(load(columns="a,gender"), ["standard"], seeds=1).model("standard")
+    assert model.needs_group
+    assert (model.predict(TABLE.assign(gender="X")) == TABLE["label"]).mean() > 0.8

@@ -122,6 +122,14 @@ def test_mistakes_are_named(options, message):
         load_scores(TABLE, **ROLES | options)
 
 
+def test_plain_scores_go_with_groups_of_any_index():
+    model = quick(load_scores(TABLE, **ROLES), ["gate"], seeds=1).model("gate")
+    rows = TABLE.iloc[::-3]
+    np.testing.assert_array_equal(
+        model.predict(rows["s"].to_numpy(), group=rows["gender"]), model.predict(rows)
+    )
+
+
 def test_a_saved_model_takes_a_table_or_plain_scores(tmp_path):
     quick(load_scores(TABLE, **ROLES), ["standard"], seeds=1).model("standard").save(tmp_path / "model")
     model = fairjax.load_model(tmp_path / "model")

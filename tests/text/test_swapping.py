@@ -47,6 +47,7 @@ def test_the_gender_list_swaps_both_ways(text, copy):
         ("Ärztin:Arzt,он:она", unicodedata.normalize("NFD", "Ärztin ÄRZTINNEN Он"), "Arzt ÄRZTINNEN Она"),
         ("weiß:schwarz,kız:oğlan", "WEISS KIZ", "SCHWARZ OĞLAN"),
         ("他:她,लड़क:x", "他说她好 लड़की", "她说他好 लड़की"),
+        ("HE:SHE", "He, he, HE", "She, she, SHE"),
         ("c++:c#", "(c++)", "(c#)"),
     ],
 )
