@@ -22,6 +22,13 @@ def test_balancing_reaches_the_best_fair_classifier(table, method):
     assert table.test_gap[method] < 0.05
 
 
+def test_the_plug_in_rule_comes_within_a_point_of_it_without_the_group(known_answer):
+    results = fairjax.compare(known_answer, "strong+plug-in", settings=KNOWN_ANSWER, seeds=1, progress=False)
+    row = results.summary.iloc[-1]
+    assert row.test_accuracy == pytest.approx(BEST_FAIR_ACCURACY, abs=0.01)
+    assert row.test_gap < 0.05 and not row.needs_group
+
+
 def test_the_standard_model_takes_the_shortcut(table):
     assert table.test_gap["standard"] > 0.15
     assert table.test_accuracy["standard"] < BEST_FAIR_ACCURACY - 0.015

@@ -31,11 +31,17 @@ def shuffled(small, rows):
 @pytest.mark.parametrize("name", METRICS)
 def test_every_metric_selects_by_its_public_function(name):
     y, g, *predictions = np.random.default_rng(0).integers(3, size=(4, 300))
-    scores = Rule(metric=name).scores(Tally.of(y, np.array(predictions), g, (3, 3)), positive=1)
+    scores = Rule(metric=name).scores(
+        Tally.of(y, np.array(predictions), g, (3, 3), None, g[:, None] > 0), positive=1
+    )
     expected = {
         "gap": metrics.gap,
         "eo_gap": lambda *arrays: metrics.tpr_gap(*arrays, 1),
         "worst_group_accuracy": lambda *arrays: 1 - metrics.worst_group_accuracy(*arrays),
+        "worst_cell_recall": lambda *arrays: 1 - metrics.worst_cell_recall(*arrays),
+        "worst_identity_recall": lambda y, one, g: (
+            1 - min(np.mean(one[(y == k) & (g > 0)] == k) for k in range(3))
+        ),
     }.get(name, lambda *arrays: getattr(metrics, name)(*arrays, 1))
     assert scores.unfairness == pytest.approx([expected(y, one, g) for one in predictions])
 

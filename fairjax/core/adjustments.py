@@ -108,7 +108,11 @@ def averaged(members: Sequence[Predictor]) -> Predictor:
         )
     # A step may have left some members as they were.
     network = members[0].network
-    neutral: dict[str, Any] = {"routing": np.eye(network.n_groups), "projection": np.eye(network.hidden), "shift": 0}
+    neutral: dict[str, Any] = {
+        "routing": np.eye(network.n_groups),
+        "projection": np.eye(network.hidden),
+        "shift": 0,
+    }
 
     def stacked(name: str) -> Any:
         each = [getattr(one, name) for one in members]

@@ -56,8 +56,9 @@ class Candidates:
     """From its position to its logits on the dev rows that the step was given."""
     tally: Tally | None = None
     """The counts of all of them on those rows, [candidates, classes, groups], if there is a quicker way."""
-    expected: Tally | None = None
-    """The counts that the step expects of them, if less noisy. The rule then judges fairness by these."""
+    cells: np.ndarray | None = None
+    """[rows, classes, groups]: how much each of those rows counts in each cell, if the step knows that with
+    less noise than the labels do. The rule then judges the candidates' fairness by it."""
 
 
 @dataclass(frozen=True)

@@ -14,21 +14,28 @@ False-positive and selection rates have multipliers of their own in the same way
 
 To raise the worst cell instead, the multipliers are at least 0 and the dual loses r · Σ λ. That asks for
 a recall of at least r in every cell, and each r gives a candidate.
+
+The expected rates are only as good as the model's calibration, and it is too sure of its training rows. So
+the candidates are judged on the dev rows: by their labels in a large cell, and by the model's beliefs in a
+small one.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained
-from fairjax.metrics import Tally
+from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Setup, Trained
 from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import RECALL, aim_of, by_rate, centred
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.1)
+# A model that is too unsure of the groups corrects too little. Dev may then ask for the last λ times these.
+OVERSHOOTS = (1.15, 1.3, 1.5)
+# A dev cell's labels count for as much as the model's beliefs when it has this many rows.
+TRUSTED_ROWS = 200
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
 RAISES_THE_WORST = ("worst_cell_recall", "worst_identity_recall")
@@ -54,8 +61,7 @@ class Texts:
 class Solution(NamedTuple):
     gains: np.ndarray
     hits: np.ndarray
-    """Expected, as shares of all rows, and so is `predicted`."""
-    predicted: np.ndarray
+    """Expected, as shares of all rows."""
     details: dict[str, float]
 
 
@@ -76,7 +82,9 @@ class Dual:
         flat = np.zeros(self.unit.size)
         for slack in SLACKS:
             flat = self._minimum(flat, slack, None)
-            yield self._solution(self._multipliers(flat, None), {"slack": slack})
+            yield self._solution(self._multipliers(flat, None), {"slack": slack, "scale": 1.0})
+        for scale in OVERSHOOTS:
+            yield self._solution(scale * self._multipliers(flat, None), {"slack": SLACKS[-1], "scale": scale})
 
     def raised_floors(self) -> Iterator[Solution]:
         flat, start = np.zeros(self.unit.size), self._solution(0 * self.unit, {})
@@ -123,7 +131,7 @@ class Dual:
 
     def _solution(self, multipliers: np.ndarray, details: dict[str, float]) -> Solution:
         decisions = np.eye(len(self.prior), dtype=np.float32)[:, self._scores(multipliers).argmax(axis=0)]
-        return Solution(self._gains(multipliers), *self._counts(decisions), details)
+        return Solution(self._gains(multipliers), self._counts(decisions)[0], details)
 
 
 class PlugIn(PostHoc):
@@ -137,10 +145,7 @@ class PlugIn(PostHoc):
         rows, setup = model.rows, model.setup
         pieces = np.array_split(rows.index, -(-len(rows) // ROWS_AT_ONCE))
         cells = np.concatenate([model.outputs(piece).cells for piece in pieces])
-        inside = rows.g[:, None] == np.arange(setup.n_groups)
-        if setup.membership is not None and not setup.has_groups:
-            inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))  # no aim is set for the rest
-        filled = (np.eye(setup.n_classes)[rows.y].T * rows.weight) @ inside > 0
+        filled = _members(rows, setup).any(axis=0)
         share = (rows.weight / rows.weight.sum()).astype(np.float32)
         return Texts(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
 
@@ -151,13 +156,27 @@ class PlugIn(PostHoc):
             fitted.solved[key] = list(
                 dual.raised_floors() if dev.metric in RAISES_THE_WORST else dual.equal_rates()
             )
-        gains, hits, predicted, details = zip(*fitted.solved[key], strict=True)
-        cells, aimed = model.outputs(dev.rows.index).cells, fitted.filled.any(axis=0)
-        prior = fitted.chances @ fitted.share * fitted.filled
-        expected = Tally(prior[:, aimed], np.stack(hits)[..., aimed], np.stack(predicted)[..., aimed])
+        solutions, cells = fitted.solved[key], np.asarray(model.outputs(dev.rows.index).cells)
         return Candidates(
-            len(gains),
-            lambda n: Adjustment(gains=gains[n], details=details[n]),
-            lambda n: expected_gain(cells, gains[n]),
-            expected=expected if model.setup.has_groups else replace(expected, identities=expected),
+            len(solutions),
+            lambda n: Adjustment(gains=solutions[n].gains, details=solutions[n].details),
+            lambda n: expected_gain(cells, solutions[n].gains),
+            cells=checked_beliefs(np.exp(cells), _members(dev.rows, model.setup), dev.rows.weight)
+            * fitted.filled,
         )
+
+
+def checked_beliefs(chances: np.ndarray, members: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Each row's part in each cell: its chance of being there, moved towards its label as the cell grows."""
+    believed, labelled = (weight[:, None, None] * one for one in (chances, members))
+    trust = members.sum(axis=0) / (members.sum(axis=0) + TRUSTED_ROWS)
+    return (1 - trust) * believed + trust * labelled * believed.sum(axis=0) / labelled.sum(axis=0).clip(1e-12)
+
+
+def _members(rows: Rows, setup: Setup) -> np.ndarray:
+    """[rows, classes, groups] of booleans. The rows in no identity have a column, but no aim is set for it."""
+    inside = rows.g[:, None] == np.arange(setup.n_groups)
+    if setup.membership is not None and not setup.has_groups:
+        inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))
+    of_class = (rows.y[:, None] == np.arange(setup.n_classes)) & (rows.weight[:, None] > 0)
+    return of_class[:, :, None] & inside[:, None]

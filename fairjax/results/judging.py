@@ -12,6 +12,7 @@ from fairjax.core.code import Code
 from fairjax.core.posthoc import Candidates
 from fairjax.data.folds import Fold
 from fairjax.metrics.operating import parse_point, threshold_at
+from fairjax.metrics.tally import Tally
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.selection import RELEASED, Rule, Scores
 from fairjax.store.records import Record, dev_ranking, probabilities
@@ -106,9 +107,13 @@ class Judge:
             for n in range(offered.count) if all_of_them else rule.contenders(scores, self.floor(marked)):
                 unfairness[n] = self.metrics.of_logits(rule.metric, dataset, rows.index, logits(int(n)))
             return replace(scores, unfairness=unfairness)
-        if offered.expected and (dataset.positive or 0) < dataset.trained_shape[0]:
-            expected = rule.scores(offered.expected, dataset.positive).unfairness
-            return replace(scores, unfairness=np.where(np.isnan(expected), scores.unfairness, expected))
+        if offered.cells is not None and (dataset.positive or 0) < dataset.trained_shape[0]:
+            believed = _believed_tally(
+                offered.cells, [logits(n).argmax(axis=1) for n in range(offered.count)]
+            )
+            believed = believed if dataset.has_groups else replace(believed, identities=believed)
+            unfairness = rule.scores(believed, dataset.positive).unfairness
+            return replace(scores, unfairness=np.where(np.isnan(unfairness), scores.unfairness, unfairness))
         return scores
 
     def point(self, logits: np.ndarray, rows: Rows) -> np.ndarray:
@@ -155,3 +160,11 @@ class Judge:
             return 0.0
         noisy = self.fold.dataset.sample(self.fold.split.dev).estimate(self.rule.metric, self._of_standard[0])
         return CAUTION * float(np.nan_to_num(noisy.replicates.std()))
+
+
+def _believed_tally(cells: np.ndarray, predictions: Sequence[np.ndarray]) -> Tally:
+    """Of rows that count in several cells, each by some share."""
+    chosen = np.eye(cells.shape[1])[predictions]
+    return Tally(
+        cells.sum(axis=0), np.einsum("nry,ryg->nyg", chosen, cells), chosen.swapaxes(1, 2) @ cells.sum(axis=1)
+    )

@@ -56,7 +56,7 @@ def test_every_view_is_written(gated):
         assert (gated.folder / "plots" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     report = (gated.folder / "report.html").read_text()
     assert re.findall(r'<section id="(.*?)"', report) == [
-        *("recommendation", "results", "tradeoff", "recall", "counts"),
+        *("recommendation", "results", "tradeoff", "recall", "scores", "counts"),
         *("selection", "curves", "soft-gate", "warnings", "command"),
     ]
     assert f"<h1>Recommended, on dev: {gated.recommended}</h1>" in report and "fairjax x &lt;y" in report

@@ -94,12 +94,12 @@ def test_the_store_keeps_the_swapped_inputs(finetune, tiny_encoder, tmp_path):
 
     table, pairs, store = reviews(60), read_pairs("good:bad"), Store(tmp_path)
     stored(data := load(table), tmp_path)
-    x, changed = store.load_swapped(key := store.save_swapped(data, pairs))
+    key, x, changed = vars(store.load_swapped(store.save_swapped(data, pairs))).values()
     np.testing.assert_array_equal(changed, table["text"].str.contains("good|bad"))
     by_hand = load(table.assign(text=[swap(text, pairs) for text in table["text"]]))
     np.testing.assert_array_equal(x, by_hand.inputs.encode(np.arange(0)).x)
     assert (longer := store.save_swapped(data, read_pairs("good:the bad bad film"))) != key
-    assert store.load_swapped(longer)[0].shape == x.shape
+    assert store.load_swapped(longer).x.shape == x.shape
     with pytest.raises(InputError, match="No text holds"):
         store.save_swapped(data, read_pairs("cat:dog"))
     with pytest.raises(InputError, match="Pass --text"):
