@@ -174,7 +174,7 @@ def checked_beliefs(chances: np.ndarray, members: np.ndarray, weight: np.ndarray
 
 
 def _members(rows: Rows, setup: Setup) -> np.ndarray:
-    """[rows, classes, groups] of booleans. The rows in no identity have a column, but no aim is set for it."""
+    """[rows, classes, groups] of booleans. Rows in no identity have a column, but no aim."""
     inside = rows.g[:, None] == np.arange(setup.n_groups)
     if setup.membership is not None and not setup.has_groups:
         inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))
