@@ -1,37 +1,38 @@
-"""`fairjax.audit`: the fairness of predictions from any model."""
+"""`fairjax.audit`: the fairness of predictions or scores from any model."""
 
 import math
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairjax.api.audits.cautions import cautions
+from fairjax.api.audits.limits import check_measured, judge, parse_limits
+from fairjax.api.audits.measuring import measure
+from fairjax.api.audits.reading import Audited, Choices, Roles, check_arguments, read
 from fairjax.data.tables import read_table
-from fairjax.intake.cells import complete_rows
-from fairjax.intake.containers import check_aligned, column_of, group_columns
-from fairjax.intake.labels import (
-    MOST_CLASSES,
-    MOST_GROUPS,
-    Label,
-    encode,
-    encode_groups,
-    find_class,
-    group_name,
-    unit_codes,
-)
-from fairjax.intake.predictions import shared_codes
-from fairjax.metrics.cautions import empty_cell_notes
-from fairjax.metrics.ranking import CLEARLY, decision_evidence
-from fairjax.metrics.resampling import Sample
-from fairjax.metrics.tally import FEW_ROWS, Tally
-from fairjax.system.errors import listing, unknown
+from fairjax.intake.labels import group_name
+from fairjax.system.errors import InputError
+from fairjax.system.files import atomic, write_json
 
 
 def audit(
     data: Any = None,
     *,
     label: Any,
-    prediction: Any,
-    group: Any,
+    prediction: Any = None,
+    group: Any = None,
+    score: Any = None,
+    threshold: float | None = None,
+    at: str | None = None,
+    score_of: Any = None,
+    identity: Any = None,
+    weight: Any = None,
+    baseline: Any = None,
+    baseline_threshold: float | None = None,
+    limit: Any = None,
+    out: str | os.PathLike[str] | None = None,
     positive: Any = None,
     split_by: Any = None,
     missing: str = "error",
@@ -44,85 +45,71 @@ def audit(
         data: A file or a DataFrame. Without it, pass arrays in place of the columns' names.
         label, prediction: The true and the predicted classes.
         group: The protected attribute. A list of columns stands for their intersections.
+        score: The model's scores, on any scale. With more than two classes, a column for each.
+        threshold: A row whose score is at or above it is flagged.
+        at: Sets the threshold on these rows, as `fpr=0.05` or `recall=0.9`.
+        score_of: The class that a high score stands for. With labels 0 and 1, it is 1.
+        identity: Columns of 0 and 1, which may overlap. Without `group`, gaps are taken between them.
+        weight: How much each row counts.
+        baseline: Another model's predictions or scores on the same rows, to compare with.
+        baseline_threshold: The baseline's threshold, if it is not the model's.
+        limit: The worst value allowed for each of some figures, as in `{"gap": 0.05, "auc": 0.9}`.
+        out: A folder for report.html and audit.json.
         positive: The advantaged class.
         split_by: Rows with the same value, such as an author's, do not count as independent.
-        missing: For rows with an empty cell: `error` or `drop`.
+        missing: For rows with an empty cell: `error`, `drop`, or `keep` those that lack only the group.
         allow_pickle: Open a folder of Bios pickles.
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
     """
-    if missing not in ("error", "drop"):
-        raise unknown("choice for --missing", missing, ("error", "drop"))
-    table = (
-        None
-        if data is None
-        else read_table(data, [label, prediction, group, split_by], allow_pickle, encoding)
-    )
-    given = [column_of(table, label, "label"), column_of(table, prediction, "prediction")]
-    attributes = group_columns(table, group)
-    authors = [] if split_by is None else [column_of(table, split_by, "split_by")]
-    check_aligned([table, label, prediction, group, split_by], [*given, *attributes, *authors])
-    notes: list[str] = []
-    kept = complete_rows([*given, *attributes, *authors], missing, notes)
-    given, attributes = [column[kept] for column in given], [column[kept] for column in attributes]
-
-    y, [predicted], classes = shared_codes(given[0], given[1:], MOST_CLASSES, notes)
-    g, groups = encode_groups(attributes, MOST_GROUPS, notes)
-    alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
-    # In one fixed order, so that the order of the rows changes no interval either.
-    order = np.lexsort((predicted, y, g))
-    y, predicted, g = y[order], predicted[order], g[order]
-    units = unit_codes(authors[0][kept], sort=True)[order] if authors else np.arange(len(y))
-
-    shape, correct = (len(classes), len(groups)), (predicted == y)[None]
-    tally, sample = Tally.of(y, predicted, g, shape), Sample(y, g, shape, units)
-    advantaged = find_class(positive, classes)
-    figures = sample.accuracy(correct).interval().columns("accuracy") | _gap_figures(sample, correct)
-    return _with_nulls(
-        {"rows": len(y), **figures, **tally.further_figures(advantaged)}
-        | {
-            "attributes": {
-                name: _gap_figures(Sample(y, codes[order], (shape[0], codes.max() + 1), units), correct)
-                for name, codes in alone.items()
-            },
-            "groups": [
-                {"group": list(name), "rows": rows, "accuracy": accuracy}
-                for name, rows, accuracy in zip(
-                    groups, tally.group_rows[0], tally.group_accuracy, strict=True
-                )
-            ],
-            "cells": _cells(tally, classes, groups),
-            "warnings": notes + _cell_notes(tally, classes, groups),
-        }
-    )
+    roles = Roles(label, prediction, score, baseline, group, identity, weight, split_by)
+    choices = Choices(positive, score_of, threshold, baseline_threshold, at, missing)
+    check_arguments(roles, choices)
+    limits = parse_limits(limit)
+    check_measured(limits, {"--positive": positive, "--identity": identity, "--score": score})
+    if out is not None:
+        _check_folder(Path(out))
+    table = None if data is None else read_table(data, roles.wanted, allow_pickle, encoding)
+    audited = read(table, roles, choices)
+    found = _with_nulls(measure(audited))
+    found |= {"limits": judge(limits, found), "warnings": cautions(audited)}
+    if out is not None:
+        _write(Path(out), found, audited)
+    return found
 
 
-def _gap_figures(sample: Sample, correct: np.ndarray) -> dict[str, float]:
-    return sample.gap(correct).interval().columns("gap") | {"gap_chance": sample.chance_gap(correct)}
+def _check_folder(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"--out names a folder, but {folder} is a file.")
+    if (folder / "report.html").exists() and not (folder / "audit.json").exists():
+        raise InputError(f"{folder} has a report.html that is not an audit's. Choose another folder.")
 
 
-def _cells(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) -> list[dict[str, Any]]:
-    arrays = {"rows": tally.rows, "correct": tally.hits, "predicted": tally.predicted}
-    arrays |= {"tpr": tally.tpr, "fpr": tally.fpr, "selection_rate": tally.selection_rate}
-    return [
-        {"class": classes[y], "group": list(groups[g])} | {name: one[y, g] for name, one in arrays.items()}
-        for y, g in np.ndindex(tally.rows.shape)
-    ]
+def _write(folder: Path, found: dict[str, Any], audited: Audited) -> None:
+    from fairjax.reporting.audit_page import audit_page  # matplotlib is slow to import
+    from fairjax.reporting.audit_plots import Curves
+
+    sample, scores, curves = audited.sample, audited.model.scores, []
+    if scores is not None and scores.shape[-1] == 2:
+        code = audited.classes.index(found["score_of"])
+        weight = np.ones(len(sample.y)) if sample.weight is None else sample.weight
+        rows = scores[0, :, code], sample.y == code, weight
+        curves = [Curves(kind, members, *rows) for kind, members in _lines(audited).items()]
+    page = audit_page(audited.model.name, found, curves)
+    write_json(folder / "audit.json", found)
+    with atomic(folder / "report.html") as scratch:
+        scratch.write_text(page, encoding="utf-8")
 
 
-def _cell_notes(tally: Tally, classes: list[Label], groups: list[tuple[Label, ...]]) -> list[str]:
-    cells = [
-        (tally.rows[y, g], f"{classes[y]} / {group_name(groups[g])}")
-        for y, g in np.argwhere((tally.rows > 0) & (tally.rows < FEW_ROWS))
-    ]
-    notes = empty_cell_notes(tally.rows, classes, groups)
-    if small := [f"{name} ({rows})" for rows, name in sorted(cells)]:
-        notes.append(f"Cells with few rows, whose rates are noisy: {listing(small)}.")
-    if not decision_evidence(tally) > CLEARLY:
-        notes.append(
-            "The predictions do not clearly tell the classes apart within the groups, so a low GAP means "
-            f"nothing. Always predicting the majority class would be {tally.majority_rate:.1%} accurate."
-        )
-    return notes
+def _lines(audited: Audited) -> dict[str, dict[str, np.ndarray]]:
+    """The rows behind each line of the groups' plots, and of the identities'."""
+    sample, lines = audited.sample, {}
+    if sample.g is not None:
+        lines["group"] = dict(zip(map(group_name, audited.groups), sample.group_members, strict=True))
+    if sample.identities is not None:
+        lines["identity"] = dict(zip(audited.identities, sample.identity_members, strict=True))
+        if (others := audited.checked & ~sample.identities.any(axis=1)).any():
+            lines["identity"].setdefault("(none of these)", others)
+    return lines
 
 
 def _with_nulls(value: Any) -> Any:

@@ -6,7 +6,9 @@ import io
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -25,7 +27,13 @@ def _inert(message: str) -> str:
 
 
 def _stop(message: str, status: int) -> NoReturn:
-    print(_inert(message), file=sys.stderr)
+    with suppress(OSError):
+        print(_inert(message), file=sys.stderr)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # Python would try again as it exits, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     sys.exit(status)
 
 
@@ -37,16 +45,21 @@ def _is_full_disk(error: BaseException | None) -> bool:
     return error is not None
 
 
-def _explained(command: Callable[..., None]) -> Callable[..., None]:
-    """End with one message, and no traceback, wherever the cause lies outside the program."""
+def _explained(command: Callable[..., int | None]) -> Callable[..., None]:
+    """End with one message, and no traceback, wherever the cause lies outside the program.
+
+    A command may return its exit status.
+    """
     again = (
         "Finished work is kept, and the same command carries on." if command in RESUMING else "Run it again."
     )
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
+        # With a limit, 1 says that the model broke it. Python and Typer would give 1 for a failure too.
+        is_check = bool(arguments.get("limit"))
         try:
-            command(**arguments)
+            status = command(**arguments)
             flags = typer.main.get_command(app).commands[command.__name__].params  # type: ignore[attr-defined]
             single = [
                 flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
@@ -54,8 +67,10 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
             for note in repeats.overridden(sys.argv, single):
                 print(_inert(note), file=sys.stderr)
         except KeyboardInterrupt:
-            _stop(f"\nInterrupted. {again}", 130)
+            _stop(f"\nInterrupted. {again}", 2 if is_check else 130)
         except BrokenPipeError:
+            if is_check:
+                _stop("Error: the output was closed before the audit was printed.", 2)
             raise  # as with `| head`, which Typer ends quietly
         except MemoryError:
             _stop("Error: out of memory. Use fewer rows, narrower features or fewer --slots.", 2)
@@ -64,7 +79,11 @@ def _explained(command: Callable[..., None]) -> Callable[..., None]:
                 _stop(f"Error: the disk is full. Free some space. {again}", 2)
             if isinstance(error, InputError | OSError):
                 _stop(f"Error: {error}", 2)
+            if is_check:
+                _stop(traceback.format_exc(), 2)
             raise
+        if status:
+            sys.exit(status)
 
     return run
 

@@ -16,6 +16,7 @@ import pandas as pd
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups
+from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.predictions import shared_codes
 from fairjax.system.errors import InputError
 
@@ -58,6 +59,24 @@ def group_codes(group: Any, beside: pd.Series, given: Sequence[Any]) -> tuple[np
     found = encode_groups(columns, max(MOST_GROUPS, len(beside) // 2), notes, numbered=True)
     warn(notes)
     return found
+
+
+def weights(sample_weight: Any, beside: pd.Series, given: Sequence[Any]) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    column = column_of(None, sample_weight, "sample_weight")
+    check_aligned([sample_weight, *given], [beside, column])
+    return read_weights(column.reset_index(drop=True))
+
+
+def memberships(identities: Any, beside: pd.Series, given: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
+    """[rows, identities] of booleans, and their names."""
+    if not (columns := identity_columns(None, identities)):
+        raise InputError("Give at least one identity: a table with a column of 0 and 1 for each.")
+    check_aligned([identities, *given], [beside, *columns])
+    return read_identities([one.reset_index(drop=True) for one in columns]), [
+        str(one.name) for one in columns
+    ]
 
 
 def as_losses(given: Any) -> np.ndarray:

@@ -23,3 +23,10 @@ def empty_cell_notes(
             f"Cells with no rows: {listing(empty)}. Their recall is undefined, and GAP leaves it out."
         )
     return notes
+
+
+def empty_identity_notes(rows: np.ndarray, classes: Sequence[Label], names: Sequence[str]) -> list[str]:
+    """From the rows of each class within each identity, [classes, identities]."""
+    lacking = np.argwhere((rows == 0) & rows.any(axis=1, keepdims=True))
+    empty = [f"{classes[y]} / {names[k]}" for y, k in lacking]
+    return [f"Identities that lack a class: {listing(empty)}. That recall is undefined."] if empty else []

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, group_columns
 from fairjax.intake.labels import unit_codes
-from fairjax.metrics.arguments import as_losses, class_codes, class_column, group_codes, warn
+from fairjax.metrics.arguments import as_losses, class_codes, class_column, group_codes, warn, weights
 from fairjax.metrics.cautions import empty_cell_notes
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import count_cells
@@ -56,6 +56,7 @@ def intervals(
     *,
     losses: Mapping[str, ArrayLike] | None = None,
     units: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """95% intervals for each model's accuracy and GAP, and its paired difference from the first model.
 
@@ -64,6 +65,7 @@ def intervals(
         predictions: For each model's name, its predictions: [rows], or [seeds, rows].
         losses: Each row's loss, in the same form. With them, ΔG gets intervals too.
         units: Equal for rows that are not independent, such as those of one author.
+        sample_weight: How much each row counts. Only the ratios matter: a heavy row is still one draw.
     """
     if not isinstance(predictions, Mapping) or not predictions:
         raise InputError('predictions maps each model\'s name to its predictions, as in {"mine": array}.')
@@ -83,8 +85,9 @@ def intervals(
     each = iter(predicted)
     correct = {name: np.stack([next(each) == truth for _ in columns]) for name, columns in seeds.items()}
     shape = len(classes), len(groups)
-    warn(empty_cell_notes(count_cells(truth, g, shape), classes, groups))
-    sample = Sample(truth, g, shape, _units(units, labels, [y, group, *by_row]))
+    weight = weights(sample_weight, labels, [y, group, units, *by_row])
+    warn(empty_cell_notes(count_cells(truth, g, shape, weight), classes, groups))
+    sample = Sample(truth, g, shape, _units(units, labels, [y, group, *by_row]), weight)
     table = interval_columns(sample, correct, loss_stacks, next(iter(seeds)))
     return pd.DataFrame.from_dict(table, orient="index")
 

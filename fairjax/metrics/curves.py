@@ -55,8 +55,11 @@ def area_estimate(area: Area, data: Scored, scores: dict[int, np.ndarray], choos
             # A block that is a large part of its side pulls the area towards itself. Undo that.
             share = np.bincount(blocks[side], weight[side], BLOCKS) / weight[side].sum()
             residuals += np.bincount(blocks[side], influence[side], BLOCKS) / np.sqrt((1 - share).clip(0.1))
-            # As if one more row had a rank at random. Otherwise five rows in order would count as certain.
-            lacking += (1 / 12 + (np.mean(values) - 0.5) ** 2) / data.worth(rows[side]) ** 2
+        # As if each side had one more row, ranked at random. Otherwise five rows in order would be certain.
+        # Average precision is a mean over the positives, so a negative moves it no more than one of them.
+        n_positive, n_negative = data.worth(rows[positive]), data.worth(rows[~positive])
+        n_negative = n_negative if area is roc_area else max(n_negative, n_positive)
+        lacking += (1 / 12 + (np.mean(values) - 0.5) ** 2) * (n_positive**-2 + n_negative**-2)
     if not found or np.isnan(by_seed := np.mean(found, axis=0)).any():
         return undefined(len(next(iter(scores.values()))))
     draws = np.random.default_rng(int(by_seed.mean() * 1e9)).standard_normal(REPLICATES)

@@ -24,6 +24,7 @@ GAP_RATES: dict[str, tuple[Kind, ...]] = {
     "equalised_odds": (rates.recall, rates.false_positives),
     "demographic_parity": (rates.selection,),
 }
+IDENTITY_AUCS = {"subgroup_auc": "subgroup AUC", "bpsn_auc": "BPSN AUC", "bnsp_auc": "BNSP AUC"}
 EVERY_ROW = slice(None)
 
 
@@ -99,7 +100,7 @@ class Sample:
             return self._gap(of_classes(classes, *GAP_RATES[name]), prediction, combine)
         if name.startswith("worst_"):
             kind = rates.accuracy if name == "worst_group_accuracy" else rates.recall
-            columns = self._named if name == "worst_identity_recall" else self._columns
+            columns = self.identity_members if name == "worst_identity_recall" else self.group_members
             return worst_estimate(self._rates(kind, prediction, columns), self._n_units)
         [own] = self._rates(rates.overlap if name == "macro_f1" else rates.recall, prediction, [EVERY_ROW])
         slopes = 2 / (1 + own.values) ** 2 if name == "macro_f1" else 0 * own.values + 1
@@ -108,20 +109,28 @@ class Sample:
 
     def by_group(self, name: str, prediction: np.ndarray, scores: np.ndarray | None) -> list[Estimate]:
         """A figure of the scores within each group."""
-        return [self._score_estimate(name, prediction, scores, rows) for rows in self._columns]
+        return [self._score_estimate(name, prediction, scores, rows) for rows in self.group_members]
 
-    def identity_aucs(self, scores: np.ndarray) -> list[IdentityAucs]:
+    def identity_aucs(self, scores: np.ndarray, known: np.ndarray | bool = True) -> list[IdentityAucs]:
+        """A row whose identities are not `known` is neither inside one nor outside it."""
+
         def three(inside: np.ndarray) -> IdentityAucs:
-            choices = (lambda _: inside, lambda own: own != inside, lambda own: own == inside)
+            choices = (
+                lambda _: inside,
+                lambda own: (own != inside) & known,
+                lambda own: (own == inside) & known,
+            )
             return IdentityAucs(*(area_estimate(roc_area, self._scored, judged, one) for one in choices))
 
         judged = self._judged(scores)
-        return list(map(three, self._named))
+        return list(map(three, self.identity_members))
 
     def recalls(self, prediction: np.ndarray) -> Recalls:
         """Each cell's recall, with 95% limits that hold for one cell at a time."""
-        named = self.limits(rates.recall, prediction, self._named) if self._named else None
-        return Recalls(self.limits(rates.recall, prediction, self._columns), named)
+        named = (
+            self.limits(rates.recall, prediction, self.identity_members) if self.identity_members else None
+        )
+        return Recalls(self.limits(rates.recall, prediction, self.group_members), named)
 
     def limits(self, kind: Kind, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
         """The same for any kind of rate, within each of some sets of rows."""
@@ -159,8 +168,10 @@ class Sample:
 
     def chance_gap(self, correct: np.ndarray) -> float:
         """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
-        n_classes, n_groups = self.shape[0], len(self._columns)
-        members, columns = np.nonzero(np.stack(self._columns, axis=1) & (self._scored.weight > 0)[:, None])
+        n_classes, n_groups = self.shape[0], len(self.group_members)
+        members, columns = np.nonzero(
+            np.stack(self.group_members, axis=1) & (self._scored.weight > 0)[:, None]
+        )
         if not len(members):
             return np.nan
         y, weight, right = self.y[members], self._scored.weight[members], correct[:, members]
@@ -200,15 +211,15 @@ class Sample:
         return Scored(self.y, weight, self._blocks, self._n_units, independence)
 
     @cached_property
-    def _named(self) -> list[np.ndarray]:
+    def identity_members(self) -> list[np.ndarray]:
         """Each identity's rows."""
         return [] if self.identities is None else list(np.asarray(self.identities, bool).T)
 
     @cached_property
-    def _columns(self) -> list[np.ndarray]:
-        """The rows of each column of the tally."""
-        if self.g is None and self._named:
-            return self._named
+    def group_members(self) -> list[np.ndarray]:
+        """Each group's rows, or without groups each identity's."""
+        if self.g is None and self.identity_members:
+            return self.identity_members
         g = np.full(len(self.y), -1) if self.g is None else self.g
         return [g == group for group in range(max(self.shape[1], 1))]
 
@@ -233,7 +244,7 @@ class Sample:
 
     def _gap(self, kind: Kind, prediction: np.ndarray, combine: Callable[..., np.ndarray]) -> Estimate:
         values = np.ascontiguousarray(ratio(*kind(self.tally(prediction))).swapaxes(1, 2))
-        noises = (own.noise for own in self._rates(kind, prediction, self._columns))
+        noises = (own.noise for own in self._rates(kind, prediction, self.group_members))
         return gap_estimate(values, noises, combine, self._n_units)
 
     def _rates(self, kind: Kind, prediction: np.ndarray, columns: list[Any]) -> Iterator[Rates]:

@@ -1,0 +1,254 @@
+"""From the arguments of an audit to codes and numbers."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.api.audits.models import Model, Task
+from fairjax.intake.cells import complete_rows, is_blank
+from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
+from fairjax.intake.labels import (
+    MOST_CLASSES,
+    MOST_GROUPS,
+    Label,
+    encode,
+    encode_groups,
+    find_class,
+    unit_codes,
+)
+from fairjax.intake.people import identity_columns, read_identities, read_weights
+from fairjax.intake.predictions import shared_codes
+from fairjax.intake.scores import find_score_class, score_columns, score_names
+from fairjax.metrics.operating import parse_point
+from fairjax.metrics.resampling import Sample
+from fairjax.system.errors import InputError, unknown
+
+MISSING = ("error", "drop", "keep")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The arguments that name columns, or hold them."""
+
+    label: Any
+    prediction: Any
+    score: Any
+    baseline: Any
+    group: Any
+    identity: Any
+    weight: Any
+    split_by: Any
+
+    @property
+    def given(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    @property
+    def wanted(self) -> list[Any]:
+        """What may be names in a file's header."""
+        scores = [*score_names(self.score), *score_names(self.baseline)]
+        return [*replace(self, score=None, baseline=None).given, *scores]
+
+
+@dataclass(frozen=True)
+class Choices:
+    positive: Any
+    score_of: Any
+    threshold: Any
+    baseline_threshold: Any
+    at: str | None
+    missing: str
+
+
+@dataclass(frozen=True)
+class Audited:
+    """Everything that is measured. The rows are in one fixed order, so that theirs changes no interval."""
+
+    sample: Sample
+    model: Model
+    baseline: Model | None
+    classes: list[Label]
+    groups: list[tuple[Label, ...]]
+    """Without a group column, the identities."""
+    identities: list[str]
+    checked: np.ndarray
+    """The rows whose identities are known."""
+    attributes: dict[str, np.ndarray]
+    """With several group columns, each one's own codes."""
+    notes: list[str]
+
+
+def check_arguments(roles: Roles, choices: Choices) -> None:
+    """The mistakes that show without the data."""
+    if choices.missing not in MISSING:
+        raise unknown("choice for --missing", choices.missing, MISSING)
+    if roles.prediction is None and roles.score is None:
+        raise InputError("Give the model's --prediction, or its --score and a --threshold.")
+    if roles.group is None and roles.identity is None:
+        raise InputError("Give a --group, or an --identity for each column of 0 and 1.")
+    if choices.at is not None:
+        parse_point(choices.at)
+        if choices.threshold is not None:
+            raise InputError("--at sets the threshold. Give it or --threshold, not both.")
+    if roles.prediction is not None and (choices.threshold is not None or choices.at is not None):
+        raise InputError(
+            "--threshold and --at turn scores into decisions, but --prediction already holds them. "
+            "If that column holds scores, pass it as --score."
+        )
+    if choices.baseline_threshold is not None and roles.baseline is None:
+        raise InputError("--baseline-threshold needs a --baseline.")
+
+
+def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
+    notes: list[str] = []
+    columns = _complete(_columns(table, roles), choices.missing, notes)
+    weight = read_weights(columns["weight"][""]) if columns["weight"] else None
+    task, classes, model, baseline = _models(columns, weight, choices, notes)
+    members, checked = _identities(list(columns["identity"].values()), len(task.y), notes)
+    identities, attributes = list(columns["identity"]), list(columns["group"].values())
+    g, groups = _groups(attributes, notes) if attributes else (None, [(name,) for name in identities])
+    alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
+
+    keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
+    order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
+    authors = columns["split_by"]
+    units = unit_codes(authors[""], sort=True)[order] if authors else np.arange(len(order))
+    g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
+    shape, positive = (len(classes), len(groups)), find_class(choices.positive, classes)
+    return Audited(
+        Sample(task.y[order], g, shape, units, weight, members, positive, task.score_of),
+        model.in_order(order),
+        baseline.in_order(order) if baseline else None,
+        classes,
+        groups,
+        identities,
+        checked[order],
+        {name: codes[order] for name, codes in alone.items()},
+        list(dict.fromkeys(notes)),
+    )
+
+
+Columns = dict[str, dict[str, pd.Series]]
+"""Each role's columns by name. A role that takes only one has it under no name."""
+
+
+def _columns(table: pd.DataFrame | None, roles: Roles) -> Columns:
+    found: Columns = {field.name: {} for field in fields(roles)}
+    for role in ("label", "prediction", "weight", "split_by"):
+        if role == "label" or getattr(roles, role) is not None:
+            found[role] = {"": column_of(table, getattr(roles, role), role)}
+    if roles.score is not None:
+        found["score"] = score_columns(table, roles.score)
+    if roles.baseline is not None:
+        found["baseline"] = _baseline_columns(table, roles.baseline)
+    if roles.group is not None:
+        found["group"] = {str(i): column for i, column in enumerate(group_columns(table, roles.group))}
+    for column in identity_columns(table, roles.identity):
+        if found["identity"].setdefault(str(column.name), column) is not column:
+            raise InputError(f"The identity {column.name!r} is named twice. Name each one once.")
+    if not found["group"] and not found["identity"]:
+        raise InputError("Give a --group, or an --identity for each column of 0 and 1.")
+    check_aligned([table, *roles.given], [column for own in found.values() for column in own.values()])
+    # Messages give a row's position, whatever the table's index.
+    return {role: {k: v.reset_index(drop=True) for k, v in own.items()} for role, own in found.items()}
+
+
+def _baseline_columns(table: pd.DataFrame | None, given: Any) -> dict[str, pd.Series]:
+    """As `score=` is read, but for one value per row, which may be a class's name."""
+    is_names = isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)
+    is_names = is_names and table is not None and len(set(given)) == len(given)
+    if is_names or is_table(given) or np.ndim(given) != 1:
+        return score_columns(table, given)
+    column = column_of(None, given, "baseline")
+    return {str(column.name): column}
+
+
+def _complete(columns: Columns, missing: str, notes: list[str]) -> Columns:
+    # The readers of numbers have their own words for a cell without one.
+    skipped = (
+        ("score", "weight") if missing == "error" else ("group", "identity") if missing == "keep" else ()
+    )
+    needed = [column for role, own in columns.items() if role not in skipped for column in own.values()]
+    kept = complete_rows(needed, missing, notes)
+    return {role: {name: column[kept] for name, column in own.items()} for role, own in columns.items()}
+
+
+def _models(
+    columns: Columns, weight: np.ndarray | None, choices: Choices, notes: list[str]
+) -> tuple[Task, list[Label], Model, Model | None]:
+    """Also the classes, with those that are only predicted at the end."""
+    labels, scored, old = columns["label"][""], columns["score"], columns["baseline"]
+    y, classes = encode(labels, MOST_CLASSES, notes)
+    task = Task(y, classes, find_score_class(choices.score_of, classes), weight)
+    old_scored = len(old) > 1 or choices.baseline_threshold is not None
+    old_scored |= bool(scored) and any(map(task.holds_scores, old.values()))
+    if choices.score_of is not None and (len(classes) > 2 or not (scored or old_scored)):
+        raise InputError(
+            "--score-of is for the scores of two classes. --positive names the advantaged class."
+        )
+
+    guesses = [*columns["prediction"].values(), *([] if old_scored else old.values())]
+    _, predicted, classes = shared_codes(labels, guesses, MOST_CLASSES, notes)
+    plain = [Model(str(one.name), codes[None]) for one, codes in zip(guesses, predicted, strict=True)]
+    point = None if choices.at is None else parse_point(choices.at)
+    if not columns["prediction"]:
+        model = task.model(scored, choices.threshold, point, notes)
+    else:
+        model = replace(plain.pop(0), scores=task.per_class(task.scores(scored, notes)) if scored else None)
+    if not old_scored:
+        return task, classes, model, plain[0] if plain else None
+    threshold = choices.threshold if choices.baseline_threshold is None else choices.baseline_threshold
+    with _about_baseline(notes) as own_notes:
+        return task, classes, model, task.model(old, threshold, point, own_notes)
+
+
+@contextmanager
+def _about_baseline(notes: list[str]) -> Iterator[list[str]]:
+    own: list[str] = []
+    try:
+        yield own
+    except InputError as error:
+        advice = " It can have its own, with --baseline-threshold." if "threshold" in str(error) else ""
+        raise InputError(f"In the baseline: {error}{advice}") from error
+    notes += [f"In the baseline: {note}" for note in own]
+
+
+def _groups(columns: Sequence[pd.Series], notes: list[str]) -> tuple[np.ndarray, list[tuple[Label, ...]]]:
+    g, groups = encode_groups(columns, MOST_GROUPS, notes)
+    if not groups:
+        raise InputError("No row has a known group, so fairness cannot be measured.")
+    notes += _known_notes("The group is", g >= 0)
+    return g, groups
+
+
+def _identities(
+    columns: Sequence[pd.Series], n_rows: int, notes: list[str]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Which identities each row has, and whether that is known."""
+    if not columns:
+        return None, np.ones(n_rows, bool)
+    checked = ~np.any(list(map(is_blank, columns)), axis=0)
+    if not checked.any():
+        raise InputError("Every row has an empty identity cell. Write 0 where a row does not belong to one.")
+    members = np.zeros((n_rows, len(columns)), bool)
+    members[checked] = read_identities([column[checked] for column in columns])
+    notes += _known_notes("The identities are", checked)
+    return members, checked
+
+
+def _known_notes(subject: str, known: np.ndarray) -> list[str]:
+    note = (
+        f"{subject} known for {known.sum():,} of {len(known):,} rows. They measure fairness, and speak for "
+        "the others only if they are a random sample. All rows measure the task."
+    )
+    return [] if known.all() else [note]
+
+
+def _keys(model: Model | None) -> list[np.ndarray]:
+    if model is None:
+        return []
+    return [*([] if model.scores is None else model.scores[0].T), model.prediction[0]]
