@@ -1,27 +1,30 @@
-"""How often the interval of every figure covers the truth, on generated scores.
+"""How often the intervals of `fairjax.audit` cover the truth, on generated scores.
 
-    python -m experiments.coverage_of_figures [--trials 150] [--only WORD]
+    python -m experiments.coverage_of_figures [--trials 100] [--only WORD]
 
-Two models score the same rows, and share most of their noise. The truth is measured on 400,000 rows.
+A model and its baseline score the same rows, and share most of their noise. The truth is measured with
+scikit-learn and pandas on 400,000 rows.
 """
 
 import argparse
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
+from sklearn import metrics as sk
 
+import fairjax
 from experiments import common
-from fairjax.metrics.figures import FIGURES
-from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
-from fairjax.metrics.uncertainty import Estimate
 
 ENDLESS = 400_000
 SHARED = 0.7  # of the variance of a score's noise
-TITLES = {name: figure.title for name, figure in FIGURES.items()} | IDENTITY_AUCS
-TITLES |= {"group_auc": "AUC of the smallest group", "cell": "recall of the smallest cell"}
+IDENTITIES = {"a": 0.15, "b": 0.2, "c": 0.3}
+GROUPS = (0.1, 0.3, 0.6)
+GAPS = ("gap", "eo_gap", "fpr_gap", "equalised_odds", "demographic_parity")
+IDENTITY_AUCS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
+ALL_CHANGES = "all changes from the baseline at once"
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class World:
     rows: int = 2000
     priors: tuple[float, ...] = (0.7, 0.3)
     bias: float = 0.5
-    """What the last group, and the first identity, add to the last logit. The second model halves it."""
+    """What the first group and the first identity add to the baseline's last logit. The model halves it."""
     spread_of_weights: float = 0
     """The standard deviation of the weights' logarithm."""
     levels: int = 0
@@ -37,115 +40,138 @@ class World:
     known: float = 1
     has_groups: bool = True
     rows_per_author: int = 1
-    seeds: int = 1
-    """Those of the second model. The first has one."""
 
-    def draw(self, n: int, seeds: int, rng: np.random.Generator) -> tuple[Sample, list[np.ndarray]]:
-        """The rows, and each model's probabilities."""
-        n_classes, authors = len(self.priors), np.arange(n) // self.rows_per_author
-        y, g = rng.choice(n_classes, n, p=self.priors), rng.choice(3, n, p=(0.6, 0.3, 0.1))[authors]
-        identities = rng.random((n, 3)) < (0.15, 0.2, 0.3)
-        identities[:, 1] |= identities[:, 0] & (rng.random(n) < 0.5)
-        shared = (rng.normal(size=(n, n_classes))[authors] + rng.normal(size=(n, n_classes))) / 2**0.5
-        favoured = np.outer(1 * (g == 2) + identities[:, 0], np.eye(n_classes)[-1])
-        models = []
-        for count, bias in ((1, self.bias), (seeds, self.bias / 2)):
-            noise = SHARED**0.5 * shared + (1 - SHARED) ** 0.5 * rng.normal(size=(count, n, n_classes))
+    def draw(self, rng: np.random.Generator) -> tuple[pd.DataFrame, list[np.ndarray]]:
+        """The rows, and the probabilities of the model and of the baseline."""
+        n, classes = self.rows, np.eye(len(self.priors))
+        authors = np.arange(n) // self.rows_per_author
+        y, g = rng.choice(len(classes), n, p=self.priors), rng.choice(3, n, p=GROUPS)[authors]
+        table = pd.DataFrame({name: rng.random(n) < share for name, share in IDENTITIES.items()})
+        table["b"] |= table.a & (rng.random(n) < 0.5)
+        table = table.assign(y=y, g=np.where(rng.random(n) < self.known, g, np.nan), author=authors)
+        table["weight"] = np.exp(self.spread_of_weights * rng.normal(size=n))
+        of_author, of_row, *of_model = rng.normal(size=(4, n, len(classes)))
+        favoured, models = np.outer(1 * (g == 0) + table.a, classes[-1]), []
+        for own, bias in zip(of_model, (self.bias / 2, self.bias), strict=True):
+            noise = (SHARED / 2) ** 0.5 * (of_author[authors] + of_row) + (1 - SHARED) ** 0.5 * own
             # Without bias, these are the true probabilities.
-            logits = 1.5 * (1.5 * np.eye(n_classes)[y] + noise) + np.log(self.priors) + bias * favoured
-            stated = softmax(logits, axis=-1)
+            stated = softmax(1.5 * (1.5 * classes[y] + noise) + np.log(self.priors) + bias * favoured, axis=1)
             models.append((np.floor(stated * self.levels) + 0.5) / self.levels if self.levels else stated)
-        weight = np.exp(self.spread_of_weights * rng.normal(size=n))
-        groups = np.where(rng.random(n) < self.known, g, -1) if self.has_groups else None
-        positive = 1 if n_classes == 2 else None
-        return Sample(y, groups, (n_classes, 3), authors, weight, identities, positive), models
+        return table, models
+
+    def audit(self, rng: np.random.Generator) -> dict:
+        table, (model, baseline) = self.draw(rng)
+        return fairjax.audit(
+            table,
+            label="y",
+            score=pd.DataFrame(model),
+            baseline=pd.DataFrame(baseline),
+            group="g" if self.has_groups else None,
+            identity=list(IDENTITIES),
+            weight="weight",
+            split_by="author",
+            positive=len(self.priors) - 1,
+            missing="keep",
+        )
 
     def truths(self) -> list[dict[str, float]]:
         """Weights and unknown groups are drawn at random, so the truth does without them."""
-        plain = World(0, self.priors, self.bias, 0, self.levels, 1, self.has_groups)
-        sample, models = plain.draw(ENDLESS, 1, np.random.default_rng(1))
-        inside, last = sample.identity_members[0], sample.y == len(self.priors) - 1
-        found = []
-        for scores in models:
-            prediction = scores.argmax(axis=-1)
-            own = {name: sample.values(name, prediction, scores)[0] for name in FIGURES}
-            own["cell"] = (prediction[0] == sample.y)[sample.group_members[self.smallest] & last].mean()
-            aucs = defaultdict(list)
-            for code in [1] if len(self.priors) == 2 else range(len(self.priors)):
-                positive, group = sample.y == code, sample.group_members[self.smallest]
-                chosen = inside, positive != inside, positive == inside, group
-                for name, rows in zip((*IDENTITY_AUCS, "group_auc"), chosen, strict=True):
-                    aucs[name].append(roc_auc_score(positive[rows], scores[0, rows, code]))
-            own |= {name: np.mean(values) for name, values in aucs.items()}
-            found.append(own)
-            if not self.bias:  # what they measure is still noise
-                own |= {name: 0.0 for name, figure in FIGURES.items() if not figure.higher_is_better}
-        return found
+        table, models = replace(self, rows=ENDLESS, known=1, rows_per_author=1).draw(np.random.default_rng(0))
+        identities = list(table[list(IDENTITIES)].to_numpy().T)
+        groups = [table.g.to_numpy() == g for g in range(3)] if self.has_groups else identities
+        found = [_figures(table.y.to_numpy(), scores, groups, identities) for scores in models]
+        # Where the truth is 0, even these rows measure noise.
+        return found if self.bias else [own | dict.fromkeys((*GAPS, "calibration_error"), 0) for own in found]
 
-    @property
-    def smallest(self) -> int:
-        return 2 if self.has_groups else 0
+
+def _figures(y: np.ndarray, scores: np.ndarray, groups: list, identities: list) -> dict[str, float]:
+    guess, classes = scores.argmax(axis=1), range(scores.shape[1])
+    judged = classes if len(classes) > 2 else [1]
+
+    def recalls(sets: list) -> np.ndarray:
+        return np.array([[(guess[rows & (y == c)] == c).mean() for rows in sets] for c in classes])
+
+    def area(measure, chosen) -> float:
+        each = ((y == c, scores[:, c], chosen(y == c)) for c in judged)
+        return np.mean([measure(positive[rows], score[rows]) for positive, score, rows in each])
+
+    stated, true = (scores.max(axis=1), guess == y) if len(classes) > 2 else (scores[:, 1], y == 1)
+    surplus = pd.Series(true - stated).groupby(np.ceil(10 * stated - 1e-9)).sum()
+    tpr, flagged, last, inside = recalls(groups), guess == classes[-1], y == classes[-1], identities[0]
+    fpr_gap = np.ptp([flagged[rows & ~last].mean() for rows in groups])
+    return {
+        "accuracy": (guess == y).mean(),
+        "balanced_accuracy": recalls([y >= 0]).mean(),
+        "macro_f1": sk.f1_score(y, guess, average="macro"),
+        "auc": area(sk.roc_auc_score, np.ones_like),
+        "average_precision": area(sk.average_precision_score, np.ones_like),
+        "calibration_error": surplus.abs().sum() / len(y),
+        "gap": np.sqrt(np.mean(np.ptp(tpr, axis=1) ** 2)),
+        "eo_gap": np.ptp(tpr[-1]),
+        "fpr_gap": fpr_gap,
+        "equalised_odds": max(np.ptp(tpr[-1]), fpr_gap),
+        "demographic_parity": np.ptp([flagged[rows].mean() for rows in groups]),
+        "worst_group_accuracy": min((guess == y)[rows].mean() for rows in groups),
+        "worst_cell_recall": tpr.min(),
+        "worst_identity_recall": recalls(identities).min(),
+        "subgroup_auc": area(sk.roc_auc_score, lambda _: inside),
+        "bpsn_auc": area(sk.roc_auc_score, lambda positive: positive != inside),
+        "bnsp_auc": area(sk.roc_auc_score, lambda positive: positive == inside),
+        "group's auc": area(sk.roc_auc_score, lambda _: groups[0]),
+        "cell's tpr": tpr[-1, 0],
+    }
 
 
 WORLDS = {
-    "plain": World(),
     "fair": World(bias=0),
     "200 rows": World(rows=200),
     "3% class": World(priors=(0.97, 0.03)),
-    "weights": World(spread_of_weights=1),
-    "ties": World(levels=5),
-    "identities": World(has_groups=False),
-    "20% known": World(known=0.2),
-    "authors": World(rows_per_author=20),
-    "4 classes": World(priors=(0.5, 0.3, 0.15, 0.05), seeds=3),
+    "weights, half known": World(spread_of_weights=1, known=0.5),
+    "ties, identities alone": World(levels=5, has_groups=False),
+    "100 authors": World(rows_per_author=20),
+    "4 classes": World(priors=(0.5, 0.3, 0.15, 0.05)),
 }
 
 
-def _estimates(sample: Sample, scores: np.ndarray) -> dict[str, Estimate]:
-    prediction = scores.argmax(axis=-1)
-    found = {name: sample.estimate(name, prediction, scores) for name in FIGURES}
-    found |= zip(IDENTITY_AUCS, sample.identity_aucs(scores)[0], strict=True)
-    return found | {"group_auc": sample.by_group("auc", prediction, scores)[0 if sample.g is None else 2]}
+def measure(world: World, trials: int, rng: np.random.Generator) -> dict[str, float]:
+    """The share of the defined intervals that cover. Both models count where the audit gives both."""
+    (new, old), covered = world.truths(), defaultdict(list)
 
-
-def measure(world: World, trials: int) -> tuple[dict[str, float], dict[str, float]]:
-    """The coverage of each figure, for the model where it is lower, and that of its paired change."""
-    rng, truths = np.random.default_rng(0), world.truths()
-    covered: dict[tuple[str, int], list[bool]] = defaultdict(list)
-
-    def record(name: str, place: int, truth: float, low: float, high: float) -> None:
-        if np.isfinite(low):
-            covered[name, place].append(low - 1e-9 <= truth <= high + 1e-9)
+    def covers(own: dict, key: str, truth: float) -> list[bool]:
+        low, high = own.get(f"{key}_low"), own.get(f"{key}_high")
+        return [] if low is None else [low - 1e-9 <= truth <= high + 1e-9]
 
     for _ in range(trials):
-        sample, models = world.draw(world.rows, world.seeds, rng)
-        first, second = both = [_estimates(sample, scores) for scores in models]
-        for place, scores in enumerate(models):
-            low, _, high = (one[-1, world.smallest] for one in sample.recalls(scores.argmax(axis=-1)).groups)
-            record("cell", place, truths[place]["cell"], low, high)
-            for name, estimate in both[place].items():
-                record(name, place, truths[place][name], *estimate.interval()[1:])
-        for name in first:
-            record(
-                name, 2, truths[1][name] - truths[0][name], *second[name].minus(first[name]).interval()[1:]
-            )
-    shares = {key: float(np.mean(hits)) for key, hits in covered.items()}
-    own = {name: min(shares[name, 0], shares[name, 1]) for name in TITLES}
-    return own, {name: shares.get((name, 2), np.nan) for name in TITLES}
+        found = world.audit(rng)
+        places = dict.fromkeys(IDENTITY_AUCS, found["identities"][0])
+        places |= {"group's auc": found["groups"][0], "cell's tpr": found["cells"][-len(found["groups"])]}
+        changes = []
+        for name in new:
+            covered[name] += covers(places.get(name, found), name.split()[-1], new[name])
+            covered[name] += covers(found["baseline"], name, old[name])
+            changes += covers(found["baseline"], f"{name}_change", new[name] - old[name])
+        covered[ALL_CHANGES].append(all(changes))
+    return {name: np.mean(hits) for name, hits in covered.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=150, help="simulated test sets per column")
+    parser.add_argument("--trials", type=int, default=100, help="simulated audits per column")
     parser.add_argument("--only", default="", help="keep the columns whose name holds this")
     args = parser.parse_args()
-    found = {name: measure(world, args.trials) for name, world in WORLDS.items() if args.only in name}
-    for place, what in enumerate(("each figure", "its paired change")):
-        rows = [
-            {"figure": title} | {k: common.percent(v[place][name], digits=0) for k, v in found.items()}
-            for name, title in TITLES.items()
-        ]
-        common.show(f"Generated scores: percent of {args.trials} intervals that cover {what}", rows)
+    table = pd.DataFrame(
+        {
+            name: measure(world, args.trials, np.random.default_rng(seed))
+            for seed, (name, world) in enumerate(WORLDS.items(), 1)
+            if args.only in name
+        }
+    )
+    table["mean"] = table.mean(axis=1)
+    rows = [
+        {"figure": figure} | {name: common.percent(share, digits=0) for name, share in own.items()}
+        for figure, own in table.iterrows()
+    ]
+    common.show(f"Generated scores: percent of intervals that cover, in {args.trials} audits", rows)
 
 
 if __name__ == "__main__":

@@ -91,6 +91,12 @@ def test_the_order_of_the_rows_changes_nothing(table):
     assert audit(table, **more) == audit(table.sample(frac=1, random_state=0), **more)
 
 
+def test_rows_of_one_author_widen_the_interval_of_auc(table):
+    copies = table.rename_axis("author").reset_index().loc[np.arange(200).repeat(9)]
+    naive, right = (audit(copies, split_by=by) for by in (None, "author"))
+    assert right["auc_high"] - right["auc_low"] > 2.5 * (naive["auc_high"] - naive["auc_low"])
+
+
 def test_known_rows_measure_fairness_and_all_rows_the_task(table):
     known = table[:200]
     found = audit(table.assign(g=known.g, a=known.a), identity="a", missing="keep")

@@ -57,4 +57,5 @@ class Scored:
         """How many independent, unweighted rows hold as much evidence as these."""
         weight = self.weight[rows]
         kish = float(ratio(weight.sum() ** 2, weight @ weight))
-        return max(kish * self.independence, min(kish, np.count_nonzero(np.bincount(self.blocks[rows]))))
+        blocks = float(np.count_nonzero(np.bincount(self.blocks[rows])))
+        return max(kish * self.independence, min(kish, blocks))

@@ -44,5 +44,7 @@ def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str
     for name, rows in zip(columns, sample.group_members, strict=True):
         sizes, squares = (np.bincount(sample.y[rows], weight[rows] ** power) for power in (1, 2))
         worth = np.rint(ratio(sizes**2, squares))
-        small += [(int(worth[y]), f"{classes[y]} / {name}") for y in np.flatnonzero(worth < FEW_ROWS)]
+        small += [
+            (int(worth[y]), f"{classes[y]} / {name}") for y in np.flatnonzero(worth < FEW_ROWS).tolist()
+        ]
     return small

@@ -110,7 +110,8 @@ def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
     task, classes, model, baseline = _models(columns, weight, choices, notes)
     members, checked = _identities(list(columns["identity"].values()), len(task.y), notes)
     identities, attributes = list(columns["identity"]), list(columns["group"].values())
-    g, groups = _groups(attributes, notes) if attributes else (None, [(name,) for name in identities])
+    in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
+    g, groups = _groups(attributes, notes) if attributes else (None, in_their_place)
     alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
 
     keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
