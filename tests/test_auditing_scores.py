@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 import fairjax
 from fairjax import InputError, metrics
 from tests.helpers import run_cli
+from tests.pages import run_page
 
 ROLES = {"label": "y", "score": "s", "threshold": 0.5, "group": "g"}
 FLAGS = [word for role, value in ROLES.items() for word in (f"--{role}", value)]
@@ -193,3 +194,9 @@ def test_another_report_is_not_overwritten(table, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(InputError, match="another folder"):
         audit(table, out=tmp_path)
+
+
+def test_the_examples_in_the_docs():
+    assert run_page("audit.md")["passed"] is False
+    page = run_page("metrics.md")
+    assert metrics.auc(page["y"], page["score"], score_of="surgeon") == pytest.approx(0.889, abs=1e-3)
