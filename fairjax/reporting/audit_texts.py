@@ -31,7 +31,7 @@ def heading(found: Found) -> str:
 def setting_lines(found: Found) -> list[str]:
     lines = []
     if found["threshold"] is not None:
-        lines.append(f"A score of {found['threshold']:.8g} or more is flagged as {found['score_of']!r}.")
+        lines.append(f"A score of {_exact(found['threshold'])} or more is flagged as {found['score_of']!r}.")
     if found["auc"] is not None and found["calibration_error"] is None:
         lines.append("The scores are not probabilities, so their calibration is not measured.")
     return lines
@@ -74,6 +74,11 @@ def _are_identities(found: Found) -> bool:
 def _shown(found: Found) -> list[str]:
     """A figure of the scores is left out where there are none."""
     return [n for n, one in FIGURES.items() if n in found and (found[n] is not None or not one.needs_scores)]
+
+
+def _exact(threshold: float) -> str:
+    """Rounded, it could flag other rows."""
+    return repr(threshold).removesuffix(".0")
 
 
 def _span(own: Found, name: str, form: str = ".1f") -> str:
@@ -120,7 +125,7 @@ def _changes(found: Found) -> Texts | None:
         "Paired on the same rows. The intervals are widened for the number of figures, so that the chance of "
         "any false verdict is about 5% at most. Unclear does not mean equal."
     )
-    cut = "" if old["threshold"] is None else f", flagging from {old['threshold']:.8g}"
+    cut = "" if old["threshold"] is None else f", flagging from {_exact(old['threshold'])}"
     title = f"Change from the baseline ({old['name']}{cut})"
     return Texts(title, ["figure", "baseline %", "change", "interval", "verdict"], rows, note)
 

@@ -14,6 +14,7 @@ from fairjax.intake.containers import check_aligned, column_of, group_columns, i
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
+    MOST_NUMBERS,
     Label,
     encode,
     encode_groups,
@@ -186,7 +187,8 @@ def _models(
     y, classes = encode(labels, MOST_CLASSES, notes)
     task = Task(y, classes, find_score_class(choices.score_of, classes), weight)
     old_scored = len(old) > 1 or choices.baseline_threshold is not None
-    old_scored |= bool(scored) and any(map(task.holds_scores, old.values()))
+    for column in old.values():  # beside predictions, a few other numbers are stray predictions
+        old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and task.holds_scores(column)
     if choices.score_of is not None and (len(classes) > 2 or not (scored or old_scored)):
         raise InputError(
             "--score-of is for the scores of two classes. --positive names the advantaged class."
