@@ -33,6 +33,8 @@ CONDITIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("adv.epochs", "adv.patience", "adv.batch_size"), ("adv.schedule", "epoch".__eq__)),
     "adv.diversity": ("adv.count", lambda count: count > 1),
     **dict.fromkeys(("dmix.ratio_lr", "dmix.anchor"), ("dmix.learn", bool)),
+    "arl.width": ("arl.depth", bool),
+    "mimic.smoothing": ("mimic.covariance", bool),
     "gap-penalty.kernel_length": ("gap-penalty.measure", "mmd".__eq__),
 }
 

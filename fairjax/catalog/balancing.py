@@ -1,5 +1,7 @@
 """The methods of "Balancing out Bias", and its baselines."""
 
+from functools import partial
+
 from fairjax.catalog.entry import Entry
 from fairjax.core.recipe import Gate
 from fairjax.methods.adversary import Adversary
@@ -24,37 +26,40 @@ def _balancing() -> dict[str, Entry]:
             kind(objective).over(skew=(0.3, 0.4, 0.5)) if objective == "skew" else kind(objective),
             f"{verb} for {aim}",
             BALANCING,
+            uses_groups=kind is Downsample,
         )
         for kind, verb in ((Reweight, "Reweighting"), (Downsample, "Down-sampling"))
         for objective, aim in OBJECTIVES.items()
     }
 
 
+_grouped = partial(Entry, uses_groups=True)
+
 ENTRIES: dict[str, Entry] = {
     **_balancing(),
-    "gate": Entry(Gate(), "An encoder per group beside a shared one", BALANCING, needs_group=True),
-    "soft-gate": Entry(
+    "gate": _grouped(Gate(), "An encoder per group beside a shared one", BALANCING, needs_group=True),
+    "soft-gate": _grouped(
         Gate() + SoftGate(), "The gate, with its encoders' mix tuned on dev", BALANCING, needs_group=True
     ),
-    "soft-gate-acc": Entry(
+    "soft-gate-acc": _grouped(
         Gate() + AccurateGate(), "The gate, with its mix tuned for accuracy", BALANCING, needs_group=True
     ),
-    "uniform-gate": Entry(Gate() + UniformGate(), "The gate, with its encoders averaged", BALANCING),
-    "bayes-gate": Entry(Gate() + BayesGate(), "The gate, with its probabilities averaged", BALANCING),
-    "adv": Entry(
+    "uniform-gate": _grouped(Gate() + UniformGate(), "The gate, with its encoders averaged", BALANCING),
+    "bayes-gate": _grouped(Gate() + BayesGate(), "The gate, with its probabilities averaged", BALANCING),
+    "adv": _grouped(
         Adversary().over(strength=STRENGTHS),
         "An adversary that predicts the group",
         "Li, Baldwin and Cohn 2018",
     ),
-    "dadv": Entry(
+    "dadv": _grouped(
         Adversary(count=3, diversity=1.0).over(strength=STRENGTHS),
         "Several adversaries, kept orthogonal",
         "Han, Baldwin and Cohn 2021",
     ),
-    "eo-adv": Entry(
+    "eo-adv": _grouped(
         Adversary(sees_class="projectors").over(strength=STRENGTHS),
         "An adversary that also sees the class",
         "Han, Baldwin and Cohn 2022b",
     ),
-    "inlp": Entry(INLP(), "Iterative nullspace projection", "Ravfogel et al. 2020"),
+    "inlp": _grouped(INLP(), "Iterative nullspace projection", "Ravfogel et al. 2020"),
 }

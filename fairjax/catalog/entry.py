@@ -15,5 +15,7 @@ class Entry:
     citation: str
     needs_group: bool = False
     """At prediction."""
+    uses_groups: bool = False
+    """Whether it cannot work without disjoint groups, and so not on identities alone."""
     newer: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     """Better defaults, as axes of its grid. A folder that was begun in format 1 goes on without them."""

@@ -11,6 +11,10 @@ THRESHOLDS = (0.5, 0.6, 0.7)
 ENTRIES: dict[str, Entry] = {
     "mixup": Entry(Mixup().over(alpha=(0.2, 0.4, 1.0)), "Mixup with random rows", "Zhang et al. 2018"),
     "dmix": Entry(DMix("any").over(threshold=THRESHOLDS), "Mixup with distant rows", DMIX),
-    "dmix-same": Entry(DMix("same").over(threshold=THRESHOLDS), "DMix within each group", BY_GROUP),
-    "dmix-cross": Entry(DMix("cross").over(threshold=THRESHOLDS), "DMix across groups", BY_GROUP),
+    "dmix-same": Entry(
+        DMix("same").over(threshold=THRESHOLDS), "DMix within each group", BY_GROUP, uses_groups=True
+    ),
+    "dmix-cross": Entry(
+        DMix("cross").over(threshold=THRESHOLDS), "DMix across groups", BY_GROUP, uses_groups=True
+    ),
 }

@@ -5,6 +5,7 @@ from fairjax.core.parts import Combination
 from fairjax.methods.arl import Arl
 from fairjax.methods.fairbatch import FairBatch
 from fairjax.methods.group_dro import GroupDro
+from fairjax.methods.jtt import Jtt
 
 ENTRIES: dict[str, Entry] = {
     "group-dro": Entry(
@@ -17,10 +18,16 @@ ENTRIES: dict[str, Entry] = {
         FairBatch().over(step_size=(0.03, 0.1, 0.3)) + Combination(grid={"stop_on": ("dto",)}),
         "Batches favour each class's group with the highest loss; sets stop_on=dto",
         "Roh et al. 2021",
+        uses_groups=True,
     ),
     "arl": Entry(
         Arl().over(adversary_lr=(0.001, 0.01, 0.1)),
         "An adversary reweights the rows, without seeing groups",
         "Lahoti et al. 2020",
+    ),
+    "jtt": Entry(
+        Jtt().over(repeats=(2, 3, 5)),
+        "Trains twice, repeating the rows that a short first run gets wrong, without seeing groups",
+        "Liu et al. 2021",
     ),
 }

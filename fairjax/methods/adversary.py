@@ -40,8 +40,8 @@ class Adversary(Method):
     lr: float = setting(1e-3, "the discriminators' learning rate", low=0)
     sees_class: str = setting(
         "no",
-        "how discriminators see the class: as a further input, or through a first layer per class",
-        choices=("no", "input", "projectors"),
+        "how discriminators see the class: as a further input, or through one or both layers per class",
+        choices=("no", "input", "projectors", "networks"),
     )
     schedule: str = setting(
         "step", "train the discriminators a step per batch, or after each epoch", choices=("step", "epoch")

@@ -7,7 +7,11 @@ An adversary f(x, y) = sigmoid(w_y·x + b_y) looks for regions where the model d
 and the adversary climbs the weighted loss that the model descends. Being linear, it cannot pick out
 single noisy rows. The division by 2, which the paper lacks, keeps the mean weight at 1. The
 adversary starts at zero, where all rows weigh alike, in place of the paper's warm-up.
+
+With `depth` above 0, x and the one-hot y first go through that many ReLU layers.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +21,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import share_of
-from fairjax.nn import pool
+from fairjax.nn import Dense, pool
 
 
 class Arl(Method):
@@ -26,10 +30,16 @@ class Arl(Method):
     adversary_lr: float = setting(
         0.01, "the adversary's learning rate", low=0, search=Space(1e-4, 0.3, log=True)
     )
+    depth: int = setting(0, "the adversary's hidden layers", low=0, high=8)
+    width: int = setting(32, "its units per hidden layer", low=1, high=16384)
 
-    def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, np.ndarray]:
-        shape = setup.features().shape[1], setup.n_classes
-        return {"w": np.zeros(shape, np.float32), "b": np.zeros(setup.n_classes, np.float32)}
+    def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, Any]:
+        size, layers = setup.features().shape[1], {}
+        for n in range(self.depth):
+            inputs = jnp.zeros((1, self.width if n else size + setup.n_classes), jnp.float32)
+            layers[f"layer_{n}"] = Dense(self.width).init(jax.random.fold_in(key, n), inputs)
+        shape = self.width if self.depth else size, setup.n_classes
+        return {"w": np.zeros(shape, np.float32), "b": np.zeros(setup.n_classes, np.float32), **layers}
 
     def own_optimizer(self) -> optax.GradientTransformation:
         return optax.adam(-self.adversary_lr)  # it climbs the model's loss
@@ -37,7 +47,11 @@ class Arl(Method):
     def weigh(self, step: Step, batch: Batch, output: Output) -> Float[Array, " rows"]:
         x = pool(batch.x["states"], batch.x["mask"], "mean") if isinstance(batch.x, dict) else batch.x
         # A fine-tuned encoder must not learn to hide rows from the adversary.
-        scores = jax.lax.stop_gradient(x) @ step.own_params["w"] + step.own_params["b"]
+        x = jax.lax.stop_gradient(jnp.hstack([x, batch.y]) if self.depth else x)
+        for n in range(self.depth):
+            layer: Any = Dense(self.width)
+            x = jax.nn.relu(layer.apply(step.own_params[f"layer_{n}"], x))
+        scores = x @ step.own_params["w"] + step.own_params["b"]
         # f, scaled so that its largest value is 1: the ratio is the same, and cannot become 0 / 0.
         log_f = jnp.where(batch.weight > 0, jax.nn.log_sigmoid(jnp.sum(batch.y * scores, axis=1)), -1e30)
         f = jnp.exp(log_f - jax.lax.stop_gradient(log_f.max()))

@@ -8,18 +8,22 @@ from flax import struct
 
 from fairjax import Method, Rows, Setup, setting
 from fairjax.losses import cell_weights, target_distribution
-from fairjax.methods.cells import training_counts
+from fairjax.methods.cells import of_each_row, set_counts, set_names, training_counts
 
 # Warn when down-sampling keeps less than this share of the rows.
 DRASTIC = 0.1
 MOST_NAMED = 8
 
 
-def subset_sizes(counts: np.ndarray, p: np.ndarray, by_class: bool = False) -> np.ndarray:
-    """Rows per cell in the largest subset distributed as p, overall or within each class."""
-    room = np.where(p > 0, counts / np.where(p > 0, p, 1), np.inf)
+def subset_sizes(counts: np.ndarray, mass: np.ndarray, p: np.ndarray, by_class: bool) -> np.ndarray:
+    """Rows per cell in the largest subset whose weight is distributed as p, overall or within each class.
+
+    `mass` is each cell's sum of weights.
+    """
+    room = np.where(p > 0, mass / np.where(p > 0, p, 1), np.inf)
     total = np.minimum(room.min(axis=1 if by_class else None, keepdims=True), np.finfo(np.float32).max)
-    return np.where(counts > 0, np.maximum(np.floor(p * total + 1e-6), 1), 0).astype(int)
+    sizes = p * total * (counts / np.where(mass > 0, mass, 1))
+    return np.where(mass > 0, np.maximum(np.floor(sizes + 1e-6), 1), 0).astype(int)
 
 
 class Balance(Method):
@@ -33,24 +37,29 @@ class Balance(Method):
         applies = {"skew": self.objective == "skew", "keep_prior": self.objective in ("cb", "eo")}
         return {field: described for field, described in super().settings().items() if applies[field]}
 
-    def counts_and_target(self, rows: Rows, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-        counts = training_counts(rows, setup)
-        if empty := [f"{setup.classes[y]} / {setup.groups[g]}" for y, g in np.argwhere(counts == 0)]:
+    def target(self, counts: np.ndarray, names: tuple[str, ...], setup: Setup) -> np.ndarray:
+        # Identities that cover all rows leave one set without any, which is no news.
+        lacking = np.argwhere((counts == 0) & (counts.any(axis=0) | (setup.membership is None)))
+        if empty := [f"{setup.classes[y]} / {names[g]}" for y, g in lacking]:
             more = f" and {len(empty) - MOST_NAMED:,} more" * (len(empty) > MOST_NAMED)
             setup.warn(
                 f"Cells without training rows cannot be balanced: {', '.join(empty[:MOST_NAMED])}{more}."
             )
-        return counts, target_distribution(counts, self.objective, setup.positive, self.skew)
+        return target_distribution(counts, self.objective, setup.positive, self.skew)
 
 
 class Reweight(Balance):
-    """A row weighs p_yg / (n_yg / n), which is 1 on average. A row of unknown group weighs 1."""
+    """A row weighs p_yg / (n_yg / n), which is 1 on average. A row of unknown group weighs 1.
+
+    A row in several sets of overlapping identities gets the mean of its cells' weights.
+    """
 
     name: ClassVar[str] = "rw"
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
-        weights = cell_weights(*self.counts_and_target(rows, setup))
-        return replace(rows, weight=rows.weight * np.where(rows.g >= 0, weights[rows.y, rows.g], 1))
+        counts = set_counts(rows, setup)
+        weights = cell_weights(counts, self.target(counts, set_names(setup), setup))
+        return replace(rows, weight=rows.weight * of_each_row(weights, rows, setup, unknown=1))
 
 
 class Downsample(Balance):
@@ -64,11 +73,12 @@ class Downsample(Balance):
     keep_prior: bool = setting(True, "keep the classes' shares; false cuts each to its own smallest cell")
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
-        counts, p = self.counts_and_target(rows, setup)
+        counts, mass = training_counts(rows, setup), training_counts(rows, setup, weighted=True)
+        p = self.target(mass, setup.groups, setup)
         one_class = self.objective == "eo" and setup.positive is not None
-        sizes = subset_sizes(counts, p, by_class=one_class or not self.keep_prior)
+        sizes = subset_sizes(counts, mass, p, by_class=one_class or not self.keep_prior)
         if sizes.sum() < DRASTIC * counts.sum():
-            y, g = np.unravel_index(np.argmax(p / np.maximum(counts, 1)), counts.shape)
+            y, g = np.unravel_index(np.argmax(p / np.where(mass > 0, mass, 1)), counts.shape)
             setup.warn(
                 f"Down-sampling keeps {sizes.sum():,} of {counts.sum():,} rows, because the cell "
                 f"{setup.classes[y]} / {setup.groups[g]} has only {counts[y, g]}. Reweighting keeps them all."

@@ -1,4 +1,8 @@
-"""Class-by-group cells, for the methods that treat them one by one."""
+"""Class-by-group cells, for the methods that treat them one by one.
+
+With overlapping identities, the place of the groups is taken by *sets*: each identity, the rows in no
+identity, and each group if the data has groups too. A row in k sets counts 1/k in each.
+"""
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -11,10 +15,42 @@ SETS_SHARES = "decide each cell's share of the loss"
 AGAINST_REWEIGHTING = {"rw": "fixed weights would distort the shares that are learnt for the cells"}
 
 
-def training_counts(rows: Rows, setup: Setup) -> np.ndarray:
+def training_counts(rows: Rows, setup: Setup, weighted: bool = False) -> np.ndarray:
     """[classes, groups], of the rows whose group is known."""
-    cells = (rows.y.astype(int) * setup.n_groups + rows.g)[rows.g >= 0]
-    return np.bincount(cells, minlength=setup.n_classes * setup.n_groups).reshape(setup.n_classes, -1)
+    known = rows.g >= 0
+    cells = (rows.y.astype(int) * setup.n_groups + rows.g)[known]
+    counts = np.bincount(cells, rows.weight[known] if weighted else None, setup.n_classes * setup.n_groups)
+    return counts.reshape(setup.n_classes, -1)
+
+
+def set_names(setup: Setup) -> tuple[str, ...]:
+    if setup.membership is None:
+        return setup.groups
+    return (*setup.identities, "no identity", *(setup.groups if setup.has_groups else ()))
+
+
+def set_members(rows: Rows, setup: Setup) -> np.ndarray:
+    """[rows, sets] of booleans, for data with identities."""
+    assert setup.membership is not None
+    identities = setup.membership[rows.index]
+    groups = rows.g[:, None] == np.arange(setup.n_groups if setup.has_groups else 0)
+    return np.hstack([identities, ~identities.any(axis=1, keepdims=True), groups])
+
+
+def set_counts(rows: Rows, setup: Setup, weighted: bool = True) -> np.ndarray:
+    """[classes, sets]. Without identities, the sets are the groups."""
+    if setup.membership is None:
+        return training_counts(rows, setup, weighted)
+    members = set_members(rows, setup)
+    each = (rows.weight if weighted else 1) / members.sum(axis=1)
+    return np.transpose([np.bincount(rows.y, each * inside, setup.n_classes) for inside in members.T])
+
+
+def of_each_row(values: np.ndarray, rows: Rows, setup: Setup, unknown: float) -> np.ndarray:
+    """From a value per cell, [classes, sets], to each row's mean over its cells."""
+    if setup.membership is None:
+        return np.where(rows.g >= 0, values[rows.y, rows.g], unknown)
+    return values[rows.y].mean(axis=1, where=set_members(rows, setup))
 
 
 def advantaged(setup: Setup) -> np.ndarray:

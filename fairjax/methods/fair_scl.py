@@ -1,22 +1,31 @@
 """Fair supervised contrastive learning (Shen, Han, Cohn, Baldwin and Frermann 2021).
 
 The loss is CE + β · (L(class) − L(group)), with L the `contrastive_loss`. It draws each class together
-and spreads each group out.
+and spreads each group out. For equal opportunity, L(group) is taken within each class of the batch, and
+averaged over those classes.
 """
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from fairjax import Batch, Method, Output, Space, Step, setting
-from fairjax.losses import contrastive_loss
+from fairjax.losses import contrastive_loss, weighted_mean
 
 
 class FairScl(Method):
     strength: float = setting(0.3, "β, the weight of both terms", low=0, search=Space(1e-3, 3, log=True))
     temperature: float = setting(0.1, "τ, which divides the similarities", low=1e-3)
+    within_class: bool = setting(False, "spread the groups out within each class, for equal opportunity")
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
-        by_class, by_group = (
-            contrastive_loss(output.hidden, labels, self.temperature, batch.valid)
-            for labels in (batch.y, batch.g * batch.group_known[:, None])
-        )
+        def of_groups(where: Array) -> Array:
+            groups = batch.g * batch.group_known[:, None]
+            return contrastive_loss(output.hidden, groups, self.temperature, where)
+
+        by_class = contrastive_loss(output.hidden, batch.y, self.temperature, batch.valid)
+        if not self.within_class:
+            return self.strength * (by_class - of_groups(batch.valid))
+        classes = (batch.y.argmax(axis=1) == jnp.arange(batch.y.shape[1])[:, None]) & batch.valid
+        by_group = weighted_mean(jax.vmap(of_groups)(classes), where=classes.any(axis=1))
         return self.strength * (by_class - by_group)

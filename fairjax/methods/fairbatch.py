@@ -6,8 +6,12 @@ to the one with the highest. For two groups, that is the paper's
 
     λ_y ← clip(λ_y + α · sign(L_y0 − L_y1), 0, 1)
 
-Every class moves in each epoch, or only the advantaged one if there is one. The classes keep their
-sizes, and α is a share of the class where the paper's is one of the whole batch.
+Only the advantaged class moves, if there is one. Otherwise all do, or with `moves=widest`, the authors'
+rule, the one whose groups differ most. The classes keep their sizes, and α is a share of the class.
+
+For parity, L_yg is the loss that the cell's rows would have if they were positive, summed and divided
+by the size of the *group*. The positive class moves towards the group with the highest L_yg, and any
+other class towards that with the lowest.
 """
 
 from collections.abc import Mapping
@@ -19,7 +23,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
+from fairjax import Batch, InputError, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
 from fairjax.losses import cell_means, share_of
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
@@ -33,7 +37,7 @@ from fairjax.methods.cells import (
 class Sampler(struct.PyTreeNode):
     moved: PerCell
     """λ minus its first value."""
-    adapts: Bool[Array, " classes"]
+    advantaged: Bool[Array, " classes"]
     counts: Int[Array, "classes groups"]
     cell_of_row: Int[Array, " all_rows"]
     """y·G + g, or -1 where the group is unknown."""
@@ -52,13 +56,21 @@ class FairBatch(Method):
     step_size: float = setting(
         0.1, "α, the share of a class that moves per epoch", low=0, high=1, search=Space(0.01, 0.5, log=True)
     )
+    moves: str = setting(
+        "all", "the classes that move per epoch: all, or that with the widest gap", choices=("all", "widest")
+    )
+    aim: str = setting("odds", "equal losses within each class, or parity", choices=("odds", "parity"))
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Sampler:
-        counts = training_counts(rows, setup)
+        counts, favoured = training_counts(rows, setup), advantaged(setup)
+        if self.aim == "parity" and setup.positive is None:
+            if setup.n_classes > 2:
+                raise InputError("With more than two classes, fairbatch.aim=parity needs --positive.")
+            favoured = np.arange(setup.n_classes) == 1
         cell_of_row = np.full(setup.n_rows, -1)
         cell_of_row[rows.index] = np.where(rows.g >= 0, rows.y * setup.n_groups + rows.g, -1)
         order = np.lexsort((cell_of_row[rows.index], rows.g < 0))
-        arrays = np.zeros(counts.shape, np.float32), advantaged(setup), counts, cell_of_row, rows.index[order]
+        arrays = np.zeros(counts.shape, np.float32), favoured, counts, cell_of_row, rows.index[order]
         return Sampler(*map(jnp.asarray, arrays))
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
@@ -82,13 +94,26 @@ class FairBatch(Method):
 
     def end_epoch(self, step: Step, train: tuple[Batch, Output], dev: tuple[Batch, Output]) -> Sampler:
         state = step.state
-        losses, present = cell_means(cross_entropy(*train), train[0].cells)
+        losses, present = self._losses(state, *train)
         shares = state.natural + state.moved
         # A group with no share left cannot give, so with many groups the next best one does.
         giver = jax.nn.one_hot(jnp.where(shares > 1e-6, losses, jnp.inf).argmin(axis=1), losses.shape[1])
         taker = jax.nn.one_hot(jnp.where(present, losses, -jnp.inf).argmax(axis=1), losses.shape[1])
-        amount = jnp.minimum(self.step_size, jnp.sum(giver * shares, axis=1)) * state.adapts
+        moving = (state.advantaged | (self.aim == "parity")) & present.any(axis=1)
+        if self.moves == "widest":
+            gaps = jnp.sum(taker * losses, axis=1) - jnp.where(present, losses, jnp.inf).min(axis=1)
+            moving &= jnp.arange(len(gaps)) == jnp.where(moving, gaps, -1).argmax()
+        amount = jnp.minimum(self.step_size, jnp.sum(giver * shares, axis=1)) * moving
         return state.replace(moved=state.moved + amount[:, None] * (taker - giver))
+
+    def _losses(self, state: Sampler, batch: Batch, output: Output) -> tuple[PerCell, Array]:
+        """A figure per cell, towards whose highest the share moves, and whether the cell has rows."""
+        cells = batch.cells * batch.weight[:, None, None]
+        if self.aim == "odds":
+            return cell_means(cross_entropy(batch, output), cells)
+        as_positive = -jnp.sum(jax.nn.log_softmax(output.logits) * state.advantaged, axis=1)
+        losses = share_of(jnp.einsum("ryg,r->yg", cells, as_positive), cells.sum(axis=(0, 1)))
+        return jnp.where(state.advantaged[:, None], losses, -losses), cells.sum(axis=0) > 0
 
     def summarise(self, state: Sampler) -> dict[str, float]:
         return {"largest_move": float(np.abs(state.moved).max())}

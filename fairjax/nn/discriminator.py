@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 from fairjax.nn.layers import Dense
 from fairjax.system.errors import InputError, unknown
 
-VIEWS_OF_THE_CLASS = ("no", "input", "projectors")
+VIEWS_OF_THE_CLASS = ("no", "input", "projectors", "networks")
 
 
 class Discriminator(nn.Module):
@@ -25,7 +25,8 @@ class Discriminator(nn.Module):
     n_groups: int
     width: int = 256
     sees_class: str = "no"
-    """`no`; `input`, for the class as a further input; or `projectors`, for a first layer per class."""
+    """`no`; `input`, for the class as a further input; `projectors`, for a first layer per class; or
+    `networks`, for both layers per class, whose output is added to that of the shared ones."""
 
     @nn.compact
     def __call__(
@@ -33,14 +34,23 @@ class Discriminator(nn.Module):
     ) -> tuple[Float[Array, "rows width"], Float[Array, "rows groups"]]:
         if self.sees_class not in VIEWS_OF_THE_CLASS:
             raise unknown("value of sees_class", self.sees_class, VIEWS_OF_THE_CLASS)
-        first = Dense(self.width, name="first")(hidden)
+        first, of_class = Dense(self.width, name="first")(hidden), None
         if self.sees_class != "no":
             if labels is None or labels.ndim != 2:
                 raise InputError("A discriminator that sees the class takes the labels as one-hot rows.")
             if self.sees_class == "input":
                 first += Dense(self.width, name="class")(labels)
+            elif self.sees_class == "projectors":
+                first += self._per_class(hidden, labels, "projectors")
             else:
-                own = Dense(labels.shape[1] * self.width, name="projectors")(hidden)
-                first += jnp.sum(labels[:, :, None] * own.reshape(*labels.shape, self.width), axis=1)
+                own = nn.relu(self._per_class(hidden, labels, "first_per_class"))
+                of_class = nn.relu(self._per_class(own, labels, "second_per_class"))
         last = nn.relu(Dense(self.width, name="second")(nn.relu(first)))
+        last = last if of_class is None else last + of_class
         return last, Dense(self.n_groups, name="head")(last)
+
+    @nn.nowrap
+    def _per_class(self, x: Array, labels: Array, name: str) -> Float[Array, "rows width"]:
+        """Each row through its own class's dense layer."""
+        every = Dense(labels.shape[1] * self.width, name=name)(x)
+        return jnp.sum(labels[:, :, None] * every.reshape(*labels.shape, self.width), axis=1)

@@ -9,13 +9,15 @@ has Cov(r(h), z) = 0. Plainly, z is the one-hot group, and all groups get the sa
 erases the part of the class that goes with the group. With `by_class`, z_yg = [y]·([g] − p(g | y)),
 and the groups get the same mean within each class. Either way r is one affine map, so it needs
 neither class nor group at prediction. The head stays as it was trained.
+
+The authors' library whitens with a shrunk covariance, and leaves out of Π the directions whose singular
+value is below 0.01. Those are `shrink` and `cutoff`. Only the second leaves any correlation behind.
 """
 
 from collections.abc import Mapping
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import orth
 
 from fairjax import Adjustment, PostHoc, Trained, setting
 
@@ -34,16 +36,28 @@ def group_concept(g: np.ndarray, strata: np.ndarray, weight: np.ndarray) -> np.n
     return np.hstack(columns)
 
 
-def eraser(hidden: np.ndarray, concept: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def shrunk(variances: np.ndarray, n_rows: float) -> np.ndarray:
+    """A sample covariance's eigenvalues, drawn to their mean by the optimal linear shrinkage."""
+    spread = np.sum((variances - variances.mean()) ** 2)
+    noise = min(variances.sum() ** 2 / n_rows / spread, 1) if spread > 0 else 0
+    return (1 - noise) * variances + noise * variances.mean()
+
+
+def eraser(
+    hidden: np.ndarray, concept: np.ndarray, weight: np.ndarray, shrink: bool = False, cutoff: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
     """The projection and shift for which r(h) = h @ projection + shift."""
     share = weight / weight.sum(dtype=float)
     mean = share @ hidden
     centred = hidden - mean
     weighted = centred.T * share
     variances, axes = np.linalg.eigh(weighted @ centred)
+    if shrink:
+        variances = shrunk(variances, n_rows=1 / (share @ share))  # unequal weights leave fewer in effect
     kept = variances > NEGLIGIBLE * variances.max()
     axes, scales = axes[:, kept], np.sqrt(variances[kept])
-    erased = orth((axes / scales).T @ (weighted @ concept), rcond=1e-8)
+    directions, sizes, _ = np.linalg.svd((axes / scales).T @ (weighted @ concept), full_matrices=False)
+    erased = directions[:, sizes > max(cutoff, 1e-8 * sizes.max(initial=0))]
     removal = (axes / scales) @ erased @ erased.T @ (axes * scales).T
     return np.eye(len(mean)) - removal, mean @ removal
 
@@ -56,10 +70,13 @@ class Leace(PostHoc):
     }
 
     by_class: bool = setting(True, "erase only what tells the groups apart within a class")
+    shrink: bool = setting(False, "shrink the hidden layer's covariance before whitening")
+    cutoff: float = setting(0.0, "leave directions whose whitened covariance with the group is less", low=0)
 
     def fit(self, model: Trained) -> Adjustment:
         rows = model.rows.take((model.rows.g >= 0) & (model.rows.weight > 0))
         concept = group_concept(rows.g, rows.y * self.by_class, rows.weight)
-        projection, shift = eraser(np.asarray(model.outputs(rows.index).hidden), concept, rows.weight)
+        hidden = np.asarray(model.outputs(rows.index).hidden)
+        projection, shift = eraser(hidden, concept, rows.weight, self.shrink, self.cutoff)
         rank = round(len(shift) - float(np.trace(projection)))
         return Adjustment(projection=projection, shift=shift, details={"rank": rank})

@@ -1,0 +1,29 @@
+"""Just Train Twice (Liu et al. 2021). It never reads the group.
+
+A standard model is trained briefly. The second model starts afresh, on the training rows with those
+that the first got wrong repeated. The first stage must be short: a model that fits its rows gets none wrong.
+"""
+
+import numpy as np
+
+from fairjax import Method, Rows, Setup, Space, Stage, setting
+
+
+class Jtt(Method):
+    first_epochs: int = setting(1, "T, the epochs of the first model", low=1, search=Space(1, 5))
+    repeats: int = setting(
+        3, "λ, how often a row that it gets wrong appears", low=1, high=1000, search=Space(2, 20, log=True)
+    )
+
+    def first_stage(self) -> Stage:
+        return Stage("standard", {"epochs": self.first_epochs, "stop_on": "last"})
+
+    def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
+        assert setup.first
+        wrong = np.asarray(setup.first.outputs(rows.index).logits).argmax(axis=1) != rows.y
+        if not wrong.any():
+            setup.warn(
+                f"With jtt.first_epochs={self.first_epochs}, the first model gets every training row right, "
+                "so jtt repeats none."
+            )
+        return rows.take(np.repeat(np.arange(len(rows)), np.where(wrong, self.repeats, 1)))
