@@ -15,9 +15,11 @@ def rows_of(counts, unknown=0):
     return Rows(np.arange(len(y)), np.ones(len(y), np.float32), y, g)
 
 
-def setup_of(rows, positive=None, x=None):
+def setup_of(rows, positive=None, x=None, membership=None):
     classes, groups = (tuple("abcd"[: codes.max() + 1]) for codes in (rows.y, rows.g))
-    return Setup(len(rows), classes, groups, positive, 4, lambda: x, print)
+    names = () if membership is None else tuple("uvwxyz"[: membership.shape[1]])
+    identities = {"identities": names, "membership": membership, "has_groups": len(groups) > 1}
+    return Setup(len(rows), classes, groups, positive, 4, lambda: x, print, **identities)
 
 
 def batch_of(rows, padded=(), x=None):

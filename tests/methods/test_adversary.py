@@ -179,3 +179,28 @@ def test_a_search_covers_the_papers_spaces_and_keeps_adv_single():
         drawn = [point[key] for point in dadv]
         assert low <= min(drawn) < 2 * low and high / 2 < max(drawn) <= high
     assert "adv.strength" in adv[0] and not {"adv.count", "adv.diversity"} & adv[0].keys()
+
+
+def test_a_network_per_class_is_added_to_the_shared_one():
+    network, (batch, output) = fairjax.nn.Discriminator(2, 4, "networks"), rows()
+    params = network.init(jax.random.key(0), output.hidden, batch.y)
+
+    def through(*layers):
+        x = output.hidden
+        for name, units in layers:
+            layer = params["params"][name]
+            x = np.maximum(x @ layer["kernel"][units].T + layer["bias"][units], 0)
+        return x
+
+    own = [
+        through(*((f"{n}_per_class", slice(4 * y, 4 * y + 4)) for n in ("first", "second"))) for y in (0, 1)
+    ]
+    expected = through(("first", ...), ("second", ...)) + np.where(batch.y[:, 1:], own[1], own[0])
+    np.testing.assert_allclose(network.apply(params, output.hidden, batch.y)[0], expected, atol=1e-5)
+
+
+def test_dev_rows_of_unknown_group_do_not_count_in_the_papers_schedule():
+    batch, output = rows()
+    batch, state = batch.replace(group_known=np.arange(ROWS) < 50), first_state(DADV)
+    other = output.replace(hidden=np.where(batch.group_known[:, None], output.hidden, 9))
+    assert same(judge(DADV, state, batch, output), judge(DADV, state, batch, other))

@@ -18,14 +18,14 @@ METHOD = Arl(0.1)
 
 
 @jax.jit
-def weights(params, batch):
-    return METHOD.weigh(fairjax.Step(None, None, own_params=params), batch, OUTPUT)
+def weights(params, batch, method=METHOD):
+    return method.weigh(fairjax.Step(None, None, own_params=params), batch, OUTPUT)
 
 
 @jax.jit
-def climb(params, moments, batch):
+def climb(params, moments, batch, method=METHOD):
     losses = fairjax.cross_entropy(batch, OUTPUT)
-    gradient = jax.grad(lambda params: (weights(params, batch) * losses).mean())(params)
+    gradient = jax.grad(lambda params: (weights(params, batch, method) * losses).mean())(params)
     change, moments = METHOD.own_optimizer().update(gradient, moments)
     return optax.apply_updates(params, change), moments
 
@@ -60,3 +60,19 @@ def test_under_fine_tuning_it_reads_the_mean_of_the_real_tokens():
         "mask": np.tile([True, True, False], (100, 1)),
     }
     np.testing.assert_allclose(*(weights(params, batch_of(ROWS, x=x)) for x in (tokens, X)), 1e-5)
+
+
+def test_only_an_adversary_with_hidden_layers_finds_minorities_on_both_sides():
+    def ratio(method):
+        params = method.init_own_params(ROWS, setup_of(ROWS, x=x), jax.random.key(0))
+        moments = METHOD.own_optimizer().init(params)
+        for _ in range(60):
+            params, moments = climb(params, moments, batch, method)
+        weighed = np.asarray(weights(params, batch, method))
+        return np.sort(weighed[MINORITY])[:8].mean() / weighed[~MINORITY].mean()
+
+    x = np.zeros((100, 3), np.float32)
+    for label in (0, 1):
+        x[MINORITY & (ROWS.y == label), 0] = [-3, 3] * 5
+    batch = batch_of(ROWS, x=x)
+    assert ratio(METHOD) < 1.5 < 4 < ratio(METHOD.replace(depth=2))

@@ -1,7 +1,9 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
+from fairjax import InputError
 from fairjax.methods.fairbatch import FairBatch
 from fairjax.metrics.tally import count_cells
 from tests.methods.cases import batch_of, call, first_step, output_with_losses, rows_of
@@ -48,3 +50,34 @@ def test_batches_have_those_shares_and_keep_their_classes():
     # The ten rows of a growing cell share its 35% alike.
     growing = np.bincount(drawn)[(ROWS.y == 0) & (ROWS.g == 2)]
     np.testing.assert_allclose(growing, 1400, rtol=0.1)
+
+
+def test_under_the_authors_rule_only_the_class_with_the_widest_gap_moves():
+    losses = np.array([[0.2, 0.5, 0.6], [1.0, 0.0, 0.3]])[ROWS.y, ROWS.g]
+    method, train = FairBatch(0.1, moves="widest"), (TRAIN[0], output_with_losses(ROWS, losses))
+    for positive, moved in ((None, [[0, 0, 0], [0.1, 0, -0.1]]), (0, [[-0.1, 0, 0.1], [0, 0, 0]])):
+        step = first_step(method, ROWS, positive=positive)
+        np.testing.assert_allclose(call(method, "end_epoch", step, train, None).moved, moved, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_parity_form_is_the_authors(seed):
+    rng = np.random.default_rng(seed)
+    rows = rows_of(rng.integers(20, 60, size=(2, 2)))
+    output = output_with_losses(rows, rng.uniform(0.1, 2, (2, 2))[rows.y, rows.g])
+    second_less_first = [
+        np.diff(
+            [-output.logits[(rows.y == y) & (rows.g == g), 1].sum() / np.sum(rows.g == g) for g in (0, 1)]
+        )[0]
+        for y in (0, 1)
+    ]
+    y, expected = np.abs(second_less_first).argmax(), np.zeros((2, 2))
+    expected[y] = np.sign(second_less_first[y]) * (1 if y else -1) * np.array([-0.1, 0.1])
+    method = FairBatch(0.1, moves="widest", aim="parity")
+    state = call(method, "end_epoch", first_step(method, rows), (batch_of(rows), output), None)
+    np.testing.assert_allclose(state.moved, expected, atol=1e-6)
+
+
+def test_parity_among_three_classes_needs_to_know_the_positive_one():
+    with pytest.raises(InputError, match="needs --positive"):
+        first_step(FairBatch(aim="parity"), rows_of([[2, 2]] * 3))

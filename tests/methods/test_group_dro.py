@@ -53,12 +53,47 @@ def test_without_steps_it_is_joint_balance():
     )
 
 
+def test_even_batches_come_evenly_from_the_cells_and_from_their_rows():
+    method, shuffled = GroupDro(batches="even"), np.tile(ROWS.index, 1000)
+    drawn, known = np.asarray(call(method, "sample", first_step(method, ROWS), shuffled)), ROWS.g >= 0
+    assert (drawn == shuffled)[ROWS.g[shuffled] < 0].all()
+    expected = 1000 * COUNTS.sum() / FILLED.sum() / COUNTS[ROWS.y, ROWS.g][known]
+    np.testing.assert_allclose(np.bincount(drawn)[known], expected, rtol=0.15)
+
+
+def test_even_batches_give_the_authors_loss():
+    """q moves first, a cell counts by its mean in the batch, and one that the batch lacks has no loss."""
+    method, lacking = GroupDro(0.5, batches="even"), (ROWS.y == 1) & (ROWS.g == 0)
+    batch = batch_of(ROWS, padded=np.flatnonzero(lacking | (ROWS.g < 0) | (ROWS.index % 5 == 0)))
+    losses = np.where(batch.cells.sum(axis=0) > 0, LOSSES, 0)[FILLED]
+    weights = np.asarray(call(method, "weigh", after(method, [batch]), batch, OUTPUT))
+    ours = weights @ LOSSES[ROWS.y, ROWS.g] / batch.valid.sum()
+    assert ours == pytest.approx(softmax(2 * 0.5 * losses) @ losses, rel=1e-5)
+
+
+@pytest.mark.parametrize("batches", ["shuffled", "even"])
+def test_a_weight_of_two_is_a_row_twice(batches):
+    def loss(rows):
+        method, batch = GroupDro(1.0, 1.0, batches), batch_of(rows)
+        output = output_with_losses(rows, losses := 0.1 + rows.index % 7 / 5)
+        step = first_step(method, rows)
+        step = replace(step, state=call(method, "update", step, batch, output, None))
+        return np.average(losses, weights=call(method, "weigh", step, batch, output))
+
+    rows = rows_of(COUNTS)
+    times = 1 + rows.index % 2
+    twice = rows.take(rows.index.repeat(times))
+    assert loss(replace(rows, weight=times.astype("f"))) == pytest.approx(loss(twice), rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("method", "reason"),
     [
         ("group-dro+rw-eo", "fixed weights would distort"),
         ("rw-jb+fairbatch", "fixed weights would distort"),
         ("group-dro+fairbatch", "both decide each cell's share"),
+        ("group-dro+afr", "held-out rows alone"),
+        ("dfr+afr", "both refit the head"),
         ("leace+inlp", "both erase the group"),
         ("bayes-gate+leace", "hidden layer to erase from"),
     ],

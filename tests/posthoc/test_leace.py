@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from fairjax.posthoc.leace import eraser, group_concept
+from fairjax.posthoc.leace import eraser, group_concept, shrunk
 from tests.helpers import quick
 
 RNG = np.random.default_rng(0)
@@ -13,8 +13,8 @@ HIDDEN = (RNG.normal(size=(1500, 12)) + RNG.normal(size=(3, 3, 12))[Y, G]) @ MIX
 EQUAL, POOLED = np.ones(1500), np.zeros(1500, int)
 
 
-def erased(strata, hidden=HIDDEN, weight=EQUAL):
-    projection, shift = eraser(hidden, group_concept(G, strata, weight), weight)
+def erased(strata, hidden=HIDDEN, weight=EQUAL, **options):
+    projection, shift = eraser(hidden, group_concept(G, strata, weight), weight, **options)
     return hidden @ projection + shift
 
 
@@ -58,6 +58,25 @@ def test_a_weight_of_two_is_a_row_twice():
 def test_constant_and_repeated_units_do_no_harm():
     assert largest_difference(erased(Y, np.hstack([HIDDEN, HIDDEN[:, :2], np.ones((1500, 1))])), G, Y) < 1e-8
     assert erased(Y, np.zeros((1500, 3))) == pytest.approx(0)
+
+
+def test_shrinkage_is_the_matrix_formula_and_still_erases():
+    sample, n_rows = np.cov(HIDDEN[:30].T, bias=True), 30
+    plain = np.eye(12) * np.trace(sample) / 12
+    norm, overlap = np.sum(plain**2), np.trace(sample @ plain)
+    kept = 1 - np.trace(sample) ** 2 * norm / n_rows / (np.sum(sample**2) * norm - overlap**2)
+    expected = kept * sample + (1 - kept) * overlap / norm * plain
+    np.testing.assert_allclose(shrunk(np.linalg.eigvalsh(sample), n_rows), np.linalg.eigvalsh(expected))
+    assert largest_difference(erased(Y, shrink=True), G, Y) < 1e-8
+    assert np.abs(erased(Y, shrink=True) - erased(Y)).max() > 0.01
+
+
+def test_the_cutoff_spares_a_direction_that_hardly_tells_the_group():
+    faint = erased(POOLED) + RNG.normal(size=(1500, 12)) * 1e-9
+    faint = np.linalg.svd(faint - faint.mean(axis=0), full_matrices=False)[0][:, :10] * 1500**0.5
+    faint[:, 0] += 0.01 * (G == 0)
+    np.testing.assert_allclose(erased(POOLED, faint, cutoff=0.01), faint)
+    assert np.abs(erased(POOLED, faint) - faint).max() > 1
 
 
 def test_a_trained_model_is_erased_and_fairer(small):
