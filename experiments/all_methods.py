@@ -9,13 +9,13 @@ from experiments import common
 # A method with a setting of its own tries that setting's three default values, at one learning rate.
 OWN_AXIS = (
     *("rw-skew", "ds-skew", "adv", "dadv", "eo-adv", "mixup", "dmix", "dmix-same", "dmix-cross"),
-    *("group-dro", "fairbatch", "gap-penalty", "mindiff", "fair-scl", "arl"),
+    *("group-dro", "fairbatch", "gap-penalty", "mindiff", "fair-scl", "arl", "jtt"),
 )
 # The others try three learning rates. Without --positive, rw-cb and ds-cb are rw-eo and ds-eo.
 NO_AXIS = (
     *("standard", "rw-bd", "rw-jb", "rw-eo", "ds-bd", "ds-jb", "ds-eo"),
     *("gate", "gate+rw-eo", "soft-gate", "soft-gate-acc", "uniform-gate", "bayes-gate"),
-    *("inlp", "leace", "leace-plain", "thresholds"),
+    *("inlp", "leace", "leace-plain", "thresholds", "dfr", "afr", "mimic"),
 )
 LEARNING_RATES = (3e-4, 1e-3, 3e-3)
 
@@ -25,6 +25,7 @@ def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
     names = list(dict.fromkeys(["standard", *names]))
     settings: dict[str, Any] = {f"{name}:lr": 1e-3 if name in OWN_AXIS else LEARNING_RATES for name in names}
     settings |= {f"{name}:by_class": name == "leace" for name in ("leace", "leace-plain") if name in names}
+    settings |= {"mimic:same_classes": True} if "mimic" in names else {}
     return {name: name.removesuffix("-plain") for name in names}, settings
 
 
@@ -35,7 +36,9 @@ def interval(row: Any, figure: str, sign: str = "") -> str:
 
 def table_row(row: Any, own_axis: bool, dev_only: bool) -> dict[str, str]:
     setting = json.loads(row.setting)
-    varied = [key for key in setting if "." in key] if own_axis else ["lr"]
+    varied = (
+        [key for key in setting if "." in key and type(setting[key]) in (int, float)] if own_axis else ["lr"]
+    )
     cells = {
         "method": f"`{row.method}`" + " †" * row.needs_group,
         "selected": ", ".join(f"{key.rpartition('.')[2]} {setting[key]:g}" for key in varied),

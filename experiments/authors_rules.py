@@ -69,8 +69,9 @@ def train(
         out=arguments.out and arguments.out / folder,
     )
     runs = results.runs.set_index(["method", "seed"])[["dev_accuracy", "dev_gap"]]
-    dev, worst = np.sort(data.splits[0].dev), {}
-    members = data.membership[dev] if folder == "identities" else data.g[dev, None] == np.unique(data.g)
+    dev, worst = data.splits[0].dev, {}
+    dev = dev[np.argsort(data.source_rows[dev])]  # the order of `Results.logits`
+    members = data.g[dev, None] == np.unique(data.g) if data.membership is None else data.membership[dev]
     cells = [inside & (data.y[dev] == y) for y in np.unique(data.y) for inside in members.T]
     for name in results.summary["method"]:
         for seed, right in enumerate(results.logits(name, "dev").argmax(axis=2) == data.y[dev]):
@@ -115,36 +116,53 @@ def on_corpora(arguments: argparse.Namespace) -> None:
     )
 
 
-def show_worst(title: str, runs: pd.DataFrame) -> None:
-    columns = {"dev accuracy": "dev_accuracy", "worst cell's recall": "worst"}
+def accuracy_and_worst(runs: pd.DataFrame) -> str:
+    return " / ".join(common.percent(runs[name].mean()) for name in ("dev_accuracy", "worst"))
+
+
+def one_rare_cell(size: int) -> fairjax.Dataset:
+    """The geometry of `fairjax.generate`, with one training cell of this size. Dev rows are balanced."""
+    counts = np.array([[4000, 1000, size, 5000 - size], [2000] * 4, [25] * 4])
+    part, y, g = np.unravel_index(np.repeat(np.arange(counts.size), counts.ravel()), (3, 2, 2))
+    x = np.random.default_rng(0).standard_normal((len(y), 32), np.float32)
+    x[:, :2] += np.column_stack([0.7 * (2 * y - 1), 2 * g - 1])
+    return fairjax.load(features=x, label=y, group=g, split=np.array(["train", "dev", "test"])[part])
+
+
+def with_a_rare_cell(arguments: argparse.Namespace) -> None:
+    rows = {
+        f"{name}-{step_size}": (method, settings | {"step_size": step_size})
+        for step_size in (0.01, 0.1)
+        for name, (method, settings) in forms_of("group-dro").items()
+    }
+    each = {size: train(one_rare_cell(size), rows, arguments, f"rare-{size}") for size in (10, 30, 100)}
     table = [
         {"method": f"`{name}`"}
-        | {heading: common.percent(own[key].mean(), own[key].std()) for heading, key in columns.items()}
-        for name, own in runs.groupby("method", sort=False)
+        | {f"{size} rows": accuracy_and_worst(runs.loc[name]) for size, runs in each.items()}
+        for name in ("standard", *rows)
     ]
-    common.show(f"{title}: mean ± standard deviation over seeds, in percent", table)
-
-
-def with_rare_cells(arguments: argparse.Namespace) -> None:
-    data = fairjax.generate(train=10_000, dev=8_000, test=100, skew=0.995)
-    rows = {"rw-jb": ("rw-jb", {}), **forms_of("group-dro")}
-    show_worst("Generated data with two cells of 25 rows", train(data, rows, arguments, "rare-cells"))
+    common.show("With one rare cell in 10,000 rows: dev accuracy / worst cell's recall in percent", table)
 
 
 def with_identities(arguments: argparse.Namespace) -> None:
     data = load(arguments, "hatexplain", label="toxic", identity=IDENTITIES)
     rows = {name: (name, {}) for name in ("rw-eo", "rw-jb")} | forms_of("group-dro")
-    show_worst("HateXplain with five identities", train(data, rows, arguments, "identities"))
+    runs = train(data, rows, arguments, "identities")
+    table = [
+        {"method": f"`{name}`", "dev accuracy / worst cell's recall": accuracy_and_worst(runs.loc[name])}
+        for name in ("standard", *rows)
+    ]
+    common.show("HateXplain with five identities, in percent", table)
 
 
-STUDIES = {"corpora": on_corpora, "rare-cells": with_rare_cells, "identities": with_identities}
+STUDIES = {"corpora": on_corpora, "rare-cell": with_a_rare_cell, "identities": with_identities}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help=f"holds NAME.parquet for {', '.join(CORPORA)}")
     parser.add_argument("--only", choices=STUDIES, help="one of the studies")
-    parser.add_argument("--seeds", type=int, default=3, help="runs per row")
+    parser.add_argument("--seeds", type=int, default=2, help="runs per row")
     parser.add_argument("--set", dest="settings", action="append", default=[], metavar="[METHOD:]KEY=V")
     parser.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     arguments = parser.parse_args()

@@ -9,7 +9,7 @@ own share alone. One forward pass therefore scores every combination of shares.
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -79,18 +79,34 @@ class BayesGate(Routing):
 def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Candidates:
     """With two groups, the whole grid. With more, the last round of a coordinate descent."""
     n_groups, rows, branches = model.setup.n_groups, dev.rows, model.branch_logits(dev.rows.index)
-    g, seen = (
-        np.minimum(rows.g, n_groups - 1),
-        rows.g < n_groups,
-    )  # a group that training never saw has no share
+    seen, unknown = rows.g < n_groups, rows.g < 0  # a group that training never saw has no share
+    g, has_share = rows.g.clip(0, n_groups - 1), seen & ~unknown
     own = branches[np.arange(len(rows)), g]
     others = (branches.sum(axis=1) - own) / (n_groups - 1)
-    by_share = replace(dev, rows=rows.take(seen)).tally(
-        np.stack([((1 - share) * own + share * others)[seen].argmax(axis=1) for share in SHARES])
-    )
+    predictions = np.stack([((1 - share) * own + share * others).argmax(axis=1) for share in SHARES])
+
+    def count(which: np.ndarray, predicted: np.ndarray) -> Tally:
+        return replace(dev, rows=rows.take(which)).tally(predicted)
+
+    by_share = count(has_share, predictions[:, has_share])
+    insides = [rows.g == group for group in range(n_groups)] if by_share.identities else []
+    by_group = [count(inside, predictions[:, inside]).identities for inside in insides]
+
+    def tally_of(positions: np.ndarray) -> Tally:
+        tally = _combine(by_share, positions)
+        identities = [_at(one, at) for one, at in zip(by_group, positions.T, strict=False) if one]
+        if unknown.any():
+            # They count for the task alone. Far fewer mixes reach them than there are candidates.
+            mixes, at = np.unique(_mean_mix(SHARES[positions]).round(9), axis=0, return_inverse=True)
+            rest = count(unknown, np.stack([(mix @ branches[unknown]).argmax(axis=1) for mix in mixes]))
+            assert rest.whole
+            pooled = _map(lambda counts: counts.sum(axis=-1, keepdims=True), tally)
+            tally = replace(tally, whole=_total([pooled, _at(rest.whole, at)]))
+            identities += [_at(rest.identities, at)] if rest.identities else []
+        return replace(tally, identities=_total(identities) if identities else None)
 
     def offer(positions: np.ndarray) -> Candidates:
-        tally, square = _combine(by_share, positions), (len(SHARES), len(SHARES))
+        tally, square = tally_of(positions), (len(SHARES), len(SHARES))
 
         def adjustment(n: int) -> Adjustment:
             names = ("alpha", "beta") if n_groups == 2 else [f"share_{group}" for group in range(n_groups)]
@@ -102,8 +118,9 @@ def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Ca
             return Adjustment(routing=soft_routing(SHARES[positions[n]]), details=details, arrays=grids)
 
         def logits(n: int) -> np.ndarray:
-            share = np.where(seen, SHARES[positions[n]][g], 1 - 1 / n_groups)[:, None]
-            return (1 - share) * own + share * others
+            shares = SHARES[positions[n]]
+            mixed = (1 - shares[g, None]) * own + shares[g, None] * others
+            return np.where(has_share[:, None], mixed, _mean_mix(shares) @ branches)
 
         return Candidates(len(positions), adjustment, logits, tally)
 
@@ -117,7 +134,27 @@ def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:
     unseen = by_share.rows.shape[1] - candidates.shape[1]
     positions = np.pad(candidates, ((0, 0), (0, unseen)))[:, None, :]
     hits, predicted = (np.take_along_axis(c, positions, axis=0) for c in (by_share.hits, by_share.predicted))
-    return Tally(by_share.rows, hits, predicted)
+    return replace(by_share, hits=hits, predicted=predicted)
+
+
+def _mean_mix(shares: np.ndarray) -> np.ndarray:
+    """[..., groups]: the mean of the groups' mixes, which a row of unknown group gets."""
+    n_groups = shares.shape[-1]
+    return (1 - shares + (shares.sum(axis=-1, keepdims=True) - shares) / (n_groups - 1)) / n_groups
+
+
+def _map(function: Callable[..., np.ndarray], *tallies: Tally) -> Tally:
+    names = ("rows", "hits", "predicted")
+    counts: dict[str, Any] = {name: function(*(getattr(one, name) for one in tallies)) for name in names}
+    return replace(tallies[0], **counts)
+
+
+def _total(tallies: list[Tally]) -> Tally:
+    return _map(lambda *counts: sum(counts[1:], counts[0]), *tallies)
+
+
+def _at(tally: Tally, positions: np.ndarray) -> Tally:
+    return replace(tally, hits=tally.hits[positions], predicted=tally.predicted[positions])
 
 
 def _descend(by_share: Tally, n_groups: int, choose: Callable[[np.ndarray], int]) -> np.ndarray:

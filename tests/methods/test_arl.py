@@ -26,7 +26,7 @@ def weights(params, batch, method=METHOD):
 def climb(params, moments, batch, method=METHOD):
     losses = fairjax.cross_entropy(batch, OUTPUT)
     gradient = jax.grad(lambda params: (weights(params, batch, method) * losses).mean())(params)
-    change, moments = METHOD.own_optimizer().update(gradient, moments)
+    change, moments = method.own_optimizer().update(gradient, moments)
     return optax.apply_updates(params, change), moments
 
 
@@ -75,4 +75,4 @@ def test_only_an_adversary_with_hidden_layers_finds_minorities_on_both_sides():
     for label in (0, 1):
         x[MINORITY & (ROWS.y == label), 0] = [-3, 3] * 5
     batch = batch_of(ROWS, x=x)
-    assert ratio(METHOD) < 1.5 < 4 < ratio(METHOD.replace(depth=2))
+    assert ratio(METHOD) < 1.5 < 4 < ratio(Arl(0.01, depth=2))

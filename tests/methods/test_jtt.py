@@ -26,8 +26,9 @@ def test_it_says_when_there_is_no_mistake_to_repeat(capsys):
     assert "gets every training row right" in capsys.readouterr().out
 
 
-def test_it_narrows_the_gap_without_the_group(small):
+def test_a_short_first_stage_finds_the_minorities_without_the_group(small):
     epochs = []
-    gaps = quick(small, "jtt", {"repeats": 3}, seeds=1, on_epoch=epochs.append).summary["test_gap"]
-    assert gaps[1] < gaps[0]
+    results = quick(small, "jtt", {"repeats": 3}, seeds=1, on_epoch=epochs.append)
     assert sum(epoch["method"] == "jtt (first stage)" for epoch in epochs) == 1
+    index = results._comparison.outcomes["jtt"].selected[0][0].extra("row_index")
+    assert np.mean(small.y[index] != small.g[index]) > 0.22, "they are 20% of the rows"

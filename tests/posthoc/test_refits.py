@@ -14,9 +14,8 @@ from fairjax.methods.hold_out import HoldOut
 from fairjax.posthoc.afr import Afr, row_weights
 from fairjax.posthoc.descent import Losses, descend, lasso, logits_of
 from fairjax.posthoc.dfr import Dfr, balanced_subset
-from tests.helpers import quick
 from tests.methods.cases import rows_of, setup_of
-from tests.posthoc.models import blobs, untrained
+from tests.posthoc.models import blobs, dev_tally, tuned, untrained
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(3, size=200)
@@ -107,6 +106,10 @@ def test_dfr_fits_to_rows_of_known_group_and_says_when_they_are_too_few():
     assert unchanged.head is None and "keeps the old head" in note
 
 
-def test_both_make_a_trained_model_fairer(small):
-    gaps = quick(small, "dfr,afr", seeds=1).summary["test_gap"]
-    assert gaps[1] < gaps[0] / 2 and gaps[2] < gaps[0]
+def test_dfr_drops_a_shortcut_that_the_training_rows_teach():
+    columns = blobs(skew=0.0, size=1800)
+    columns["features"] -= 2 * np.eye(8, dtype="f")[columns["label"]]
+    model = untrained(columns)
+    model = replace(model, rows=model.rows.take(model.rows.y == model.rows.g))
+    tally = dev_tally(model, tuned(Dfr(), model).predictor)
+    assert tally.accuracy > 0.7 and tally.gap < 0.1

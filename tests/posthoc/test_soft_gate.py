@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
+from fairjax.metrics import Tally
 from fairjax.nn import soft_routing
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
 from tests.posthoc.models import blobs, dev_tally, tuned, untrained
@@ -127,6 +128,26 @@ def test_a_group_that_training_never_saw_gets_no_share():
     chosen = tuned(SoftGate(), gated(columns))
     assert chosen.predictor.routing.shape == (2, 2)
     assert np.isfinite(chosen.extras["soft_gate_gap"]).all()
+
+
+@pytest.mark.parametrize("n_groups", [2, 3])
+def test_the_quick_counts_follow_weights_identities_and_rows_of_unknown_group(n_groups):
+    def tally(self, predictions):
+        rows = self.rows
+        return Tally.of(rows.y, predictions, rows.g, self.shape, rows.weight, membership[rows.index])
+
+    model, rng = gated(blobs(n_classes=3, n_groups=n_groups, skew=0.6)), np.random.default_rng(1)
+    g, membership = np.where(rng.random(3000) < 0.5, model.dataset.g, -1), rng.random((3000, 2)) < 0.4
+    rows = fairjax.Rows(model.dev, rng.exponential(size=1000), model.dataset.y[model.dev], g[model.dev])
+    dev = type("Counting", (fairjax.Dev,), {"tally": tally})(rows, (3, n_groups), lambda _: 40)
+    offered = SoftGate().candidates(model.trained, None, dev)
+    for n in rng.integers(offered.count, size=5):
+        routed = model.predictor.replace(routing=offered.adjustment(n).routing.astype("f"))
+        expected = routed.logits(model.x, g, model.dev)
+        np.testing.assert_allclose(offered.logits(n), expected, atol=1e-5)
+        for figure in ("accuracy", "gap", "macro_f1", "worst_identity_recall"):
+            brute = getattr(dev.tally(expected.argmax(axis=1)), figure)
+            assert getattr(offered.tally, figure)[n] == pytest.approx(brute), figure
 
 
 @pytest.mark.parametrize(
