@@ -69,8 +69,7 @@ def train(
         out=arguments.out and arguments.out / folder,
     )
     runs = results.runs.set_index(["method", "seed"])[["dev_accuracy", "dev_gap"]]
-    dev, worst = data.splits[0].dev, {}
-    dev = dev[np.argsort(data.source_rows[dev])]  # the order of `Results.logits`
+    dev, worst = np.sort(data.splits[0].dev), {}
     members = data.g[dev, None] == np.unique(data.g) if data.membership is None else data.membership[dev]
     cells = [inside & (data.y[dev] == y) for y in np.unique(data.y) for inside in members.T]
     for name in results.summary["method"]:
@@ -88,6 +87,7 @@ def on_corpora(arguments: argparse.Namespace) -> None:
     each = {
         name: train(load(arguments, name, label=label, group=group), rows, arguments, name)
         for name, (label, group) in CORPORA.items()
+        if name in arguments.corpora
     }
     runs = pd.concat(each, names=["corpus"]).swaplevel("corpus", "method").sort_index()
 
@@ -162,6 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help=f"holds NAME.parquet for {', '.join(CORPORA)}")
     parser.add_argument("--only", choices=STUDIES, help="one of the studies")
+    parser.add_argument("--corpora", nargs="+", choices=CORPORA, default=list(CORPORA), help="only these")
     parser.add_argument("--seeds", type=int, default=2, help="runs per row")
     parser.add_argument("--set", dest="settings", action="append", default=[], metavar="[METHOD:]KEY=V")
     parser.add_argument("--out", type=Path, help="a folder in which to keep the runs")
