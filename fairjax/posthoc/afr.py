@@ -45,7 +45,7 @@ class Afr(Refit):
         start = np.column_stack([model.head["kernel"], model.head["bias"]])
         heads: Heads = {(0, 0): start}
         if not len(rows):
-            model.setup.warn("afr keeps the old head, since no training row was held out.")
+            model.setup.warn("It keeps the old head, since no training row was held out.")
             return heads
         output = model.outputs(rows.index)
         weights = row_weights(np.asarray(output.logits), rows.y, rows.weight, GAMMAS, self.level_classes)

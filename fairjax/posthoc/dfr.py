@@ -9,6 +9,7 @@ that are fitted to one half of the dev rows and score the other.
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import ClassVar
 
 import numpy as np
@@ -43,31 +44,37 @@ class Dfr(Refit):
 
     def candidates(self, model: Trained, fitted: Scaling, dev: Dev) -> Candidates | list[Adjustment]:
         rows, n_classes, (mean, spread) = dev.rows, model.setup.n_classes, fitted
-        rng, x = np.random.default_rng(model.seed), (np.asarray(model.outputs(rows.index).hidden) - mean)
-        x, cells = x / spread, [rng.permutation(cell) for cell in _cells(rows, n_classes)]
+        rng = np.random.default_rng(model.seed)
+        x = (np.asarray(model.outputs(rows.index).hidden) - mean) / spread
+        cells = [rng.permutation(cell) for cell in _cells(rows, n_classes)]
         halves = [[cell[start::2] for cell in cells if len(cell) > 1] for start in (0, 1)]
         if len({rows.y[cell[0]] for cell in halves[0]}) < n_classes:
-            model.setup.warn("dfr keeps the old head, since a class has too few dev rows of known group.")
+            model.setup.warn("It keeps the old head, since a class has too few dev rows of known group.")
             return [Adjustment()]
         if min(map(len, cells)) < FEW_ROWS:
             model.setup.warn(
-                f"dfr fits its head to fewer than {FEW_ROWS} rows per cell, since the smallest cell of the "
+                f"The new head is fitted to fewer than {FEW_ROWS} rows per cell, since the smallest cell of the "
                 "dev rows has no more."
             )
 
-        def heads(cells: list[np.ndarray], inverse_strengths: np.ndarray, subsets: int) -> Models:
-            weights = np.stack([balanced_subset(cells, rows.weight, rng) for _ in range(subsets)])
+        def heads(
+            cells: list[np.ndarray], inverse_strengths: np.ndarray, subsets: int, draws: np.random.Generator
+        ) -> Models:
+            weights = np.stack([balanced_subset(cells, rows.weight, draws) for _ in range(subsets)])
             losses = Losses(x, rows.y, np.tile(weights, (len(inverse_strengths), 1)), n_classes)
             found = lasso(losses, 1 / (inverse_strengths.repeat(subsets) * weights[0].sum()))
             return found.reshape(-1, subsets, *found.shape[1:]).mean(axis=1)
 
-        first, second = (logits_of(heads(half, INVERSE_STRENGTHS, SUBSETS_TO_COMPARE), x) for half in halves)
+        first, second = (
+            logits_of(heads(half, INVERSE_STRENGTHS, SUBSETS_TO_COMPARE, rng), x) for half in halves
+        )
         unseen = np.where(np.isin(np.arange(len(rows)), np.concatenate(halves[0]))[:, None], second, first)
         offsets = [np.zeros(n_classes), _to_prior(rows, cells, n_classes)][: 1 + self.offer_prior]
 
         def adjustment(n: int) -> Adjustment:
             prior, strength = divmod(n, len(INVERSE_STRENGTHS))
-            head = as_head(heads(cells, INVERSE_STRENGTHS[[strength]], self.subsets)[0])
+            # A copy, so that a candidate is the same whichever were asked for before it.
+            head = as_head(heads(cells, INVERSE_STRENGTHS[[strength]], self.subsets, deepcopy(rng))[0])
             kernel = head["kernel"] / spread
             return Adjustment(
                 head={"kernel": kernel, "bias": head["bias"] - kernel @ mean + offsets[prior]},
