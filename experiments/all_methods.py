@@ -15,9 +15,21 @@ OWN_AXIS = (
 NO_AXIS = (
     *("standard", "rw-bd", "rw-jb", "rw-eo", "ds-bd", "ds-jb", "ds-eo"),
     *("gate", "gate+rw-eo", "soft-gate", "soft-gate-acc", "uniform-gate", "bayes-gate"),
-    *("inlp", "leace", "leace-plain", "thresholds", "dfr", "afr", "mimic"),
+    *("inlp", "leace", "leace-plain", "thresholds", "dfr", "afr", "mimic", "plug-in"),
 )
 LEARNING_RATES = (3e-4, 1e-3, 3e-3)
+# The table has these methods under the rules of 0.1.0. `authors_rules` compares those with the defaults.
+RULES = {
+    "group-dro:batches": "shuffled",
+    "fairbatch:moves": "all",
+    "fair-scl:within_class": False,
+    "eo-adv:sees_class": "projectors",
+    **{
+        f"{name}:{key}": off
+        for name in ("leace", "leace-plain")
+        for key, off in (("shrink", False), ("cutoff", 0))
+    },
+}
 
 
 def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -25,6 +37,7 @@ def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
     names = list(dict.fromkeys(["standard", *names]))
     settings: dict[str, Any] = {f"{name}:lr": 1e-3 if name in OWN_AXIS else LEARNING_RATES for name in names}
     settings |= {f"{name}:by_class": name == "leace" for name in ("leace", "leace-plain") if name in names}
+    settings |= {key: value for key, value in RULES.items() if key.partition(":")[0] in names}
     settings |= {"mimic:same_classes": True} if "mimic" in names else {}
     return {name: name.removesuffix("-plain") for name in names}, settings
 

@@ -25,6 +25,8 @@ def test_every_method_keeps_the_contract(name):
     assert model.needs_group == CATALOG[name].needs_group
     assert len(model.classes) == len(model.groups) == 3
     if name in AS_RELEASED:  # its runs keep their keys, so they must keep their results
+        if released := surface.released_settings(name):
+            model = fairjax.check_method(name, settings=released)
         chances = model.predict_proba(surface.PROBE, group=surface.PROBE_GROUPS)
         np.testing.assert_allclose(chances, AS_RELEASED[name], atol=2e-3)
 

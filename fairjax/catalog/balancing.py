@@ -60,6 +60,7 @@ ENTRIES: dict[str, Entry] = {
         Adversary(sees_class="projectors").over(strength=STRENGTHS),
         "An adversary that also sees the class",
         "Han, Baldwin and Cohn 2022b",
+        newer={"adv.sees_class": ("networks",)},
     ),
     "inlp": _grouped(INLP(), "Iterative nullspace projection", "Ravfogel et al. 2020"),
 }

@@ -14,6 +14,7 @@ ENTRIES: dict[str, Entry] = {
         "Closed-form linear erasure of the group from the hidden layer",
         "Belrose et al. 2023",
         uses_groups=True,
+        newer={"leace.shrink": (True,), "leace.cutoff": (0.01,)},
     ),
     "mimic": Entry(
         Mimic().over(same_classes=(False, True)),

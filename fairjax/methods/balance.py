@@ -8,7 +8,7 @@ from flax import struct
 
 from fairjax import Method, Rows, Setup, setting
 from fairjax.losses import cell_weights, target_distribution
-from fairjax.methods.cells import of_each_row, set_counts, set_names, training_counts
+from fairjax.methods.cells import advantaged, of_each_row, set_counts, set_names, training_counts
 
 # Warn when down-sampling keeps less than this share of the rows.
 DRASTIC = 0.1
@@ -24,6 +24,13 @@ def subset_sizes(counts: np.ndarray, mass: np.ndarray, p: np.ndarray, by_class: 
     total = np.minimum(room.min(axis=1 if by_class else None, keepdims=True), np.finfo(np.float32).max)
     sizes = p * total * (counts / np.where(mass > 0, mass, 1))
     return np.where(mass > 0, np.maximum(np.floor(sizes + 1e-6), 1), 0).astype(int)
+
+
+def independent(counts: np.ndarray) -> np.ndarray:
+    """The distribution in which each class keeps its share, and divides it as all rows do."""
+    sizes = counts.sum(axis=0) * (counts > 0)
+    totals = sizes.sum(axis=1, keepdims=True)
+    return counts.sum(axis=1, keepdims=True) / counts.sum() * sizes / np.where(totals > 0, totals, 1)
 
 
 class Balance(Method):
@@ -51,14 +58,18 @@ class Balance(Method):
 class Reweight(Balance):
     """A row weighs p_yg / (n_yg / n), which is 1 on average. A row of unknown group weighs 1.
 
-    A row in several sets of overlapping identities gets the mean of its cells' weights.
+    A row in several sets of overlapping identities gets the mean of its cells' weights. Under `eo` those sets
+    keep their sizes: making them equal would shrink the many rows in no identity, for no gain in fairness.
     """
 
     name: ClassVar[str] = "rw"
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
         counts = set_counts(rows, setup)
-        weights = cell_weights(counts, self.target(counts, set_names(setup), setup))
+        target = self.target(counts, set_names(setup), setup)
+        if self.objective == "eo" and setup.membership is not None:
+            target = np.where(advantaged(setup)[:, None], independent(counts), target)
+        weights = cell_weights(counts, target)
         return replace(rows, weight=rows.weight * of_each_row(weights, rows, setup, unknown=1))
 
 

@@ -21,7 +21,7 @@ def weights(objective, rows=ROWS, **options):
     return Reweight(objective).select_rows(rows, setup_of(rows, **options), None).weight
 
 
-@pytest.mark.parametrize("objective", ["bd", "cb", "jb", "eo", "skew"])
+@pytest.mark.parametrize("objective", ["bd", "cb", "jb", "skew"])
 def test_identities_that_do_not_overlap_are_groups(objective):
     as_identity = weights(objective, positive=1, membership=GROUPED.g[:, None] == 0)
     np.testing.assert_allclose(as_identity, weights(objective, GROUPED, positive=1))
@@ -32,6 +32,16 @@ def test_a_row_counts_evenly_in_its_sets(rows):
     sets = np.column_stack([SETS, rows.g == 0, rows.g == 1]) if rows.g.any() else SETS
     expected = losses.balancing_weights(rows.y, sets / sets.sum(axis=1, keepdims=True), "cb", n_classes=2)
     np.testing.assert_allclose(weights("cb", rows, membership=MEMBERSHIP), expected, 1e-5)
+
+
+def test_under_eo_the_sets_keep_their_sizes():
+    def mass(positive):
+        weight = weights("eo", positive=positive, membership=GROUPED.g[:, None] == 0)
+        return np.bincount(2 * GROUPED.y + GROUPED.g, weight).reshape(2, 2)
+
+    independent = np.outer([400, 200], [340, 260]) / 600
+    np.testing.assert_allclose(mass(None), independent)
+    np.testing.assert_allclose(mass(1), [[300, 100], independent[1]])
 
 
 def test_reweighting_takes_away_most_of_what_an_identity_says_about_the_class():

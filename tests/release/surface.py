@@ -10,11 +10,19 @@ import numpy as np
 import typer
 
 import fairjax
+from fairjax.catalog import CATALOG
+from fairjax.catalog.plan import plan_methods
 from fairjax.cli import app
 
 SAMPLES = Path(__file__).parent / "be6af58"
 PROBE = np.array([[2, 0, 0, 1, 0, 0], [0, 1, 1, 0, 0, 1], [0, 0, 2, 0, 1, 0]], np.float32)
 PROBE_GROUPS = ["A", "C", "B"]
+
+
+def released_settings(name):
+    """Those that give a method the released rule, where new folders have another."""
+    values = plan_methods([name], {}, finetune=False, newer=False)[-1].recipe.values()
+    return {key: values[key] for key in CATALOG[name].newer}
 
 
 def pinned(name):
