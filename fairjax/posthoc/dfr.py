@@ -53,8 +53,8 @@ class Dfr(Refit):
             return [Adjustment()]
         if min(map(len, cells)) < FEW_ROWS:
             model.setup.warn(
-                f"The new head is fitted to fewer than {FEW_ROWS} rows per cell, since the smallest cell of the "
-                "dev rows has no more."
+                f"The new head is fitted to fewer than {FEW_ROWS} rows per cell, since the smallest "
+                "cell of the dev rows has no more."
             )
 
         def heads(

@@ -13,6 +13,7 @@ Matching the groups as they are also removes the part of the class that goes wit
 from collections.abc import Mapping
 from typing import ClassVar
 
+import jax.numpy as jnp
 import numpy as np
 
 from fairjax import Adjustment, PostHoc, Rows, Trained, setting
@@ -67,11 +68,12 @@ class Mimic(PostHoc):
         projection, shift = self.maps(hidden[known], rows.take(known), setup.n_groups)
         steered = np.zeros_like(hidden)
         # A row of unknown group gets the mean of the groups' maps, as it will at prediction.
-        for group, share in enumerate(np.asarray(gate_mix(rows.g, setup.n_groups)).T):
+        for group, share in enumerate(np.asarray(gate_mix(jnp.asarray(rows.g), setup.n_groups)).T):
             inside = share > 0
             steered[inside] += share[inside, None] * (hidden[inside] @ projection[group] + shift[group])
         problem = pose(steered, rows.y, rows.weight.astype(np.float32), setup.n_classes)
-        head, _ = fit(steered, problem, np.eye(hidden.shape[1], dtype=np.float32), Linear(**model.head))
+        start = Linear(jnp.asarray(model.head["kernel"]), jnp.asarray(model.head["bias"]))
+        head, _ = fit(steered, problem, np.eye(hidden.shape[1], dtype=np.float32), start)
         return Adjustment(projection=projection, shift=shift, head={"kernel": head.kernel, "bias": head.bias})
 
     def maps(self, hidden: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
