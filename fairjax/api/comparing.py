@@ -12,7 +12,7 @@ from typing import Any
 from fairjax.api.results import Results
 from fairjax.api.scheduling import Schedule, points_of
 from fairjax.catalog.defaults import default_methods
-from fairjax.catalog.plan import Methods, Planned, plan_methods, preferred_order
+from fairjax.catalog.plan import Methods, Planned, check_groups, plan_methods, preferred_order
 from fairjax.catalog.sizes import check_size, seeds_of
 from fairjax.core.code import Code
 from fairjax.data.dataset import Dataset
@@ -112,6 +112,8 @@ def compare(
     if methods is None:
         methods = default_methods(newer, data.has_groups, bool(data.identities))
     planned = plan_methods(methods, settings or {}, data.inputs.finetune, newer)
+    if not data.has_groups:
+        check_groups(planned)
     if swap is None and any(method.recipe.swaps_terms for method in planned):
         swap = "gender"
     if pairs := None if swap is None else read_pairs(swap):

@@ -116,6 +116,21 @@ def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
     return tuple(sorted(places, key=places.__getitem__))
 
 
+def check_groups(rows: Sequence[Planned]) -> None:
+    """For data that has identities alone."""
+    for row in rows:
+        if term := next((term for term in row.terms if term and catalog.CATALOG[term].uses_groups), None):
+            others = [name for name, entry in catalog.CATALOG.items() if not entry.uses_groups]
+            raise InputError(
+                f"{term} needs disjoint groups, and identities may overlap. Give --group too, or take one of "
+                f"{listing(others, 30)}."
+            )
+        if "" in row.terms:
+            row.notes.append(
+                f"There are identities but no groups, so to {row.name} all rows are in one group."
+            )
+
+
 def _named(methods: Methods) -> dict[str, Combination]:
     if isinstance(methods, Mapping):
         pairs = [(str(name), Combination.of(method)) for name, method in methods.items()]

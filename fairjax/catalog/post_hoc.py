@@ -38,6 +38,7 @@ ENTRIES: dict[str, Entry] = {
         Thresholds(),
         "Decision offsets per group, tuned on dev",
         "Hardt, Price and Srebro 2016",
+        newer={"thresholds.aim": ("metric",)},
         needs_group=True,
         uses_groups=True,
     ),

@@ -33,7 +33,7 @@ from fairjax.posthoc.aims import RECALL, aim_of, by_rate, centred
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.1)
 # A model that is too unsure of the groups corrects too little. Dev may then ask for the last λ times these.
-OVERSHOOTS = (1.15, 1.3, 1.5)
+OVERSHOOTS = (1.05, 1.15)
 # A dev cell's labels count for as much as the model's beliefs when it has this many rows.
 TRUSTED_ROWS = 200
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.

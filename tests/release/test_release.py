@@ -42,7 +42,8 @@ def test_every_name_is_there_and_takes_the_arguments_that_it_took():
             arguments = arguments.replace(old, new) if name.startswith(start) else arguments
         (positional, keywords), (new_positional, new_keywords) = split(arguments), split(now[name])
         assert new_positional[: len(positional)] == positional, name
-        assert set(keywords) <= set(new_keywords), name
+        # One that was required may have gained a default.
+        assert set(keywords) <= {*new_keywords, *(one.partition("=")[0] for one in new_keywords)}, name
         added = {*new_positional, *new_keywords} - {*positional, *keywords}
         assert all("=" in argument for argument in added), name
 
