@@ -16,10 +16,10 @@ IDENTITIES = ["first", "second"]
 
 @pytest.fixture(scope="module")
 def table():
-    """A fifth of the rows are toxic, and far more of those with an identity, which the features show."""
+    """Few rows are toxic, but most of those with an identity, which the features show."""
     rng, size = np.random.default_rng(0), 6000
     inside = rng.random((size, 2)) < 0.2
-    y = 1 * (rng.random(size) < np.where(inside.any(axis=1), 0.6, 0.08))
+    y = 1 * (rng.random(size) < np.where(inside.any(axis=1), 0.8, 0.08))
     x = rng.normal(size=(size, 4)) + np.column_stack([1.6 * y, 3 * inside, 0 * y])
     columns = {"y": y, "g": np.where(inside.any(axis=1), "in", "out"), "w": rng.exponential(size=size)}
     split = np.repeat(["train", "dev", "test"], size // 3)
@@ -90,8 +90,10 @@ def test_under_balanced_accuracy_the_steps_find_the_rare_class(table):
 
 
 def test_identities_alone_are_measured_balanced_and_selected_on(table, tmp_path):
-    methods = ["rw-eo", "group-dro", "plug-in"]
-    results = quick(load(table, identity=IDENTITIES), methods, seeds=1, tolerance=0.2, out=tmp_path)
+    methods = ["rw-jb", "group-dro", "plug-in"]
+    results = quick(
+        load(table, identity=IDENTITIES), methods, {"epochs": 25}, seeds=1, tolerance=0.2, out=tmp_path
+    )
     worst = results.summary.set_index("method")["test_worst_identity_recall"]
     assert (worst[methods] > worst["standard"] + 0.03).all() and results.recommended in methods
     test, guess = table.query("split == 'test'"), results.predictions("standard").prediction

@@ -46,7 +46,7 @@ def test_the_command_repairs_with_and_without_the_group_and_its_models_take_new_
         table.iloc[first_fold][needed].to_csv(new := tmp_path / "new.csv", index=False)
         assert run_cli("predict", results.model_folder(name), new, "--out", tmp_path / "p.csv").status == 0
         expected = results.predictions(name).prediction[first_fold]
-        assert pd.read_csv(tmp_path / "p.csv").prediction.tolist() == expected.tolist()
+        assert pd.read_csv(tmp_path / "p.csv", dtype=str).prediction.tolist() == expected.tolist()
 
 
 def test_deciles_and_a_cautious_threshold_keep_their_operating_point(table):

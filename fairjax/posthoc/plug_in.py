@@ -31,13 +31,12 @@ from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Setup, Trained
 from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import RECALL, aim_of, by_rate, centred
 
-SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.1)
-# A model that is too unsure of the groups corrects too little. Dev may then ask for the last λ times these.
-OVERSHOOTS = (1.05, 1.15)
+SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.03, 0.003)
 # A dev cell's labels count for as much as the model's beliefs when it has this many rows.
 TRUSTED_ROWS = 200
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
+FLOOR_SLACK = 0.1  # keeps λ finite where a floor cannot be reached
 RAISES_THE_WORST = ("worst_cell_recall", "worst_identity_recall")
 # The maximum is softened by this much, which makes the dual smooth.
 TEMPERATURE = 0.02
@@ -82,15 +81,13 @@ class Dual:
         flat = np.zeros(self.unit.size)
         for slack in SLACKS:
             flat = self._minimum(flat, slack, None)
-            yield self._solution(self._multipliers(flat, None), {"slack": slack, "scale": 1.0})
-        for scale in OVERSHOOTS:
-            yield self._solution(scale * self._multipliers(flat, None), {"slack": SLACKS[-1], "scale": scale})
+            yield self._solution(self._multipliers(flat, None), {"slack": slack})
 
     def raised_floors(self) -> Iterator[Solution]:
         flat, start = np.zeros(self.unit.size), self._solution(0 * self.unit, {})
         worst = (start.hits / self.sizes[RECALL])[self.counted[RECALL]].min()
         for floor in worst + FLOORS * (start.hits.sum() - worst):
-            flat = self._minimum(flat, SLACKS[-1], floor)
+            flat = self._minimum(flat, FLOOR_SLACK, floor)
             yield self._solution(self._multipliers(flat, floor), {"floor": floor})
 
     def value_and_slope(

@@ -88,6 +88,8 @@ class Thresholds(PostHoc):
                 aim = aim_of(metric, positive, n_classes)
                 path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, worth)
                 found += [unit * offsets for offsets in path]
+            if self.aim == "metric":  # under a tight tolerance, even the first solution may cost too much
+                found += [share * found[1] for share in (0.25, 0.5, 0.75)]
         # A group that is unknown, or that training never saw, gets the mean of the others' offsets.
         g = np.minimum(dev.rows.g, n_groups)
         return Candidates(

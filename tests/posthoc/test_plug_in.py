@@ -27,10 +27,6 @@ def dual_of(cells, metric="gap", positive=None):
     return Dual(texts, aim_of(metric, positive, 2), np.ones(2))
 
 
-def path_of(dual):
-    return [one for one in dual.equal_rates() if one.details["scale"] == 1]
-
-
 def scored(solution, prior, new_prior):
     y, g, evidence = draw(new_prior, 100_000, seed=1)
     return Tally.of(y, expected_gain(believed(evidence, prior), solution.gains).argmax(axis=1), g, (2, 2))
@@ -48,7 +44,7 @@ def test_the_slope_is_that_of_the_dual(floor):
 
 
 def test_with_the_true_posterior_it_reaches_the_best_fair_accuracy():
-    first, *_, last = path_of(dual_of(believed(draw(SKEWED, 20_000)[2], SKEWED)))
+    first, *_, last = dual_of(believed(draw(SKEWED, 20_000)[2], SKEWED)).equal_rates()
     biased, fair = (scored(one, SKEWED, [0.25] * 4) for one in (first, last))
     assert biased.gap > 0.25 and fair.gap < 0.02
     assert fair.accuracy == pytest.approx(0.758, abs=0.005)
@@ -58,7 +54,7 @@ def test_with_the_true_posterior_it_reaches_the_best_fair_accuracy():
 def test_it_is_as_accurate_as_the_linear_program(raises):
     cells = believed(draw(UNEVEN, 2000)[2], UNEVEN)
     dual, chances = dual_of(cells), np.exp(cells)
-    solution = list(dual.raised_floors())[5] if raises else path_of(dual)[-1]
+    solution = list(dual.raised_floors())[5] if raises else list(dual.equal_rates())[-1]
     # The unknowns are each row's chance of being given class 1.
     of_cell, recall = chances / chances.sum(axis=0), solution.hits / chances.mean(axis=0)
     if raises:
@@ -78,7 +74,7 @@ def test_it_is_as_accurate_as_the_linear_program(raises):
 
 @pytest.mark.parametrize("metric", ["eo_gap", "fpr_gap", "equalised_odds", "demographic_parity"])
 def test_it_closes_the_gap_that_the_metric_names(metric):
-    first, *_, last = path_of(dual_of(believed(draw(UNEVEN, 20_000)[2], UNEVEN), metric, 1))
+    first, *_, last = dual_of(believed(draw(UNEVEN, 20_000)[2], UNEVEN), metric, 1).equal_rates()
     before, after = (
         getattr(scored(one, UNEVEN, UNEVEN), metric.replace("eo_", "tpr_"))(1) for one in (first, last)
     )
