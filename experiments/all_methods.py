@@ -1,4 +1,4 @@
-"""Every method on one data set, with three settings each: the table of docs/replications/all-methods.md."""
+"""Every method on one data set, with three settings each, and with intervals."""
 
 import json
 from typing import Any
@@ -18,18 +18,6 @@ NO_AXIS = (
     *("inlp", "leace", "leace-plain", "thresholds", "dfr", "afr", "mimic", "plug-in"),
 )
 LEARNING_RATES = (3e-4, 1e-3, 3e-3)
-# The table has these methods under the rules of 0.1.0. `authors_rules` compares those with the defaults.
-RULES = {
-    "group-dro:batches": "shuffled",
-    "fairbatch:moves": "all",
-    "fair-scl:within_class": False,
-    "eo-adv:sees_class": "projectors",
-    **{
-        f"{name}:{key}": off
-        for name in ("leace", "leace-plain")
-        for key, off in (("shrink", False), ("cutoff", 0))
-    },
-}
 
 
 def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
@@ -37,31 +25,24 @@ def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
     names = list(dict.fromkeys(["standard", *names]))
     settings: dict[str, Any] = {f"{name}:lr": 1e-3 if name in OWN_AXIS else LEARNING_RATES for name in names}
     settings |= {f"{name}:by_class": name == "leace" for name in ("leace", "leace-plain") if name in names}
-    settings |= {key: value for key, value in RULES.items() if key.partition(":")[0] in names}
     settings |= {"mimic:same_classes": True} if "mimic" in names else {}
     return {name: name.removesuffix("-plain") for name in names}, settings
 
 
-def interval(row: Any, figure: str, sign: str = "") -> str:
-    middle, low, high = (f"{100 * getattr(row, figure + end):{sign}.1f}" for end in ("", "_low", "_high"))
-    return f"{middle} [{low}, {high}]".replace("-", "−")
-
-
-def table_row(row: Any, own_axis: bool, dev_only: bool) -> dict[str, str]:
-    setting = json.loads(row.setting)
-    varied = (
-        [key for key in setting if "." in key and type(setting[key]) in (int, float)] if own_axis else ["lr"]
-    )
+def table_row(row: dict[str, Any], dev_only: bool) -> dict[str, str]:
+    setting, varied = json.loads(row["setting"]), ["lr"]
+    if row["method"] in OWN_AXIS:
+        varied = [key for key in setting if "." in key and type(setting[key]) in (int, float)]
     cells = {
-        "method": f"`{row.method}`" + " †" * row.needs_group,
+        "method": common.method_name(row["method"], row["needs_group"]),
         "selected": ", ".join(f"{key.rpartition('.')[2]} {setting[key]:g}" for key in varied),
-        "dev accuracy / GAP": f"{common.percent(row.dev_accuracy)} / {common.percent(row.dev_gap)}",
+        "dev accuracy / GAP": f"{common.percent(row['dev_accuracy'])} / {common.percent(row['dev_gap'])}",
     }
     if not dev_only:
-        cells |= {"accuracy": interval(row, "test_accuracy"), "GAP": interval(row, "test_gap")}
-        for title, figure in (("Δ accuracy", "accuracy_change"), ("Δ GAP", "gap_change")):
-            cells[title] = "" if row.method == "standard" else interval(row, figure, "+")
-    return cells | {"seconds": f"{row.seconds:.1f}"}
+        for title, figure in (("accuracy", "accuracy"), ("GAP", "gap")):
+            cells[title] = common.interval(row, f"test_{figure}")
+            cells[f"Δ {title}"] = common.interval(row, f"{figure}_change", "+")
+    return cells | {"seconds": f"{row['seconds']:.1f}"}
 
 
 def main() -> None:
@@ -76,9 +57,9 @@ def main() -> None:
     by_dev_gap = results.summary.sort_values("dev_gap", kind="stable")
     common.show(
         f"{data.title}, {arguments.seeds} seeds, in percent and in order of dev GAP",
-        [table_row(row, row.method in OWN_AXIS, arguments.dev) for row in by_dev_gap.itertuples()],
+        [table_row(row, arguments.dev) for row in by_dev_gap.to_dict("records")],
         [
-            "† needs the group at prediction.",
+            common.NEEDS_GROUP,
             f"Recommended on dev: {results.recommended}.",
             *results.warnings,
         ],

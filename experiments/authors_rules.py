@@ -4,25 +4,16 @@ It prints no test figure, so that defaults can be chosen from it.
 """
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import fairjax
-from experiments import common
+from experiments import common, corpora
 
 Settings = dict[str, Any]
 
-# Each is NAME.parquet in the given folder, with the columns text and split, and this label and group.
-CORPORA = {
-    "medical_bios": ("profession", "gender"),
-    "davidson": ("label", "dialect"),
-    "hatexplain": ("toxic", "target"),
-    "happydb": ("label", "gender"),
-}
-IDENTITIES = ["african", "islam", "jewish", "homosexual", "women"]
 # Smaller and shorter than the defaults, so that all of it takes minutes on one core.
 SMALL = {"lr": 1e-3, "width": 128, "patience": 3}
 
@@ -66,38 +57,27 @@ def train(
         {name: method for name, (method, _) in rows.items()},
         settings=SMALL | own | common.settings(arguments),
         seeds=arguments.seeds,
-        out=arguments.out and arguments.out / folder,
+        out=arguments.out / folder,
     )
     runs = results.runs.set_index(["method", "seed"])[["dev_accuracy", "dev_gap"]]
-    dev, worst = np.sort(data.splits[0].dev), {}
-    members = data.g[dev, None] == np.unique(data.g) if data.membership is None else data.membership[dev]
-    cells = [inside & (data.y[dev] == y) for y in np.unique(data.y) for inside in members.T]
-    for name in results.summary["method"]:
-        for seed, right in enumerate(results.logits(name, "dev").argmax(axis=2) == data.y[dev]):
-            worst[name, seed] = min(right[cell].mean() for cell in cells if cell.any())
+    dev = np.sort(data.splits[0].dev)
+    worst = {
+        (name, seed): fairjax.metrics.worst_cell_recall(data.y[dev], prediction, data.g[dev])
+        for name in results.summary["method"]
+        for seed, prediction in enumerate(results.logits(name, "dev").argmax(axis=2))
+    }
     return runs.assign(worst=pd.Series(worst))
-
-
-def load(arguments: argparse.Namespace, name: str, **roles: Any) -> fairjax.Dataset:
-    return fairjax.load(arguments.folder / f"{name}.parquet", text="text", split="split", **roles)
 
 
 def on_corpora(arguments: argparse.Namespace) -> None:
     rows = {name: row for pair in PAIRS for name, row in forms_of(pair).items()} | OTHERS
     each = {
-        name: train(load(arguments, name, label=label, group=group), rows, arguments, name)
-        for name, (label, group) in CORPORA.items()
-        if name in arguments.corpora
+        name: train(corpora.load(arguments.folder, name), rows, arguments, name) for name in arguments.corpora
     }
     runs = pd.concat(each, names=["corpus"]).swaplevel("corpus", "method").sort_index()
 
-    def cell(own: pd.DataFrame) -> str:
-        return " / ".join(common.percent(own[name].mean()) for name in ("dev_accuracy", "dev_gap"))
-
     table = [
-        {"method": f"`{name}`"}
-        | {corpus: cell(runs.loc[name].loc[corpus]) for corpus in each}
-        | {"mean": cell(runs.loc[name])}
+        {"method": f"`{name}`"} | corpora.by_corpus(runs.loc[name].swaplevel(), "dev")
         for name in ("standard", *rows)
     ]
     common.show("Dev accuracy / GAP in percent", table)
@@ -144,28 +124,12 @@ def with_a_rare_cell(arguments: argparse.Namespace) -> None:
     common.show("With one rare cell in 10,000 rows: dev accuracy / worst cell's recall in percent", table)
 
 
-def with_identities(arguments: argparse.Namespace) -> None:
-    data = load(arguments, "hatexplain", label="toxic", identity=IDENTITIES)
-    rows = {name: (name, {}) for name in ("rw-eo", "rw-jb")} | forms_of("group-dro")
-    runs = train(data, rows, arguments, "identities")
-    table = [
-        {"method": f"`{name}`", "dev accuracy / worst cell's recall": accuracy_and_worst(runs.loc[name])}
-        for name in ("standard", *rows)
-    ]
-    common.show("HateXplain with five identities, in percent", table)
-
-
-STUDIES = {"corpora": on_corpora, "rare-cell": with_a_rare_cell, "identities": with_identities}
+STUDIES = {"corpora": on_corpora, "rare-cell": with_a_rare_cell}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"holds NAME.parquet for {', '.join(CORPORA)}")
+    parser = corpora.add_choice(corpora.parser(__doc__, "results/authors-rules", seeds=2))
     parser.add_argument("--only", choices=STUDIES, help="one of the studies")
-    parser.add_argument("--corpora", nargs="+", choices=CORPORA, default=list(CORPORA), help="only these")
-    parser.add_argument("--seeds", type=int, default=2, help="runs per row")
-    parser.add_argument("--set", dest="settings", action="append", default=[], metavar="[METHOD:]KEY=V")
-    parser.add_argument("--out", type=Path, help="a folder in which to keep the runs")
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else STUDIES:
         STUDIES[name](arguments)

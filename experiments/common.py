@@ -12,6 +12,7 @@ import pandas as pd
 import fairjax
 
 GENERATED = "generated"
+NEEDS_GROUP = "† needs the group at prediction."
 
 # These go to `fairjax.load` under the same names.
 DATA_FLAGS: dict[str, dict[str, Any]] = {
@@ -77,6 +78,17 @@ def percent(mean: float, std: float = np.nan, digits: int = 1) -> str:
     if np.isnan(mean):
         return "n/a"
     return f"{100 * mean:.{digits}f}" + ("" if np.isnan(std) else f" ± {100 * std:.{digits}f}")
+
+
+def interval(row: Mapping[str, Any], figure: str, sign: str = "") -> str:
+    """A figure of summary.csv in percent, with its limits. `sign` is `+` for a change."""
+    middle, low, high = (f"{100 * row[figure + end]:{sign}.1f}" for end in ("", "_low", "_high"))
+    return "" if np.isnan(row[figure]) else f"{middle} [{low}, {high}]".replace("-", "−")
+
+
+def method_name(name: str, needs_group: bool) -> str:
+    """Ours are set as code, and other libraries' by their titles."""
+    return (name if " " in name else f"`{name}`") + " †" * bool(needs_group)
 
 
 def markdown(rows: Iterable[Mapping[str, object]]) -> str:

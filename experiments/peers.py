@@ -67,6 +67,17 @@ def oxonfair(fit: Rows, new: Rows, tolerance: float, guesser: LogisticRegression
     return np.asarray(tool.predict(DeepDataDict(new.y, heads(new), new.g))).astype(int)
 
 
+def repairs(
+    fit: Rows, new: Rows, guesser: LogisticRegression, tolerance: float
+) -> dict[tuple[str, bool], np.ndarray]:
+    """What each library makes of the scores, by its title and whether it needs the group."""
+    return {
+        ("fairlearn thresholds", True): fairlearn_thresholds(fit, new),
+        ("OxonFair thresholds", True): oxonfair(fit, new, tolerance),
+        ("OxonFair, group inferred", False): oxonfair(fit, new, tolerance, guesser),
+    }
+
+
 def _logits(rows: Rows) -> np.ndarray:
     assert rows.score is not None
     return logit(rows.score.astype(float).clip(1e-7, 1 - 1e-7))[:, None]

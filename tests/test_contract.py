@@ -19,7 +19,8 @@ NEUTRAL = {
 }
 
 
-@pytest.mark.parametrize("name", CATALOG)
+# cda needs texts, and has its own tests.
+@pytest.mark.parametrize("name", [name for name in CATALOG if name != "cda"])
 def test_every_method_keeps_the_contract(name):
     model = fairjax.check_method(name, neutral=NEUTRAL.get(name))
     assert model.needs_group == CATALOG[name].needs_group

@@ -77,8 +77,8 @@ class Dev:
     """[classes]: what a correct row of each class is worth, where that is not the same for all."""
 
     def tally(self, predictions: np.ndarray) -> Tally:
-        """The counts of predicted classes, [..., rows]."""
-        return Tally.of(self.rows.y, predictions, self.rows.g, self.shape)
+        """The weighted counts of predicted classes, [..., rows]."""
+        return Tally.of(self.rows.y, predictions, self.rows.g, self.shape, self.rows.weight)
 
 
 class PostHoc(Part):

@@ -55,16 +55,17 @@ def texts_of(column: pd.Series) -> list[str]:
 def complete_rows(
     columns: Sequence[pd.Series], missing: str, notes: list[str], optional: Sequence[pd.Series] = ()
 ) -> np.ndarray:
-    """Which rows to keep. An empty cell is refused, or else costs its row unless its column is optional."""
+    """Which rows to keep. An empty cell is refused, or costs its row. Under `keep`, an optional one stays."""
     kept = np.ones(len(columns[0]), bool)
     for column in columns:
         if not (blank := is_blank(column)).any():
             continue
         finding = f"Column {column.name!r} is empty in {blank.sum():,} rows"
+        may_stay = any(column is other for other in optional)
         if missing == "error":
-            rows = listing(np.flatnonzero(blank) + 1, 5)
-            raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop.")
-        if any(column is other for other in optional):
+            rows, keep = listing(np.flatnonzero(blank) + 1, 5), " or --missing keep" * may_stay
+            raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop{keep}.")
+        if may_stay and missing == "keep":
             notes.append(f"{finding}, which were kept.")
         else:
             notes.append(f"{finding}, which were dropped.")

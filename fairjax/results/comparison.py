@@ -68,7 +68,8 @@ class Comparison:
         for outcome in self.outcomes.values():
             for note in dict.fromkeys(self._notes_on(outcome)):
                 by_note.setdefault(note, []).append(outcome.name)
-        notes = [*self.dataset.notes, *self.notes, *self._notes_on_metrics()]
+        # The summary has been made by now, and with it the metrics know their gaps.
+        notes = [*self.dataset.notes, *self.notes, *self.metrics.notes(self.dataset)]
         return [*notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
 
     def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
@@ -131,9 +132,3 @@ class Comparison:
         if claims_gain and not FIGURES[metric].higher_is_better and row[f"{metric}_change"] < 0:
             notes += levelling_down(self.outcomes["standard"], outcome, metric)
         return notes
-
-    def _notes_on_metrics(self) -> list[str]:
-        _ = self.summary  # which finds the gaps
-        return [
-            f"The metric {name} has empty cells, because {why}." for name, why in self.metrics.gaps.items()
-        ]

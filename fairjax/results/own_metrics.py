@@ -86,7 +86,7 @@ class OwnMetrics:
                 dataset.g[rows],
                 probabilities(np.concatenate(by_fold, axis=1), dataset),
             )
-            samples = [np.arange(len(rows)), *_resamples(y * dataset.shape[1] + g, dataset.units[rows])]
+            samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
             values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
         if key not in self.kept[name]:
@@ -96,6 +96,16 @@ class OwnMetrics:
         if np.isnan(replicates).any():
             self.gaps.setdefault(name, "it is not finite on the test rows, or on some resamples of them")
         return Estimate(by_seed, replicates, len(np.unique(dataset.units[rows])), (-np.inf, np.inf))
+
+    def notes(self, dataset: Dataset) -> list[str]:
+        """What the metrics' columns lack, and what the metrics are not told."""
+        notes = [f"The metric {name} has empty cells, because {why}." for name, why in self.gaps.items()]
+        if self.names and dataset.weight is not None:
+            notes.append("Your own metrics are not given the weights, so every row counts the same in them.")
+        held_out = np.concatenate([rows for split in dataset.splits for rows in (split.dev, split.test)])
+        if self.names and (dataset.g[held_out] < 0).any():
+            notes.append("Your own metrics get the group -1 for rows whose group is unknown.")
+        return notes
 
     def require(self, name: str) -> Metric:
         if (function := self.code.metric(name)) is None:

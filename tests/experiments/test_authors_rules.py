@@ -15,8 +15,9 @@ def test_the_first_form_of_each_pair_is_the_released_method(name):
     assert all(values[key] == released != authors for key, (released, authors) in differing.items())
 
 
-def test_it_prints_both_tables_of_the_corpora(small, monkeypatch, capsys):
-    monkeypatch.setattr(authors_rules, "load", lambda *_, **__: small)
+def test_it_prints_both_tables_of_the_corpora(small, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(authors_rules.corpora, "load", lambda *_, **__: small)
     monkeypatch.setattr(authors_rules, "PAIRS", {"leace": authors_rules.PAIRS["leace"]})
     monkeypatch.setattr(authors_rules, "OTHERS", {})
     monkeypatch.setattr(

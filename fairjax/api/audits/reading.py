@@ -175,7 +175,8 @@ def _complete(columns: Columns, missing: str, notes: list[str]) -> Columns:
         ("score", "weight") if missing == "error" else ("group", "identity") if missing == "keep" else ()
     )
     needed = [column for role, own in columns.items() if role not in skipped for column in own.values()]
-    kept = complete_rows(needed, missing, notes)
+    optional = [column for role in ("group", "identity") for column in columns.get(role, {}).values()]
+    kept = complete_rows(needed, missing, notes, optional)
     return {role: {name: column[kept] for name, column in own.items()} for role, own in columns.items()}
 
 
