@@ -36,10 +36,14 @@ def test_saved_models_predict_what_they_did(folder):
 
 
 def test_a_result_folder_gives_the_same_tables_and_models_again(folder):
-    before = pd.read_csv(folder / "results" / "summary.csv").loc[:, :"needs_group"]
-    shutil.rmtree(folder / "results" / "models")
-    results = fairjax.report(folder / "results")
-    pd.testing.assert_frame_equal(results.summary[before.columns], before, atol=1e-6)
+    for path in folder.glob("results*"):
+        before = pd.read_csv(path / "summary.csv").loc[:, :"dto"]
+        shutil.rmtree(path / "models")
+        summary = fairjax.report(path).summary
+        pd.testing.assert_frame_equal(summary[before.columns], before, atol=1e-6)
+        # The group is among the input columns of the first folder, which format 1 did not count as a need.
+        needs_group = (path.name == "results") | (summary.method == "thresholds")
+        assert summary.needs_group.tolist() == needs_group.tolist()
     assert_same_predictions(folder)
 
 

@@ -13,7 +13,7 @@ import fairjax
 from tests.formats.own import CODE, METHOD, first_error
 from tests.helpers import quick, reviews, write_encoder
 
-TABLE = reviews(200)
+TABLE = reviews(200).eval("high = b > 1").eval("low = b < 0").eval("w = b**2 + 0.5")
 SETTINGS = {"width": 4, "epochs": 6, "lr": 0.03, "batch_size": 16}
 
 
@@ -23,8 +23,9 @@ def probabilities(model, name, rows):
 
 
 def models_in(folder):
-    paths = [*folder.glob("results/models/*"), *folder.glob("models/*")]
-    return {path.name: fairjax.load_model(path, code=CODE) for path in paths}
+    paths = {path.name: path for path in [*folder.glob("results/models/*"), *folder.glob("models/*")]}
+    paths |= {f"{path.parts[-3]}/{path.name}": path for path in folder.glob("results-*/models/*")}
+    return {name: fairjax.load_model(path, code=CODE) for name, path in paths.items()}
 
 
 if __name__ == "__main__":
@@ -35,9 +36,8 @@ if __name__ == "__main__":
     def load(**inputs):
         return fairjax.load(TABLE, label="label", group="gender", title="generated reviews", **inputs)
 
-    methods = {name: name for name in ["ds-eo", "soft-gate", "bayes-gate", "inlp", "leace+thresholds"]} | {
-        "own": METHOD
-    }
+    names = ["ds-eo", "soft-gate", "bayes-gate", "inlp", "leace+thresholds", "mimic"]
+    methods = {name: name for name in names} | {"own": METHOD}
     results = quick(
         load(columns=["a", "b", "gender"], folds=2),
         methods,
@@ -53,9 +53,15 @@ if __name__ == "__main__":
     }
     for name, data in others.items():
         quick(data, [], SETTINGS, seeds=1).model("standard").save(folder / "models" / name)
+    people = load(text="text", encoder=encoder, identity=["high", "low"], sample_weight="w", score_of="neg")
+    methods = ["cda", "strong+plug-in+ensemble"]
+    quick(people, methods, SETTINGS, swap="he:she", at="fpr=0.1", out=folder / "results-people")
+    roles = {"label": "label", "score": "a", "score_of": "neg", "group": "gender", "columns": ["b"]}
+    fairjax.repair(TABLE, **roles, threshold=1.5, out=folder / "results-repair", progress=False)
     expected = {name: probabilities(model, name, TABLE[:12]) for name, model in models_in(folder).items()}
     (folder / "probabilities.json").write_text(json.dumps(expected))
     TABLE[:12].to_csv(folder / "rows.csv", index=False)
     # These are large, and `report` makes them again.
-    shutil.rmtree(folder / "results" / "plots")
-    (folder / "results" / "report.html").unlink()
+    for results in folder.glob("results*"):
+        shutil.rmtree(results / "plots")
+        (results / "report.html").unlink()
