@@ -23,7 +23,7 @@ BEST = "strong+plug-in+ensemble"
 @pytest.fixture(scope="module")
 def results(small, without_plots, tmp_path_factory):
     methods = ["ensemble", "leace", "leace+ensemble", "thresholds+ensemble", "inlp", "inlp+ensemble"]
-    return quick(small, methods, {"by_class": True}, seeds=3, out=tmp_path_factory.mktemp("ensembles"))
+    return quick(small, methods, {"leace.by_class": True}, seeds=3, out=tmp_path_factory.mktemp("ensembles"))
 
 
 @pytest.mark.parametrize("name", ["ensemble", "leace+ensemble", "inlp+ensemble"])

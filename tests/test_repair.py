@@ -51,14 +51,18 @@ def test_the_command_repairs_with_and_without_the_group_and_its_models_take_new_
 
 def test_deciles_and_a_cautious_threshold_keep_their_operating_point(table):
     table = table.assign(s=np.ceil(10 * table.s.rank(pct=True)), y=np.where(table.y, "bad", "good"))
-    results = repair(table, threshold=9, score_of="bad", tolerance=0.02)
+    results = repair(table, threshold=9, score_of="bad", tolerance=0.04)
     before, after = (results.predictions(name) for name in ("standard", "thresholds"))
     scores = table.s[before.index]
     assert ((before.prediction == "bad") == (scores >= 9)).all()
     assert results.summary.test_auc[0] == pytest.approx(roc_auc_score(before.label == "bad", scores))
     # The most accurate thresholds would flag half of the rows.
     assert (after.prediction == "bad").mean() == pytest.approx((scores >= 9).mean(), abs=0.08)
-    assert results.summary.test_gap[1] < results.summary.test_gap[0]
+    assert results.summary.test_gap[1] < results.summary.test_gap[0] / 2
+    # A whole decile of one group costs more than this.
+    stuck = repair(table, threshold=9, score_of="bad", tolerance=0.01)
+    assert any("thresholds: It changes no prediction" in warning for warning in stuck.warnings)
+    assert not any("changes no prediction" in warning for warning in results.warnings)
 
 
 def test_identities_alone_are_enough(table):

@@ -71,6 +71,7 @@ def test_the_docs_name_every_column_and_metric(results):
 
 
 def test_the_docs_examples_run(results):
-    assert run_page("metrics.md")["found"]["gap"] == pytest.approx(np.sqrt(0.125))
+    page = run_page("metrics.md")
+    assert metrics.gap(page["y"], page["guess"], page["gender"]) == pytest.approx(np.sqrt(0.125))
     assert run_page("uncertainty.md")["table"].loc["new", "gap_verdict"] == "lower"
     assert run_page("report.md", results=results)["scored"].shape == (200, 4)

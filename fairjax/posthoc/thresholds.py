@@ -14,6 +14,7 @@ the place of recall.
 
 from collections.abc import Iterator
 from dataclasses import astuple
+from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import minimize
@@ -23,6 +24,7 @@ from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
 from fairjax.posthoc.aims import aim_of, by_rate, centred
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
+PART_WAY = (0.25, 0.5, 0.75)
 # Keeps offsets that no dev row speaks against, such as those of an empty cell, near 0.
 RIDGE = 1e-5
 
@@ -88,8 +90,10 @@ class Thresholds(PostHoc):
                 aim = aim_of(metric, positive, n_classes)
                 path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, worth)
                 found += [unit * offsets for offsets in path]
-            if self.aim == "metric":  # under a tight tolerance, even the first solution may cost too much
-                found += [share * found[1] for share in (0.25, 0.5, 0.75)]
+            if self.aim == "metric":
+                # The tolerance may end between two solutions, or before the first.
+                ends = [*pairwise(found), (found[0], found[-1])]
+                found += [start + share * (end - start) for start, end in ends for share in PART_WAY]
         # A group that is unknown, or that training never saw, gets the mean of the others' offsets.
         g = np.minimum(dev.rows.g, n_groups)
         return Candidates(

@@ -51,6 +51,16 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
     return notes
 
 
+def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
+    """A warning if `thresholds` kept the standard model as it was."""
+    offsets = [run.details.get("thresholds.largest_offset") for runs in outcome.selected for run in runs]
+    if any(one != 0 for one in offsets) or not np.array_equal(
+        standard.test_prediction, outcome.test_prediction
+    ):
+        return []
+    return ["It changes no prediction, because no thresholds were fairer on dev within --tolerance."]
+
+
 def levelling_down(standard: Outcome, outcome: Outcome, metric: str) -> list[str]:
     """A warning if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
     before, after = (_service(one.test_tally, metric, one.dataset.positive) for one in (standard, outcome))

@@ -13,7 +13,7 @@ from fairjax.data.dataset import Dataset
 from fairjax.data.scored import scores_only
 from fairjax.metrics.figures import FIGURES
 from fairjax.results.breakdown import Breakdown
-from fairjax.results.cautions import levelling_down, notes_on_runs
+from fairjax.results.cautions import changes_nothing, levelling_down, notes_on_runs
 from fairjax.results.evaluation import Outcome
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.recommending import Choice, Recommender
@@ -131,4 +131,4 @@ class Comparison:
         claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
         if claims_gain and not FIGURES[metric].higher_is_better and row[f"{metric}_change"] < 0:
             notes += levelling_down(self.outcomes["standard"], outcome, metric)
-        return notes
+        return notes + changes_nothing(self.outcomes["standard"], outcome)
