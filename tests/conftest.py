@@ -1,5 +1,6 @@
 """Fixtures for all tests. Tests that keep to `small` and `QUICK` share their compiled programs."""
 
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(tempfile.gettempdir()) / "fairjax-test-programs")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # with two test workers, its spinning threads starve each other
+
+import jax
 
 import fairjax
 from tests import helpers
@@ -44,3 +47,13 @@ def without_plots():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fairjax.reporting.plots.PLOTS", {})
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _few_programs():
+    """Each compiled program maps memory, and Linux lets a process have only 65,530 such maps."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 25_000:
+        jax.clear_caches()
+        gc.collect()

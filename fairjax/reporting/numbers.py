@@ -16,7 +16,9 @@ FIGURE_NAMES = {
 
 def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
     """By default, a fraction in percent."""
-    return "n/a" if value is None or math.isnan(value) else format(scale * value, form)
+    if value is None or math.isnan(value):
+        return "n/a"
+    return format(0.0 if scale == 100 and abs(value) < 1e-12 else scale * value, form)  # rounding has no sign
 
 
 def share(value: float) -> str:

@@ -15,7 +15,7 @@ from fairjax.results.selection import Rule, Scores
 # The questions here have one side, so this two-sided level errs 5% of the time.
 ALPHA = 0.1
 # A measured gap counts as none only if noise can explain it, and it is smaller than this.
-SMALL_GAP = 0.05
+SMALL_GAP = 0.03
 
 
 @dataclass(frozen=True)
