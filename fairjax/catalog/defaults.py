@@ -5,18 +5,18 @@ from collections.abc import Sequence
 RELEASED = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
 # The last is the first without its fairness step, so that the step is not credited with better training.
 WITH_GROUPS = (*RELEASED, "strong+plug-in+ensemble", "strong+ensemble")
-WITH_IDENTITIES = ("standard", "rw-eo", "strong+rw-eo+ensemble", "strong+ensemble")
+WITH_IDENTITIES = ("standard", "rw-eo", "rw-jb", "strong+plug-in+ensemble", "strong+ensemble")
 
 # By mean rank in docs/replications/corpora.md. A method that is not here follows them all.
 PREFERRED = (
     "strong+plug-in+ensemble",
     "strong+plug-in",
     "plug-in",
-    "strong+rw-eo+ensemble",
     "thresholds",
     "leace",
     "gate+rw-eo",
     "rw-eo",
+    "rw-jb",
     "strong+ensemble",
     "strong",
     "standard",
