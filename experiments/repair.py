@@ -15,7 +15,7 @@ import fairjax
 from experiments import common, peers
 
 FOLDS = 5
-TOLERANCE = 0.005  # that of `fairjax repair`
+TOLERANCE = 0.01  # that of `fairjax repair`
 
 
 def scored(path: Path) -> pd.DataFrame:

@@ -65,6 +65,15 @@ def test_deciles_and_a_cautious_threshold_keep_their_operating_point(table):
     assert not any("changes no prediction" in warning for warning in results.warnings)
 
 
+def test_the_blind_repair_corrects_the_scores_where_the_other_inputs_know_better(table):
+    table = table.assign(clue=4 * table.y + np.random.default_rng(1).normal(size=len(table)))
+    results = repair(table, columns=["hint", "clue"])
+    accuracy = results.tradeoff("plug-in").set_index("cells.refine")["test_accuracy"]
+    assert accuracy[True] > accuracy[False] + 0.02
+    scored = results.predictions("plug-in")
+    assert results.model("plug-in").predict(table.loc[scored.index]).tolist() == scored.prediction.tolist()
+
+
 def test_identities_alone_are_enough(table):
     results = repair(table, group=None, identity="b")
     worst = results.summary["test_worst_identity_recall"]

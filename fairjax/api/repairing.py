@@ -38,7 +38,7 @@ def repair(
     max_length: int = MAX_LENGTH,
     encoding: str | None = None,
     metric: str | None = None,
-    tolerance: float = 0.005,
+    tolerance: float = 0.01,
     performance: str = "accuracy",
     at: str | None = None,
     max_gap: float | None = None,
@@ -97,7 +97,7 @@ def repair(
         # The scores of the training rows are as honest as any, so the thresholds are fitted on them too.
         methods["thresholds"] = "thresholds" + UNTRAINED + Combination(grid={"thresholds.rows": ("all",)})
     if has_inputs or not dataset.has_groups:
-        methods["plug-in"] = "strong+plug-in"
+        methods["plug-in"] = "strong+plug-in" + Combination(grid={"cells.refine": (False, True)})
     return compare(
         dataset,
         methods,

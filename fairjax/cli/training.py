@@ -172,7 +172,7 @@ def repair(
     missing: options.Missing = None,
     encoding: options.Encoding = None,
     metric: options.Metric = None,
-    tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.005,
+    tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.01,
     performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",
     at: options.At = None,
     max_gap: options.MaxGap = None,

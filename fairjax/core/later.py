@@ -16,6 +16,7 @@ LATER_SETTINGS: dict[str, Any] = {
     "schedule": "plateau",
     "arl.depth": 0,
     "arl.width": 32,
+    "cells.refine": False,
     "fair-scl.within_class": False,
     "fairbatch.aim": "odds",
     "fairbatch.moves": "all",

@@ -69,6 +69,8 @@ class Network:
 
     Those are the result. Only the second head, if any, is trained.
     """
+    refines: bool = False
+    """Whether the first head is trained too, as a correction to the calibrated logits."""
 
     @property
     def is_linear(self) -> bool:
@@ -184,11 +186,15 @@ class _Classifier(nn.Module):
             return Output(x[:, :classes], x[:, :classes])
         hidden = self._encode(inputs, mix, numbers, rate, key)
         read = hidden if net.is_linear else dropout(hidden, rate, key)
-        logits = x[:, :classes] if net.given else Dense(classes, name="head")(read)
+        calibrated = x[:, classes : 2 * classes]
+        if net.given and not net.refines:
+            logits, believed = x[:, :classes], calibrated
+        else:
+            logits = Dense(classes, name="head")(read)
+            logits = believed = logits + calibrated if net.given else logits
         if not net.cells:
             return Output(hidden, logits)
-        groups = Dense(classes * net.cells, name="group_head")(read)
-        return Output(hidden, logits, joint(x[:, classes : 2 * classes] if net.given else logits, groups))
+        return Output(hidden, logits, joint(believed, Dense(classes * net.cells, name="group_head")(read)))
 
     @nn.nowrap
     def _encode(

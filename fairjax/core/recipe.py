@@ -54,6 +54,8 @@ class Cells(Part):
         "gate": "a gated model is told the group, so it has none to guess"
     }
 
+    refine: bool = setting(False, "in a repair, also learn a correction to the scores from the other inputs")
+
 
 class Finetune(Part):
     """Training the transformer's top layers with AdamW, after a linear warm-up."""

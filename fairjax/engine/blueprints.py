@@ -52,7 +52,7 @@ class Blueprint:
     @cached_property
     def _plain_network(self) -> Network:
         training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
-        tuning = build_tuning(dataset, self.recipe.one(Finetune))
+        tuning, cells = build_tuning(dataset, self.recipe.one(Finetune)), self.recipe.one(Cells)
         columns = dataset.trained_shape[1] if dataset.has_groups else len(dataset.identities) + 1
         return Network(
             tuning.config.width if tuning else self.fold.x.shape[1],
@@ -65,8 +65,9 @@ class Blueprint:
             activation=training.activation,
             standardises=training.standardise,
             drops_inputs=training.input_dropout > 0,
-            cells=columns if self.recipe.one(Cells) else 0,
+            cells=columns if cells else 0,
             given=dataset.has_scores,
+            refines=bool(dataset.has_scores and cells and cells.refine),
         )
 
     @cached_property

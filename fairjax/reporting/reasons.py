@@ -21,7 +21,7 @@ def _rule(comparison: Comparison) -> str:
     if np.isnan(dev.unfairness):
         return f"It was chosen for its {kept.title} on the dev rows, where {name} is undefined."
     fairest = f"the {'highest' if fair.rises else 'lowest'} {name}"
-    within = f"{fairest} among the methods within {100 * rule.tolerance:g} points of"
+    within = f"{fairest} among the methods within {rule.allowance} of"
     merits = {
         "constrained": f"{within} {reference_of(comparison)}'s {kept.title}",
         "paper": f"{within} the best {kept.title}",

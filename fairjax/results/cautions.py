@@ -41,7 +41,7 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
         )
     elif rule.misses_floor(outcome.dev.performance, reference):
         notes.append(
-            f"No setting came within {100 * rule.tolerance:g} points of the standard model's dev "
+            f"No setting came within {rule.allowance} of the standard model's dev "
             f"{performance}, so the best in that is shown."
         )
     if outcome.selected[0][0].needs_group and (dataset.g[outcome.test_rows] < 0).any():

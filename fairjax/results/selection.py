@@ -113,6 +113,11 @@ class Rule:
             raise InputError(f"--max-gap is a rule of its own. Leave out it or --select {self.select}.")
 
     @property
+    def allowance(self) -> str:
+        """The tolerance in words."""
+        return f"{100 * self.tolerance:g} point{'s' * (self.tolerance != 0.01)}"
+
+    @property
     def has_own_metric(self) -> bool:
         return self.metric not in METRICS
 

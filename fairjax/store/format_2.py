@@ -76,6 +76,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
             drops_inputs=saved["drops_inputs"],
             cells=saved["cells"],
             given=saved["given"],
+            refines=saved.get("refines", False),
         ),
         members=facts["members"],
         gains=tree.get("gains"),
