@@ -1,4 +1,4 @@
-"""How far fairjax's encoders are from transformers on PyTorch: the table of docs/finetuning.md.
+"""How far fairjax's encoders are from transformers on PyTorch: the table of docs/encoders.md.
 
 It needs PyTorch, which the environment of `make bench` has.
 """
@@ -18,6 +18,9 @@ ENCODERS = (
     "distilbert/distilbert-base-uncased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/all-mpnet-base-v2",
+    "answerdotai/ModernBERT-base",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
 )
 # Of unequal length, so that padding is masked.
 TEXTS = (
@@ -26,6 +29,9 @@ TEXTS = (
     "After a decade of night shifts on a children's ward, they went back to university, wrote a thesis on "
     "sleep and memory, and now divide the week between a clinic, a lecture hall and an overgrown allotment.",
 )
+# About 450 tokens: beyond any window of local attention, and within every encoder's limit.
+TEXTS += (" ".join(TEXTS * 6),)
+MAX_LENGTH = 512
 
 
 def pytorch_vectors(encoder: str) -> dict[str, np.ndarray]:
@@ -34,21 +40,29 @@ def pytorch_vectors(encoder: str) -> dict[str, np.ndarray]:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    batch = transformers.AutoTokenizer.from_pretrained(encoder)(TEXTS, padding=True, return_tensors="pt")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     model = transformers.AutoModel.from_pretrained(encoder, dtype="float32").eval()
-    states = model(**batch).last_hidden_state.detach().numpy()
-    real = batch["attention_mask"].numpy().astype(bool)
-    return {"mean": states.mean(axis=1, where=real[..., None]), "cls": states[:, 0]}
+    # One text at a time, so that our padding is checked against none.
+    each = (tokenizer([text], return_tensors="pt")["input_ids"] for text in TEXTS)
+    states = [model(ids).last_hidden_state[0].detach().numpy() for ids in each]
+    end, place = ("last", -1) if model.config.model_type == "llama" else ("cls", 0)
+    return {
+        "mean": np.array([one.mean(axis=0) for one in states]),
+        end: np.array([one[place] for one in states]),
+    }
 
 
 def table_row(encoder: str) -> dict[str, str]:
     theirs = pytorch_vectors(encoder)
     differences = {
-        pooling: np.abs(fairjax.embed(TEXTS, encoder, pooling=pooling) - vectors).max()
+        pooling: np.abs(fairjax.embed(TEXTS, encoder, pooling=pooling, max_length=MAX_LENGTH) - vectors).max()
         for pooling, vectors in theirs.items()
     }
     largest = max(np.abs(vectors).max() for vectors in theirs.values())
-    cells = {f"difference, `{pooling}`": f"{value:.1e}" for pooling, value in differences.items()}
+    cells = {
+        title: f"{value:.1e}"
+        for title, value in zip(("`mean`", "`cls` or `last`"), differences.values(), strict=True)
+    }
     return {"encoder": f"`{encoder}`"} | cells | {"largest value": f"{largest:.1f}"}
 
 

@@ -36,6 +36,7 @@ def repair(
     encoder: str | Path | None = None,
     pooling: str = "mean",
     max_length: int = MAX_LENGTH,
+    prefix: str = "",
     encoding: str | None = None,
     metric: str | None = None,
     tolerance: float = 0.01,
@@ -90,6 +91,7 @@ def repair(
         encoder=encoder,
         pooling=pooling,
         max_length=max_length,
+        prefix=prefix,
         encoding=encoding,
     )
     methods: dict[str, Any] = {"standard": UNTRAINED}

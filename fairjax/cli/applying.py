@@ -59,7 +59,7 @@ def embed(
     from fairjax.intake.names import find_column
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
-    from fairjax.text.pretrained import DEFAULT_ENCODER
+    from fairjax.text.finding import DEFAULT_ENCODER
 
     _check_output(out, data)
     source = open_source(data, [text], allow_pickle, encoding)

@@ -25,11 +25,14 @@ Features = Annotated[
 Encoder = Annotated[
     str | None,
     Option(
-        help="A BERT, DistilBERT or RoBERTa model: a Hub name or a folder.", show_default="all-MiniLM-L6-v2"
+        help="A BERT, RoBERTa, MPNet, ModernBERT or Llama model: a folder, or a Hub NAME or NAME@REVISION.",
+        show_default="all-MiniLM-L6-v2",
     ),
 ]
-Pooling = Annotated[str, Option(help="mean or cls.")]
+Pooling = Annotated[str, Option(help="mean, cls, last, or model for its sentence-transformers settings.")]
 MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
+Prefix = Annotated[str, Option(help="Put before every text, such as E5's 'query: '.")]
+Model = Annotated[Path, Argument(help="A saved model: DIR/models/METHOD.", show_default=False)]
 Out = Annotated[Path, Option(help="The result folder. The same command carries on in it.")]
 Group = Annotated[list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")]
 Columns = Annotated[list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")]

@@ -62,7 +62,7 @@ def _alone(predictor: Any, x: Array, g: Array) -> Output:
 def _branches(predictor: Any, x: Array, g: Array) -> Output:
     """Outputs with a leading group axis. Only what follows the gate is computed per group."""
     stemmed = predictor.network.stem(predictor.params, predictor.frozen, x)
-    mixes = jnp.repeat(jnp.eye(predictor.network.n_groups, dtype=jnp.float32)[:, None], len(x), axis=1)
+    mixes = jnp.eye(predictor.network.n_groups, dtype=jnp.float32)[:, None].repeat(x.shape[0], axis=1)
     return jax.vmap(lambda mix: _through(predictor, stemmed, mix, g))(mixes)
 
 

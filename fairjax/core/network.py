@@ -20,7 +20,7 @@ from fairjax.core.revisions import under_revision
 from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
-from fairjax.nn.transformer import Embeddings, Layer, TransformerConfig, pool
+from fairjax.nn.transformer import TransformerConfig, embeddings, layer, pool
 
 HEADED = ("encoder", "head", "group_head")
 INPUT_SITE = 100  # beyond any hidden layer's
@@ -113,7 +113,7 @@ class Network:
         if self.tuning is None:
             return x
         blocks = frozen | params["transformer"]
-        states = Embeddings(self.tuning.config).apply({"params": blocks["embeddings"]}, x)
+        states = embeddings(self.tuning.config, blocks["embeddings"], x)
         return self._run_layers(blocks, {"states": states, "mask": x >= 0}, range(self.tuning.mix_layer))
 
     def apply(self, params: PyTree, frozen: PyTree, x: PyTree, mix: Float[Array, "rows groups"]) -> Output:
@@ -161,9 +161,11 @@ class Network:
 
     def _run_layers(self, blocks: PyTree, x: PyTree, layers: range) -> PyTree:
         assert self.tuning
-        layer, states = Layer(self.tuning.config, self.precision), x["states"]
-        for number in layers:
-            states = layer.apply({"params": blocks[f"layer_{number}"]}, states, x["mask"])
+        config, states = self.tuning.config, x["states"]
+        for n in layers:
+            states = layer(
+                config, config.attention(n), blocks[f"layer_{n}"], states, x["mask"], self.precision
+            )
         return {"states": states, "mask": x["mask"]}
 
 

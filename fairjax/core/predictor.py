@@ -101,8 +101,8 @@ class Predictor(struct.PyTreeNode):
     def _in_chunks(
         self, function: Callable[..., Any], x: np.ndarray, g: np.ndarray, index: np.ndarray
     ) -> Any:
-        # One fixed size: it compiles once, and a row's result does not depend on its neighbours.
-        size = rows_per_chunk(self.network)
+        # A fixed size compiles once. A service that sends one row should not wait for a whole chunk.
+        size = 1 if len(index) == 1 else rows_per_chunk(self.network)
         on_device, pieces = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None)), []
         for start in range(0, max(len(index), 1), size):
             rows = np.resize(index[start : start + size], size)
@@ -123,13 +123,20 @@ class Predictor(struct.PyTreeNode):
             output = output.replace(logits=logits)
         return output
 
-    def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
-        """The logits of fixed, made-up features. They skip any transformer, which is never a user's code."""
-        network = replace(self.network, tuning=None)
+    def made_up_features(self, n_rows: int) -> np.ndarray:
+        """Always the same. The rows are by turns as long as standardised features, and as unit vectors."""
         # The legacy generator is the one whose draws NumPy promises to keep.
-        x = np.random.RandomState(0).normal(size=(PROBE_ROWS, network.n_inputs)).astype(np.float32)
-        rows = np.arange(PROBE_ROWS)
-        x *= np.where(rows % 2, 1, network.n_inputs**-0.5)[:, None]  # as long as usual features of each kind
+        x = np.random.RandomState(0).normal(size=(n_rows, self.network.n_inputs)).astype(np.float32)
+        x *= np.where(np.arange(n_rows) % 2, 1, self.network.n_inputs**-0.5)[:, None]
+        return x
+
+    def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
+        """The logits of made-up features. They skip any transformer, which is never a user's code."""
+        network, x, rows = (
+            replace(self.network, tuning=None),
+            self.made_up_features(PROBE_ROWS),
+            np.arange(PROBE_ROWS),
+        )
         with jax.default_matmul_precision("highest"):
             return self.replace(network=network, frozen=None).logits(
                 x, rows % network.n_groups, rows[:n_rows]

@@ -20,7 +20,8 @@ from fairjax.intake.matrices import column_names
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.scores import find_score_class
 from fairjax.system.errors import listing
-from fairjax.text.pretrained import DEFAULT_ENCODER, find_encoder
+from fairjax.text.embedding import Embedder
+from fairjax.text.finding import DEFAULT_ENCODER
 from fairjax.text.reading import Groups
 
 
@@ -126,9 +127,11 @@ def _inputs(
 ) -> Inputs:
     if roles.text is not None:
         notes += checks.overlap_notes(roles.text, dataset.splits, "text")
-        encoder = find_encoder(request.encoder or DEFAULT_ENCODER)
+        embedder = Embedder.of(
+            request.encoder or DEFAULT_ENCODER, request.pooling, request.max_length, request.prefix
+        )
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
-        return Texts(roles.text, encoder, request.pooling, request.max_length, request.finetune, groups)
+        return Texts(roles.text, embedder, request.finetune, groups)
     inputs: Features | Columns
     if features is not None:
         inputs, flag = features, "the features"

@@ -7,13 +7,16 @@ import pandas as pd
 
 from fairjax.data.columns import encode_columns, unseen_notes
 from fairjax.data.features import read_features
-from fairjax.data.inputs import Encoded, Texts, columns_read, main_input
+from fairjax.data.inputs import Encoded, columns_read, main_input
 from fairjax.data.scored import encode_new_scores, joined
+from fairjax.intake.cells import texts_of
 from fairjax.intake.matrices import in_trained_order
 from fairjax.intake.names import are_named, find_column, has_columns, positions_of
 from fairjax.intake.numbers import parse_numbers
 from fairjax.system.errors import InputError, listing
-from fairjax.text.pretrained import Encoder
+from fairjax.text.batches import padded_lengths
+from fairjax.text.embedding import Embedder
+from fairjax.text.pretrained import Encoder, pad
 from fairjax.text.reading import Groups
 
 
@@ -57,10 +60,17 @@ def apply_description(
         columns = [find_column(table, fit["name"]) for fit in fitted]
         notes = (note for pair in zip(columns, fitted, strict=True) for note in unseen_notes(*pair, loose))
         return Encoded(encode_columns(columns, fitted, loose), description, tuple(notes))
-    column = find_column(table, description["column"])
     assert encoder is not None
-    pooling, max_length, finetune = (description[key] for key in ("pooling", "max_length", "finetune"))
-    return Texts(column, encoder, pooling, max_length, finetune, groups).encode(np.arange(0))
+    texts, embedder = (
+        texts_of(find_column(table, description["column"])),
+        Embedder.from_description(encoder, description),
+    )
+    if description["finetune"]:
+        tokens, reading = embedder.tokens(texts)
+        x = pad(tokens, len(tokens), padded_lengths(tokens, encoder.config).max())
+    else:
+        x, reading = embedder.fresh(texts)
+    return Encoded(x, description, tuple(reading.notes(groups)))
 
 
 def _features_in(table: pd.DataFrame | None, description: dict[str, Any]) -> Any:

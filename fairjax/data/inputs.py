@@ -5,7 +5,7 @@ which `apply_description` treats new rows in the same way. Nothing slow happens 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,7 @@ from fairjax.data.memory import check_memory
 from fairjax.data.splits import Split
 from fairjax.intake.cells import texts_of
 from fairjax.system.files import digest
-from fairjax.text.embedding import embed_cached
+from fairjax.text.embedding import Embedder
 from fairjax.text.pretrained import Encoder, pad
 from fairjax.text.reading import Groups, Reading
 
@@ -125,31 +125,22 @@ class Columns(Inputs):
 class Texts(Inputs):
     encoder: Encoder
 
-    def __init__(
-        self,
-        column: pd.Series,
-        encoder: Encoder,
-        pooling: str,
-        max_length: int,
-        finetune: bool,
-        groups: Groups | None,
-    ):
-        self.texts, self.groups = texts_of(column), groups
-        self.encoder, self.pooling, self.max_length, self.finetune = encoder, pooling, max_length, finetune
+    def __init__(self, column: pd.Series, embedder: Embedder, finetune: bool, groups: Groups | None):
+        self.texts, self.groups, self.embedder = texts_of(column), groups, embedder
+        self.encoder, self.pooling, self.finetune = embedder.encoder, embedder.pooling, finetune
         self.description = {
             "kind": "text",
             "column": column.name,
-            "pooling": pooling,
-            "max_length": max_length,
             "finetune": finetune,
-        }
+        } | embedder.description()
 
     def fingerprint(self) -> str:
         return digest(self.texts, self.encoder.fingerprint, self.description)
 
     def encode(self, train: np.ndarray) -> Encoded:
         x, reading = self._tokens if self.finetune else self._vectors
-        return Encoded(x, self.description | MATCHING, tuple(reading.notes(self.groups)))
+        origin = {"encoder": self.encoder.origin} if self.encoder.origin else {}
+        return Encoded(x, self.description | origin | MATCHING, tuple(reading.notes(self.groups)))
 
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self._vectors[0]
@@ -157,21 +148,19 @@ class Texts(Inputs):
     def encode_others(self, texts: Sequence[str]) -> np.ndarray:
         """Other texts as inputs of the same width. Under fine-tuning, a longer one is cut."""
         if not self.finetune:
-            return embed_cached(texts, self.encoder, self.pooling, self.max_length)[0]
+            return self.embedder.cached(texts)[0]
         width = self._tokens[0].shape[1]
-        return pad(self.encoder.tokenize(texts, width)[0], len(texts), width)
+        return pad(replace(self.embedder, max_length=width).tokens(texts)[0], len(texts), width)
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, Reading]:
         check_memory(len(self.texts), self.encoder.config.width)
-        return embed_cached(self.texts, self.encoder, self.pooling, self.max_length)
+        return self.embedder.cached(self.texts)
 
     @cached_property
     def _tokens(self) -> tuple[np.ndarray, Reading]:
-        tokens, cut = self.encoder.tokenize(self.texts, self.max_length)
-        return pad(tokens, len(tokens), max(map(len, tokens))), Reading(
-            cut, self.encoder.unknown_tokens(tokens)
-        )
+        tokens, reading = self.embedder.tokens(self.texts)
+        return pad(tokens, len(tokens), max(map(len, tokens))), reading
 
 
 @dataclass

@@ -29,6 +29,7 @@ def load(
     encoder: str | Path | None = None,
     pooling: str = "mean",
     max_length: int = MAX_LENGTH,
+    prefix: str = "",
     finetune: bool = False,
     allow_pickle: bool = False,
     encoding: str | None = None,
@@ -54,7 +55,7 @@ def load(
         score_of: The class that a high score stands for. With 0/1 or true/false labels it is 1 or true.
         missing: For rows with an empty cell: `error` (the default), `drop`, or `keep`, which drops
             them unless they lack only the group. Such rows count for the task, but not for fairness.
-        encoder, pooling, max_length: How texts become features.
+        encoder, pooling, max_length, prefix: How texts become features.
         finetune: Train the encoder too.
         allow_pickle: Open a folder of Bios pickles. A pickle can run any code.
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
@@ -77,6 +78,7 @@ def load(
         encoder=encoder,
         pooling=pooling,
         max_length=max_length,
+        prefix=prefix,
         finetune=finetune,
     )
     return assemble(data, request, allow_pickle, encoding, title)[0]

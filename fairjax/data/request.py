@@ -34,6 +34,7 @@ class Request:
     encoder: str | Path | None
     pooling: str
     max_length: int
+    prefix: str
     finetune: bool = False
     score: Any = None
 
@@ -70,6 +71,7 @@ class Request:
         if self.split is None and self.split_by is None:
             found |= {"split": None if self.folds else supplied("split"), "split_by": supplied("split_by")}
         idle = {"--pooling": self.pooling != "mean", "--max-length": self.max_length != MAX_LENGTH}
+        idle["--prefix"] = bool(self.prefix)
         if not self._n_inputs and self.score is None:
             if source.features and not needs_text:
                 found["features"], idle["--pooling"] = source.features(self.pooling), False

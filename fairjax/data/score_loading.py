@@ -37,6 +37,7 @@ def load_scores(
     encoder: str | Path | None = None,
     pooling: str = "mean",
     max_length: int = MAX_LENGTH,
+    prefix: str = "",
     allow_pickle: bool = False,
     encoding: str | None = None,
     title: str | None = None,
@@ -61,6 +62,7 @@ def load_scores(
         encoder=encoder,
         pooling=pooling,
         max_length=max_length,
+        prefix=prefix,
         score=score,
     )
     dataset, roles = assemble(data, request, allow_pickle, encoding, title)

@@ -1,9 +1,12 @@
-"""The encoder that BERT, DistilBERT and RoBERTa share, in blocks that can be run or trained apart.
+"""The transformer that all families of encoders share, in blocks that can be run or trained apart.
 
-Token ids are padded with -1, so one array holds both the tokens and their mask.
+Token ids are padded with -1, so one array holds both the tokens and their mask. A block does what it has
+weights for: a norm, a bias, a gate or a table of positions that a family lacks is left out.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -14,6 +17,22 @@ from fairjax.nn.layers import Dense
 
 States = Float[Array, "rows tokens width"]
 Mask = Bool[Array, "rows tokens"]
+Weights = Mapping[str, Any]
+
+ACTIVATIONS = {"gelu": lambda x: x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5)), "silu": jax.nn.silu}
+# After a pooling's name: the vector is then scaled to length 1.
+UNIT = "+unit"
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Which tokens a layer's tokens see, and how it knows their order."""
+
+    frequencies: tuple[float, ...] = ()
+    """Those of rotary positions, if it has them."""
+    before: int | None = None
+    after: int | None = None
+    """How many tokens it sees on each side. None stands for all."""
 
 
 @dataclass(frozen=True)
@@ -26,60 +45,107 @@ class TransformerConfig:
     depth: int
     epsilon: float
     padding_id: int | None
-    """RoBERTa counts positions from one past this id. None for the families that count from 0."""
+    """RoBERTa and MPNet count positions from one past this id. None for the families that count from 0."""
+    activation: str = "gelu"
+    norms_first: bool = False
+    """Whether a norm comes before each half of a layer, and not after its residual."""
+    rms_norm: bool = False
+    attentions: tuple[Attention, ...] = (Attention(),)
+    """The layers take these in turn."""
+
+    def attention(self, layer: int) -> Attention:
+        return self.attentions[layer % len(self.attentions)]
 
 
-def _norm(config: TransformerConfig, name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=config.epsilon, use_fast_variance=False, name=name)
-
-
-class Embeddings(nn.Module):
-    """Token plus position. The one token type in use is folded into the positions on loading."""
-
-    config: TransformerConfig
-
-    @nn.compact
-    def __call__(self, ids: Int[Array, "rows tokens"]) -> States:
-        config = self.config
+def embeddings(config: TransformerConfig, weights: Weights, ids: Int[Array, "rows tokens"]) -> States:
+    """The one token type in use is folded into the positions on loading."""
+    states = jnp.asarray(weights["tokens"]["embedding"])[jnp.maximum(ids, 0)]
+    if "positions" in weights:
         positions = jnp.arange(ids.shape[1])
         if config.padding_id is not None:
             counted = (ids >= 0) & (ids != config.padding_id)
             positions = jnp.cumsum(counted, axis=1) * counted + config.padding_id
-        tokens = nn.Embed(config.vocabulary, config.width, name="tokens")(jnp.maximum(ids, 0))
-        return _norm(config, "norm")(
-            tokens + nn.Embed(config.positions, config.width, name="positions")(positions)
+        states += jnp.asarray(weights["positions"]["embedding"])[positions]
+    return _norm(config, weights.get("norm"), states)
+
+
+def layer(
+    config: TransformerConfig,
+    attention: Attention,
+    weights: Weights,
+    states: States,
+    mask: Mask,
+    precision: str = "float32",
+) -> States:
+    """Self-attention and a feed-forward block, each with a residual and a norm."""
+
+    def dense(name: str, x: Array) -> Any:
+        params = {"bias": jnp.zeros(len(weights[name]["kernel"]), x.dtype), **weights[name]}
+        return Dense(len(params["bias"]), precision).apply({"params": params}, x)
+
+    def attend(x: Array) -> Array:
+        size = len(weights["query"]["kernel"]) // config.heads
+        query, key, value = (
+            dense(name, x).reshape(*mask.shape, -1, size).swapaxes(1, 2) for name in ("query", "key", "value")
         )
+        attended = _attended(attention, weights.get("distances"), query, key, value, mask)
+        return dense("attention_out", attended.swapaxes(1, 2).reshape(mask.size, -1))
+
+    def feed_forward(x: Array) -> Array:
+        inner = ACTIVATIONS[config.activation](dense("inner", x))
+        return dense("output", inner * dense("gate", x) if "gate" in weights else inner)
+
+    x = states.reshape(-1, config.width)
+    for half, norm in ((attend, weights.get("attention_norm")), (feed_forward, weights.get("output_norm"))):
+        x = x + half(_norm(config, norm, x)) if config.norms_first else _norm(config, norm, x + half(x))
+    return _norm(config, weights.get("final_norm"), x).reshape(states.shape)
 
 
-class Layer(nn.Module):
-    """Self-attention and a feed-forward block, each followed by a residual and a layer norm."""
+def _norm(config: TransformerConfig, weights: Weights | None, x: Array) -> Any:
+    if weights is None:
+        return x
+    centring = nn.LayerNorm(config.epsilon, use_bias="bias" in weights, use_fast_variance=False)
+    return (nn.RMSNorm(config.epsilon) if config.rms_norm else centring).apply({"params": weights}, x)
 
-    config: TransformerConfig
-    precision: str = "float32"
 
-    @nn.compact
-    def __call__(self, states: States, mask: Mask) -> States:
-        config = self.config
+def _attended(
+    attention: Attention, distances: Array | None, query: Array, key: Array, value: Array, mask: Mask
+) -> Array:
+    """All are [rows, heads, tokens, size]. Several queries' heads may share a key's.
 
-        def dense(name: str, features: int, x: Array) -> Array:
-            return Dense(features, self.precision, name=name)(x)
+    `distances` is [heads, 2k + 1]: what to add for a key that lies -k to k tokens ahead of the query.
+    """
+    places = jnp.arange(mask.shape[1])
+    ahead, seen = places - places[:, None], mask[:, None, None, :]
+    if attention.frequencies:
+        angles = places[:, None] * jnp.array(attention.frequencies, jnp.float32)
+        query, key = _rotated(query, angles), _rotated(key, angles)
+    if (sharing := query.shape[1] // key.shape[1]) > 1:
+        key, value = key.repeat(sharing, axis=1), value.repeat(sharing, axis=1)
+    scores = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key)
+    if distances is not None:
+        furthest = distances.shape[1] // 2
+        scores += jnp.asarray(distances).T[ahead.clip(-furthest, furthest) + furthest].transpose(2, 0, 1)
+    for distance, limit in ((-ahead, attention.before), (ahead, attention.after)):
+        seen = seen if limit is None else seen & (distance <= limit)
+    return jnp.einsum("bhqk,bhkd->bhqd", jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30)), value)
 
-        def heads(name: str) -> Array:
-            return dense(name, config.width, x).reshape(*mask.shape, config.heads, -1).swapaxes(1, 2)
 
-        x = states.reshape(-1, config.width)
-        query, key, value = heads("query"), heads("key"), heads("value")
-        scores = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key)
-        attention = jax.nn.softmax(scores + jnp.where(mask, 0.0, -1e30)[:, None, None, :])
-        attended = jnp.einsum("bhqk,bhkd->bhqd", attention, value).swapaxes(1, 2).reshape(x.shape)
-        x = _norm(config, "attention_norm")(x + dense("attention_out", config.width, attended))
-        inner = dense("inner", config.inner_width, x)
-        inner = inner * 0.5 * (1 + jax.lax.erf(inner * 0.5**0.5))  # the exact GELU
-        return _norm(config, "output_norm")(x + dense("output", config.width, inner)).reshape(states.shape)
+def _rotated(x: Array, angles: Array) -> Array:
+    first, second = x[..., : angles.shape[1]], x[..., angles.shape[1] :]
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
 def pool(states: States, mask: Mask, pooling: str) -> Float[Array, "rows width"]:
-    """The first token's state, or the mean over the real tokens."""
-    if pooling == "cls":
-        return states[:, 0]
-    return jnp.sum(states * mask[..., None], axis=1) / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
+    """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean."""
+    kind, counts = pooling.removesuffix(UNIT), mask.sum(axis=1, keepdims=True)
+    if kind == "cls":
+        vectors = states[:, 0]
+    elif kind == "last":
+        vectors = jnp.sum(states * (jnp.arange(mask.shape[1]) == counts - 1)[..., None], axis=1)
+    else:
+        vectors = jnp.sum(states * mask[..., None], axis=1) / jnp.maximum(counts, 1)
+    if kind == pooling:
+        return vectors
+    return vectors * jax.lax.rsqrt(jnp.maximum(jnp.sum(vectors**2, axis=1, keepdims=True), 1e-24))

@@ -142,7 +142,7 @@ class PlugIn(PostHoc):
         rows, setup = model.rows, model.setup
         pieces = np.array_split(rows.index, -(-len(rows) // ROWS_AT_ONCE))
         cells = np.concatenate([model.outputs(piece).cells for piece in pieces])
-        filled = _members(rows, setup).any(axis=0)
+        filled = _members(rows, setup).sum(axis=0) > 0
         share = (rows.weight / rows.weight.sum()).astype(np.float32)
         return Texts(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
 

@@ -47,6 +47,7 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
         people=people,
         few=FEW_ROWS,
         most_classes=plots.MOST_CLASSES,
+        encoder=dataset.inputs.encoder and dataset.inputs.encoder.origin,
         version=fairjax.__version__,
     )
 

@@ -179,9 +179,8 @@ class Store:
         with reading(folder / "dataset.json"):
             saved = read_json(folder / "dataset.json")
             fields, descriptions = reader.dataset(saved, rows), saved["inputs"]
-            encoder = (
-                Encoder(self.root / "encoder") if main_input(descriptions[0])["kind"] == "text" else None
-            )
+            main = main_input(descriptions[0])
+            encoder = Encoder(self.root / "encoder", main.get("encoder")) if main["kind"] == "text" else None
             if encoder and (expected := saved.get("encoder")):
                 check_encoder(encoder, expected["checksum"], expected["files"])
 

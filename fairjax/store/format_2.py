@@ -14,8 +14,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fairjax.core.module import Body
+from fairjax.core.network import Tuning
 from fairjax.core.parts import as_plain
 from fairjax.core.predictor import OwnStep, Predictor
+from fairjax.nn.transformer import Attention
 from fairjax.store import format_1, format_2_data
 from fairjax.store.format_1 import Json
 from fairjax.system.arrays import storable
@@ -71,12 +73,13 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
         network=replace(
             plain.network,
             body=body,
+            tuning=plain.network.tuning and _tuning(plain.network.tuning, saved["tuning"]["config"]),
             activation=saved["activation"],
             standardises=saved["standardises"],
             drops_inputs=saved["drops_inputs"],
             cells=saved["cells"],
             given=saved["given"],
-            refines=saved.get("refines", False),
+            refines=saved["refines"],
         ),
         members=facts["members"],
         gains=tree.get("gains"),
@@ -87,6 +90,14 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
         learnt=tree.get("learnt"),
         probe=tree.get("probe"),
     )
+
+
+def _tuning(plain: Tuning, saved: Json) -> Tuning:
+    attentions = tuple(
+        Attention(tuple(a["frequencies"]), a["before"], a["after"]) for a in saved["attentions"]
+    )
+    added = {name: saved[name] for name in ("activation", "norms_first", "rms_norm")}
+    return replace(plain, config=replace(plain.config, attentions=attentions, **added))
 
 
 def _pairs(values: Json) -> tuple[tuple[str, Any], ...]:

@@ -36,8 +36,10 @@ def say(message: str) -> None:
 @contextmanager
 def bar(title: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount of work just done."""
+    if not shown:
+        yield lambda _: None
+        return
     console = _console()
-    console.quiet |= not shown
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

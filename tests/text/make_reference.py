@@ -8,18 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.helpers import write_encoder
+from tests.helpers import WORDS, write_encoder
+from tests.text import checkpoints
 
 FAMILIES = ("bert", "distilbert", "roberta")
 TEXTS = ["she said the film was good", "awful", "he said the book was fine the film was bad"]
+# Longer than any window, and than the furthest distance that MPNet tells apart.
+WITH_A_LONG_ONE = [*TEXTS, " ".join(WORDS * 10)]
 REAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PATH = Path(__file__).with_name("reference.npz")
 
 
-def hidden_states(source):
+def hidden_states(source, texts=TEXTS):
     import transformers
 
-    batch = transformers.AutoTokenizer.from_pretrained(source)(TEXTS, padding=True, return_tensors="pt")
+    batch = transformers.AutoTokenizer.from_pretrained(source)(texts, padding=True, return_tensors="pt")
     model = transformers.AutoModel.from_pretrained(source).eval()
     states = model(batch["input_ids"], attention_mask=batch["attention_mask"]).last_hidden_state
     return states[batch["attention_mask"].bool()].detach().numpy()
@@ -27,4 +30,8 @@ def hidden_states(source):
 
 if __name__ == "__main__":
     tiny = {family: hidden_states(write_encoder(Path(tempfile.mkdtemp()), family)) for family in FAMILIES}
+    for family in checkpoints.FAMILIES:
+        tiny[family] = hidden_states(
+            checkpoints.write_checkpoint(Path(tempfile.mkdtemp()), family), WITH_A_LONG_ONE
+        )
     np.savez(PATH, **tiny, real=hidden_states(REAL_ENCODER))

@@ -6,16 +6,18 @@ from safetensors.numpy import load_file, save_file
 
 import fairjax
 from fairjax.text import embedding
-from fairjax.text.pretrained import find_encoder, pad
+from fairjax.text.batches import hidden_states
+from fairjax.text.finding import find_encoder
+from fairjax.text.pretrained import pad
 from tests.helpers import write_encoder
 from tests.text.make_reference import FAMILIES, PATH, REAL_ENCODER, TEXTS
 
 LENGTHS = [len(text.split()) + 2 for text in TEXTS]
 
 
-def token_states(encoder):
-    ids = pad(encoder.tokenize(TEXTS, 32)[0], len(TEXTS), 16)
-    return np.asarray(embedding.hidden_states(encoder.config, encoder.weights, ids))[ids >= 0]
+def token_states(encoder, texts=TEXTS, length=16):
+    ids = pad(encoder.tokenize(texts, length)[0], len(texts), length)
+    return np.asarray(hidden_states(encoder.config, encoder.weights, ids))[ids >= 0]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

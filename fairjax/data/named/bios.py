@@ -103,6 +103,8 @@ def read_pickles(path: Path, allowed: bool) -> Source:
             return _with_text(table)
 
     def features(pooling: str) -> np.ndarray:
+        if pooling not in VECTORS:
+            raise InputError(f"These pickles have no vectors for --pooling {pooling}. Name an --encoder.")
         with reading(path):
             return np.stack(raw[VECTORS[pooling]].tolist(), dtype=np.float32)
 

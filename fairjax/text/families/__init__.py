@@ -1,0 +1,16 @@
+"""The architectures that fairjax runs, by the `model_type` of their config.json.
+
+Each has `configure`, from the configuration of transformers to ours, and `blocks`, from a PyTorch
+checkpoint's tensors to the weights `embeddings`, `layer_0`, `layer_1`, ...
+"""
+
+from typing import Any
+
+from fairjax.text.families import bert, llama, modernbert, mpnet
+
+FAMILIES: dict[str, Any] = {
+    **dict.fromkeys(("bert", "distilbert", "roberta", "xlm-roberta"), bert),
+    "mpnet": mpnet,
+    "modernbert": modernbert,
+    "llama": llama,
+}

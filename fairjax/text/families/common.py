@@ -1,0 +1,80 @@
+"""What the families share in reading a configuration and a checkpoint."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import numpy as np
+from safetensors.numpy import load_file
+
+from fairjax.nn.transformer import ACTIVATIONS, TransformerConfig
+from fairjax.system.errors import InputError
+
+Tensors = Mapping[str, np.ndarray]
+
+
+def read_tensors(paths: Iterable[Path]) -> Tensors:
+    """Without the prefix that a checkpoint with a head gives its names."""
+
+    def plain(name: str) -> str:
+        name = re.sub(r"^(bert|distilbert|roberta|mpnet|model)\.", "", name)
+        return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
+
+    return {
+        plain(name): np.asarray(one, np.float32) for path in paths for name, one in load_file(path).items()
+    }
+
+
+def modules(tensors: Tensors, prefix: str, names: Mapping[str, str]) -> dict[str, Any]:
+    """`names` maps ours to the checkpoint's."""
+    found = {}
+    for ours, theirs in names.items():
+        kind = (
+            "scale" if ours.endswith("norm") else "embedding" if ours in ("tokens", "positions") else "kernel"
+        )
+        bias = f"{prefix}{theirs}.bias"
+        found[ours] = {kind: tensors[f"{prefix}{theirs}.weight"]} | (
+            {"bias": tensors[bias]} if bias in tensors else {}
+        )
+    return found
+
+
+def require(option: str, value: Any, allowed: Iterable[Any]) -> None:
+    if value not in allowed:
+        raise InputError(
+            f"The encoder has {option} = {value!r}, which fairjax does not run. Embed the texts with another "
+            "tool and pass them as --features."
+        )
+
+
+def configuration(given: Any, activation: str, **rest: Any) -> TransformerConfig:
+    """`activation` is the name of that option in the family's configuration."""
+    require(activation, getattr(given, activation), ACTIVATIONS)
+    require("quantization_config", getattr(given, "quantization_config", None), [None])
+    return TransformerConfig(
+        vocabulary=given.vocab_size,
+        positions=given.max_position_embeddings,
+        width=given.hidden_size,
+        inner_width=getattr(given, "intermediate_size", None) or given.hidden_dim,
+        heads=given.num_attention_heads,
+        depth=given.num_hidden_layers,
+        activation=getattr(given, activation),
+        **rest,
+    )
+
+
+def frequencies(rope: Mapping[str, Any], size: int) -> tuple[float, ...]:
+    """Of rotary positions, for a head of this size."""
+    require("rope_type", rope["rope_type"], ("default", "llama3"))
+    require("partial_rotary_factor", rope.get("partial_rotary_factor", 1), [1])
+    # Rounded where PyTorch rounds, because a late position multiplies any difference.
+    rates = 1 / (rope["rope_theta"] ** (np.arange(0, size, 2, dtype=np.float32) / size).astype(float)).astype(
+        "f4"
+    )
+    if rope["rope_type"] == "llama3":  # those that turn few times in the original context are slowed
+        turns = rates * rope["original_max_position_embeddings"] / (2 * np.pi)
+        kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
+        rates = rates * (kept + (1 - kept) / rope["factor"])
+    return tuple(rates.tolist())

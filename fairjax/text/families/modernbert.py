@@ -1,0 +1,34 @@
+"""ModernBERT (Warner et al. 2024): rotary positions, gated units, and layers that see only nearby tokens."""
+
+from typing import Any
+
+import numpy as np
+
+from fairjax.nn.transformer import Attention, TransformerConfig
+from fairjax.text.families.common import Tensors, configuration, frequencies, modules
+
+LAYER = {"attention_out": "attn.Wo", "output_norm": "mlp_norm", "output": "mlp.Wo"}
+FUSED = {"attn.Wqkv": ("query", "key", "value"), "mlp.Wi": ("inner", "gate")}
+
+
+def configure(given: Any) -> TransformerConfig:
+    def attention(kind: str) -> Attention:
+        reach = given.local_attention // 2 if kind == "sliding_attention" else None
+        size = given.hidden_size // given.num_attention_heads
+        return Attention(frequencies(given.rope_parameters[kind], size), reach, reach)
+
+    rest = {"norms_first": True, "attentions": tuple(map(attention, given.layer_types))}
+    return configuration(given, "hidden_activation", epsilon=given.norm_eps, padding_id=None, **rest)
+
+
+def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
+    found = {"embeddings": modules(tensors, "embeddings.", {"tokens": "tok_embeddings", "norm": "norm"})}
+    for n in range(config.depth):
+        # The first layer reads the embeddings, which have just had their norm.
+        own = modules(tensors, f"layers.{n}.", LAYER | ({"attention_norm": "attn_norm"} if n else {}))
+        for fused, whole in modules(tensors, f"layers.{n}.", {name: name for name in FUSED}).items():
+            for place, name in enumerate(FUSED[fused]):
+                own[name] = {kind: np.split(one, len(FUSED[fused]))[place] for kind, one in whole.items()}
+        found[f"layer_{n}"] = own
+    found[f"layer_{config.depth - 1}"] |= modules(tensors, "", {"final_norm": "final_norm"})
+    return found

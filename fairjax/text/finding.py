@@ -1,0 +1,118 @@
+"""Finding a pretrained encoder, in a folder or on the Hugging Face Hub."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairjax.system.downloads import check_hub
+from fairjax.system.errors import InputError
+from fairjax.system.files import read_json
+from fairjax.text.families import FAMILIES
+from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, WEIGHTS, Encoder
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MODULES = "modules.json"
+# What sentence-transformers adds. They are no part of an encoder's fingerprint.
+SETTINGS = (
+    MODULES,
+    "*_Pooling/config.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+)
+
+
+def find_encoder(name: str | Path, with_settings: bool = False) -> Encoder:
+    """A folder, or NAME or NAME@REVISION on the Hub. What is unsupported is refused before its weights."""
+    folder, origin = Path(name).expanduser(), None
+    if not folder.is_dir():
+        repository, _, revision = str(name).partition("@")
+        with _explained(str(name)):
+            folder = _fetch(repository, revision or None, with_settings)
+        origin = f"{repository}@{folder.name}"
+    encoder = _supported(name, Encoder(folder, origin))
+    if lacking := _lacking_weights(folder):
+        raise InputError(f"The encoder {name} has no {lacking[0]}. Save it again with safetensors weights.")
+    if not _has_tokenizer(folder):
+        raise InputError(f"The encoder {name} has no tokenizer. Save its tokenizer in the same folder.")
+    return encoder
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    return any((folder / vocabulary).is_file() for vocabulary in VOCABULARIES)
+
+
+def _lacking_weights(folder: Path) -> list[str]:
+    sharded = (folder / INDEX).is_file() and not (folder / WEIGHTS).is_file()
+    names = sorted(set(read_json(folder / INDEX)["weight_map"].values())) if sharded else [WEIGHTS]
+    return [name for name in names if folder / name not in Encoder(folder).files]
+
+
+def _supported(name: str | Path, encoder: Encoder) -> Encoder:
+    if not (path := encoder.folder / "config.json").is_file():
+        raise InputError(f"{name} is not an encoder: it has no config.json.")
+    if (kind := read_json(path).get("model_type")) not in FAMILIES:
+        raise InputError(
+            f"The encoder {name} is of type {kind!r}, and fairjax runs {', '.join(FAMILIES)}. Embed the "
+            "texts with another tool and pass them as --features."
+        )
+    _ = encoder.config  # which refuses an option that the family does not run
+    return encoder
+
+
+def _fetch(name: str, revision: str | None, with_settings: bool) -> Path:
+    import huggingface_hub as hub
+
+    # The weights are fetched last, so with them in the cache the rest is there too.
+    cached = hub.try_to_load_from_cache(name, MODULES if with_settings else "config.json", revision=revision)
+    if (
+        isinstance(cached, str)
+        and _has_tokenizer(folder := Path(cached).parent)
+        and not _lacking_weights(folder)
+    ):
+        return folder
+    check_hub(name, "config.json", revision=revision)
+    small = [*FILES, INDEX, *SETTINGS]
+    folder = Path(
+        hub.snapshot_download(name, revision=revision, allow_patterns=small, ignore_patterns=WEIGHTS)
+    )
+    _supported(name, Encoder(folder))
+    hub.snapshot_download(
+        name, revision=folder.name, allow_patterns=SHARDS if (folder / INDEX).exists() else WEIGHTS
+    )
+    return folder
+
+
+def _status(error: BaseException | None) -> int | None:
+    """The HTTP status behind an error. The Hub's client wraps a mirror's plain 404 as a network failure."""
+    if error is None:
+        return None
+    return getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except InputError:
+        raise
+    except errors.HFValidationError:
+        raise InputError(
+            f"The encoder {name!r} is neither a folder nor a model's name. Check the path."
+        ) from None
+    except errors.GatedRepoError:
+        raise InputError(
+            f"The encoder {name!r} is gated. Accept its terms on the Hub, and set HF_TOKEN."
+        ) from None
+    except Exception as error:  # the Hub's client has no common base for its errors
+        if _status(error) in (401, 403, 404):
+            raise InputError(
+                f"The encoder {name!r} is not a folder, and the Hugging Face Hub offers no such model. "
+                f"Check the name, which looks like {DEFAULT_ENCODER}, and any @REVISION. A private model "
+                "needs HF_TOKEN."
+            ) from error
+        raise InputError(
+            f"The encoder {name!r} is not on this machine, and the Hugging Face Hub could not be reached "
+            f"({type(error).__name__}). Check the network, or pass a copy of its folder as --encoder."
+        ) from error
