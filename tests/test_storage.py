@@ -57,7 +57,9 @@ def each_damage(files):
 
 def test_any_damaged_file_of_a_model_is_named(results, tmp_path):
     model = shutil.copytree(results.model_folder("standard"), tmp_path / "model")
-    for path in each_damage([path for path in model.rglob("*") if path.is_file()]):
+    for path in each_damage(
+        [path for path in model.rglob("*") if path.is_file() and path.name != "README.md"]
+    ):
         with pytest.raises(fairjax.InputError, match=path.name):
             fairjax.load_model(model)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
+from fairjax.reporting.card import carded_model
 from fairjax.results import curves
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import history_table
@@ -71,7 +72,7 @@ class Results:
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
         """The classifier of a method's selected setting, on the first fold."""
-        return self._comparison.model(method, self._position(method, seed))
+        return carded_model(self._comparison, method, self._position(method, seed))
 
     def model_folder(self, method: str) -> Path:
         """Where a method's model is saved. A name that is not a safe file name is made into one."""

@@ -158,16 +158,20 @@ def _marked_name(row: dict[str, Any]) -> str:
     return one_line(row["method"]) + " *" * row["needs_group"] + status
 
 
-def as_markdown(comparison: Comparison) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
+def escaped(text: object) -> str:
+    """For Markdown."""
+    return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
 
-    table = main_table(comparison)
-    lines = [list(map(escape, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
+
+def markdown_table(table: TextTable) -> str:
+    lines = [list(map(escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
     for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
-        lines.append([f"**{escape(name)}**" if bold else escape(name), *cells])
-    rows = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return f"{rows}\n\n{escape(legend(comparison))}\n"
+        lines.append([f"**{escaped(name)}**" if bold else escaped(name), *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def as_markdown(comparison: Comparison) -> str:
+    return f"{markdown_table(main_table(comparison))}\n\n{escaped(legend(comparison))}\n"
 
 
 def legend(comparison: Comparison) -> str:

@@ -27,7 +27,7 @@ VIEWS = (
 
 def write_views(comparison: Comparison, shows: Any) -> None:
     """`shows` identifies the content. Views that show something else move to earlier/ first."""
-    from fairjax.reporting import latex, page, tables  # matplotlib is slow to import
+    from fairjax.reporting import card, latex, page, tables  # matplotlib is slow to import
 
     folder = comparison.folder
     stamp = folder / "store" / "views.json"
@@ -53,7 +53,7 @@ def write_views(comparison: Comparison, shows: Any) -> None:
     _write(folder / "summary.tex", latex.as_latex(comparison).encode())
     for name in trained:
         if not comparison.model_folder(name).exists():
-            comparison.model(name, runnable=False).save(comparison.model_folder(name))
+            card.carded_model(comparison, name, runnable=False).save(comparison.model_folder(name))
     _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
 
 

@@ -18,6 +18,24 @@ def score_figures(dataset: Dataset) -> list[str]:
     return ["auc", "average_precision", *["calibration_error"] * (not dataset.has_scores)]
 
 
+def cell_recalls(
+    dataset: Dataset, rows: np.ndarray, sample: Sample, prediction: np.ndarray
+) -> list[dict[str, Any]]:
+    """`prediction` is [seeds, rows]."""
+    found = sample.recalls(prediction)
+    kinds: list[tuple[str, Sequence[str], np.ndarray, Any]] = []
+    if dataset.has_groups:
+        kinds.append(("group", dataset.group_names, dataset.counts(rows), found.groups))
+    if dataset.identities:
+        kinds.append(("identity", dataset.identities, dataset.identity_counts(rows), found.identities))
+    return [
+        {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
+        | {"recall": limits.value[y, g], "recall_low": limits.low[y, g], "recall_high": limits.high[y, g]}
+        for kind, names, counts, limits in kinds
+        for y, g in np.ndindex(counts.shape)
+    ]
+
+
 @dataclass(frozen=True, eq=False)
 class Breakdown:
     outcomes: Mapping[str, Outcome]
@@ -48,22 +66,7 @@ class Breakdown:
         return standard.dataset.sample(standard.test_rows)
 
     def _recalls(self, outcome: Outcome) -> list[dict[str, Any]]:
-        dataset, rows, found = (
-            outcome.dataset,
-            outcome.test_rows,
-            self._sample.recalls(outcome.test_prediction),
-        )
-        kinds: list[tuple[str, Sequence[str], np.ndarray, Any]] = []
-        if dataset.has_groups:
-            kinds.append(("group", dataset.group_names, dataset.counts(rows), found.groups))
-        if dataset.identities:
-            kinds.append(("identity", dataset.identities, dataset.identity_counts(rows), found.identities))
-        return [
-            {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
-            | {"recall": limits.value[y, g], "recall_low": limits.low[y, g], "recall_high": limits.high[y, g]}
-            for kind, names, counts, limits in kinds
-            for y, g in np.ndindex(counts.shape)
-        ]
+        return cell_recalls(outcome.dataset, outcome.test_rows, self._sample, outcome.test_prediction)
 
     def _by_group(self, outcome: Outcome) -> list[dict[str, Any]]:
         dataset, scores = outcome.dataset, outcome.scores_on("test")

@@ -44,6 +44,8 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
             f"No setting came within {rule.allowance} of the standard model's dev "
             f"{performance}, so the best in that is shown."
         )
+    if any(name.startswith("plug-in.") for name in outcome.selected[0][0].details):
+        notes.append("Its probabilities are scaled to make its decisions fair, and are not calibrated.")
     if outcome.selected[0][0].needs_group and (dataset.g[outcome.test_rows] < 0).any():
         notes.append(
             "Rows of unknown group were scored as a mix of all groups. The saved model refuses such rows."

@@ -66,7 +66,7 @@ class Comparison:
         """All that a reader of the figures should know."""
         by_note: dict[str, list[str]] = {}
         for outcome in self.outcomes.values():
-            for note in dict.fromkeys(self._notes_on(outcome)):
+            for note in dict.fromkeys(self.notes_on(outcome)):
                 by_note.setdefault(note, []).append(outcome.name)
         # The summary has been made by now, and with it the metrics know their gaps.
         notes = [*self.dataset.notes, *self.notes, *self.metrics.notes(self.dataset)]
@@ -125,7 +125,7 @@ class Comparison:
         names = dict.fromkeys(["standard", self.recommended or "standard"])
         return [name for name in names if not self.outcomes[name].failed]
 
-    def _notes_on(self, outcome: Outcome) -> list[str]:
+    def notes_on(self, outcome: Outcome) -> list[str]:
         notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
         row, metric = self.summary.set_index("method").loc[outcome.name], self.rule.headline[1]
         claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"

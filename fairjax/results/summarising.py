@@ -57,7 +57,7 @@ def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetri
         } | _figures(outcomes[name], rule)
         for column, own in alone.items():
             figures |= own.gap(correct[name]).interval().columns(f"test_gap_by_{column}")
-        figures |= further[name] | _saved_figures(outcomes[name], first_fold, rule)
+        figures |= further[name] | own_figures(outcomes[name], first_fold, rule)
         if dataset.swapped:
             figures |= flip_rate(outcomes[name], dataset.swapped).columns("test_flip_rate")
         return dict.fromkeys(figures, np.nan) if outcomes[name].failed else figures
@@ -106,9 +106,9 @@ def _judged_columns(
     }
 
 
-def _saved_figures(outcome: Outcome, sample: Sample, rule: Rule) -> dict[str, float]:
-    """Of the one model that is saved: the first seed's, on the first fold's test rows."""
-    prediction, scores = _predicted(outcome, outcome.selected[0][0], outcome.folds[0], "test", rule)
+def own_figures(outcome: Outcome, sample: Sample, rule: Rule, position: int = 0) -> dict[str, float]:
+    """Of one seed's model, on the first fold's test rows. By default that is the one that is saved."""
+    prediction, scores = _predicted(outcome, outcome.selected[0][position], outcome.folds[0], "test", rule)
     estimates = {figure: sample.estimate(figure, prediction, scores) for figure in rule.headline}
     return {
         k: v for name, one in estimates.items() for k, v in one.interval().columns(f"saved_{name}").items()

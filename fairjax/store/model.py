@@ -35,6 +35,7 @@ class Model:
     _inputs: dict[str, Any]
     _predictor: Predictor
     _encoder: Encoder | None
+    _card: str | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.method}: {listing(self.classes)}>"
@@ -106,13 +107,17 @@ class Model:
         named = "column" in self._inputs or are_named(self._inputs.get("names", ()))
         return is_table(data) and (named or features is not None)
 
+    @property
+    def _wanted(self) -> list[Any]:
+        """The columns that it may read."""
+        inputs = [main_input(self._inputs).get("column"), *columns_read(self._inputs)]
+        return [*inputs, *self._inputs.get("scores", ()), *self.group_columns]
+
     def _open(
         self, data: Any, features: Any, allow_pickle: bool = False, encoding: str | None = None
     ) -> tuple[pd.DataFrame, Any]:
         """The table, and its data set's own features if the model takes features and none were given."""
-        wanted = [main_input(self._inputs).get("column"), *columns_read(self._inputs)]
-        wanted += [*self._inputs.get("scores", ()), *self.group_columns]
-        source = open_source(data, wanted, allow_pickle, encoding)
+        source = open_source(data, self._wanted, allow_pickle, encoding)
         if features is None and source.features and self._inputs["kind"] == "features":
             features = source.features(self._inputs.get("pooling", "mean"))
         return source.table, features
@@ -127,4 +132,4 @@ class Model:
             "group_columns": self.group_columns,
             "inputs": self._inputs,
         }
-        write_model(Path(folder), facts, self._predictor, self._encoder)
+        write_model(Path(folder), facts, self._predictor, self._encoder, self._card)

@@ -7,6 +7,7 @@ from fairjax.core.code import Code
 from fairjax.store.encoders import check_encoder
 from fairjax.store.formats import reader_for
 from fairjax.store.model import Model
+from fairjax.store.model_writer import CARD
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import checksum, read_json, reading
 from fairjax.text.pretrained import Encoder
@@ -44,4 +45,7 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> M
     if encoder:
         check_encoder(encoder, of_encoder, facts.get("encoder_files", {}))
         predictor = predictor.replace(frozen=encoder.weights if predictor.network.tuning else None)
-    return Model(**fields, _predictor=Code.of(module, code).completed(predictor), _encoder=encoder)
+    card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
+    return Model(
+        **fields, _card=card, _predictor=Code.of(module, code).completed(predictor), _encoder=encoder
+    )

@@ -11,8 +11,12 @@ from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, checksum, link_or_copy, write_json, write_npz
 from fairjax.text.pretrained import Encoder
 
+CARD = "README.md"
 
-def write_model(folder: Path, facts: dict[str, Any], predictor: Predictor, encoder: Encoder | None) -> None:
+
+def write_model(
+    folder: Path, facts: dict[str, Any], predictor: Predictor, encoder: Encoder | None, card: str | None
+) -> None:
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the model.")
     described, arrays = format_2.describe(predictor)
@@ -24,5 +28,7 @@ def write_model(folder: Path, facts: dict[str, Any], predictor: Predictor, encod
     with atomic(folder) as scratch:
         write_json(scratch / "model.json", {"format": described["format"]} | facts | described | checksums)
         write_npz(scratch / "weights" / format_2.WEIGHTS, arrays)
+        if card:
+            (scratch / CARD).write_text(card, encoding="utf-8")
         if encoder:
             shutil.copytree(encoder.folder, scratch / "encoder", copy_function=link_or_copy)

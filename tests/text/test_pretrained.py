@@ -10,8 +10,9 @@ import fairjax
 from fairjax import InputError
 from fairjax.system import downloads
 from fairjax.text import embedding
-from fairjax.text.pretrained import Encoder, find_encoder
-from tests.helpers import run_cli
+from fairjax.text.finding import find_encoder
+from fairjax.text.pretrained import Encoder
+from tests.helpers import quick, reviews, run_cli
 from tests.offline import COMMIT, hub_headers, model_repository, serving, stand_in_for_the_hub
 
 NAME = "someone/tiny"
@@ -38,6 +39,17 @@ def test_an_encoder_is_fetched_once_and_then_needs_no_network(mirror, hub, tiny_
     hub.requests.clear()
     assert find_encoder(NAME).fingerprint == Encoder(tiny_encoder).fingerprint
     assert not hub.requests
+
+
+def test_a_revision_is_pinned_and_recorded(hub, tmp_path, without_plots):
+    data = fairjax.load(reviews(), text="text", label="label", group="gender", encoder=f"{NAME}@{COMMIT}")
+    assert not any("main" in path for _, path in hub.requests)
+    card = quick(data, [], seeds=1, out=tmp_path / "out").model_folder("standard") / "README.md"
+    assert f'base_model: "{NAME}"' in card.read_text("utf-8")
+    fairjax.report(tmp_path / "out")
+    assert f"{NAME}@{COMMIT}" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    with pytest.raises(InputError, match="any @REVISION"):
+        find_encoder(f"{NAME}@v2")
 
 
 def test_a_silent_hub_is_asked_once_whatever_timeout_the_environment_sets(hub, monkeypatch):

@@ -1,0 +1,102 @@
+"""The README.md of a saved model, in the format of the Hugging Face Hub."""
+
+import json
+from dataclasses import replace
+
+import fairjax
+from fairjax.data.inputs import columns_read, main_input
+from fairjax.metrics.tally import FEW_ROWS
+from fairjax.reporting.headline import headline_of
+from fairjax.reporting.numbers import plural
+from fairjax.reporting.tables import TextTable, escaped, markdown_table, with_interval
+from fairjax.results.breakdown import cell_recalls
+from fairjax.results.comparison import Comparison
+from fairjax.results.summarising import own_figures
+from fairjax.store.model import Model
+from fairjax.system.errors import listing
+
+LIMITS = (
+    "The figures hold for new rows like the test rows. Audit the model again on other people, or later.",
+    "They cover the groups and the kind of fairness above, and take the labels as true.",
+)
+
+
+def carded_model(
+    comparison: Comparison, method: str | None, position: int = 0, runnable: bool = True
+) -> Model:
+    model = comparison.model(method, position, runnable)
+    return replace(model, _card=_card(comparison, model, position))
+
+
+def _card(comparison: Comparison, model: Model, position: int) -> str:
+    """Its figures are the model's own, on the first fold's test rows."""
+    outcome, dataset = comparison.outcome(model.method), comparison.dataset
+    split, record = dataset.splits[0], outcome.selected[0][position]
+    sample = dataset.sample(split.test)
+    own = own_figures(outcome, sample, comparison.rule, position)
+    figures = [[one.opening, with_interval(own, f"saved_{one.key}")] for one in headline_of(comparison)]
+    cells = cell_recalls(dataset, split.test, sample, record.test_prediction[None])
+    recalls = [
+        [f"{one['class']} / {one['name']}", f"{one['rows']:,}", with_interval(one, "recall")] for one in cells
+    ]
+    small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
+    limits = [*LIMITS, *[f"These cells have under {FEW_ROWS} test rows: {listing(small)}."] * bool(small)]
+    seeds = (
+        f"an ensemble of {len(comparison.seeds)} seeds"
+        if outcome.is_ensemble
+        else f"seed {comparison.seeds[position]}"
+    )
+    facts = {
+        "Method": f"{model.method}, {seeds}",
+        "Setting": json.dumps(model.setting, sort_keys=True),
+        "Input": _input(model),
+        "Needs the group at prediction": "yes" if model.needs_group else "no",
+        "Classes": listing(model.classes, 30),
+        "Data": f"{dataset.title}: "
+        + ", ".join(f"{len(rows):,} {part} rows" for part, rows in vars(split).items()),
+        "Protected attributes": listing([*dataset.group_columns, *dataset.identities], 70),
+        **({"Operating point, set on dev": comparison.rule.at} if comparison.rule.at else {}),
+    }
+    sections = [
+        _metadata(model),
+        f"# {escaped(model.method)}",
+        f"A classifier from fairjax {fairjax.__version__}, for `fairjax predict` or `fairjax.load_model`.",
+        "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
+        "## Test results",
+        "In percent, with 95% intervals. No test row took part in training or in any choice.",
+        _table(["figure", "value"], figures),
+        _table(["cell", "test rows", "recall"], recalls),
+        "## Limits",
+        "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)]),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _metadata(model: Model) -> str:
+    """JSON values are YAML too."""
+    main = main_input(model._inputs)
+    task = "text-classification" if main["kind"] == "text" else "tabular-classification"
+    values = {"library_name": "fairjax", "pipeline_tag": task, "tags": ["fairness"]}
+    values |= {"base_model": main["encoder"].partition("@")[0]} if "encoder" in main else {}
+    return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in values.items()), "---"])
+
+
+def _input(model: Model) -> str:
+    main = main_input(model._inputs)
+    parts = [f"the scores {listing(model._inputs['scores'])}"] if "scores" in model._inputs else []
+    if main["kind"] == "text":
+        encoder = (
+            f"{'a fine-tuned copy of ' * main['finetune']}{main.get('encoder', 'the encoder in its folder')}"
+        )
+        parts.append(
+            f"the texts in {main['column']}, cut at {main['max_length']} tokens and read by {encoder}"
+        )
+    elif names := columns_read(main):
+        parts.append(f"the columns {listing(names, 30)}")
+    elif main["kind"] == "features":
+        parts.append(plural(main["width"], "feature"))
+    return " and ".join(parts)
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    return markdown_table(TextTable(headings, rows, [False] * len(rows)))
