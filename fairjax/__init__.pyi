@@ -7,6 +7,7 @@ from .api.comparing import compare as compare
 from .api.comparing import report as report
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
+from .api.exporting import export as export
 from .api.repairing import repair as repair
 from .api.results import Results as Results
 from .api.scoring import scorer as scorer

@@ -18,7 +18,7 @@ from fairjax.cli import applying, auditing, listing, repeats, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
-RESUMING = (training.demo, training.compare, training.repair, applying.predict, applying.embed)
+RESUMING = (training.demo, training.compare, training.repair, applying.embed)
 
 
 def _inert(message: str) -> str:
@@ -93,6 +93,7 @@ for command in (
     training.demo,
     training.compare,
     applying.predict,
+    applying.export,
     training.repair,
     training.report,
     auditing.audit,

@@ -1,9 +1,9 @@
-"""The commands that turn a table into one new file."""
+"""The commands that use a saved model or an encoder, and train nothing."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import fairjax
 from fairjax.cli import options, own_code
@@ -11,7 +11,7 @@ from fairjax.system.errors import InputError, listing
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A saved model: DIR/models/METHOD.", show_default=False)],
+    model: options.Model,
     data: options.Data,
     out: Annotated[Path, Option(help="The file to write: .csv, .tsv, .jsonl or .parquet.")],
     features: options.Features = None,
@@ -20,25 +20,25 @@ def predict(
     code: own_code.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
-    import pandas as pd
-
-    from fairjax.data.tables import output_format, write_table
-    from fairjax.intake.names import column_key
+    from fairjax.api.predicting import predict_file
+    from fairjax.data.tables import output_format
     from fairjax.system.progress import say
 
     _check_output(out, data, features)
     output_format(out)
     classifier = fairjax.load_model(model, code=own_code.imported(code))
-    table, matrix = classifier._open(data, features, allow_pickle, encoding)
-    probabilities = classifier.predict_proba(table, features=matrix)
-    added = pd.DataFrame(probabilities, table.index, [f"probability_{label}" for label in classifier.classes])
-    added.insert(0, "prediction", classifier.labels(probabilities))
-    present = set(map(column_key, table.columns))
-    while taken := [name for name in added.columns if column_key(name) in present]:
-        say(f"The input has a column {taken[0]!r}, so the new columns begin with 'fairjax_'.")
-        added = added.add_prefix("fairjax_")
-    write_table(pd.concat([table, added], axis=1), out)
-    say(f"Wrote {len(table):,} predictions to {out}")
+    rows = predict_file(classifier, data, features, out, allow_pickle, encoding)
+    say(f"Wrote {rows:,} predictions to {out}")
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, Option(help="A new folder.")],
+    code: own_code.Code = None,
+) -> None:
+    """Write a saved model as ONNX, with its tokenizer and class names, for a service without JAX."""
+    difference = fairjax.export(fairjax.load_model(model, code=own_code.imported(code)), out)
+    print(f"Wrote {out}. On made-up rows, ONNX Runtime and predict agree to {difference:.0e}.")
 
 
 def embed(
@@ -48,6 +48,7 @@ def embed(
     encoder: options.Encoder = None,
     pooling: options.Pooling = "mean",
     max_length: options.MaxLength = 256,
+    prefix: options.Prefix = "",
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
 ) -> None:
@@ -67,7 +68,9 @@ def embed(
         raise InputError(f"Name the texts with --text. The columns are {listing(source.table.columns, 20)}.")
     if not (texts := texts_of(find_column(source.table, text))):
         raise InputError("There are no rows to embed.")
-    vectors = fairjax.embed(texts, encoder or DEFAULT_ENCODER, pooling=pooling, max_length=max_length)
+    vectors = fairjax.embed(
+        texts, encoder or DEFAULT_ENCODER, pooling=pooling, max_length=max_length, prefix=prefix
+    )
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)
     say(f"Wrote {vectors.shape[0]:,} vectors of width {vectors.shape[1]} to {out}")

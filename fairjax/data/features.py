@@ -19,6 +19,15 @@ def vector_column(table: pd.DataFrame | None, features: Any) -> pd.Series | None
     return find_column(table, str(features)) if has_columns(table, [features]) else None
 
 
+def mapped_features(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, OSError, EOFError) as error:
+        raise InputError(
+            f"{path} is not a whole .npy file of numbers ({error}). Save the matrix with numpy.save."
+        ) from error
+
+
 def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -> np.ndarray:
     """A finite float32 matrix from an .npy file, an array, or a column of vectors."""
     name = "The features"
@@ -28,12 +37,7 @@ def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -
         if not Path(source).is_file():
             raise InputError(f"There is no file {source}{'' if table is None else ', and no such column'}.")
         name = f"The features in {source}"
-        try:
-            source = np.lib.format.open_memmap(source, mode="r")
-        except (ValueError, OSError, EOFError) as error:
-            raise InputError(
-                f"{source} is not a whole .npy file of numbers ({error}). Save the matrix with numpy.save."
-            ) from error
+        source = mapped_features(Path(source))
     if len(shape := getattr(source, "shape", ())) == 2:
         check_memory(*shape)
     features = as_matrix(source, name)

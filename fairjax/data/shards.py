@@ -2,12 +2,13 @@
 
 import glob
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from fairjax.data.named.source import Source
+from fairjax.data.readers.pieces import Pieces
 from fairjax.data.splits import NAMES, TEST, TRAIN
 from fairjax.system.errors import InputError, listing
 
@@ -39,6 +40,14 @@ def split_of(file: Path) -> str | None:
     """From `test-00000-of-00002.parquet`, or from `test/0000.parquet`."""
     words = [*re.findall("[a-z]+", file.name.lower())[::-1], file.parent.name]
     return next((word for word in words if word in NAMES), None)
+
+
+def in_pieces(files: Sequence[Path], read: Callable[[Path], Pieces]) -> Pieces:
+    """The rows that `join` would give."""
+    for number, file in enumerate(files):
+        for table, share in read(file):
+            named = all(map(split_of, files)) and "split" not in table
+            yield table.assign(split=split_of(file)) if named else table, (number + share) / len(files)
 
 
 def join(pieces: Iterable[tuple[str, str | None, pd.DataFrame]], title: str) -> Source:

@@ -10,7 +10,9 @@ from typing import Any
 from fairjax.data import shards
 from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
+from fairjax.data.readers import pieces
 from fairjax.data.readers.formats import read_file
+from fairjax.data.readers.pieces import Pieces, read_in_pieces
 from fairjax.intake.containers import as_table, is_table
 from fairjax.intake.labels import MOST_GROUPS
 from fairjax.system.errors import InputError, listing
@@ -69,6 +71,23 @@ def open_source(
         else f"The named data sets are {listing([*NAMED, 'tfds:NAME'])}."
     )
     raise InputError(f"There is no file {path}. {hint}")
+
+
+def file_pieces(data: str, wanted: Sequence[Any], encoding: str | None) -> Pieces | None:
+    """For a plain file or shards. None for what `open_source` must read whole."""
+    path = Path(data).expanduser()
+    is_named = not path.exists() and (data.lower() in NAMED or data.startswith("tfds:"))
+    if is_named or bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS):
+        return None
+    read = partial(read_in_pieces, wanted=_names_among(wanted), encoding=encoding)
+    if path.is_file():
+        return read(path)
+    files = shards.find_shards(path)
+    return (
+        shards.in_pieces(files, read)
+        if sum(file.stat().st_size for file in files) > pieces.PIECE_BYTES
+        else None
+    )
 
 
 def _is_dict_of_splits(data: Any) -> bool:

@@ -1,10 +1,11 @@
-"""A whole table in and out. Writing changes no value."""
+"""A table in and out. Writing changes no value."""
 
 import base64
 import gzip
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,50 @@ def output_format(path: Path) -> str:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    """In CSV and TSV, a text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    suffix = output_format(path)
-    if suffix in (".parquet", ".jsonl") and len(twice := table.columns[table.columns.duplicated()]):
+    write_pieces([table], path)
+
+
+def write_pieces(tables: Iterable[pd.DataFrame], path: Path) -> None:
+    """One table from its pieces. Except in JSON Lines, the first piece settles the columns.
+
+    In CSV and TSV, a text that a spreadsheet would run as a formula gets an apostrophe before it.
+    """
+    suffix, pieces = output_format(path), iter(tables)
+    first = next(pieces)
+    if suffix in (".parquet", ".jsonl") and len(twice := first.columns[first.columns.duplicated()]):
         raise InputError(f"Two columns are called {listing(map(repr, twice))}. Rename one, or write CSV.")
+    pieces = chain([first], pieces if suffix == ".jsonl" else (_like(first, piece) for piece in pieces))
     with atomic(path) as scratch:
         if suffix == ".parquet":
-            pq.write_table(_as_arrow(table), scratch)
-        elif suffix == ".jsonl":
-            _write_lines(table, scratch)
-        else:
-            _write_delimited(table, scratch, "\t" if suffix == ".tsv" else ",")
+            _write_parquet(map(_as_arrow, pieces), scratch)
+            return
+        for number, piece in enumerate(pieces):
+            if number and suffix in (".zip", ".tar"):
+                raise InputError(f"A {suffix} file cannot be written in pieces. Write .csv.gz.")
+            if suffix == ".jsonl":
+                _write_lines(piece, scratch)
+            else:
+                _write_delimited(piece, scratch, "\t" if suffix == ".tsv" else ",", with_header=not number)
+
+
+def _like(first: pd.DataFrame, piece: pd.DataFrame) -> pd.DataFrame:
+    if piece.columns.equals(first.columns):
+        return piece
+    if new := [repr(name) for name in piece.columns if name not in first.columns]:
+        raise InputError(f"The column {listing(new)} first appears far down in the file. Write .jsonl.")
+    return piece.assign(**{name: None for name in first.columns if name not in piece.columns})[first.columns]
+
+
+def _write_parquet(pieces: Iterator[pa.Table], path: Path) -> None:
+    first = next(pieces)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        for piece in chain([first], pieces):
+            try:
+                # Promotion tells what fits without a change of kind, and the cast refuses to round.
+                pa.unify_schemas([first.schema, piece.schema], promote_options="permissive")
+                writer.write_table(piece.cast(first.schema))
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                raise InputError(f"A column changes its type ({error}). Write .jsonl or .csv.") from None
 
 
 def _plain(value: Any) -> Any:
@@ -78,7 +112,7 @@ def _as_text(column: pd.Series) -> pd.Series:
 
 def _write_lines(table: pd.DataFrame, path: Path) -> None:
     names = list(map(str, table.columns))
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "wt", encoding="utf-8") as file:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "at", encoding="utf-8") as file:
         for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
             record = dict(zip(names, map(_plain, row), strict=True))
             file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
@@ -110,14 +144,15 @@ def _typed(column: pd.Series) -> pd.Series:
     return to_frame(pa.table([values], ["values"]))["values"].set_axis(column.index)
 
 
-def _write_delimited(table: pd.DataFrame, path: Path, separator: str) -> None:
+def _write_delimited(table: pd.DataFrame, path: Path, separator: str, with_header: bool) -> None:
     columns = [_inert(column) for _, column in table.items()]
     # The writer quotes a carriage return only if line ends have one too.
     returns = any(c.dtype == "str" and c.str.contains("\r", regex=False).any() for c in columns)
     pd.concat(columns, axis=1).to_csv(
         path,
         sep=separator,
-        header=_inert(pd.Series(map(str, table.columns))).tolist(),
+        mode="a",
+        header=with_header and _inert(pd.Series(map(str, table.columns))).tolist(),
         index=False,
         lineterminator="\r\n" if returns else "\n",
     )

@@ -200,8 +200,7 @@ def test_a_full_disk_leaves_the_old_output_and_says_how_to_go_on(error, trained,
     message = refusal(
         "predict", trained / "models/gate", trained.parent / "plain.csv", "--out", tmp_path / "p.csv"
     )
-    assert "the disk is full" in message
-    assert "the same command carries on" in message
+    assert "the disk is full" in message and "Run it again" in message
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

@@ -15,25 +15,38 @@ from fairjax.intake.cells import MOST_CHARACTERS
 from fairjax.system.errors import InputError
 
 SEPARATORS = ",\t;|"
+DECLARED = re.compile(r'\A"?sep=(.)"?[ \t,;]*[\r\n]+')
 TOO_LONG = f"begins a cell of over {MOST_CHARACTERS:,} characters. Shorten it, or close its quotes."
 BAD_QUOTE = 'has a quote that is not closed, or text after one. Quote the whole cell, with "" for each quote.'
 
 
-def read_delimited(text: str, wanted: Sequence[str], name: str) -> pd.DataFrame:
+def read_delimited(text: str, wanted: Sequence[str], name: str, separator: str | None = None) -> pd.DataFrame:
     """Every cell as text: nothing is guessed to be a number or a missing value."""
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
-    if declared := re.match(r'"?sep=(.)"?[ \t,;]*[\r\n]+', text):
-        separator, text = declared[1], text[declared.end() :]
-    elif from_r := re.match(r'"[^"\r\n]+"(?:([ \t,;])"[^"\r\n]+")+[\r\n]', text):  # R's write.table
-        separator = from_r[1]
-    else:
-        separator = max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted))
+    separator, text = separator or _separator(text, wanted), DECLARED.sub("", text)
     rows = _parse(text, separator, wanted, name)
     if (separator == "\t" or text.startswith('"')) and _has_row_names(rows):
         rows[0].insert(0, "")
     table = to_table(rows, wanted, name)
     table.attrs["separator"] = separator  # semicolons hint at decimal commas
     return table
+
+
+def heading(text: str, wanted: Sequence[str]) -> tuple[str, int]:
+    """The separator, and how many rows stand above the header."""
+    separator = _separator(text, wanted)
+    rows = list(
+        islice(_reader(text[: text.rfind("\n", 0, MOST_CHARACTERS) + 1 or None], separator), HEADER_WITHIN)
+    )
+    return separator, header_position(rows, wanted)
+
+
+def _separator(text: str, wanted: Sequence[str]) -> str:
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
+    if declared := DECLARED.match(text):
+        return declared[1]
+    if from_r := re.match(r'"[^"\r\n]+"(?:([ \t,;])"[^"\r\n]+")+[\r\n]', text):  # R's write.table
+        return from_r[1]
+    return max(SEPARATORS, key=lambda separator: _fit(text, separator, wanted))
 
 
 def _reader(text: str, separator: str, **dialect: Any) -> Any:

@@ -24,7 +24,8 @@ from fairjax.system.files import reading
 from fairjax.system.progress import say
 
 PACKED = {"application/gzip": gzip, "application/x-bzip2": bz2, "application/x-xz": lzma}
-COLUMNAR = {"application/vnd.apache.parquet": parquet, "application/vnd.apache.arrow.file": feather}
+PARQUET = "application/vnd.apache.parquet"
+COLUMNAR = {PARQUET: parquet, "application/vnd.apache.arrow.file": feather}
 ARROW_STREAM, OLD_WORKBOOK = b"\xff\xff\xff\xff", b"\xd0\xcf\x11\xe0"  # which chardet does not know
 NOT_TABLES = {
     rb"\x93NUMPY": "a NumPy array. Pass it as --features, beside a table of labels and groups",
@@ -38,7 +39,7 @@ def read_file(path: Path, wanted: Sequence[str] = (), encoding: str | None = Non
     name, raw = str(path), path.read_bytes()
     with reading(path):
         raw = _unpack(raw, name)
-        if (kind := _kind(raw)) in COLUMNAR:
+        if (kind := kind_of(raw)) in COLUMNAR:
             return to_frame(COLUMNAR[kind].read_table(io.BytesIO(raw)))
         if raw.startswith(ARROW_STREAM):
             return to_frame(ipc.open_stream(raw).read_all())
@@ -46,19 +47,33 @@ def read_file(path: Path, wanted: Sequence[str] = (), encoding: str | None = Non
             return _read_workbook(raw, wanted, name)
         if what := next((what for start, what in NOT_TABLES.items() if re.match(start, raw)), None):
             raise InputError(f"{name} is {what}.")
-        text = decode(raw, name, encoding)
+        text = decode(raw, name, encoding)[0]
         del raw
-        if re.match(r'\s*(\[\s*)?\{\s*"', text) or {".json", ".jsonl"} & set(map(str.lower, path.suffixes)):
+        if is_json(text, path):
             return read_json(text, name)
     return read_delimited(text, wanted, name)
 
 
-def _kind(raw: bytes) -> str:
+def is_text(raw: bytes) -> bool:
+    """Whether `read_file` would decode a file that begins so."""
+    starts = (*NOT_TABLES, ARROW_STREAM, OLD_WORKBOOK)
+    return kind_of(raw) not in (*COLUMNAR, "application/zip") and not any(
+        re.match(one, raw) for one in starts
+    )
+
+
+def is_json(text: str, path: Path) -> bool:
+    return bool(
+        re.match(r'\s*(\[\s*)?\{\s*"', text) or {".json", ".jsonl"} & set(map(str.lower, path.suffixes))
+    )
+
+
+def kind_of(raw: bytes) -> str:
     return chardet.detect(raw, max_bytes=8)["mime_type"] or ""  # more than the signature may pass for UTF-16
 
 
 def _unpack(raw: bytes, name: str) -> bytes:
-    if (kind := _kind(raw)) != "application/zip":
+    if (kind := kind_of(raw)) != "application/zip":
         return PACKED[kind].decompress(raw) if kind in PACKED else raw
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         members = [member for member in archive.namelist() if not re.search(r"^__MACOSX/|/$", member)]

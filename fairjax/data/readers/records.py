@@ -8,10 +8,12 @@ import pandas as pd
 from fairjax.intake.cells import whole_characters
 from fairjax.system.errors import InputError
 
+IN_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]")
+
 
 def read_json(text: str, name: str) -> pd.DataFrame:
     """One object a line, one array of objects, or one object of columns as pandas writes it."""
-    in_lines = re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]", text)
+    in_lines = IN_LINES.match(text)
     values = []
     for number, piece in enumerate(re.split(r"\r\n|\r|\n", text) if in_lines else [text]):
         try:

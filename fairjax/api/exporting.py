@@ -1,0 +1,63 @@
+"""`fairjax.export`: a model for a service that has no JAX."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import jax
+
+from fairjax.store.model import Model
+from fairjax.store.model_reader import load_model
+from fairjax.system.errors import InputError, listing
+from fairjax.system.files import atomic
+
+TOLERANCE = 1e-3
+# A product in bfloat16 may round the other way.
+COARSE_TOLERANCE = 2e-2
+LARGEST_FILE = 2**31
+
+
+def export(model: Model | str | Path, out: str | Path) -> float:
+    """Write a model as ONNX, with its class names and, for texts, its encoder and tokenizer.
+
+    Nothing is written unless ONNX Runtime gives the model's own probabilities on made-up rows.
+
+    Args:
+        model: A `Model`, or a saved model's folder.
+        out: A new folder.
+
+    Returns:
+        The largest difference in a probability that this check found.
+    """
+    if not (find_spec("onnx") and find_spec("onnxruntime")):
+        raise InputError("Exporting needs two more packages: pip install onnx onnxruntime")
+    from fairjax.exporting.graph import Unsupported
+    from fairjax.exporting.package import largest_difference, write_files
+
+    if (folder := Path(out)).exists():
+        raise InputError(f"{folder} already exists. Choose a new folder for the export.")
+    model = model if isinstance(model, Model) else load_model(model)
+    refusal = f"The model {model.method} cannot be exported"
+    if obstacle := _obstacle(model):
+        raise InputError(f"{refusal}: {obstacle}.")
+    with atomic(folder) as scratch:
+        try:
+            write_files(model, scratch)
+        except Unsupported as error:
+            raise InputError(f"{refusal}: it uses {error}, which fairjax cannot write as ONNX.") from None
+        difference = largest_difference(model, scratch)
+        if not difference <= (
+            TOLERANCE if model._predictor.network.precision == "float32" else COARSE_TOLERANCE
+        ):
+            raise InputError(f"{refusal}: in ONNX Runtime a probability differs by {difference:.2g}.")
+    return difference
+
+
+def _obstacle(model: Model) -> str:
+    if steps := [step.name for step in model._predictor.steps]:
+        return f"the step {listing(steps)} runs your own Python at prediction"
+    if model._inputs["kind"] == "scores":
+        return "it is a repair, which calibrates its scores in Python"
+    weights = jax.tree.leaves([model._predictor.params, model._encoder and model._encoder.weights])
+    return "its weights are over the 2 GB of an ONNX file" * (
+        sum(one.nbytes for one in weights) >= LARGEST_FILE
+    )

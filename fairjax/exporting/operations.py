@@ -1,0 +1,214 @@
+"""JAX's operations as ONNX nodes, so that the export runs the very formulas that `predict` does.
+
+jax2onnx fails on a transformer whose length varies. Only the operations that our models need are here.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import pairwise
+from string import ascii_lowercase
+from typing import Any
+
+import numpy as np
+from jax.extend.core import Literal
+
+from fairjax.exporting.graph import Graph, Unsupported
+
+ELEMENTWISE = {
+    **{name: name.capitalize() for name in ("abs", "add", "and", "asinh", "cos", "div", "erf", "exp", "log")},
+    **{name: name.capitalize() for name in ("max", "min", "mul", "neg", "not", "or", "pow", "sign", "sin")},
+    **{name: name.capitalize() for name in ("sqrt", "sub", "tanh")},
+    **{"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual", "lt": "Less"},
+    **{"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"},
+}
+REDUCTIONS = {"reduce_sum": "ReduceSum", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
+# These only wrap a program of their own, which is in this parameter.
+CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+
+
+def translate(graph: Graph, program: Any, arguments: Sequence[Any]) -> list[Any]:
+    """Add a closed jaxpr to the graph, and return its results."""
+    known = dict(zip(program.jaxpr.constvars, program.consts, strict=True))
+    known |= zip(program.jaxpr.invars, arguments, strict=True)
+
+    def value(one: Any) -> Any:
+        kind = one.aval.dtype
+        return np.asarray(one.val, kind) if isinstance(one, Literal) else known[one]
+
+    for equation in program.jaxpr.eqns:
+        name, inputs = equation.primitive.name, list(map(value, equation.invars))
+        if name in CALLS:
+            results = translate(graph, equation.params[CALLS[name]], inputs)
+        elif name in ELEMENTWISE:
+            results = [graph.node(ELEMENTWISE[name], *inputs)]
+        elif name in REDUCTIONS:
+            axes = _whole(equation.params["axes"])
+            results = [graph.node(REDUCTIONS[name], *inputs, axes, keepdims=0, noop_with_empty_axes=1)]
+        elif name in OTHERS:
+            result = OTHERS[name](graph, equation, *inputs)
+            results = result if equation.primitive.multiple_results else [result]
+        else:
+            raise Unsupported(f"the operation {name}")
+        known |= zip(equation.outvars, results, strict=True)
+    return list(map(value, program.jaxpr.outvars))
+
+
+def _whole(numbers: Any) -> np.ndarray:
+    return np.array(numbers, np.int64)
+
+
+def _like(equation: Any, number: float) -> np.ndarray:
+    return np.array(number, equation.invars[0].aval.dtype)
+
+
+def _reshape(graph: Graph, equation: Any, x: Any, *_: Any) -> str:
+    if order := equation.params.get("dimensions") if equation.primitive.name == "reshape" else None:
+        x = graph.node("Transpose", x, perm=order)
+    return graph.node("Reshape", x, graph.shape(equation.outvars[0].aval.shape))
+
+
+def _broadcast(graph: Graph, equation: Any, x: Any) -> str:
+    return _spread(graph, x, equation.params["broadcast_dimensions"], equation.params["shape"])
+
+
+def _spread(graph: Graph, x: Any, axes: Sequence[int], shape: Sequence[Any]) -> str:
+    """`x` has these `axes` of the shape."""
+    if added := [axis for axis in range(len(shape)) if axis not in axes]:
+        x = graph.node("Unsqueeze", x, _whole(added))
+    return graph.node("Expand", x, graph.shape(shape))
+
+
+def _size(graph: Graph, size: Any) -> str:
+    return graph.node("Squeeze", graph.shape([size]))
+
+
+def _iota(graph: Graph, equation: Any) -> str:
+    shape, axis = equation.params["shape"], equation.params["dimension"]
+    counts = graph.node("Range", _whole(0), _size(graph, shape[axis]), _whole(1))
+    return _spread(graph, graph.cast(counts, equation.params["dtype"]), [axis], shape)
+
+
+def _slice(graph: Graph, equation: Any, x: Any) -> str:
+    starts, ends, strides = (equation.params[key] for key in ("start_indices", "limit_indices", "strides"))
+    steps = _whole(strides or [1] * len(starts))
+    return graph.node("Slice", x, graph.shape(starts), graph.shape(ends), _whole(range(len(starts))), steps)
+
+
+def _dynamic_slice(graph: Graph, equation: Any, x: Any, *starts: Any) -> str:
+    each = (graph.node("Unsqueeze", graph.cast(start, np.int64), _whole([0])) for start in starts)
+    start = graph.node("Concat", *each, axis=0)
+    return graph.node(
+        "Slice", x, start, graph.node("Add", start, graph.shape(equation.params["slice_sizes"]))
+    )
+
+
+def _gather(graph: Graph, equation: Any, table: Any, index: Any) -> str:
+    """Only `table[index]`, and a slice, which JAX writes as a gather where a size varies."""
+    numbers, (source, positions) = equation.params["dimension_numbers"], (one.aval for one in equation.invars)
+    if positions.ndim == 1:
+        axes, start = numbers.start_index_map, graph.cast(index, np.int64)
+        end = graph.node("Add", start, graph.shape([equation.params["slice_sizes"][axis] for axis in axes]))
+        return _reshape(graph, equation, graph.node("Slice", table, start, end, _whole(axes)))
+    offsets = tuple(range(positions.ndim - 1, positions.ndim + source.ndim - 2))
+    found = numbers.start_index_map, numbers.collapsed_slice_dims, numbers.offset_dims
+    if found != ((0,), (0,), offsets) or tuple(equation.params["slice_sizes"]) != (1, *source.shape[1:]):
+        raise Unsupported("indexing other than table[rows]")
+    return graph.node("Gather", table, graph.node("Squeeze", index, _whole([-1])), axis=0)
+
+
+def _dot(graph: Graph, equation: Any, left: Any, right: Any) -> str:
+    (summed, batched), ranks = (
+        equation.params["dimension_numbers"],
+        [one.aval.ndim for one in equation.invars],
+    )
+    free = [[axis for axis in range(ranks[n]) if axis not in (*summed[n], *batched[n])] for n in range(2)]
+    if len(summed[0]) == len(free[0]) == len(free[1]) == 1:  # ONNX Runtime's Einsum is slow
+        left = graph.node("Transpose", left, perm=[*batched[0], *free[0], *summed[0]])
+        right = graph.node("Transpose", right, perm=[*batched[1], *summed[1], *free[1]])
+        return graph.node("MatMul", left, right)
+    first, second = ascii_lowercase[: ranks[0]], list(ascii_lowercase[ranks[0] : sum(ranks)])
+    for ours, theirs in zip((*summed[0], *batched[0]), (*summed[1], *batched[1]), strict=True):
+        second[theirs] = first[ours]
+    result = [first[axis] for axis in (*batched[0], *free[0])] + [second[axis] for axis in free[1]]
+    return graph.node("Einsum", left, right, equation=f"{first},{''.join(second)}->{''.join(result)}")
+
+
+def _select(graph: Graph, equation: Any, which: Any, *cases: Any) -> str:
+    if len(cases) != 2 or equation.invars[0].aval.dtype != bool:
+        raise Unsupported("a choice among more than two cases")
+    if equation.outvars[0].aval.dtype == bool:  # which Where does not take
+        return graph.cast(
+            graph.node("Where", which, *(graph.cast(one, np.int32) for one in cases[::-1])), bool
+        )
+    return graph.node("Where", which, *cases[::-1])
+
+
+def _map(graph: Graph, equation: Any, *inputs: Any) -> list[str]:
+    """The scan of `jax.lax.map`, unrolled."""
+    body, length = equation.params["jaxpr"], equation.params["length"]
+    mapped = [
+        outer.aval.ndim > inner.ndim for outer, inner in zip(equation.invars, body.in_avals, strict=True)
+    ]
+    if any(
+        outer.aval.ndim == inner.ndim for outer, inner in zip(equation.outvars, body.out_avals, strict=True)
+    ):
+        raise Unsupported("a loop with a state")
+
+    def item(x: Any, step: int) -> Any:
+        return graph.node("Gather", x, _whole(step), axis=0) if isinstance(x, str) else np.asarray(x)[step]
+
+    steps = [
+        translate(graph, body, [item(x, n) if each else x for x, each in zip(inputs, mapped, strict=True)])
+        for n in range(length)
+    ]
+    return [_stacked(graph, results, 0) for results in zip(*steps, strict=True)]
+
+
+def _stacked(graph: Graph, values: Sequence[Any], axis: int) -> str:
+    return graph.node("Concat", *(graph.node("Unsqueeze", one, _whole([axis])) for one in values), axis=axis)
+
+
+def _split(graph: Graph, equation: Any, x: Any) -> list[str]:
+    ends, axis = np.cumsum([0, *equation.params["sizes"]]), _whole([equation.params["axis"]])
+    return [graph.node("Slice", x, _whole([a]), _whole([b]), axis) for a, b in pairwise(ends)]
+
+
+def _power(graph: Graph, equation: Any, x: Any) -> str:
+    power = equation.params.get("y", 2)
+    if power < 1:
+        return graph.node("Pow", x, _like(equation, power))
+    return reduce(lambda product, _: graph.node("Mul", product, x), range(power - 1), x)
+
+
+OTHERS: dict[str, Callable[..., Any]] = {
+    "argmax": lambda g, e, x: g.cast(
+        g.node("ArgMax", x, axis=e.params["axes"][0], keepdims=0), e.params["index_dtype"]
+    ),
+    "broadcast_in_dim": _broadcast,
+    "concatenate": lambda g, e, *xs: g.node("Concat", *xs, axis=e.params["dimension"]),
+    "convert_element_type": lambda g, e, x: g.cast(x, e.params["new_dtype"]),
+    "cumsum": lambda g, e, x: g.node("CumSum", x, _whole(e.params["axis"]), reverse=int(e.params["reverse"])),
+    "device_put": lambda g, e, *xs: xs,
+    "dim_as_value": lambda g, e: g.cast(_size(g, e.params["dim"]), e.outvars[0].aval.dtype),
+    "dot_general": _dot,
+    "dynamic_slice": _dynamic_slice,
+    "gather": _gather,
+    "integer_pow": _power,
+    "iota": _iota,
+    "is_finite": lambda g, e, x: g.node("Less", g.node("Abs", x), _like(e, np.inf)),
+    "log1p": lambda g, e, x: g.node("Log", g.node("Add", x, _like(e, 1))),
+    "ne": lambda g, _, a, b: g.node("Not", g.node("Equal", a, b)),
+    "reshape": _reshape,
+    "rsqrt": lambda g, _, x: g.node("Reciprocal", g.node("Sqrt", x)),
+    "scan": _map,
+    "select_n": _select,
+    "slice": _slice,
+    "split": _split,
+    "square": _power,
+    "squeeze": _reshape,
+    "stack": lambda g, e, *xs: _stacked(g, xs, e.params["axis"]),
+    "transpose": lambda g, e, x: g.node("Transpose", x, perm=e.params["permutation"]),
+    "unstack": lambda g, e, x: [
+        g.node("Gather", x, _whole(n), axis=e.params["axis"]) for n in range(len(e.outvars))
+    ],
+}

@@ -1,0 +1,116 @@
+"""The files of an exported model, and the check that they give what the model does."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnxruntime
+import pandas as pd
+from scipy.special import softmax
+from tokenizers import Tokenizer, normalizers
+
+from fairjax.core.inference import forward
+from fairjax.exporting.graph import Graph
+from fairjax.exporting.operations import translate
+from fairjax.nn.transformer import pool
+from fairjax.store.model import Model
+from fairjax.store.model_writer import CARD
+from fairjax.system.files import write_json
+from fairjax.system.progress import showing
+from fairjax.text.batches import hidden_states
+from fairjax.text.embedding import Embedder
+
+NETWORK, TOKENIZER, FACTS = "model.onnx", "tokenizer.json", "labels.json"
+# Of unequal lengths, with a decomposed accent. The last is cut by most limits.
+TEXTS = (
+    "Good.",
+    "She said that the cafe\u0301 was fine, and he did not.",
+    "A bad film, and a worse book. " * 80,
+)
+ROWS = 64
+
+
+def write_files(model: Model, folder: Path) -> None:
+    folder.mkdir()
+    (folder / NETWORK).write_bytes(_network(model).SerializeToString())
+    facts: dict[str, Any] = {"classes": model.classes}
+    if model._predictor.needs_group:
+        facts |= {"group_columns": model.group_columns, "groups": model.groups}
+    write_json(
+        folder / FACTS,
+        facts | {key: model._inputs[key] for key in ("columns", "names") if key in model._inputs},
+    )
+    if model._encoder:
+        _tokenizer(Embedder.from_description(model._encoder, model._inputs)).save(str(folder / TOKENIZER))
+    if model._card:
+        (folder / CARD).write_text(model._card, encoding="utf-8")
+
+
+def _network(model: Model) -> Any:
+    predictor, encoder = model._predictor, model._encoder
+    rows, tokens = jax.export.symbolic_shape("rows, tokens")
+    shapes: dict[str, Any] = dict.fromkeys(("input_ids", "attention_mask"), (rows, tokens))
+    shapes = shapes if encoder else {"features": (rows, predictor.network.n_inputs)}
+    shapes |= {"group": (rows,)} if predictor.needs_group else {}
+
+    def probabilities(*arrays: Any) -> Any:
+        given = dict(zip(shapes, arrays, strict=True))
+        x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
+        if encoder and not predictor.network.tuning:
+            x = pool(hidden_states(encoder.config, encoder.weights, x), x >= 0, model._inputs["pooling"])
+        logits = forward(
+            predictor.replace(probe=None), x, given.get("group", jnp.zeros(rows, jnp.int32))
+        ).logits
+        return jax.nn.softmax(logits if predictor.point is None else logits + predictor.point)
+
+    # ONNX tools expect whole numbers in 64 bits, and JAX has 32.
+    graph, kinds = Graph(), {name: "f" if name == "features" else "i" for name in shapes}
+    inputs = [
+        graph.cast(graph.input(n, shapes[n], "f4" if k == "f" else "i8"), f"{k}4") for n, k in kinds.items()
+    ]
+    with jax.enable_x64(False):
+        program = jax.make_jaxpr(probabilities)(
+            *(jax.ShapeDtypeStruct(shapes[n], f"{k}4") for n, k in kinds.items())
+        )
+    return graph.model({"probabilities": (*translate(graph, program, inputs), program.out_avals[0])})
+
+
+def _tokenizer(embedder: Embedder) -> Tokenizer:
+    """It does by itself what `Embedder.tokens` does around the encoder's own."""
+    tokenizer = Tokenizer.from_str(embedder.encoder.tokenizer.backend_tokenizer.to_str())
+    steps = [
+        embedder.prefix and normalizers.Prepend(embedder.prefix),
+        normalizers.NFC(),
+        tokenizer.normalizer,
+    ]
+    tokenizer.normalizer = normalizers.Sequence([step for step in steps if step not in ("", None)])
+    tokenizer.enable_truncation(embedder.encoder.limit(embedder.max_length))
+    tokenizer.enable_padding()
+    return tokenizer
+
+
+def largest_difference(model: Model, folder: Path) -> float:
+    """Between the probabilities of the files in ONNX Runtime and the model's own, on made-up rows."""
+    predictor, count = model._predictor, len(TEXTS) if model._encoder else ROWS
+    g = np.arange(count) % len(model.groups)
+    if model._encoder:
+        encoded = Tokenizer.from_file(str(folder / TOKENIZER)).encode_batch(list(TEXTS))
+        feed = {
+            "input_ids": [one.ids for one in encoded],
+            "attention_mask": [one.attention_mask for one in encoded],
+        }
+        groups = (
+            pd.DataFrame(model.groups, columns=model.group_columns).iloc[g] if predictor.needs_group else None
+        )
+        with showing(False):
+            expected = model.predict_proba(
+                list(TEXTS), group=None if groups is None else groups.reset_index(drop=True)
+            )
+    else:
+        feed = {"features": predictor.made_up_features(ROWS)}  # type: ignore[dict-item]
+        expected = softmax(predictor.logits(np.asarray(feed["features"]), g, np.arange(ROWS)), axis=1)
+    session = onnxruntime.InferenceSession(folder / NETWORK, providers=["CPUExecutionProvider"])
+    (found,) = session.run(None, feed | ({"group": g} if predictor.needs_group else {}))
+    return float(abs(found - expected).max())

@@ -1,0 +1,86 @@
+"""ONNX files, run as the docs say, against `predict`."""
+
+import json
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import onnxruntime
+import pytest
+
+import fairjax
+from fairjax import InputError
+from fairjax.exporting import operations
+from tests.helpers import quick, reviews, run_cli, run_python
+from tests.own import ideas
+from tests.pages import read_page
+
+pytestmark = pytest.mark.usefixtures("without_plots")
+
+METHODS = [
+    *("gate", "soft-gate", "bayes-gate", "uniform-gate+ensemble", "inlp", "leace+thresholds+ensemble"),
+    *("mimic", "dfr", "strong+plug-in+ensemble"),
+]
+
+
+@pytest.fixture(scope="module")
+def results(small, without_plots):
+    return quick(small, METHODS)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_step_and_ensemble_gives_the_probabilities_of_predict(results, small, method, tmp_path):
+    model, rows = results.model(method), small.splits[0].test
+    fairjax.export(model, tmp_path / "out")
+    facts, x = json.loads((tmp_path / "out" / "labels.json").read_text()), small.inputs.array[rows]
+    groups = np.array(small.group_names)[small.g[rows]]
+    codes = {"group": np.array([facts["groups"].index([one]) for one in groups])} if model.needs_group else {}
+    (found,) = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx").run(
+        None, {"features": x} | codes
+    )
+    np.testing.assert_allclose(found, model.predict_proba(x, group=groups), atol=1e-4)
+    assert facts["classes"] == ["no", "yes"]
+
+
+def test_the_docs_service_gives_the_labels_of_predict_on_raw_texts_without_jax(tiny_encoder, tmp_path):
+    table, options = (
+        reviews(),
+        {"encoder": tiny_encoder, "max_length": 7, "prefix": "the ", "score_of": "neg"},
+    )
+    data = fairjax.load(table, text="text", label="label", group="gender", **options)
+    folder = quick(data, [], seeds=1, at="fpr=0.05", out=tmp_path / "runs").model_folder("standard")
+    assert run_cli("export", folder, "--out", tmp_path / "served").status == 0
+    service = read_page("serving.md").split("```python\n")[-1].partition("```")[0]
+    before = f"import os, sys; os.chdir({str(tmp_path)!r}); sys.modules.update(jax=None, fairjax=None)\n"
+    printed = run_python("-c", f"{before}{service}\nprint(*classify({table.text.tolist()!r}))")
+    assert printed.split() == fairjax.load_model(folder).predict(table).tolist()
+    assert "already exists" in run_cli("export", folder, "--out", tmp_path / "served").err
+
+
+def test_a_users_module_is_exported_or_its_operation_is_named(small, tmp_path):
+    class Sorted(nn.Module):
+        @nn.compact
+        def __call__(self, x, train):
+            return jnp.sort(nn.Dense(4)(x))
+
+    class Warm(fairjax.PostHoc):
+        def fit(self, model):
+            return fairjax.Adjustment(learnt=np.float32(2))
+
+        def apply(self, learnt, output, group):
+            return output.logits / learnt
+
+    methods = {"plain": fairjax.module(ideas.Bottleneck), "sorted": fairjax.module(Sorted), "warm": Warm()}
+    results = quick(small, methods, seeds=1)
+    assert fairjax.export(results.model("plain"), tmp_path / "plain") < 1e-5
+    for name, words in {"sorted": "the operation sort", "warm": "the step warm"}.items():
+        with pytest.raises(InputError, match=words):
+            fairjax.export(results.model(name), tmp_path / name)
+    assert [path.name for path in tmp_path.iterdir()] == ["plain"]
+
+
+def test_a_file_that_differs_from_the_model_is_not_written(results, tmp_path, monkeypatch):
+    monkeypatch.setitem(operations.ELEMENTWISE, "tanh", "Sigmoid")
+    with pytest.raises(InputError, match="a probability differs"):
+        fairjax.export(results.model("standard"), tmp_path / "out")
+    assert not list(tmp_path.iterdir())
