@@ -74,6 +74,13 @@ def test_the_blind_repair_corrects_the_scores_where_the_other_inputs_know_better
     assert results.model("plug-in").predict(table.loc[scored.index]).tolist() == scored.prediction.tolist()
 
 
+def test_an_operating_point_takes_the_place_of_the_threshold(table):
+    free, given = (repair(table, threshold=one, at="fpr=0.1") for one in (None, 0.9))
+    scored = free.predictions("standard")
+    assert scored.prediction.tolist() == given.predictions("standard").prediction.tolist()
+    assert scored.query("label == 0").prediction.mean() == pytest.approx(0.1, abs=0.04)
+
+
 def test_identities_alone_are_enough(table):
     results = repair(table, group=None, identity="b")
     worst = results.summary["test_worst_identity_recall"]

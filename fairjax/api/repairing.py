@@ -62,7 +62,7 @@ def repair(
         label: The true classes.
         score: Your model's scores, on any scale, for rows that it was not trained on. With more than
             two classes, a column for each.
-        threshold: A row whose score is at or above it is flagged.
+        threshold: A row whose score is at or above it is flagged. With `at` it may be left out.
         score_of: The class that a high score stands for. With 0/1 or true/false labels it is 1 or true.
         tolerance: The performance that a repair may give up.
         blind: Recommend only a model that needs no group at prediction. By default that holds if there
@@ -93,6 +93,7 @@ def repair(
         max_length=max_length,
         prefix=prefix,
         encoding=encoding,
+        at_point=at is not None,
     )
     methods: dict[str, Any] = {"standard": UNTRAINED}
     if dataset.has_groups:
@@ -112,7 +113,7 @@ def repair(
         blind=has_inputs and not dataset.reads_group if blind is None else blind,
         out=out,
         progress=progress,
-        command=command or f"fairjax.repair(data, ..., threshold={threshold!r})",
+        command=command or f"fairjax.repair(data, ..., threshold={threshold!r}, at={at!r})",
     )
 
 

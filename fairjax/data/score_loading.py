@@ -41,8 +41,12 @@ def load_scores(
     allow_pickle: bool = False,
     encoding: str | None = None,
     title: str | None = None,
+    at_point: bool = False,
 ) -> Dataset:
-    """As `load`, but `text`, `features` and `columns` may all be left out. Its inputs are `Scores`."""
+    """As `load`, but `text`, `features` and `columns` may all be left out. Its inputs are `Scores`.
+
+    If the models are set `at_point` later, no threshold is needed.
+    """
     if score is None:
         raise InputError("Name the model's scores with --score.")
     request = Request(
@@ -71,14 +75,18 @@ def load_scores(
             f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
         )
     notes = list(dataset.notes)
-    inputs = _scores(dataset, roles, threshold, notes)
+    inputs = _scores(dataset, roles, threshold, at_point, notes)
     return replace(dataset, inputs=inputs, notes=tuple(notes))
 
 
-def _scores(dataset: Dataset, roles: Roles, threshold: float | None, notes: list[str]) -> Scores:
+def _scores(
+    dataset: Dataset, roles: Roles, threshold: float | None, at_point: bool, notes: list[str]
+) -> Scores:
     classes, score_of = dataset.classes, dataset.score_of
     scores = read_scores(roles.scores, classes, score_of, roles.score_names)
     check_direction(scores, dataset.y, classes, score_of, notes)
+    if threshold is None and at_point and scores.ndim == 1:
+        threshold = float(scores.mean())  # any would do
     check_threshold(scores, threshold, score_of, notes)
     order = [0] if scores.ndim == 1 else class_order(roles.score_names, classes)
     if scores.ndim == 2 and threshold is not None:  # of two columns, one decides
