@@ -1,11 +1,16 @@
 """The choice among methods, and what is said of it, on predictions whose true recalls are known."""
 
+import io
+import re
+
 import numpy as np
 import pytest
+from rich.console import Console
 
 from fairjax import InputError
 from fairjax.catalog.defaults import PREFERRED, WITH_GROUPS, WITH_IDENTITIES
 from fairjax.catalog.plan import plan_methods, preferred_order
+from fairjax.reporting.terminal import render
 from fairjax.results.selection import Rule
 from tests.reporting import made_up
 
@@ -126,3 +131,12 @@ def test_the_order_knows_the_defaults_and_puts_a_method_of_unknown_merit_last():
 def test_a_rule_that_makes_no_sense_is_refused(small, rule, words):
     with pytest.raises(InputError, match=words):
         rule.check(small)
+
+
+@pytest.mark.parametrize("metric", ["gap", "equalised_odds"])
+def test_the_longest_default_name_stays_whole_in_80_columns(metric):
+    name, rule = max(WITH_GROUPS, key=len), Rule(metric=metric)
+    results = made_up.results({"standard": UNFAIR, name: (0.8, 0.8)}, rule=rule)
+    console = Console(file=io.StringIO(), width=80)
+    console.print(render(results._comparison))
+    assert re.search(rf"^ +{re.escape(name)} +\d", console.file.getvalue(), re.MULTILINE)

@@ -1,9 +1,11 @@
 """The results in a terminal."""
 
 import io
+from dataclasses import dataclass
+from textwrap import fill
 
 from rich import box
-from rich.console import Console, Group
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -23,22 +25,38 @@ def render(comparison: Comparison) -> Group:
     lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
     return Group(
         Text(one_line(wording.caption(comparison)), style="bold"),
-        *(_table(texts) for texts in shown if texts.rows),
+        *(_Fitted(texts) for texts in shown if texts.rows),
         *(Text(one_line(line)) for line in lines),
         Text("\n" + one_line(wording.headline(comparison)), style="bold"),
         *(Text(one_line(paragraph)) for paragraph in wording.recommendation(comparison)),
     )
 
 
-def _table(texts: tables.TextTable) -> Table:
-    # Plain strings would be read as markup, and labels are not ours.
-    figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in texts.headings[1:])
-    table = Table(
-        Column(texts.headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
-    )
-    for row, bold in zip(texts.rows, texts.bold, strict=True):
-        table.add_row(*map(Text, row), style="bold" if bold else None)
-    return table
+@dataclass(frozen=True)
+class _Fitted:
+    """A table whose headings take several lines before its names have to."""
+
+    texts: tables.TextTable
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        headings, rows, bold = self.texts
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        if (
+            sum(max(len(title), width) + 2 for title, width in zip(headings, widths, strict=True)) + 2
+            > options.max_width
+        ):
+            headings = [
+                fill(title, max(width, 8), break_long_words=False)
+                for title, width in zip(headings, widths, strict=True)
+            ]
+        # Plain strings would be read as markup, and labels are not ours.
+        figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in headings[1:])
+        table = Table(
+            Column(headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
+        )
+        for row, is_bold in zip(rows, bold, strict=True):
+            table.add_row(*map(Text, row), style="bold" if is_bold else None)
+        yield table
 
 
 def as_text(comparison: Comparison) -> str:
