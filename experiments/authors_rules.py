@@ -31,9 +31,6 @@ PAIRS: dict[str, tuple[str, Settings, dict[str, tuple[Any, Any]]]] = {
 }
 FORMS = ("released", "authors")
 OTHERS: dict[str, tuple[str, Settings]] = {
-    "jtt": ("jtt", {"repeats": 2}),
-    "dfr": ("dfr", {}),
-    "afr": ("afr", {}),
     "mimic": ("mimic", {"same_classes": False}),
     "mimic-same-classes": ("mimic", {"same_classes": True}),
 }

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-# OxonFair searches a grid with an axis for each group, which by default exhausts the memory at six groups.
-MOST_THRESHOLDS = 100_000
+# OxonFair searches a grid with an axis for each group, which takes over 20 GB at six groups.
+MOST_GROUPS = 4
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ def oxonfair(fit: Rows, new: Rows, tolerance: float, guesser: LogisticRegression
 
     tool = DeepFairPredictor(fit.y, heads(fit), fit.g, use_actual_groups=guesser is None, use_fast=True)
     floor = np.mean((_logits(fit)[:, 0] >= 0) == fit.y) - tolerance
-    width = min(30, int(MOST_THRESHOLDS ** (1 / (fit.g.max() + 1))))
-    tool.fit(group_metrics.equalized_odds, group_metrics.accuracy, floor, grid_width=width)
+    tool.fit(group_metrics.equalized_odds, group_metrics.accuracy, floor)
     return np.asarray(tool.predict(DeepDataDict(new.y, heads(new), new.g))).astype(int)
 
 
@@ -71,11 +70,11 @@ def repairs(
     fit: Rows, new: Rows, guesser: LogisticRegression, tolerance: float
 ) -> dict[tuple[str, bool], np.ndarray]:
     """What each library makes of the scores, by its title and whether it needs the group."""
-    return {
-        ("fairlearn thresholds", True): fairlearn_thresholds(fit, new),
-        ("OxonFair thresholds", True): oxonfair(fit, new, tolerance),
-        ("OxonFair, group inferred", False): oxonfair(fit, new, tolerance, guesser),
-    }
+    found = {("fairlearn thresholds", True): fairlearn_thresholds(fit, new)}
+    if fit.g.max() < MOST_GROUPS:
+        found["OxonFair thresholds", True] = oxonfair(fit, new, tolerance)
+        found["OxonFair, group inferred", False] = oxonfair(fit, new, tolerance, guesser)
+    return found
 
 
 def _logits(rows: Rows) -> np.ndarray:

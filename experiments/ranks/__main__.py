@@ -10,7 +10,7 @@ from experiments.ranks import ranking
 
 RECIPES = ("strong", "strong+ensemble", "strong+plug-in", "strong+plug-in+ensemble")
 METHODS = (*all_methods.NO_AXIS, *all_methods.OWN_AXIS, *RECIPES, "cda")
-# One learning rate and a short patience, for all alike, keep this to an hour of one core for each seed.
+# One learning rate and a short patience, for all alike, keep the cost down.
 SHORT = {"lr": 1e-3, "patience": 3}
 TOLERANCE = 0.02
 

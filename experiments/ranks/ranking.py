@@ -9,24 +9,21 @@ from fairjax.metrics import dto
 
 
 def ranks(summary: pd.DataFrame, part: str) -> pd.DataFrame:
-    """[methods, corpora], by DTO, among the methods with figures on every corpus. The best come first."""
-    accuracy, gap = (summary[f"{part}_{name}"].unstack(sort=False).dropna() for name in ("accuracy", "gap"))
-    distance = pd.DataFrame({name: dto(accuracy[name], gap[name]) for name in accuracy}, accuracy.index)
-    return distance.rank().loc[distance.rank().mean(axis=1).sort_values(kind="stable").index]
+    """[methods, corpora], by DTO among the methods that ran on a corpus. The best on average come first."""
+    accuracy, gap = (summary[f"{part}_{name}"].unstack() for name in ("accuracy", "gap"))
+    own = pd.DataFrame({name: dto(accuracy[name], gap[name]) for name in accuracy}, accuracy.index).rank()
+    return own.loc[own.mean(axis=1).dropna().sort_values(kind="stable").index]
 
 
 def table(summary: pd.DataFrame, part: str) -> list[dict[str, str]]:
-    counts = summary.groupby(level="corpus", sort=False).size()
-    columns = {f"{one} rank": ranks(summary, one) for one in dict.fromkeys([part, "dev"])}
-    if counts.nunique() > 1:  # some libraries take two classes only, and can be ranked only there
-        fullest = summary.index.isin(counts.index[counts == counts.max()], level="corpus")
-        columns["two-class rank"] = ranks(summary[fullest], part)
-    order = dict.fromkeys(method for column in columns.values() for method in column.index)
+    means = {f"{one} rank": ranks(summary, one).mean(axis=1) for one in dict.fromkeys([part, "dev"])}
+    names = summary.index.unique("corpus")
     return [
         {"method": common.method_name(method, summary.loc[method, "needs_group"].any())}
-        | corpora.by_corpus(summary.loc[method], part, len(counts))
-        | {title: f"{own.loc[method].mean():.1f}" for title, own in columns.items() if method in own.index}
-        for method in order
+        | dict.fromkeys([*names, "mean"], "")
+        | corpora.by_corpus(summary.loc[method], part, len(names))
+        | {title: f"{own[method]:.1f}" for title, own in means.items() if method in own.index}
+        for method in means[f"{part} rank"].index
     ]
 
 

@@ -3,23 +3,16 @@
 from collections.abc import Sequence
 
 RELEASED = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo")
-# The last is the first without its fairness step, so that the step is not credited with better training.
+# The last is the one before it without the rule, so that the rule is not credited with better training.
 WITH_GROUPS = (*RELEASED, "strong+plug-in+ensemble", "strong+ensemble")
 WITH_IDENTITIES = ("standard", "rw-eo", "rw-jb", "strong+plug-in+ensemble", "strong+ensemble")
 
-# By mean rank in docs/replications/corpora.md. A method that is not here follows them all.
+# By mean rank on the dev rows in docs/replications/corpora.md. A method that is not here follows them all.
 PREFERRED = (
-    "strong+plug-in+ensemble",
-    "strong+plug-in",
-    "plug-in",
-    "thresholds",
-    "leace",
-    "gate+rw-eo",
-    "rw-eo",
-    "rw-jb",
-    "strong+ensemble",
-    "strong",
-    "standard",
+    *("strong+plug-in", "strong+plug-in+ensemble", "fairbatch", "thresholds", "leace", "rw-skew", "mimic"),
+    *("gap-penalty", "plug-in", "gate+rw-eo", "rw-eo", "adv", "dadv", "eo-adv", "group-dro", "ds-skew"),
+    *("soft-gate", "rw-jb", "fair-scl", "inlp", "mindiff", "ds-eo", "dfr", "bayes-gate", "uniform-gate"),
+    *("cda", "ds-jb", "strong", "strong+ensemble", "standard"),
 )
 
 

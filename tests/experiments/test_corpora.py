@@ -28,17 +28,13 @@ def printed(small, tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_a_method_is_ranked_only_beside_those_that_ran_on_the_same_corpora():
+def test_a_method_is_ranked_on_the_corpora_where_it_ran():
     gaps = {("a", "x"): 0.1, ("b", "x"): 0.2, ("c d", "x"): 0.0, ("a", "y"): 0.3, ("b", "y"): 0.2}
     gaps |= {("a", "z"): 0.1, ("b", "z"): 0.2}
     summary = pd.DataFrame({"test_gap": gaps, "dev_gap": gaps}).rename_axis(["method", "corpus"])
     rows = ranking.table(summary.assign(test_accuracy=0.8, dev_accuracy=0.8, needs_group=False), "test")
-    found = [(row["method"], row.get("test rank"), row["two-class rank"], row.get("mean")) for row in rows]
-    assert found == [
-        ("`a`", "1.3", "2.0", "80.0 / 16.7"),
-        ("`b`", "1.7", "3.0", "80.0 / 20.0"),
-        ("c d", None, "1.0", None),
-    ]
+    found = [(row["method"], row["test rank"], row["mean"]) for row in rows]
+    assert found == [("c d", "1.0", ""), ("`a`", "1.7", "80.0 / 16.7"), ("`b`", "2.0", "80.0 / 20.0")]
 
 
 def test_all_methods_and_the_other_libraries_are_ranked(printed, tmp_path):
