@@ -36,7 +36,9 @@ def test_encoders_are_compared_under_each_pooling(monkeypatch):
     theirs = {"mean": np.array([[1.0, -4.0]]), "cls": np.array([[2.0, 0.0]])}
     errors = {"mean": [0, -3e-6], "cls": [2e-5, 1e-6]}
     monkeypatch.setattr(encoders, "pytorch_vectors", lambda _: theirs)
-    monkeypatch.setattr(encoders.fairjax, "embed", lambda *_, pooling: theirs[pooling] + errors[pooling])
+    monkeypatch.setattr(
+        encoders.fairjax, "embed", lambda *_, pooling, **__: theirs[pooling] + errors[pooling]
+    )
     assert list(encoders.table_row("tiny").values()) == ["`tiny`", "3.0e-06", "2.0e-05", "4.0"]
 
 
