@@ -184,3 +184,8 @@ except ImportError as error:
     print(error)
 """
     assert "fairjax[sklearn]" in run_python("-c", script)
+
+
+def test_its_model_has_no_card_since_it_has_no_test_rows(tmp_path):
+    classifier("standard").fit(X, Y, sensitive_features=G).model_.save(tmp_path / "model")
+    assert sorted(path.name for path in (tmp_path / "model").iterdir()) == ["model.json", "weights"]

@@ -138,7 +138,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             row = results.summary.iloc[-1]
             if row["status"] == "failed":
                 raise InputError(f"{name} diverged at every setting. Try a lower lr or strength.")
-            self.model_, self.classes_ = results.model(row["method"]), classes
+            # Without a model card, which would show the dev rows as test rows.
+            self.model_, self.classes_ = results._comparison.model(row["method"]), classes
             self.dev_accuracy_, self.dev_gap_ = float(row["dev_accuracy"]), float(row["dev_gap"])
             self.warnings_ = [note for note in results.warnings if "test rows" not in note]
         finally:
