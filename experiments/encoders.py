@@ -29,7 +29,7 @@ TEXTS = (
     "After a decade of night shifts on a children's ward, they went back to university, wrote a thesis on "
     "sleep and memory, and now divide the week between a clinic, a lecture hall and an overgrown allotment.",
 )
-# About 450 tokens: beyond any window of local attention, and within every encoder's limit.
+# About 400 tokens: beyond any window of local attention, and within every encoder's limit.
 TEXTS += (" ".join(TEXTS * 6),)
 MAX_LENGTH = 512
 

@@ -3,16 +3,6 @@
 import math
 import re
 
-FIGURE_NAMES = {
-    "gap": "GAP",
-    "eo_gap": "equal-opportunity gap",
-    "fpr_gap": "FPR gap",
-    "equalised_odds": "equalised-odds gap",
-    "demographic_parity": "demographic-parity gap",
-    "worst_group_accuracy": "worst-group accuracy",
-    "macro_f1": "macro F1",
-}
-
 
 def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
     """By default, a fraction in percent."""
