@@ -35,6 +35,7 @@ from fairjax.system.files import write_json
 from fairjax.system.progress import showing
 
 
+@hosts.together()
 def compare(
     data: Dataset,
     methods: Methods | None = None,

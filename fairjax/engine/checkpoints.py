@@ -22,13 +22,16 @@ class Checkpoints:
 
     def __init__(self, folder: Path, is_void: Callable[[str], bool]):
         """`is_void` tells by its key whether a run is finished, or is to start again."""
-        self.folder, self.saved_at = folder, time.monotonic()
+        self.folder, self.saved_at, self._is_void = folder, time.monotonic(), is_void
+        self.read()
+
+    def read(self) -> None:
         self.unclaimed: dict[str, np.ndarray] = {}
         if numbers := self._numbers():
             try:
                 with np.load(self._path(max(numbers))) as arrays:
                     self.unclaimed = {
-                        name: arrays[name] for name in arrays if not is_void(name.split("-")[0])
+                        name: arrays[name] for name in arrays if not self._is_void(name.split("-")[0])
                     }
             except Exception:  # the runs can always be repeated from their seeds
                 say("The last checkpoint is damaged, so the runs that were in progress start again.")
@@ -53,17 +56,30 @@ class Checkpoints:
             remove(self._path(number))
         self.saved_at = time.monotonic()
 
+    def _holds(self, key: str, like: PyTree) -> bool:
+        """Whether the last snapshot has the run, in the form that this version trains it in."""
+        if f"{key}-monitor" not in self.unclaimed:
+            return False
+        shapes = [leaf.shape for leaf in jax.tree.leaves(like)]
+        saved = [self.unclaimed.get(f"{key}-{i}") for i in range(len(shapes) + 1)]
+        return [None if array is None else array.shape for array in saved] == [*shapes, None]
+
+    def _monitor(self, key: str, like: PyTree) -> Monitor:
+        return (
+            Monitor(**from_array(self.unclaimed[f"{key}-monitor"])) if self._holds(key, like) else Monitor()
+        )
+
+    def position(self, key: str, like: PyTree) -> tuple[int, int]:
+        """The epochs and further steps that a run has behind it."""
+        return self._monitor(key, like).position
+
     def restore(self, key: str, fresh: PyTree) -> tuple[Monitor, PyTree]:
         """A run's progress and state from the last snapshot, or its beginning if it is not in there."""
-        names = [name for name in self.unclaimed if name.startswith(f"{key}-")]
-        own = {name.removeprefix(f"{key}-"): self.unclaimed.pop(name) for name in names}
-        leaves, structure = jax.tree.flatten(fresh)
-        if {str(i): leaf.shape for i, leaf in enumerate(leaves)} != {
-            name: array.shape for name, array in own.items() if name != "monitor"
-        }:
-            return Monitor(), fresh
-        restored = [own[str(i)].astype(leaf.dtype) for i, leaf in enumerate(leaves)]
-        return Monitor(**from_array(own["monitor"])), jax.tree.unflatten(structure, restored)
+        monitor, (leaves, form) = self._monitor(key, fresh), jax.tree.flatten(fresh)
+        if self._holds(key, fresh):
+            leaves = [self.unclaimed[f"{key}-{i}"].astype(leaf.dtype) for i, leaf in enumerate(leaves)]
+        self.unclaimed = {name: one for name, one in self.unclaimed.items() if not name.startswith(f"{key}-")}
+        return monitor, jax.tree.unflatten(form, leaves)
 
     def clear(self) -> None:
         """Once a sweep is complete. Snapshots of runs that it did not include are kept."""

@@ -1,8 +1,8 @@
-"""Runs stacked in slots, as `pmap(vmap(...))` over this host's devices. The only user of pmap."""
+"""Runs stacked in slots, as `shard_map(vmap(vmap(...)))` over this host's devices, lanes and seats."""
 
-import math
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Hashable
+from concurrent.futures import Executor, Future
+from functools import cache
 from typing import Any
 
 import jax
@@ -12,109 +12,146 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from fairjax.core.batch import PyTree
-from fairjax.engine.passes import end_epoch, score_rows
+from fairjax.engine.epochs import DevRows, close_epoch, tally_dev
+from fairjax.engine.layouts import Layout
 from fairjax.engine.state import Data, Info, State
 from fairjax.engine.step import train_block
 
-MOST_SLOTS_PER_DEVICE = 128
+# What an argument belongs to, which is also how many leading axes it has.
+ALL, LANE, SLOT = range(3)
+WHOLE, BY_LANE = PartitionSpec(), PartitionSpec("lanes")
+
+Slot = tuple[int, int]
+"""A lane and a seat."""
 
 
-def replicate(tree: PyTree, devices: tuple[Any, ...]) -> PyTree:
-    return jax.device_put(tree, NamedSharding(Mesh(np.array(devices), ("devices",)), PartitionSpec()))
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), ("lanes",))
 
 
-def slots_per_device(n_runs: int, devices: tuple[Any, ...], bytes_per_run: int) -> int:
-    """One on a CPU, where stacking gains nothing. Elsewhere, what fits in half the free memory."""
-    if devices[0].platform == "cpu":
-        return 1
-    memory = devices[0].memory_stats() or {}
-    free = memory.get("bytes_limit", 8 << 30) - memory.get("bytes_in_use", 0)
-    fitting = min(max(free // 2 // bytes_per_run, 1), MOST_SLOTS_PER_DEVICE)
-    per_device = math.ceil(n_runs / len(devices))
-    return math.ceil(per_device / math.ceil(per_device / fitting))  # rounds of equal size
+def replicate(tree: PyTree) -> PyTree:
+    return jax.device_put(tree, NamedSharding(_mesh(), WHOLE))
 
 
-def _where(condition: Array, new: PyTree, old: PyTree) -> PyTree:
-    return jax.tree.map(partial(jnp.where, condition), new, old)
-
-
-def _close_epoch(
-    data: Data, dev: Array, held: tuple[State, PyTree], train: Array, ended: Array, best: Array
-) -> tuple[State, PyTree]:
-    state, best_params = held
-    method_states = _where(ended, end_epoch(data, dev, state, train), state.method_states)
-    return state.replace(method_states=method_states), _where(best, state.params, best_params)
-
-
-@cache
-def _stacked(function: Callable[..., Any], devices: tuple[Any, ...], own: int) -> Any:
-    """`function(data, shared, *own arguments)`, for every slot of every device.
-
-    One that takes more than the state returns a new state, which takes the old one's memory.
-    """
-    axes = (None, None, *[0] * own)
-    stacked = jax.vmap(function, in_axes=axes)
-    return jax.pmap(stacked, in_axes=axes, devices=devices, donate_argnums=(2,) if own > 1 else ())
-
-
-@cache
-def _movers(devices: tuple[Any, ...]) -> tuple[Any, Any]:
-    def put(stack: PyTree, here: Array, slot: Array, one: PyTree) -> PyTree:
-        return jax.tree.map(lambda all_, new: all_.at[slot].set(jnp.where(here, new, all_[slot])), stack, one)
-
-    def take(stack: PyTree, slot: Array) -> PyTree:
-        return jax.tree.map(lambda all_: all_[slot], stack)
-
-    return (
-        jax.pmap(put, in_axes=(0, 0, None, None), devices=devices, donate_argnums=0),
-        jax.pmap(take, in_axes=(0, None), devices=devices),
+def _on_each_device(function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = ()) -> Any:
+    specs = tuple(BY_LANE if one else WHOLE for one in split)
+    return jax.jit(
+        jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_LANE, check_vma=False),
+        in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
+        out_shardings=NamedSharding(mesh, BY_LANE),
+        donate_argnums=donated,
     )
 
 
-def _by_slot(leaf: Array) -> np.ndarray:
-    return np.asarray(leaf).swapaxes(0, 1).reshape(-1, *leaf.shape[2:])
+@cache
+def stacked(function: Callable[..., Any], mesh: Mesh, owners: tuple[int, ...], donated: Any = ()) -> Any:
+    """`function` of one run, for every slot of every device."""
+    for level in (SLOT, LANE):
+        function = jax.vmap(function, tuple(0 if owner >= level else None for owner in owners))
+    return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated)
+
+
+@cache
+def _movers(mesh: Mesh, lanes: int, seats: int) -> tuple[Any, Any, Any]:
+    def fill(one: PyTree) -> PyTree:
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (lanes, seats, *leaf.shape)), one)
+
+    def put(stack: PyTree, here: Array, at: Array, one: PyTree) -> PyTree:
+        return jax.tree.map(
+            lambda all_, new: all_.at[*at].set(jnp.where(here[0], new, all_[*at])), stack, one
+        )
+
+    def take(stack: PyTree, at: Array) -> PyTree:
+        return jax.tree.map(lambda all_: all_[*at][None], stack)
+
+    return (
+        _on_each_device(fill, mesh, [False]),
+        _on_each_device(put, mesh, [True, True, False, False], 0),
+        _on_each_device(take, mesh, [True, False]),
+    )
 
 
 class Slots:
     """A fixed number of places, each with a run's state and its best weights so far.
 
-    Arguments and results have one entry per slot. An idle slot computes too, and is ignored.
+    Making it starts the compiling, in other threads. It takes no memory until it is opened. An idle slot
+    computes too, and is ignored.
     """
 
-    def __init__(self, data: Data, devices: tuple[Any, ...], per_device: int, filler: State):
-        self.data, self.devices = data, devices
-        self.shape = (len(devices), per_device)
+    def __init__(self, data: Data, dev: DevRows, layout: Layout, filler: State, compiler: Executor):
+        self.data, self.dev, self.layout, self._compiler = data, replicate(dev), layout, compiler
+        self._filler, self._mesh, self.shape = (filler, filler.params), _mesh(), (layout.lanes, layout.seats)
+        self._programs: dict[Hashable, Future[Any]] = {}
         self._held = jax.tree.map(
-            lambda leaf: np.broadcast_to(leaf, self.shape + leaf.shape), (filler, filler.params)
+            lambda leaf: jax.ShapeDtypeStruct(self.shape + leaf.shape, leaf.dtype), self._filler
         )
-        self.put(0, (filler, filler.params))
 
-    def __len__(self) -> int:
-        return math.prod(self.shape)
+    def prepare(self, blocks: list[tuple[int | None, np.ndarray]], train: np.ndarray) -> None:
+        """Start on the programs for arguments of these shapes."""
+        for n_steps, order in blocks:
+            self._training(n_steps, order, np.zeros(self.shape, np.float32))
+        self._tallying()
+        self._closing(train, *np.zeros((2, *self.shape), bool))
+        self._moving(0, self._filler)
+        self._putting((0, 0), self._filler)
+        self._moving(2, self._held, self._place((0, 0))[1])
 
-    def put(self, slot: int, held: tuple[State, PyTree]) -> None:
-        place, device = divmod(slot, len(self.devices))
-        here = np.arange(len(self.devices)) == device
-        self._held = _movers(self.devices)[0](self._held, here, np.int32(place), held)
+    def open(self) -> None:
+        for program in self._programs.values():
+            program.result()
+        self._held = self._moving(0, self._filler)()
 
-    def take(self, slot: int) -> tuple[State, PyTree]:
-        place, device = divmod(slot, len(self.devices))
-        taken = _movers(self.devices)[1](self._held, np.int32(place))
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[device], taken)
+    def close(self) -> None:
+        self._held = None
 
-    def train(self, n_steps: int, order: np.ndarray, lr_scale: np.ndarray) -> Info:
-        """Each step's info, [slots, steps]."""
-        state, infos = self._call(train_block, np.int32(n_steps), self._held[0], order, lr_scale)
+    def put(self, slot: Slot, held: tuple[State, PyTree]) -> None:
+        self._held = self._putting(slot, held)()
+
+    def take(self, slot: Slot, part: Callable[[State, PyTree], PyTree]) -> PyTree:
+        """What `part` picks of a slot's state and best weights, on the host."""
+        device, at = self._place(slot)
+        taken = jax.device_get(part(*self._moving(2, self._held, at)()))
+        return jax.tree.map(lambda leaf: leaf[device, ...], taken)
+
+    def train(self, n_steps: int | None, order: np.ndarray, lr_scale: np.ndarray) -> Info:
+        """Each step's info, [lanes, seats, steps]. Like `tally`, it does not wait for the device."""
+        state, infos = self._training(n_steps, order, lr_scale)()
         self._held = (state, self._held[1])
-        return jax.tree.map(lambda leaf: _by_slot(leaf)[:, :n_steps], infos)
+        return infos
 
-    def score(self, chunks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return jax.tree.map(_by_slot, self._call(score_rows, chunks, self._held[0]))
+    def tally(self) -> tuple[Array, Array]:
+        return self._tallying()()
 
-    def close_epoch(self, dev: np.ndarray, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
-        self._held = jax.block_until_ready(self._call(_close_epoch, dev, self._held, train, ended, best))
+    def close_epoch(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
+        self._held = self._closing(train, ended, best)()
 
-    def _call(self, function: Callable[..., Any], shared: Any, held: PyTree, *per_slot: np.ndarray) -> Any:
-        # Slots are dealt to the devices in turn, so that a few runs still use them all.
-        dealt = [array.reshape(*self.shape[::-1], *array.shape[1:]).swapaxes(0, 1) for array in per_slot]
-        return _stacked(function, self.devices, 1 + len(dealt))(self.data, shared, held, *dealt)
+    def _place(self, slot: Slot) -> tuple[int, np.ndarray]:
+        device, lane = divmod(slot[0], self.layout.lanes_per_device)
+        return device, np.array([lane, slot[1]], np.int32)
+
+    def _training(self, n_steps: int | None, order: np.ndarray, lr_scale: np.ndarray) -> Callable[[], Any]:
+        program = stacked(train_block, self._mesh, (ALL, ALL, LANE, SLOT, SLOT), 3)
+        count = None if n_steps is None else np.int32(n_steps)
+        return self._bound(order.shape, program, self.data, count, order, self._held[0], lr_scale)
+
+    def _tallying(self) -> Callable[[], Any]:
+        program = stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))
+        return self._bound("tally", program, self.data, self.dev, self._held[0])
+
+    def _closing(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> Callable[[], Any]:
+        program = stacked(close_epoch, self._mesh, (ALL, ALL, LANE, SLOT, SLOT, SLOT), 3)
+        return self._bound("close", program, self.data, self.dev, train, self._held, ended, best)
+
+    def _putting(self, slot: Slot, held: tuple[State, PyTree]) -> Callable[[], Any]:
+        device, at = self._place(slot)
+        return self._moving(1, self._held, np.arange(self.layout.devices) == device, at, held)
+
+    def _moving(self, which: int, *arguments: Any) -> Callable[[], Any]:
+        movers = _movers(self._mesh, self.layout.lanes_per_device, self.layout.seats)
+        return self._bound(which, movers[which], *arguments)
+
+    def _bound(self, name: Hashable, program: Any, *arguments: Any) -> Callable[[], Any]:
+        if name not in self._programs:
+            # Traced in this thread, whose settings of JAX a user's code expects.
+            self._programs[name] = self._compiler.submit(program.lower(*arguments).compile)
+        return lambda: self._programs[name].result()(*arguments)

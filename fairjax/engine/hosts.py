@@ -2,8 +2,10 @@
 
 import itertools
 import os
-from collections.abc import Sequence
-from typing import TypeVar
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import jax
 
@@ -11,10 +13,13 @@ from fairjax.system.errors import InputError
 
 T = TypeVar("T")
 
-# A host that dies is noticed through JAX's heartbeat, so a barrier may wait as long as training takes.
-BARRIER_MILLISECONDS = 24 * 24 * 3600 * 1000
+SECONDS_BETWEEN_LOOKS = 0.1
 
-_barriers = itertools.count()
+_meeting, _barriers = 0, itertools.count()
+
+
+class OtherHostError(InputError):
+    pass
 
 
 def connect() -> None:
@@ -45,12 +50,50 @@ def is_alone() -> bool:
     return jax.process_count() == 1
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
-    return items[jax.process_index() :: jax.process_count()]
+def deal(costs: Sequence[float], devices: Sequence[int]) -> list[int]:
+    """A host for each cost: the dearest first, each to the host that would finish it soonest."""
+    loads, hosts = [0.0] * len(devices), [0] * len(costs)
+    for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
+        hosts[item] = min(range(len(devices)), key=lambda host: (loads[host] + costs[item]) / devices[host])
+        loads[hosts[item]] += costs[item]
+    return hosts
+
+
+def own_share(items: Sequence[T], cost: Callable[[T], float]) -> Sequence[T]:
+    if is_alone():
+        return items
+    devices = [len(jax.local_devices(host)) for host in range(jax.process_count())]
+    hosts = deal(list(map(cost, items)), devices)
+    return [item for item, host in zip(items, hosts, strict=True) if host == jax.process_index()]
+
+
+def _client() -> Any:
+    from jax._src.distributed import global_state  # JAX has no public way to its store of keys
+
+    return global_state.client
 
 
 def wait_for_all() -> None:
-    if not is_alone():
-        from orbax.checkpoint import multihost
+    """Until every host has come this far, or one has failed. One that dies is noticed by JAX's heartbeat."""
+    if is_alone():
+        return
+    barrier = f"fairjax/{_meeting}/barrier-{next(_barriers)}/"
+    _client().key_value_set(f"{barrier}{jax.process_index()}", "here")
+    while len(_client().key_value_dir_get(barrier)) < jax.process_count():
+        for _, message in _client().key_value_dir_get(f"fairjax/{_meeting}/failed/"):
+            raise OtherHostError(message)
+        time.sleep(SECONDS_BETWEEN_LOOKS)
 
-        multihost.get_barrier_sync_fn()(key=f"fairjax-{next(_barriers)}", timeout_ms=BARRIER_MILLISECONDS)
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Work that all hosts do. If one fails, the others stop at their next barrier, and say why."""
+    global _meeting, _barriers
+    _meeting, _barriers = _meeting + 1, itertools.count()
+    try:
+        yield
+    except BaseException as error:
+        if not is_alone() and not isinstance(error, OtherHostError):
+            message = f"Host {jax.process_index()} stopped: {str(error) or type(error).__name__}"
+            _client().key_value_set(f"fairjax/{_meeting}/failed/{jax.process_index()}", message)
+        raise

@@ -13,7 +13,7 @@ from fairjax.core.identity import is_own, run_key
 from fairjax.core.method import Method
 from fairjax.core.parts import overrides
 from fairjax.engine.optimising import first_weights
-from fairjax.engine.passes import end_epoch, score_rows
+from fairjax.engine.passes import end_epoch, forward
 from fairjax.engine.runs import Run
 from fairjax.engine.state import Data, State
 from fairjax.engine.step import looped_step
@@ -63,7 +63,7 @@ class Identities:
             params, moments, own_moments = first_weights(state, numbers, data.frozen)
             state = state.replace(params=params, moments=moments, own_moments=own_moments)
             stepped = looped_step(data, state, index, jnp.float32(1))
-            return state, stepped, score_rows(data, dev, state), end_epoch(data, dev, state, train)
+            return state, stepped, forward(data, state, dev)[1].logits, end_epoch(data, dev, state, train)
 
         sizes = (run.blueprint.batch_size,), (1, run.n_rows), (1, len(run.fold.split.dev))
         indexes = (jax.ShapeDtypeStruct(size, jnp.int32) for size in sizes)

@@ -32,6 +32,10 @@ class Monitor:
     def failed(self) -> bool:
         return bool(self.divergence)
 
+    @property
+    def position(self) -> tuple[int, int]:
+        return len(self.history), self.step
+
     def count(self, steps: Info) -> None:
         """Take in a block of steps. Each figure has an entry per step."""
         for name in (name for name, strayed in steps.strays.items() if strayed.any()):
@@ -46,7 +50,7 @@ class Monitor:
         with np.errstate(invalid="ignore"):
             for name, values in figures.items():
                 # One by one, so that the sums do not depend on where the blocks end.
-                self.sums[name] = float(np.cumsum([self.sums.get(name, 0.0), *values], dtype=float)[-1])
+                self.sums[name] = float(np.concatenate([[self.sums.get(name, 0.0)], values]).cumsum()[-1])
         self.step += len(steps.loss)
         if not self.failed and (culprit := _first_not_finite(steps)):
             self.divergence = f"in epoch {len(self.history) + 1}, where {culprit} not finite"

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from fairjax.core.batch import Batch, Output, PyTree, cross_entropy
+from fairjax.core.batch import Batch, Output, PyTree
 from fairjax.core.method import Step
 from fairjax.core.network import Network, trained
 from fairjax.core.revisions import under_revision
@@ -77,12 +77,6 @@ def forward(data: Data, state: State, chunks: Int[Array, "chunks rows"]) -> tupl
 
     output = jax.tree.map(jnp.concatenate, jax.lax.map(one_chunk, chunks))
     return _labels(state.program.network, data, state.weight, chunks.ravel()), output
-
-
-def score_rows(data: Data, chunks: Array, state: State) -> tuple[Array, Array]:
-    """Each row's prediction and loss."""
-    batch, output = forward(data, state, chunks)
-    return output.logits.argmax(axis=-1), cross_entropy(batch, output)
 
 
 def end_epoch(data: Data, dev_chunks: Array, state: State, train_chunks: Array) -> tuple[PyTree, ...]:

@@ -14,21 +14,22 @@ from fairjax.core.predictor import Predictor
 from fairjax.core.revisions import under_revision
 from fairjax.engine.fit import Active
 from fairjax.engine.runs import Run
-from fairjax.engine.state import State
 from fairjax.store.folder import Store
 from fairjax.store.records import Record, scored
 from fairjax.system.clock import Clock
 from fairjax.system.errors import blaming
 
 
-def record_run(active: Active, state: State, best_params: PyTree, store: Store, clock: Clock) -> None:
+def record_run(
+    active: Active, method_states: PyTree, best_params: PyTree, store: Store, clock: Clock
+) -> None:
     run, monitor, fold = active.run, active.monitor, active.run.fold
     with clock.timing("scoring"):
         predictor = Predictor(run.blueprint.network, best_params, fold.frozen).sealed()
         scores, arrays = scored(predictor, fold)
     arrays |= {"row_index": active.rows.index.astype(np.int32), "row_weight": np.asarray(active.rows.weight)}
     details: dict[str, float] = {}
-    for method, own in zip(run.blueprint.traced_methods, state.method_states, strict=True):
+    for method, own in zip(run.blueprint.traced_methods, method_states, strict=True):
         details |= _summary(run, method, own)
         if _may_change(method):
             arrays |= {f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(own))}

@@ -22,6 +22,7 @@ from fairjax.engine import checks
 from fairjax.engine.blueprints import Blueprint
 from fairjax.engine.optimising import first_weights
 from fairjax.engine.state import Program, Rates, State, stream
+from fairjax.system.files import digest
 
 
 @dataclass(eq=False)
@@ -75,8 +76,18 @@ class Run:
         return rows
 
     @cached_property
+    def _counted(self) -> tuple[int, str]:
+        index = self.rows().index
+        return len(index), digest(index)
+
+    @property
     def n_rows(self) -> int:
-        return len(self.rows())
+        return self._counted[0]
+
+    @property
+    def stream(self) -> Hashable:
+        """Equal for runs whose batches are the same in every epoch."""
+        return self.seed, self.blueprint.batch_size, self._counted[1]
 
     @property
     def steps_per_epoch(self) -> int:

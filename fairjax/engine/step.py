@@ -159,10 +159,16 @@ def _own_loss(method: Method, view: Step, batch: Batch, output: Output, own_para
 
 
 def train_block(
-    data: Data, n_steps: Array, state: State, order: Int[Array, "steps rows"], lr_scale: Scalar
+    data: Data, n_steps: Array | None, order: Int[Array, "steps rows"], state: State, lr_scale: Scalar
 ) -> tuple[State, Info]:
-    """The first `n_steps` batches of `order`, with each one's info. One program serves any count."""
+    """The batches of `order`, or the first `n_steps` of them, with each one's info.
+
+    With `n_steps`, one program serves any count. But an accelerator must then ask the host after
+    every step whether to go on.
+    """
     step = jax.jit(lambda state, index: looped_step(data, state, index, lr_scale), inline=True)  # traced once
+    if n_steps is None:
+        return jax.lax.scan(step, state, order)
 
     def one_step(number: Array, carried: tuple[State, Info]) -> tuple[State, Info]:
         state, info = step(carried[0], order[number])

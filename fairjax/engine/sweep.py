@@ -1,6 +1,10 @@
 """Training every run that the store lacks, grouped by structure."""
 
-from collections.abc import Callable, Hashable, Sequence
+import os
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import jax
@@ -9,14 +13,15 @@ from fairjax.data.folds import Fold
 from fairjax.engine import hosts
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import replicate
-from fairjax.engine.fit import Fit
+from fairjax.engine.fit import Fit, Shared
 from fairjax.engine.identities import Identities
 from fairjax.engine.monitor import Monitor
+from fairjax.engine.orders import Orders
 from fairjax.engine.recording import record_run, summarise_again
 from fairjax.engine.runs import Run
 from fairjax.engine.state import Data
 from fairjax.store.folder import Store
-from fairjax.system import progress
+from fairjax.system import hardware, progress
 from fairjax.system.clock import Clock
 
 
@@ -39,7 +44,7 @@ class Sweep:
                 self.identities.identify(run)
         distinct = {run.key: run for run in reversed(runs) if run.key not in self._seen}
         self._seen |= distinct.keys()
-        self._train_own(hosts.own_share([run for run in runs if distinct.get(run.key) is run]))
+        self._train_own(hosts.own_share([run for run in runs if distinct.get(run.key) is run], _cost))
         hosts.wait_for_all()
 
     def _train_own(self, runs: Sequence[Run]) -> None:
@@ -63,26 +68,70 @@ class Sweep:
         for run in missing:
             groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
 
-        devices = tuple(jax.local_devices())
-        with progress.bar(
-            f"Training {len(missing)} runs", sum(map(_cost, missing)), bool(missing)
-        ) as advance:
+        with (
+            progress.bar(f"Training {len(missing)} runs", sum(map(_cost, missing)), bool(missing)) as advance,
+            _threads(2) as shuffler,
+            _threads(_compilers()) as compiler,
+        ):
+            reported: dict[Run, float] = {}
 
             def report(run: Run, share: float) -> None:
-                advance(share * _cost(run))
+                if (gained := share - reported.get(run, 0.0)) > 0:
+                    reported[run] = share
+                    advance(gained * _cost(run))
 
+            shared = Shared(checkpoints, Orders(shuffler), compiler, self.clock, report, self.on_epoch)
             for fold, structures in groups.items():
-                with self.clock.timing("setting up"):
-                    data = replicate(Data.of(fold), devices)
-                for alike in structures.values():
-                    for finished in Fit(
-                        alike, data, devices, self.slots, checkpoints, self.clock, report, self.on_epoch
-                    ):
-                        record_run(*finished, store, self.clock)
+                self._train_fold(fold, deque(structures.values()), shared)
         checkpoints.clear()
+
+    def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
+        with self.clock.timing("setting up"):
+            data = replicate(Data.of(fold))
+        ahead: deque[Fit] = deque()
+        while ahead or structures:
+            while structures and len(ahead) < _compilers():  # these compile while the first trains
+                ahead.append(Fit(structures.popleft(), data, self.slots, shared))
+            fit: Fit | None = ahead.popleft()
+            while fit:
+                fit = self._finish(fit, data, shared)
+
+    def _finish(self, fit: Fit, data: Data, shared: Shared) -> Fit | None:
+        """If the memory runs out, the result has half the slots, and the runs that are left."""
+        runs = list(fit.waiting)
+        try:
+            for finished in fit:
+                record_run(*finished, self.store, self.clock)
+            return None
+        except Exception as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            if fit.layout.per_device == 1:
+                raise MemoryError("One run does not fit in the device's memory.") from error
+        fit.slots.close()
+        half = fit.layout.per_device // 2
+        progress.say(f"The device ran out of memory. Going on with --slots {half}.")
+        shared.checkpoints.read()
+        return Fit([run for run in runs if not self.store.has_run(run.key)], data, half, shared)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[Executor]:
+    """Work that has not begun is dropped at the end, so that Ctrl-C need not wait for it."""
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _compilers() -> int:
+    return min(max((os.cpu_count() or 1) // 2, 2), 8)
 
 
 def _cost(run: Run) -> float:
-    """A rough guide for the time left."""
+    """A rough guide to how long a run takes, for the time left and for sharing runs among hosts."""
     network = run.blueprint.network
-    return run.n_rows * ((1 + network.n_groups if network.gate else 1) + len(run.blueprint.traced_methods))
+    passes = (1 + network.n_groups if network.gate else 1) + len(run.blueprint.traced_methods)
+    epochs = min(run.recipe.training.epochs, 20)  # about where runs stop early
+    return run.n_rows * epochs * passes * (network.n_inputs + network.width * max(network.depth - 1, 0))

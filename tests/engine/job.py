@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import pandas as pd
 
 import fairjax
-from fairjax.engine import checkpoints, fit, hosts
+from fairjax.engine import blocks, checkpoints, fit, hosts
 from fairjax.reporting import plots
 from tests.helpers import quick
 
@@ -65,7 +65,8 @@ def interrupt(set_attribute, point, action):
 
     set_attribute(owner, name, counted)
     set_attribute(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    set_attribute(fit, "SECONDS_PER_BLOCK", 0)
+    set_attribute(blocks, "MOST_STEPS", 4)
+    set_attribute(blocks, "SECONDS_PER_BLOCK", 0)
 
 
 if __name__ == "__main__":
