@@ -170,7 +170,9 @@ class Results:
     def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
         outcome = self._comparison.outcome(method)
         fold, record = outcome.folds[0], outcome.selected[0][self._position(method, seed)]
-        return np.asarray(record.predictor(fold, outcome.code).outputs(fold.x, fold.dataset.g, rows).hidden)
+        return np.asarray(
+            record.predictor(fold, outcome.code).outputs(fold.near_x, fold.dataset.g, rows).hidden
+        )
 
     def _position(self, method: str | None, seed: int | None) -> int:
         seeds = list(self._comparison.seeds)

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from scipy.special import log_softmax
@@ -13,11 +15,26 @@ from fairjax.core.batch import Output, PyTree
 from fairjax.core.inference import branch_logits_of, forward, logits_of
 from fairjax.core.network import Network
 from fairjax.core.revisions import under_revision
+from fairjax.system import hardware
 from fairjax.system.errors import InputError, blaming
 
 PROBE_ROWS = 16
 # Of the largest logit. Devices differ by far less, and an edit that matters by far more.
 PROBE_TOLERANCE = 2e-3
+
+
+Inputs = np.ndarray | jax.Array
+"""Those of all rows."""
+
+
+@jax.jit
+def _take(x: jax.Array, rows: np.ndarray) -> jax.Array:
+    return x[rows]
+
+
+@partial(jax.jit, static_argnums=1)
+def _joined(pieces: list[Any], length: int) -> Any:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:length], *pieces)
 
 
 class _Withheld:
@@ -81,12 +98,13 @@ class Predictor(struct.PyTreeNode):
         steered = self.projection is not None and self.projection.ndim > 2 + bool(self.members)
         return gated or by_group or steered or any(step.needs_group for step in self.steps)
 
-    def outputs(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> Output:
-        """Hidden vectors and logits of the rows `index`, on the host."""
-        output = self._through_steps(self._in_chunks(forward, x, g, index), g[index])
+    def outputs(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Output:
+        """Hidden vectors and logits of the rows `index`, on the host unless they may stay `on_device`."""
+        output = self._in_chunks(forward, x, g, index, on_device and not self.steps)
+        output = self._through_steps(output, g[index])
         return output.replace(logits=self._at_point(output.logits))
 
-    def logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
+    def logits(self, x: Inputs, g: np.ndarray, index: np.ndarray) -> np.ndarray:
         if self.steps:
             return np.asarray(self.outputs(x, g, index).logits)
         return self._at_point(self._in_chunks(logits_of, x, g, index))
@@ -94,20 +112,28 @@ class Predictor(struct.PyTreeNode):
     def _at_point(self, logits: Any) -> np.ndarray:
         return logits if self.point is None else logits + self.point
 
-    def branch_logits(self, x: np.ndarray, g: np.ndarray, index: np.ndarray) -> np.ndarray:
+    def branch_logits(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Any:
         """[rows, groups, classes]: the logits if a row were sent through each group's encoder."""
-        return self._in_chunks(branch_logits_of, x, g, index)
+        return self._in_chunks(branch_logits_of, x, g, index, on_device)
 
     def _in_chunks(
-        self, function: Callable[..., Any], x: np.ndarray, g: np.ndarray, index: np.ndarray
+        self,
+        function: Callable[..., Any],
+        x: Inputs,
+        g: np.ndarray,
+        index: np.ndarray,
+        on_device: bool = False,
     ) -> Any:
         # A fixed size compiles once. A service that sends one row should not wait for a whole chunk.
         size = 1 if len(index) == 1 else rows_per_chunk(self.network)
-        on_device, pieces = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None)), []
+        arrays, pieces = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None)), []
         for start in range(0, max(len(index), 1), size):
             rows = np.resize(index[start : start + size], size)
-            pieces.append(function(on_device, x[rows], g[rows].astype(np.int32)))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(index)], *pieces)
+            taken = _take(x, rows.astype(np.int32)) if isinstance(x, jax.Array) else x[rows]
+            pieces.append(function(arrays, taken, g[rows].astype(np.int32)))
+        if on_device and hardware.is_accelerator():
+            return _joined(pieces, len(index))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(index)], *jax.device_get(pieces))
 
     def _through_steps(self, output: Output, g: np.ndarray) -> Output:
         """On the host, so that a step may use NumPy or SciPy."""
@@ -162,7 +188,7 @@ def are_alike(logits: np.ndarray, expected: np.ndarray) -> bool:
 
 def rows_per_chunk(network: Network) -> int:
     """How many rows to score at a time."""
-    return (16 if network.tuning else 512) * (1 if jax.default_backend() == "cpu" else 16)
+    return (16 if network.tuning else 512) * (16 if hardware.is_accelerator() else 1)
 
 
 def score(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """What code on the host is told: about the data, and about a model that is already trained."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import Output, Rows
-from fairjax.core.predictor import Predictor
+from fairjax.core.predictor import Inputs, Predictor
+from fairjax.system import hardware
 from fairjax.system.errors import InputError
 
 
@@ -36,6 +37,17 @@ class Setup:
     """[all rows, identities] of booleans. A row may be in several identities, or in none."""
     has_groups: bool = True
     """False where the data has identities alone. All rows are then in one group."""
+    _shared: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, repr=False, compare=False)
+
+    def shared(self, name: str, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """`compute()`, or what an earlier run on this fold got under the same name and key.
+
+        `key` must hold all that the result depends on. Only the latest result of each name is kept.
+        """
+        if name not in self._shared or self._shared[name][0] != key:
+            self._shared.pop(name, None)  # frees its memory first
+            self._shared[name] = key, compute()
+        return self._shared[name][1]
 
     @property
     def n_classes(self) -> int:
@@ -55,7 +67,7 @@ class Trained:
     """The rows and weights that it was trained on."""
     setup: Setup
     _predictor: Predictor
-    _x: np.ndarray
+    _x: Inputs
     _g: np.ndarray
     _dev: np.ndarray
     _kept: dict[str, Any] = field(default_factory=dict)
@@ -67,17 +79,22 @@ class Trained:
             raise InputError("An ensemble, or a model that is given as scores, has no one head.")
         return jax.tree.map(np.array, self._predictor.params["head"])
 
-    def outputs(self, index: np.ndarray) -> Output:
-        """The hidden vectors and logits of the rows at these positions in the data set, without dropout."""
-        return self._of_rows("outputs", np.asarray(index))
+    def outputs(self, index: np.ndarray, on_device: bool = False) -> Output:
+        """The hidden vectors and logits of the rows at these positions in the data set, without dropout.
 
-    def branch_logits(self, index: np.ndarray) -> np.ndarray:
+        They are NumPy arrays. With `on_device`, what an accelerator computed stays there, as JAX arrays.
+        """
+        return self._of_rows("outputs", np.asarray(index), on_device)
+
+    def branch_logits(self, index: np.ndarray, on_device: bool = False) -> Any:
         """[rows, groups, classes]: a gated model's logits if a row went through each group's encoder."""
-        return self._of_rows("branch_logits", np.asarray(index))
+        return self._of_rows("branch_logits", np.asarray(index), on_device)
 
-    def _of_rows(self, what: str, index: np.ndarray) -> Any:
+    def _of_rows(self, what: str, index: np.ndarray, on_device: bool) -> Any:
         """Cross-fitting asks for most of the dev rows again and again, so those are computed once."""
         compute = getattr(self._predictor, what)
+        if on_device and hardware.is_accelerator():
+            return compute(self._x, self._g, index, on_device)
         if not np.isin(index, self._dev).all():
             return compute(self._x, self._g, index)
         if what not in self._kept:

@@ -10,6 +10,7 @@ from fairjax.data import checks
 from fairjax.data.dataset import EVERYONE, Dataset
 from fairjax.data.features import read_features, vector_column
 from fairjax.data.inputs import Columns, Features, Inputs, Texts
+from fairjax.data.memory import check_memory
 from fairjax.data.request import Request
 from fairjax.data.roles import Roles, gather
 from fairjax.data.sources import open_source
@@ -114,6 +115,8 @@ def _trained_first(
 
 def _features(matrix: np.ndarray, kept: np.ndarray, table: pd.DataFrame | None, request: Request) -> Features:
     vectors = vector_column(table, request.features)
+    if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
+        check_memory(len(kept), matrix.shape[1])
     return Features(
         matrix if len(kept) == len(matrix) else matrix[kept],
         request.pooling,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.memory import check_memory
+from fairjax.data.memory import check_memory, fits_in_memory
 from fairjax.intake.matrices import as_matrix
 from fairjax.intake.names import find_column, has_columns
 from fairjax.system.errors import InputError
@@ -38,9 +38,14 @@ def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -
             raise InputError(f"There is no file {source}{'' if table is None else ', and no such column'}.")
         name = f"The features in {source}"
         source = mapped_features(Path(source))
-    if len(shape := getattr(source, "shape", ())) == 2:
-        check_memory(*shape)
-    features = as_matrix(source, name)
+    stays_mapped = False
+    if len(shape := getattr(source, "shape", ())) == 2 and not fits_in_memory(*shape):
+        stays_mapped = (
+            isinstance(source, np.memmap) and source.dtype == np.float32 and source.flags.c_contiguous
+        )
+        if not stays_mapped:
+            check_memory(*shape)
+    features = as_matrix(source, name, copy=not stays_mapped)
     if n_rows is not None and len(features) != n_rows:
         raise InputError(f"{name} have {len(features):,} rows, but the table has {n_rows:,}.")
     return features

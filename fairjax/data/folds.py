@@ -1,14 +1,21 @@
 """One split of a data set, ready to train on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import jax
 import numpy as np
 
 from fairjax.core.batch import PyTree, Rows
+from fairjax.core.predictor import Inputs
 from fairjax.core.setup import Setup
 from fairjax.data.dataset import Dataset
 from fairjax.data.splits import Split
+from fairjax.system import hardware
+
+_uploaded: WeakKeyDictionary["Fold", jax.Array] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +24,8 @@ class Fold:
 
     dataset: Dataset
     number: int
+    shared: dict[str, Any] = field(default_factory=dict, repr=False)
+    """See `Setup.shared`."""
 
     @property
     def split(self) -> Split:
@@ -25,6 +34,16 @@ class Fold:
     @cached_property
     def x(self) -> np.ndarray:
         return self.dataset.inputs.encode(self.split.train).x
+
+    @property
+    def near_x(self) -> Inputs:
+        """`x` on an accelerator that has room for it. Only the latest fold's stays there."""
+        if self not in _uploaded:
+            _uploaded.clear()
+            if not hardware.is_accelerator() or not hardware.has_room(self.x.nbytes):
+                return self.x
+            _uploaded[self] = jax.device_put(self.x)
+        return _uploaded[self]
 
     @cached_property
     def frozen(self) -> PyTree:
@@ -53,6 +72,7 @@ class Fold:
             identities=dataset.identities,
             membership=None if dataset.membership is None else _read_only(dataset.membership),
             has_groups=dataset.has_groups,
+            _shared=self.shared,
         )
 
 

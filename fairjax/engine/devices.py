@@ -12,10 +12,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from fairjax.core.batch import PyTree
+from fairjax.data.folds import Fold
 from fairjax.engine.epochs import DevRows, close_epoch, tally_dev
 from fairjax.engine.layouts import Layout
 from fairjax.engine.state import Data, Info, State
 from fairjax.engine.step import train_block
+from fairjax.engine.streaming import Streamed
+from fairjax.system import hardware, progress
 
 # What an argument belongs to, which is also how many leading axes it has.
 ALL, LANE, SLOT = range(3)
@@ -31,6 +34,19 @@ def _mesh() -> Mesh:
 
 def replicate(tree: PyTree) -> PyTree:
     return jax.device_put(tree, NamedSharding(_mesh(), WHOLE))
+
+
+def shared_data(fold: Fold) -> Data:
+    """A copy on each device, but for inputs that do not fit."""
+
+    def placed(x: Any) -> Any:
+        if x is None or isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
+            return replicate(x)
+        progress.say(f"The device has no room for {x.nbytes / 1e9:,.1f} GB of inputs, so they are streamed.")
+        return Streamed(x)
+
+    data = Data.of(fold)
+    return replicate(data.replace(x=placed(fold.near_x), swapped=placed(data.swapped)))
 
 
 def _on_each_device(function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = ()) -> Any:
@@ -115,6 +131,8 @@ class Slots:
 
     def train(self, n_steps: int | None, order: np.ndarray, lr_scale: np.ndarray) -> Info:
         """Each step's info, [lanes, seats, steps]. Like `tally`, it does not wait for the device."""
+        if isinstance(self.data.x, Streamed):
+            self.data.x.expect(order[:, :n_steps].swapaxes(0, 1).reshape(-1, order.shape[-1]))
         state, infos = self._training(n_steps, order, lr_scale)()
         self._held = (state, self._held[1])
         return infos

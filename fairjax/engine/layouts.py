@@ -51,7 +51,7 @@ def fitting_slots(run: Run, state: State) -> int:
     """One on a CPU, where stacking gains nothing. Elsewhere, what fits in half the free memory."""
     if not hardware.is_accelerator():
         return 1
-    free = hardware.free_device_bytes() or 8 << 30
+    free = hardware.free_device_bytes()
     return min(max(free // 2 // _bytes_per_run(run, state), 1), MOST_SLOTS_PER_DEVICE)
 
 

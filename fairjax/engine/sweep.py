@@ -12,7 +12,7 @@ import jax
 from fairjax.data.folds import Fold
 from fairjax.engine import hosts
 from fairjax.engine.checkpoints import Checkpoints
-from fairjax.engine.devices import replicate
+from fairjax.engine.devices import shared_data
 from fairjax.engine.fit import Fit, Shared
 from fairjax.engine.identities import Identities
 from fairjax.engine.monitor import Monitor
@@ -87,7 +87,7 @@ class Sweep:
 
     def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
         with self.clock.timing("setting up"):
-            data = replicate(Data.of(fold))
+            data = shared_data(fold)
         ahead: deque[Fit] = deque()
         while ahead or structures:
             while structures and len(ahead) < _compilers():  # these compile while the first trains

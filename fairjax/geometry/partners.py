@@ -94,12 +94,16 @@ def sample_partners(key: Any, eligible: Any, draws: int = 1) -> tuple[Any, Any]:
     ([[1], [0]], [[True], [False]])
     """
     on_host = isinstance(key, np.random.Generator)
-    xp: Any = np if on_host else jnp
+    xp: Any = namespace(eligible) if on_host else jnp
     n_rows, n_columns = eligible.shape
     passed = xp.cumsum(xp.asarray(eligible).ravel(), dtype=xp.int32)
     ends = passed.reshape(n_rows, n_columns)[:, -1:]
     counts = xp.diff(ends, axis=0, prepend=xp.int32(0))
     most, shape = xp.maximum(counts, 1), (n_rows, draws)
-    places = key.integers(most, size=shape) if on_host else jax.random.randint(key, shape, 0, most, jnp.int32)
+    if on_host:
+        places = key.integers(np.asarray(most), size=shape)
+    else:
+        places = jax.random.randint(key, shape, 0, most, jnp.int32)
     columns = xp.searchsorted(passed, (ends - counts + places + 1).astype(xp.int32)) % n_columns
-    return xp.where(counts > 0, columns, 0), counts > 0
+    drawn = xp.where(counts > 0, columns, 0), counts > 0
+    return jax.device_get(drawn) if on_host else drawn

@@ -54,12 +54,13 @@ def with_vectors_stacked(features: Any, name: str = "The features") -> Any:
     return np.stack(vectors)
 
 
-def as_matrix(features: Any, name: str = "The features") -> np.ndarray:
+def as_matrix(features: Any, name: str = "The features", copy: bool = True) -> np.ndarray:
     """A finite float32 matrix."""
     with np.errstate(over="ignore"):
         features = with_vectors_stacked(features, name)
         try:
-            matrix = np.array(features.toarray() if hasattr(features, "toarray") else features, np.float32)
+            dense = features.toarray() if hasattr(features, "toarray") else features
+            matrix = np.array(dense, np.float32, copy=copy)
         except (ValueError, TypeError) as error:
             raise InputError(f"{name} are not all numbers: {error}") from error
     if matrix.ndim != 2 or 0 in matrix.shape:

@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.geometry import shifted_ratios
 from fairjax.methods.mixup import MIXING, blend
-from fairjax.methods.partners import DISTANCES, Criteria, find_partners
+from fairjax.methods.partners import DISTANCES, Criteria, Partners, RowSpace, find_partners
 
 # Warn when the threshold keeps a share of the pairs outside these, or leaves more rows unmixed.
 NEARLY_NONE, NEARLY_ALL = 0.02, 0.99
@@ -60,9 +60,7 @@ class DMix(Method):
     pool: int = setting(4096, "the most rows that each row is compared with", low=2, high=65536)
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Mixes:
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-        criteria = Criteria(self.threshold, self.rule, self.among, self.distance)
-        found = find_partners(setup.features(), rows, criteria, self.partners, self.pool, rng)
+        found = self._partners(rows, setup, np.asarray(jax.random.key_data(key)))
         unmixed = int(np.sum(found.index[:, 0] == rows.index))
         for note in self._notes(found.kept_share, unmixed, len(rows)):
             setup.warn(note)
@@ -101,6 +99,20 @@ class DMix(Method):
             "mean_ratio": ratio.sum() / max(ratio.size, 1),
             "ratio_movement": np.abs(ratio - start).sum() / max(ratio.size, 1),
         }
+
+    def _partners(self, rows: Rows, setup: Setup, seed: np.ndarray) -> Partners:
+        criteria = Criteria(self.threshold, self.rule, self.among, self.distance)
+        place = rows.index.tobytes(), self.distance, self.pool
+
+        def measure() -> RowSpace:
+            return RowSpace(setup.features(), rows.index, self.distance, self.pool)
+
+        def draw() -> Partners:
+            space, rng = setup.shared("dmix distances", place, measure), np.random.default_rng(seed)
+            return find_partners(space, rows, criteria, self.partners, self.pool, rng)
+
+        asked = place, rows.g.tobytes(), criteria, self.partners, seed.tobytes()
+        return setup.shared("dmix partners", asked, draw)
 
     def _entries(self, step: Step, index: Array) -> tuple[Array, Array]:
         """The partner that each row takes in this step. All hooks get one key, and so agree."""

@@ -1,4 +1,4 @@
-"""DMix's partners: a few draws from each row's set of distant rows, without an N×N matrix.
+"""DMix's partners: a few draws from each row's set of distant rows, at any number of rows.
 
     M_ij = d_ij / max_k d_ik        S_i = {k ≠ i : M_ik ≥ T}, narrowed by group
 
@@ -10,6 +10,7 @@ would be the only partners.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,8 @@ from jaxtyping import Array
 from fairjax import Rows, geometry
 
 TILE = 1024
+# All distances are kept if they cost no more than so many runs' pools, and take at most a gigabyte.
+POOLS_KEPT, MOST_ROWS_KEPT = 4, 16384
 
 DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
     "hyperbolic": geometry.hyperbolic_distance,
@@ -48,35 +51,69 @@ class Partners:
     """Of the pairs that the groups allow, those that pass the threshold. NaN if they allow none."""
 
 
+class RowSpace:
+    """Some rows' centred and scaled features, and their distances. Seeds and thresholds can share it."""
+
+    def __init__(self, features: np.ndarray, index: np.ndarray, distance: str, pool: int):
+        self._features, self._index, self._distance = features, index, distance
+        self._centre, self._scale = _centre_and_scale(features, index)
+        self._points: Array | None = None
+        self._matrix: Any = None
+        memory, everyone = jax.local_devices()[0].memory_stats() or {}, np.arange(len(index))
+        free = memory.get("bytes_limit", 0) - memory.get("bytes_in_use", 0)
+        is_small = len(index) <= min(POOLS_KEPT * pool, MOST_ROWS_KEPT)
+        if is_small or 4 * len(index) * features.shape[1] < free // 8:
+            self._points = self.points(everyone)
+        if is_small:
+            strips = [self.distances(tile, everyone) for tile in _tiles(everyone)]
+            self._matrix = strips[0].__array_namespace__().concatenate(strips)
+
+    def points(self, which: np.ndarray) -> Array:
+        if self._points is not None:
+            return _take(self._points, which)
+        own = self._features[self._index[which]].astype(np.float32, copy=False)
+        return jax.device_put((own - self._centre) / self._scale)
+
+    def distances(self, own: np.ndarray, others: np.ndarray) -> Any:
+        """On an accelerator they stay there. On a CPU, NumPy sorts and sums them faster than XLA."""
+        if self._matrix is not None:
+            return self._matrix.take(own, axis=0).take(others, axis=1)
+        matrix = geometry.distance_matrix(self.points(own), self.points(others), self._distance, fast=True)
+        return np.asarray(matrix) if jax.default_backend() == "cpu" else matrix
+
+
 def find_partners(
-    features: np.ndarray, rows: Rows, criteria: Criteria, draws: int, pool: int, rng: np.random.Generator
+    space: RowSpace, rows: Rows, criteria: Criteria, draws: int, pool: int, rng: np.random.Generator
 ) -> Partners:
-    """Independent, uniform draws from each row's S_i. Only the features of `rows` are read."""
+    """Independent, uniform draws from each row's S_i."""
     n = len(rows)
-    centre, scale = _centre_and_scale(features, rows.index)
-
-    def points(which: np.ndarray) -> Array:
-        return jax.device_put((features[rows.index[which]].astype(np.float32, copy=False) - centre) / scale)
-
     index, ratio = np.empty((n, draws), np.int32), np.empty((n, draws), np.float32)
     n_kept = n_eligible = 0
-    n_tiles = -(-n // TILE)
-    # Equal tiles share one compiled program, so the last one wraps round by a few rows.
-    for tile in np.resize(rng.permutation(n), (n_tiles, -(-n // n_tiles))):
+    for tile in _tiles(rng.permutation(n)):
         others = rng.choice(n, min(pool, n), replace=False)
-        own, candidates = points(tile), points(others)
-        distances = np.asarray(geometry.distance_matrix(own, candidates, criteria.distance, fast=True))
-        eligible = (tile[:, None] != others) & geometry.allowed_pairs(
-            rows.g[tile], criteria.among, rows.g[others]
-        )
+        distances = space.distances(tile, others)
+        near = distances.__array_namespace__().asarray
+        eligible = geometry.allowed_pairs(near(rows.g[tile]), criteria.among, near(rows.g[others]))
+        eligible &= near(tile[:, None]) != near(others)
         kept = geometry.eligible_partners(distances, criteria.threshold, eligible, criteria.rule)
         columns, found = geometry.sample_partners(rng, kept, draws)
-        exact = _ratios(own, candidates, columns, distances.argmax(axis=1), criteria.distance)
+        ends = space.points(tile), space.points(others)
+        exact = _ratios(*ends, columns, distances.argmax(axis=1), criteria.distance)
         index[tile] = rows.index[np.where(found, others[columns], tile[:, None])]
         ratio[tile] = np.where(found, exact, 0)
-        n_kept += int(np.count_nonzero(kept))
-        n_eligible += int(np.count_nonzero(eligible))
+        n_kept, n_eligible = n_kept + int(kept.sum()), n_eligible + int(eligible.sum())
     return Partners(index, ratio, float(n_kept / n_eligible) if n_eligible else np.nan)
+
+
+def _tiles(order: np.ndarray) -> np.ndarray:
+    """Equal tiles share one compiled program, so the last one wraps round by a few rows."""
+    n_tiles = -(-len(order) // TILE)
+    return np.resize(order, (n_tiles, -(-len(order) // n_tiles)))
+
+
+@jax.jit
+def _take(points: Array, which: np.ndarray) -> Array:
+    return points[which]
 
 
 def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.float32]:
@@ -98,4 +135,5 @@ def _ratios(own: Array, candidates: Array, columns: Array, farthest: Array, dist
     def of_row(row: tuple[Array, Array]) -> Array:
         return geometry.ratio_matrix(DISTANCES[distance](row[0], candidates[row[1]]))[1:]
 
-    return jax.lax.map(of_row, (own, jnp.column_stack([farthest, columns])))
+    at_once = None if jax.default_backend() == "cpu" else TILE
+    return jax.lax.map(of_row, (own, jnp.column_stack([farthest, columns])), batch_size=at_once)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
-from scipy.stats import rankdata
 
 from fairjax.metrics.tally import Tally
 
@@ -28,7 +27,7 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
     for rows in (np.flatnonzero(known & (g == group)) for group in np.unique(g)):
         if len(rows) > 1:
             sizes = np.bincount(y[rows], minlength=logits.shape[1])
-            ranks = rankdata(scores[rows], axis=0) / (len(rows) + 1) - 0.5
+            ranks = _ranks(scores[rows].T).T / (len(rows) + 1) - 0.5
             ranks -= (ranks @ sizes / len(rows))[:, None]
             surplus[rows] = ranks[np.arange(len(rows)), y[rows]]
             variance += (ranks**2 @ sizes).sum() / (len(rows) - 1)  # Hoeffding's, of a permutation
@@ -38,6 +37,17 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
     variance *= max(together / max((centred**2).sum(), 1e-12), 1)
     z = surplus.sum() / np.sqrt(variance) if variance > 1e-12 else 0.0
     return float(_as_t(z, known.sum() - len(np.unique(g[known])), logits.shape[1]))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Within each row, from 1, and with the mean rank for ties. Several times as fast as SciPy's."""
+    ranks = np.empty(values.shape)
+    for own, row in zip(ranks, np.ascontiguousarray(values), strict=True):
+        order = row.argsort()
+        starts = np.flatnonzero(np.diff(row[order], prepend=-np.inf))
+        sizes = np.diff(starts, append=len(row))
+        own[order] = np.repeat(starts + (sizes + 1) / 2, sizes)
+    return ranks
 
 
 def decision_evidence(tally: Tally) -> np.ndarray:

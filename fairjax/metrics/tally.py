@@ -3,12 +3,14 @@
 An undefined rate is NaN, never 0. Leading axes are kept, so one `Tally` can hold many candidates.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 # A cell with fewer rows gets a warning.
 FEW_ROWS = 30
+CODES_AT_ONCE = 1 << 15
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -45,6 +47,26 @@ def count_cells(
     codes = (y.astype(np.int64) * shape[1] + g).reshape(copies, len(g)) + size * np.arange(copies)[:, None]
     weights = None if weight is None else np.tile(weight, copies)
     return np.bincount(codes.ravel(), weights, copies * size).reshape(*leading, *shape)
+
+
+def _count_hits(
+    y: np.ndarray, prediction: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The correct predictions and all predictions per cell, in one pass over pieces that fit the cache."""
+    leading, (classes, groups) = prediction.shape[:-1], shape
+    flat = prediction.reshape(math.prod(leading), len(y))
+    at_once = max(CODES_AT_ONCE // max(len(y), 1), 1)
+    # Each group has a column for its misses and one for its hits. One more class takes the code of none.
+    columns, wide = np.where(g >= 0, 2 * g, 2 * groups), (classes + 1, groups + 1, 2)
+    pieces = []
+    for piece in np.split(flat, range(at_once, len(flat), at_once)):
+        codes = np.multiply(piece, 2 * wide[1], dtype=np.int64)
+        codes += columns + math.prod(wide) * np.arange(len(piece))[:, None]
+        codes += piece == y
+        weights = None if weight is None else np.tile(weight, len(piece))
+        pieces.append(np.bincount(codes.ravel(), weights, len(piece) * math.prod(wide)))
+    counts = np.concatenate(pieces).reshape(*leading, *wide)[..., :classes, :groups, :]
+    return counts[..., 1].copy(), counts[..., 0] + counts[..., 1]
 
 
 @dataclass(frozen=True)
@@ -84,9 +106,11 @@ class Tally:
         row_weight = 1.0 if weight is None or not weight.any() else float(weight @ weight / weight.sum())
 
         def count(columns: np.ndarray, width: int) -> list[np.ndarray]:
-            # Misses go to one extra class, which is then dropped.
-            codes = y, np.where(prediction == y, y, shape[0]), prediction
-            return [count_cells(one, columns, (shape[0] + 1, width), weight)[..., :-1, :] for one in codes]
+            cells = (shape[0], width)
+            return [
+                count_cells(y, columns, cells, weight),
+                *_count_hits(y, prediction, columns, cells, weight),
+            ]
 
         def tally(arrays: list[np.ndarray]) -> Tally:
             return Tally(arrays[0], arrays[1], arrays[2], row_weight=row_weight)

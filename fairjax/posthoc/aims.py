@@ -4,6 +4,8 @@ Each rate is how often a class is predicted among some rows of a group: those of
 those of the other classes (false positives), or all (selection).
 """
 
+from typing import Any
+
 import numpy as np
 
 RECALL, FALSE_POSITIVES, SELECTION = range(3)
@@ -23,9 +25,10 @@ def aim_of(metric: str, positive: int | None, n_classes: int) -> np.ndarray:
     return aim
 
 
-def by_rate(in_class: np.ndarray, in_group: np.ndarray) -> np.ndarray:
+def by_rate(in_class: Any, in_group: Any) -> Any:
     """[rates, classes, groups], from sums over a group's rows of each class, and over all its rows."""
-    return np.stack(np.broadcast_arrays(in_class, in_group - in_class, in_group))
+    xp = in_class.__array_namespace__()
+    return xp.stack(xp.broadcast_arrays(in_class, in_group - in_class, in_group))
 
 
 def centred(values: np.ndarray, counted: np.ndarray) -> np.ndarray:

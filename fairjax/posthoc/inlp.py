@@ -8,9 +8,9 @@ two groups, v is the probe's strongest direction, so that no rank is skipped.
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from jaxtyping import Array, Float
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
+from fairjax.posthoc.memo import Predictions
 
 # A probe that beats the groups' shares by fewer nats than this, on its own training rows, found nothing.
 NOTHING = 1e-4
@@ -31,6 +32,7 @@ class Path:
     directions: Float[np.ndarray, "rounds hidden"]
     kernels: Float[np.ndarray, "rounds+1 classes hidden"]
     biases: Float[np.ndarray, "rounds+1 classes"]
+    predictions: Predictions = field(default_factory=Predictions)
 
     def projection(self, rounds: int) -> np.ndarray:
         removed = self.directions[:rounds]
@@ -52,22 +54,26 @@ class INLP(PostHoc):
         return [path for stack in stacks for path in self.paths(stack)]
 
     def candidates(self, model: Trained, fitted: Path, dev: Dev) -> Candidates:
-        hidden = np.asarray(model.outputs(dev.rows.index).hidden)
+        hidden = cache(lambda: model.outputs(dev.rows.index, on_device=True).hidden)
+
+        # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
+        def logits(rounds: int) -> Any:
+            with jax.default_matmul_precision("highest"):
+                return hidden() @ fitted.kernels[rounds].T + fitted.biases[rounds]
 
         def adjustment(rounds: int) -> Adjustment:
             head = {"kernel": fitted.kernels[rounds], "bias": fitted.biases[rounds]}
             rank = fitted.directions[:rounds].any(axis=1).sum()
             return Adjustment(projection=fitted.projection(rounds), head=head, details={"rank": rank})
 
-        # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
-        return Candidates(
-            len(fitted.kernels), adjustment, lambda n: hidden @ fitted.kernels[n].T + fitted.biases[n]
-        )
+        count = len(fitted.kernels)
+        tally = dev.tally(fitted.predictions.of(dev.rows.index, lambda: map(logits, range(count))))
+        return Candidates(count, adjustment, lambda rounds: np.asarray(logits(rounds)), tally)
 
     def paths(self, models: Sequence[Trained]) -> list[Path]:
         """All seeds step together, until no probe finds anything or `max_rank` is reached."""
         setup, n_seeds = models[0].setup, len(models)
-        hidden = _stacked([m.outputs(m.rows.index).hidden for m in models])
+        hidden = _stacked([m.outputs(m.rows.index, on_device=True).hidden for m in models])
         y, g, weight = (_stacked([getattr(m.rows, name) for m in models]) for name in ("y", "g", "weight"))
 
         def problem(labels: Array, weight: Array, size: int) -> Problem:
@@ -98,6 +104,7 @@ class INLP(PostHoc):
                 heads.append(_refit(hidden, task, projection, heads[-1]))
             if idle == len(scopes) or not room.any():
                 break
+        directions, heads = jax.device_get((directions, heads))
         all_directions = np.array(directions, np.float32).reshape(-1, n_seeds, setup.hidden)
         kernels, biases = np.array([h.kernel for h in heads]), np.array([h.bias for h in heads])
         return [Path(all_directions[:, n], kernels[:, n], biases[:, n]) for n in range(n_seeds)]
@@ -105,10 +112,9 @@ class INLP(PostHoc):
 
 def _stacked(arrays: Sequence[np.ndarray | Array]) -> Array:
     """Seeds may differ in their number of rows. The padding is 0, and so weighs nothing."""
-    stack = np.zeros((len(arrays), max(map(len, arrays)), *arrays[0].shape[1:]), arrays[0].dtype)
-    for row, array in zip(stack, arrays, strict=True):
-        row[: len(array)] = array
-    return jnp.asarray(stack)
+    xp, most = arrays[0].__array_namespace__(), max(map(len, arrays))
+    padded = [xp.pad(one, [(0, most - len(one))] + [(0, 0)] * (one.ndim - 1)) for one in arrays]
+    return jnp.asarray(xp.stack(padded))
 
 
 @jax.jit

@@ -15,11 +15,12 @@ value is below 0.01. Those are `shrink` and `cutoff`. Only the second leaves any
 """
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fairjax import Adjustment, PostHoc, Trained, setting
+from fairjax.posthoc.doubles import in_float64
 
 # Directions with less than this share of the largest variance hold only float32's rounding.
 NEGLIGIBLE = 1e-10
@@ -43,20 +44,25 @@ def shrunk(variances: np.ndarray, n_rows: float) -> np.ndarray:
     return (1 - noise) * variances + noise * variances.mean()
 
 
-def eraser(
-    hidden: np.ndarray, concept: np.ndarray, weight: np.ndarray, shrink: bool = False, cutoff: float = 0.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """The projection and shift for which r(h) = h @ projection + shift."""
-    share = weight / weight.sum(dtype=float)
+def _moments(hidden: Any, concept: Any, share: Any) -> tuple[Any, Any, Any]:
     mean = share @ hidden
     centred = hidden - mean
     weighted = centred.T * share
-    variances, axes = np.linalg.eigh(weighted @ centred)
+    return mean, weighted @ centred, weighted @ concept
+
+
+def eraser(
+    hidden: Any, concept: np.ndarray, weight: np.ndarray, shrink: bool = False, cutoff: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The projection and shift for which r(h) = h @ projection + shift."""
+    share = weight / weight.sum(dtype=float)
+    mean, covariance, with_concept = in_float64(_moments, hidden, concept, share)
+    variances, axes = np.linalg.eigh(covariance)
     if shrink:
         variances = shrunk(variances, n_rows=1 / (share @ share))  # unequal weights leave fewer in effect
     kept = variances > NEGLIGIBLE * variances.max()
     axes, scales = axes[:, kept], np.sqrt(variances[kept])
-    directions, sizes, _ = np.linalg.svd((axes / scales).T @ (weighted @ concept), full_matrices=False)
+    directions, sizes, _ = np.linalg.svd((axes / scales).T @ with_concept, full_matrices=False)
     erased = directions[:, sizes > max(cutoff, 1e-8 * sizes.max(initial=0))]
     removal = (axes / scales) @ erased @ erased.T @ (axes * scales).T
     return np.eye(len(mean)) - removal, mean @ removal
@@ -76,7 +82,7 @@ class Leace(PostHoc):
     def fit(self, model: Trained) -> Adjustment:
         rows = model.rows.take((model.rows.g >= 0) & (model.rows.weight > 0))
         concept = group_concept(rows.g, rows.y * self.by_class, rows.weight)
-        hidden = np.asarray(model.outputs(rows.index).hidden)
+        hidden = model.outputs(rows.index, on_device=True).hidden
         projection, shift = eraser(hidden, concept, rows.weight, self.shrink, self.cutoff)
         rank = round(len(shift) - float(np.trace(projection)))
         return Adjustment(projection=projection, shift=shift, details={"rank": rank})

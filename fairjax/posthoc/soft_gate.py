@@ -7,7 +7,7 @@ The head is linear, so the logits are linear in the mix, and a group's predictio
 own share alone. One forward pass therefore scores every combination of shares.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -16,6 +16,7 @@ import numpy as np
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.metrics import Tally
 from fairjax.nn import soft_routing
+from fairjax.posthoc.memo import Predictions
 
 SHARES = np.linspace(0, 1, 101)
 MOST_SWEEPS = 10
@@ -31,8 +32,11 @@ class SoftGate(Routing):
 
     name: ClassVar[str] = "soft-gate"
 
-    def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
-        return _search(model, dev, dev.choose)
+    def fit(self, model: Trained) -> Predictions:
+        return Predictions()
+
+    def candidates(self, model: Trained, fitted: Predictions, dev: Dev) -> Candidates:
+        return _search(model, fitted, dev, dev.choose)
 
 
 class AccurateGate(SoftGate):
@@ -40,12 +44,12 @@ class AccurateGate(SoftGate):
 
     name: ClassVar[str] = "soft-gate-acc"
 
-    def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
+    def candidates(self, model: Trained, fitted: Predictions, dev: Dev) -> Candidates:
         def most_accurate(offered: Candidates) -> int:
             assert offered.tally
             return int(offered.tally.accuracy.argmax())
 
-        offered = _search(model, dev, most_accurate)
+        offered = _search(model, fitted, dev, most_accurate)
         best = most_accurate(offered)
         return Candidates(1, lambda _: offered.adjustment(best), lambda _: offered.logits(best))
 
@@ -76,19 +80,22 @@ class BayesGate(Routing):
         return Adjustment(prior=mass / mass.sum())
 
 
-def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Candidates:
+def _search(model: Trained, known: Predictions, dev: Dev, choose: Callable[[Candidates], int]) -> Candidates:
     """With two groups, the whole grid. With more, the last round of a coordinate descent."""
     n_groups, rows, branches = model.setup.n_groups, dev.rows, model.branch_logits(dev.rows.index)
     seen, unknown = rows.g < n_groups, rows.g < 0  # a group that training never saw has no share
     g, has_share = rows.g.clip(0, n_groups - 1), seen & ~unknown
-    own = branches[np.arange(len(rows)), g]
-    others = (branches.sum(axis=1) - own) / (n_groups - 1)
-    predictions = np.stack([((1 - share) * own + share * others).argmax(axis=1) for share in SHARES])
+
+    def by_shares() -> Iterator[Any]:
+        own, others = _own_and_others(model.branch_logits(rows.index, on_device=True), g)
+        return ((1 - share) * own + share * others for share in SHARES)
+
+    predictions = known.of(rows.index, by_shares)
 
     def count(which: np.ndarray, predicted: np.ndarray) -> Tally:
         return replace(dev, rows=rows.take(which)).tally(predicted)
 
-    by_share = count(has_share, predictions[:, has_share])
+    by_share = count(has_share, predictions.compress(has_share, axis=1))
     insides = [rows.g == group for group in range(n_groups)] if by_share.identities else []
     by_group = [count(inside, predictions[:, inside]).identities for inside in insides]
 
@@ -118,7 +125,7 @@ def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Ca
             return Adjustment(routing=soft_routing(SHARES[positions[n]]), details=details, arrays=grids)
 
         def logits(n: int) -> np.ndarray:
-            shares = SHARES[positions[n]]
+            shares, (own, others) = SHARES[positions[n]], _own_and_others(branches, g)
             mixed = (1 - shares[g, None]) * own + shares[g, None] * others
             return np.where(has_share[:, None], mixed, _mean_mix(shares) @ branches)
 
@@ -127,6 +134,12 @@ def _search(model: Trained, dev: Dev, choose: Callable[[Candidates], int]) -> Ca
     if n_groups == 2:
         return offer(np.indices((len(SHARES), len(SHARES))).reshape(2, -1).T)
     return offer(_descend(by_share, n_groups, lambda positions: choose(offer(positions))))
+
+
+def _own_and_others(branches: Any, g: np.ndarray) -> tuple[Any, Any]:
+    """Each row's logits through its group's encoder, and their mean through the others."""
+    own = branches[np.arange(len(g)), g]
+    return own, (branches.sum(axis=1) - own) / (branches.shape[1] - 1)
 
 
 def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:

@@ -15,13 +15,14 @@ the place of recall.
 from collections.abc import Iterator
 from dataclasses import astuple
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
 from fairjax.posthoc.aims import aim_of, by_rate, centred
+from fairjax.posthoc.doubles import has_doubles, in_float64, near
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
 PART_WAY = (0.25, 0.5, 0.75)
@@ -29,35 +30,45 @@ PART_WAY = (0.25, 0.5, 0.75)
 RIDGE = 1e-5
 
 
-def soft_cost(
-    flat: np.ndarray, scores: np.ndarray, rows: Rows, worth: np.ndarray, pressure: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The cost of the offsets [groups, classes], flattened, and its gradient. μ is [rates, classes]."""
-    offsets = flat.reshape(-1, scores.shape[1])
-    right, member = np.eye(scores.shape[1])[rows.y], np.eye(len(offsets))[rows.g] * rows.weight[:, None]
-    chances, counts = softmax(scores + offsets[rows.g], axis=1), right.T @ member
+def soft_cost(flat: Any, scores: Any, right: Any, group: Any, weight: Any, worth: Any, pressure: Any) -> Any:
+    """The cost of the offsets [groups, classes], flattened, and its gradient.
+
+    `right` and `group` are one-hot, and μ is [rates, classes].
+    """
+    xp, member = scores.__array_namespace__(), group * weight[:, None]
+    shifted = scores + group @ flat.reshape(-1, scores.shape[1])
+    chances = xp.exp(shifted - shifted.max(axis=1, keepdims=True))
+    chances, counts = chances / chances.sum(axis=1, keepdims=True), right.T @ member
     sizes = by_rate(counts, counts.sum(axis=0))
     filled, sizes = sizes > 1e-9, sizes.clip(1e-9)
     excess = centred(by_rate((chances * right).T @ member, chances.T @ member) / sizes, filled)
-    stake = worth[rows.y] * rows.weight / (worth @ counts.sum(axis=1))
-    error = 1 - stake @ np.sum(chances * right, axis=1)
-    cost = error + np.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
+    stake = right @ worth * weight / (worth @ counts.sum(axis=1))
+    error = 1 - stake @ xp.sum(chances * right, axis=1)
+    cost = error + xp.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
 
     recall, false_positives, selection = 2 * pressure[..., None] * excess / sizes
     by_chance = right * (member @ (recall - false_positives).T - stake[:, None])
     by_chance += member @ (false_positives + selection).T
-    by_score = chances * (by_chance - np.sum(by_chance * chances, axis=1, keepdims=True))
-    return cost, (np.eye(len(offsets))[rows.g].T @ by_score).ravel() + 2 * RIDGE * flat
+    by_score = chances * (by_chance - xp.sum(by_chance * chances, axis=1, keepdims=True))
+    return cost, (group.T @ by_score).ravel() + 2 * RIDGE * flat
 
 
 def offset_path(
     scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, worth: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Offsets from the most accurate to the fairest in the rates that `aim` marks."""
+    arrays = [scores, np.eye(scores.shape[1])[rows.y], np.eye(n_groups)[rows.g], rows.weight]
+    if has_doubles():  # rows that weigh nothing let the rounds of cross-fitting share a compiled program
+        extra = 2 ** len(rows).bit_length() - len(rows)
+        arrays = near([np.pad(one, [(0, extra)] + [(0, 0)] * (one.ndim - 1)) for one in arrays])
+
+    def cost(flat: np.ndarray, pressure: np.ndarray) -> Any:
+        return in_float64(soft_cost, flat, *arrays, worth, pressure)
+
     flat = np.zeros(n_groups * scores.shape[1])
     for pressure in PRESSURES:
-        arguments = (scores, rows, worth, pressure * aim / aim.any(axis=0).sum())
-        flat = minimize(soft_cost, flat, arguments, "L-BFGS-B", jac=True, options={"maxiter": 40}).x
+        pressures = (pressure * aim / aim.any(axis=0).sum(),)
+        flat = minimize(cost, flat, pressures, "L-BFGS-B", jac=True, options={"maxiter": 40}).x
         yield flat.reshape(n_groups, -1)
 
 

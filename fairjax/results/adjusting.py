@@ -114,12 +114,12 @@ class Adjuster:
         if self.uses_dev:
             # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
             # scored by the choice that the other dev rows make.
-            crossed = predictor.logits(fold.x, dataset.g, dev).copy()
+            crossed = predictor.logits(fold.near_x, dataset.g, dev).copy()
             cells = dataset.y[dev] * (dataset.shape[1] + 1) + dataset.g[dev]
             rounds = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
             for held_out in (rounds == one for one in np.unique(rounds) if (rounds != one).any()):
                 chosen = predictor_of(tuned_on(~held_out).model)
-                crossed[held_out] = chosen.logits(fold.x, dataset.g, dev[held_out])
+                crossed[held_out] = chosen.logits(fold.near_x, dataset.g, dev[held_out])
         scores, arrays = scored(predictor, fold, crossed)
         record = replace(base, **scores, seconds=base.seconds + seconds, details=final.details)
         record.save(predictor, final.arrays | arrays)

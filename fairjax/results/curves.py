@@ -54,7 +54,10 @@ def over_candidates(outcome: Outcome, position: int, metrics: OwnMetrics) -> pd.
         after = tuner.at_point(tuner.tuned(steps[last + 1 :], [after], None, every)[0], every)
         figures = dict(after.details)
         for part, rows in (("dev", fold.split.dev), ("test", fold.split.test)):
-            logits, sample = predictor_of(after.model).logits(fold.x, dataset.g, rows), dataset.sample(rows)
+            logits, sample = (
+                predictor_of(after.model).logits(fold.near_x, dataset.g, rows),
+                dataset.sample(rows),
+            )
             predicted = logits.argmax(axis=1)[None], probabilities(logits[None], dataset)
             figures |= {f"{part}_{name}": sample.values(name, *predicted)[0] for name in judge.rule.figures}
             figures |= {

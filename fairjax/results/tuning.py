@@ -95,7 +95,7 @@ class Tuner:
 
         def logits(position: int) -> np.ndarray:
             predictor = predictor_of(self.after(step, before, listed[position]).model)
-            return predictor.logits(judge.fold.x, judge.fold.dataset.g, rows.index)
+            return predictor.logits(judge.fold.near_x, judge.fold.dataset.g, rows.index)
 
         return Candidates(len(listed), listed.__getitem__, logits)
 

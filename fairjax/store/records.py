@@ -104,13 +104,13 @@ class Record:
             fold.rows(self.extra("row_index"), self.extra("row_weight")),
         )
         setup = fold.setup(predictor.network.hidden, self.notes)
-        return Trained(seed, rows, setup, predictor, fold.x, fold.dataset.g, fold.split.dev)
+        return Trained(seed, rows, setup, predictor, fold.near_x, fold.dataset.g, fold.split.dev)
 
     def logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
         """Of the fold's train, dev or test rows."""
         if (stored := self.extra(f"logits:{part}")) is not None:
             return stored
-        return self.predictor(fold, code).logits(fold.x, fold.dataset.g, getattr(fold.split, part))
+        return self.predictor(fold, code).logits(fold.near_x, fold.dataset.g, getattr(fold.split, part))
 
     def judged_logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
         """Those that its scores come from: after a tuned step, the dev ones are cross-fitted."""
@@ -127,7 +127,9 @@ def scored(
     that the weights alone would not give again, or only slowly.
     """
     dataset, split = fold.dataset, fold.split
-    logits = {part: predictor.logits(fold.x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
+    logits = {
+        part: predictor.logits(fold.near_x, dataset.g, getattr(split, part)) for part in ("dev", "test")
+    }
     keeps = predictor.uses_own_code or predictor.network.tuning or predictor.network.n_classes <= FEW_CLASSES
     arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
     if crossed is not None:

@@ -1,8 +1,13 @@
 """What the devices of this host can do."""
 
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
+import psutil
+
+CONTAINER = Path("/sys/fs/cgroup")
 
 
 def is_accelerator() -> bool:
@@ -10,10 +15,25 @@ def is_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def free_device_bytes() -> int | None:
-    """On the fullest device. None for a CPU, which has the host's memory."""
-    stats = [device.memory_stats() for device in jax.local_devices()]
-    return min(one["bytes_limit"] - one["bytes_in_use"] for one in stats) if all(stats) else None
+def free_host_bytes() -> int:
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError, KeyError):  # no container, or one without a limit
+        used = dict(line.split() for line in (CONTAINER / "memory.stat").read_text().splitlines())
+        free = min(free, int((CONTAINER / "memory.max").read_text()) - int(used["anon"]))
+    return free
+
+
+def free_device_bytes() -> int:
+    """On the fullest device. A CPU has the host's memory."""
+    stats = [device.memory_stats() or {} for device in jax.local_devices()]
+    if not all(one.get("bytes_limit") for one in stats):
+        return free_host_bytes() // len(stats)
+    return min(one["bytes_limit"] - one["bytes_in_use"] for one in stats)
+
+
+def has_room(size: int) -> bool:
+    """Whether a device can hold so many bytes of data, and leave as much for the runs."""
+    return size <= free_device_bytes() // 2
 
 
 def is_out_of_memory(error: Any) -> bool:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import fairjax
 from fairjax import InputError
-from fairjax.data import memory
 from fairjax.data.splits import DEV, TEST, TRAIN
+from fairjax.system import hardware
 from tests import forms
 from tests.helpers import reviews
 
@@ -193,9 +193,9 @@ def test_fifty_named_groups_are_within_the_limit():
 
 
 def test_features_that_exceed_free_memory_are_refused(tmp_path, monkeypatch, tiny_encoder):
-    assert memory.free_bytes() > 10**7
-    np.save(tmp_path / "x.npy", MATRIX)
-    monkeypatch.setattr(memory, "free_bytes", lambda: 5000)
+    assert hardware.free_host_bytes() > 10**7
+    np.save(tmp_path / "x.npy", MATRIX.astype(float))
+    monkeypatch.setattr(hardware, "free_host_bytes", lambda: 5000)
     texts = {"text": "text", "encoder": tiny_encoder, **FEATURES}
     for options in ({}, {"features": tmp_path / "x.npy", **FEATURES}, texts):
         with pytest.raises(InputError, match=r"400 rows of \d+ features need .* Use fewer rows"):

@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from fairjax import Rows
 from fairjax.methods import partners
-from fairjax.methods.partners import Criteria, find_partners
+from fairjax.methods.partners import Criteria, RowSpace, find_partners
 
 N, DRAWS = 60, 1000
 
@@ -22,7 +22,8 @@ def problem(n=N, groups=3):
 
 
 def find(features, rows, criteria, draws=DRAWS, pool=4096, seed=0):
-    return find_partners(features, rows, criteria, draws, pool, np.random.default_rng(seed))
+    space = RowSpace(features, rows.index, criteria.distance, pool)
+    return find_partners(space, rows, criteria, draws, pool, np.random.default_rng(seed))
 
 
 def dense(features, rows, criteria):

@@ -140,7 +140,7 @@ def test_the_quick_counts_follow_weights_identities_and_rows_of_unknown_group(n_
     g, membership = np.where(rng.random(3000) < 0.5, model.dataset.g, -1), rng.random((3000, 2)) < 0.4
     rows = fairjax.Rows(model.dev, rng.exponential(size=1000), model.dataset.y[model.dev], g[model.dev])
     dev = type("Counting", (fairjax.Dev,), {"tally": tally})(rows, (3, n_groups), lambda _: 40)
-    offered = SoftGate().candidates(model.trained, None, dev)
+    offered = SoftGate().candidates(model.trained, SoftGate().fit(model.trained), dev)
     for n in rng.integers(offered.count, size=5):
         routed = model.predictor.replace(routing=offered.adjustment(n).routing.astype("f"))
         expected = routed.logits(model.x, g, model.dev)
