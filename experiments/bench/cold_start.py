@@ -11,6 +11,7 @@ import numpy as np
 
 import fairjax
 from experiments.bench.cases import SHAPES, Shape
+from experiments.bench.isolation import measure
 
 TABLE_7 = (
     "standard,inlp,adv,dadv,ds-eo,rw-eo,gate,gate+ds-eo,gate+rw-eo,uniform-gate,soft-gate-acc,soft-gate,"
@@ -30,18 +31,26 @@ def generated(shape: Shape, scale: float) -> "fairjax.Dataset":
     return fairjax.load(features=x, label=y, group=g, split=split, title=f"generated, {shape.name}'s shape")
 
 
+def both(scale: float, seeds: int, methods: str | None = None) -> dict[str, dict[str, float]]:
+    """Each shape's seconds by activity."""
+    timings = {}
+    for shape in SHAPES:
+        settings = {"lr": 1e-3, "batch_size": shape.batch_size}
+        settings |= {"adv.strength": 1.0} if "adv" in (methods or TABLE_7) else {}
+        with tempfile.TemporaryDirectory() as out:
+            data = generated(shape, scale)
+            results = fairjax.compare(data, methods or TABLE_7, settings=settings, seeds=seeds, out=out)
+            timings[shape.name] = results.timings
+    return timings
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the rows, to try it on a CPU")
     parser.add_argument("--seeds", type=int, default=5)
-    arguments = parser.parse_args()
-    started = time.perf_counter()
-    for shape in SHAPES:
-        settings = {"lr": 1e-3, "batch_size": shape.batch_size, "adv.strength": 1.0}
-        with tempfile.TemporaryDirectory() as out:
-            data = generated(shape, arguments.scale)
-            results = fairjax.compare(data, TABLE_7, settings=settings, seeds=arguments.seeds, out=out)
-            print(results, {activity: round(seconds) for activity, seconds in results.timings.items()})
+    arguments, started = parser.parse_args(), time.perf_counter()
+    for name, timings in measure("cold_start.both", arguments.scale, arguments.seeds).items():
+        print(name, {activity: round(seconds) for activity, seconds in timings.items()})
     print(f"Both tables took {time.perf_counter() - started:.0f} s.")
 
 

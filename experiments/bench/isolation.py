@@ -2,6 +2,8 @@
 
 import importlib
 import multiprocessing
+import os
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -9,7 +11,8 @@ from typing import Any
 
 def _call(name: str, *arguments: Any) -> Any:
     module, function = name.split(".")
-    return getattr(importlib.import_module(f"experiments.bench.{module}"), function)(*arguments)
+    with tempfile.TemporaryDirectory() as os.environ["JAX_COMPILATION_CACHE_DIR"]:
+        return getattr(importlib.import_module(f"experiments.bench.{module}"), function)(*arguments)
 
 
 def measure(name: str, *arguments: Any) -> Any:

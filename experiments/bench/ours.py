@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -71,6 +72,11 @@ def train(job: Job, method: str) -> dict[str, float]:
         "compile": results.timings["compiling"],
         "memory": _peak_bytes(),
     }
+
+
+def in_both_precisions(job: Job) -> dict[str, float]:
+    """The standard model's seconds per run-epoch."""
+    return {one: train(replace(job, precision=one), "standard")["seconds"] for one in ("float32", "bfloat16")}
 
 
 def encode(encoder: str, texts: list[str]) -> float:

@@ -30,12 +30,15 @@ from fairjax.results.selection import Rule
 from fairjax.results.summarising import history_row
 from fairjax.store.folder import Plan, Store
 from fairjax.system.clock import Clock
+from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError
 from fairjax.system.files import write_json
 from fairjax.system.progress import showing
+from fairjax.text.embedding import precisions
 
 
 @hosts.together()
+@keeping_programs()
 def compare(
     data: Dataset,
     methods: Methods | None = None,
@@ -55,6 +58,7 @@ def compare(
     out: str | Path | None = None,
     retrain: bool = False,
     slots: int | None = None,
+    encoder_precision: str = "auto",
     progress: bool = True,
     on_epoch: Callable[[dict[str, Any]], object] | None = None,
     command: str | None = None,
@@ -87,6 +91,8 @@ def compare(
             Without it, results go to a temporary folder and no views are written.
         retrain: Train every run again, even if the folder has it.
         slots: Runs stacked on each device. By default 1 on a CPU, and otherwise what fits.
+        encoder_precision: Of the products that turn texts into features: `float32` or `bfloat16`. `auto`
+            takes the folder's, and in a new folder whichever is faster here.
         progress: Show progress on stderr.
         on_epoch: Called with a row of `Results.history`, as a dictionary, whenever a run ends an epoch.
         command: What the report quotes as the way to reproduce it.
@@ -96,7 +102,7 @@ def compare(
     if slots is not None and slots < 1:
         raise InputError(f"--slots must be at least 1, not {slots}.")
     newer = out is None or Store(Path(out)).has_newer_defaults()
-    data = data if newer else data.as_released()
+    data = _in_precision(data if newer else data.as_released(), encoder_precision, out)
     metrics, seed_list = check_metrics(metrics or {}), seeds_of(seeds)
     rule = Rule(
         select,
@@ -216,6 +222,20 @@ def report(
         metrics = OwnMetrics(plan.metrics, given, kept)
         evaluation = Evaluation(store, dataset, plan, codes, metrics, same_rule)
         return _conclude(evaluation, Clock(), writes=True, views=True)
+
+
+def _in_precision(data: Dataset, asked: str, out: str | Path | None) -> Dataset:
+    offered = [inputs for one in precisions(asked) if (inputs := data.inputs.in_precision(one))]
+    if not offered:
+        raise InputError(
+            "--encoder-precision acts where texts become fixed features. To train in bfloat16, take "
+            "--set precision=bfloat16."
+        )
+    each = [data if inputs is data.inputs else replace(data, inputs=inputs) for inputs in offered]
+    if out is None or len(each) == 1 or not Store(Path(out)).manifest_path.is_file():
+        return each[0]
+    begun = Store(Path(out)).manifest().get("data")
+    return next((one for one in each if one.fingerprint() == begun), each[0])
 
 
 def _conclude(evaluation: Evaluation, clock: Clock, writes: bool, views: bool) -> Results:

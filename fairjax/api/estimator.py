@@ -129,6 +129,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             {name: self.method},
             settings=self.settings,
             seeds=1,
+            encoder_precision="float32",
             select=self.select,
             metric=self.metric,
             tolerance=self.tolerance,

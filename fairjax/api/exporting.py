@@ -1,5 +1,6 @@
 """`fairjax.export`: a model for a service that has no JAX."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def export(model: Model | str | Path, out: str | Path) -> float:
     if (folder := Path(out)).exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the export.")
     model = model if isinstance(model, Model) else load_model(model)
+    # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
+    model = replace(model, _inputs={key: one for key, one in model._inputs.items() if key != "precision"})
     refusal = f"The model {model.method} cannot be exported"
     if obstacle := _obstacle(model):
         raise InputError(f"{refusal}: {obstacle}.")

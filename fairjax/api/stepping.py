@@ -74,4 +74,4 @@ def stepper(
     recipe = row.recipe.with_values(row.points(None)[0])
     if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
-    return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision()), seed))
+    return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision(), is_exposed=True), seed))

@@ -49,6 +49,7 @@ def embed(
     pooling: options.Pooling = "mean",
     max_length: options.MaxLength = 256,
     prefix: options.Prefix = "",
+    encoder_precision: options.EncoderPrecision = "float32",
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
 ) -> None:
@@ -69,7 +70,12 @@ def embed(
     if not (texts := texts_of(find_column(source.table, text))):
         raise InputError("There are no rows to embed.")
     vectors = fairjax.embed(
-        texts, encoder or DEFAULT_ENCODER, pooling=pooling, max_length=max_length, prefix=prefix
+        texts,
+        encoder or DEFAULT_ENCODER,
+        pooling=pooling,
+        max_length=max_length,
+        prefix=prefix,
+        encoder_precision=encoder_precision,
     )
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)

@@ -32,6 +32,9 @@ Encoder = Annotated[
 Pooling = Annotated[str, Option(help="mean, cls, last, or model for its sentence-transformers settings.")]
 MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
 Prefix = Annotated[str, Option(help="Put before every text, such as E5's 'query: '.")]
+EncoderPrecision = Annotated[
+    str, Option(help="Of the encoder's products: float32, bfloat16, or auto for the faster one here.")
+]
 Model = Annotated[Path, Argument(help="A saved model: DIR/models/METHOD.", show_default=False)]
 Out = Annotated[Path, Option(help="The result folder. The same command carries on in it.")]
 Group = Annotated[list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")]

@@ -41,6 +41,7 @@ def compare(
     pooling: options.Pooling = "mean",
     max_length: options.MaxLength = 256,
     prefix: options.Prefix = "",
+    encoder_precision: options.EncoderPrecision = "auto",
     finetune: Annotated[bool, Option("--finetune", help="Train the encoder too.")] = False,
     features: options.Features = None,
     columns: options.Columns = None,
@@ -143,6 +144,7 @@ def compare(
         out=out,
         retrain=retrain,
         slots=slots,
+        encoder_precision=encoder_precision,
         command=_command(),
     )
     if hosts.is_leader():

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from flax.traverse_util import flatten_dict
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fairjax.core import many_groups
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.module import Body
 from fairjax.core.revisions import under_revision
@@ -71,6 +72,12 @@ class Network:
     """
     refines: bool = False
     """Whether the first head is trained too, as a correction to the calibrated logits."""
+    knows_groups: bool = False
+    """Whether the gate is promised one known group for each row. Only training makes that promise."""
+
+    @property
+    def has_many_groups(self) -> bool:
+        return bool(self.gate) and self.n_groups >= many_groups.MANY and self.depth > 0 and not self.body
 
     @property
     def is_linear(self) -> bool:
@@ -144,6 +151,10 @@ class Network:
         inputs = (x - buffers["inputs"]["mean"]) * buffers["inputs"]["scale"] if self.standardises else x
         if self.drops_inputs:
             inputs = dropout(inputs, input_rate, key, site=INPUT_SITE)
+        hidden = None
+        if self.gate and self.has_many_groups:
+            gate = self.mlp(rate), self.gate, params["encoder"]
+            hidden = many_groups.gated(*gate, inputs, mix, key, self.knows_groups)
         rngs, mutable = ({}, []) if key is None else ({"dropout": key}, ["losses", *collections])
         with under_revision(self.body.revision) if self.body else nullcontext():
             result: Any = _Classifier(self).apply(
@@ -154,10 +165,14 @@ class Network:
                 buffers.get("numbers", {}),
                 rate,
                 key,
+                hidden,
                 rngs=rngs,
                 mutable=mutable,
             )
         return result
+
+    def mlp(self, rate: Array | float) -> MLP:
+        return MLP(self.width, self.depth, rate, self.precision, self.activation, parent=None)
 
     def _run_layers(self, blocks: PyTree, x: PyTree, layers: range) -> PyTree:
         assert self.tuning
@@ -181,12 +196,13 @@ class _Classifier(nn.Module):
         numbers: dict[str, Any],
         rate: Array | float,
         key: PRNGKeyArray | None,
+        hidden: Array | None = None,
     ) -> Output:
-        """`inputs` is `x` after any scaling and dropout."""
+        """`inputs` is `x` after any scaling and dropout. `hidden` takes the encoder's place."""
         net, classes = self.network, self.network.n_classes
         if net.reads_scores_alone:
             return Output(x[:, :classes], x[:, :classes])
-        hidden = self._encode(inputs, mix, numbers, rate, key)
+        hidden = self._encode(inputs, mix, numbers, rate, key) if hidden is None else hidden
         read = hidden if net.is_linear else dropout(hidden, rate, key)
         calibrated = x[:, classes : 2 * classes]
         if net.given and not net.refines:
@@ -208,11 +224,7 @@ class _Classifier(nn.Module):
             return jnp.hstack([x, *(share[:, None] * x for share in mix.T)]) if net.gate else x
         # Our MLP takes the step's key itself. A user's module draws from the stream.
         own_key = () if net.body else (key,)
-        encoder = (
-            net.body.build(numbers)
-            if net.body
-            else MLP(net.width, net.depth, rate, net.precision, net.activation, parent=None)
-        )
+        encoder = net.body.build(numbers) if net.body else net.mlp(rate)
         if net.gate:
             hidden = Gated(encoder, net.gate, name="encoder")(x, mix, train, *own_key)
         else:

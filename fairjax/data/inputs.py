@@ -70,6 +70,10 @@ class Inputs:
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self.encode(train).x
 
+    def in_precision(self, precision: str) -> "Inputs | None":
+        """The same inputs with the encoder's products in this precision. None if it cannot act on them."""
+        return self if precision == "float32" else None
+
 
 @dataclass
 class Features(Inputs):
@@ -128,11 +132,17 @@ class Texts(Inputs):
     def __init__(self, column: pd.Series, embedder: Embedder, finetune: bool, groups: Groups | None):
         self.texts, self.groups, self.embedder = texts_of(column), groups, embedder
         self.encoder, self.pooling, self.finetune = embedder.encoder, embedder.pooling, finetune
-        self.description = {
-            "kind": "text",
-            "column": column.name,
-            "finetune": finetune,
-        } | embedder.description()
+        self._column, self._twins = column, dict[str, Texts]()
+        kind = {"kind": "text", "column": column.name, "finetune": finetune}
+        self.description = kind | embedder.description()
+
+    def in_precision(self, precision: str) -> "Texts | None":
+        if precision == self.embedder.precision:
+            return self
+        if not self.finetune and precision not in self._twins:
+            embedder = replace(self.embedder, precision=precision)
+            self._twins[precision] = Texts(self._column, embedder, False, self.groups)
+        return self._twins.get(precision)
 
     def fingerprint(self) -> str:
         return digest(self.texts, self.encoder.fingerprint, self.description)

@@ -13,6 +13,7 @@ from fairjax.core.method import Method
 from fairjax.core.module import Module
 from fairjax.core.network import Network, Tuning
 from fairjax.core.optimizer import Optimizer
+from fairjax.core.parts import overrides
 from fairjax.core.posthoc import PostHoc
 from fairjax.core.recipe import Cells, Finetune, Gate, Recipe
 from fairjax.core.revisions import under_revision
@@ -44,6 +45,8 @@ class Blueprint:
     """New for each call of `compare`, so that the user's code runs as it is now."""
     label: Mapping[str, Any] = field(default_factory=dict)
     """The method and the setting, as the tables name them."""
+    is_exposed: bool = False
+    """Whether the user steps it, and so may read or change anything."""
 
     @cached_property
     def uses_own_code(self) -> bool:
@@ -94,6 +97,19 @@ class Blueprint:
         with under_revision(self.revision):
             body = self.module.body(self._plain_network.n_inputs)
         return replace(self._plain_network, body=body).under(self.revision)
+
+    @property
+    def stacks_groups(self) -> bool:
+        """Whether the gate's weights may be trained as a stack, since no code of a user's sees them."""
+        return self.network.has_many_groups and not (self.uses_own_code or self.is_exposed)
+
+    @cached_property
+    def trained_network(self) -> Network:
+        """With what may be assumed of the data's own rows."""
+        if not self.stacks_groups or any(overrides(one, Method, "transform") for one in self.traced_methods):
+            return self.network
+        g = self.fold.dataset.g
+        return replace(self.network, knows_groups=bool(g.min() >= 0 and g.max() < self.network.n_groups))
 
     @cached_property
     def optimizer(self) -> Optimizer | None:

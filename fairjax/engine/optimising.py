@@ -55,7 +55,7 @@ def _blame(state: State) -> str:
 def first_weights(state: State, numbers: dict[str, Array], frozen: PyTree) -> tuple[PyTree, PyTree, PyTree]:
     """The model's first weights, its optimiser's state, and those of the methods' optimisers."""
     with under_revision(state.program.revision):
-        params = state.program.network.init(stream(state.seed, "weights"), frozen, numbers)
+        params = state.params or state.program.network.init(stream(state.seed, "weights"), frozen, numbers)
         classifier, transformer = _split(params)
         with blaming(_blame(state)):
             moments = (

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fairjax.core import many_groups
 from fairjax.core.batch import PyTree
 from fairjax.core.identity import is_own
 from fairjax.core.method import Method
@@ -24,6 +25,8 @@ def record_run(
     active: Active, method_states: PyTree, best_params: PyTree, store: Store, clock: Clock
 ) -> None:
     run, monitor, fold = active.run, active.monitor, active.run.fold
+    if run.blueprint.stacks_groups:
+        best_params = best_params | {"encoder": many_groups.unstacked(best_params["encoder"])}
     with clock.timing("scoring"):
         predictor = Predictor(run.blueprint.network, best_params, fold.frozen).sealed()
         scores, arrays = scored(predictor, fold)

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fairjax.core import many_groups
 from fairjax.core.batch import PyTree, Rows
 from fairjax.core.identity import is_own
 from fairjax.core.method import Method
@@ -102,7 +103,9 @@ class Run:
             else None
         )
         revision = self.revision or (blueprint.revision if blueprint.uses_own_code else None)
-        return Program(blueprint.network.under(revision), steps, revision, self.recipe.training.schedule)
+        return Program(
+            blueprint.trained_network.under(revision), steps, revision, self.recipe.training.schedule
+        )
 
     @property
     def structure(self) -> Hashable:
@@ -166,6 +169,12 @@ class Run:
         light = state.replace(method_states=(), weight=None, methods=owners)
         if not any(owners):
             light = light.replace(methods=(), own_params=())
+        if self.blueprint.stacks_groups:
+            # Outside jit, each copy's weights are drawn by the same small programs.
+            params = jax.device_get(
+                self.blueprint.network.init(stream(self.seed, "weights"), self.fold.frozen)
+            )
+            light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
         params, moments, own_moments = first_weights(light, self.module_numbers, self.fold.frozen)
         if self.blueprint.network.standardises:
             params["buffers"]["inputs"] = self.blueprint.scaling

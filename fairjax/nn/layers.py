@@ -1,8 +1,12 @@
 """A dense layer and a dropout, each built for the inner loop of a sweep."""
 
+from functools import partial
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, PRNGKeyArray
 
 
@@ -21,8 +25,30 @@ class Dense(nn.Module):
         init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", in_axis=-1, out_axis=-2)
         kernel = self.param("kernel", init, (self.features, x.shape[-1]), jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32)
-        x, kernel = x.astype(self.precision), kernel.astype(self.precision)
-        return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=jnp.float32) + bias
+        return product(x, kernel, self.precision) + bias
+
+
+def product(x: Array, kernel: Array, precision: str) -> Array:
+    """x Wᵀ, as float32."""
+    x, kernel = x.astype(precision), kernel.astype(precision)
+    return (_coarse_product if precision == "bfloat16" else _product)(x, kernel)
+
+
+def _product(x: Array, kernel: Array) -> Array:
+    return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=jnp.float32)
+
+
+@jax.custom_jvp
+def _coarse_product(x: Array, kernel: Array) -> Array:
+    return _product(x, kernel)
+
+
+@partial(_coarse_product.defjvp, symbolic_zeros=True)
+def _coarse_slope(at: tuple[Array, Array], by: tuple[Any, Any]) -> tuple[Array, Array]:
+    """In bfloat16. With a float32 result, the backward pass would widen both factors again."""
+    pairs = [pair for pair in ((by[0], at[1]), (at[0], by[1])) if SymbolicZero not in map(type, pair)]
+    slopes = [jnp.einsum("...i,oi->...o", *pair).astype(jnp.float32) for pair in pairs]
+    return _coarse_product(*at), sum(slopes[1:], slopes[0])
 
 
 def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int = 0) -> Array:
@@ -36,8 +62,13 @@ def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int =
     """
     if key is None:
         return x
+    return dropout_at(x, rate, key, site, jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape))
+
+
+def dropout_at(x: Array, rate: Array | float, key: PRNGKeyArray, site: int, places: Array) -> Array:
+    """`places` numbers the elements, so that a mask can stay the same when they are moved or padded."""
     first, second = jax.random.key_data(key)[-2:] * jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
-    bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * jnp.uint32(0x9E3779B9) + first
+    bits = places.astype(jnp.uint32) * jnp.uint32(0x9E3779B9) + first
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x7FEB352D) + second
     bits = (bits ^ (bits >> 15)) * jnp.uint32(0x846CA68B)
     keep = (bits >> 8).astype(jnp.int32) >= jnp.asarray(rate * 2**24).astype(jnp.int32)

@@ -92,7 +92,7 @@ class Store:
             if fingerprint not in (None, self.manifest().get("data")):
                 raise InputError(
                     f"{self.folder} holds results for other data: the rows, columns, splits or encoder "
-                    "differ. Choose a new folder for --out."
+                    "differ, or the encoder's precision. Choose a new folder for --out."
                 )
         elif any(path.name != LOCK and not path.name.startswith(PARTIAL) for path in self.folder.glob("*")):
             raise InputError(f"{self.folder} already holds other files. Choose a new folder for --out.")

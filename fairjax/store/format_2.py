@@ -30,7 +30,7 @@ ARRAYS = ("params", "routing", "prior", "projection", "shift", "gains", "offsets
 def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """Its facts, and everything but the frozen transformer under flat names."""
     network, body = asdict(replace(predictor.network, body=None)), predictor.network.body
-    del network["body"]
+    del network["body"], network["knows_groups"]
     facts = {
         "format": 2,
         "needs_group": predictor.needs_group,

@@ -1,13 +1,14 @@
 """What the devices of this host can do."""
 
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jax
 import psutil
 
-CONTAINER = Path("/sys/fs/cgroup")
+CONTAINER, CPU = Path("/sys/fs/cgroup"), Path("/proc/cpuinfo")
 
 
 def is_accelerator() -> bool:
@@ -38,3 +39,13 @@ def has_room(size: int) -> bool:
 
 def is_out_of_memory(error: Any) -> bool:
     return isinstance(error, jax.errors.JaxRuntimeError | ValueError) and "RESOURCE_EXHAUSTED" in str(error)
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether products in bfloat16 are faster here than in float32."""
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return CPU.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(CPU.read_text().split())
+    capability = str(getattr(device, "compute_capability", ""))  # NVIDIA's is a number, such as 9.0
+    return device.platform == "tpu" or (capability.replace(".", "").isdigit() and float(capability) >= 8)

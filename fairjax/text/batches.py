@@ -1,7 +1,10 @@
 """Running an encoder over tokens, in few compiled shapes."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,50 +13,86 @@ from jaxtyping import Array
 from fairjax.core.batch import PyTree
 from fairjax.nn import transformer
 from fairjax.nn.transformer import TransformerConfig
+from fairjax.system import hardware
 from fairjax.text.pretrained import Encoder, pad
 
+BATCHES_AHEAD = 64
+
 _embeddings = jax.jit(transformer.embeddings, static_argnums=0)
-_layer = jax.jit(transformer.layer, static_argnums=(0, 1))
+_layer = jax.jit(transformer.layer, static_argnums=(0, 1, 5))
 _pool = jax.jit(transformer.pool, static_argnums=2)
 
 
 def padded_lengths(tokens: Sequence[np.ndarray], config: TransformerConfig) -> np.ndarray:
     lengths = np.array([len(ids) for ids in tokens])
-    steps = np.where((lengths > 128) | (jax.default_backend() != "cpu"), 32, 8)
+    steps = np.where((lengths > 128) | hardware.is_accelerator(), 32, 8)
     return np.minimum(-(-lengths // steps) * steps, config.positions)
 
 
-def encode(
-    tokens: Sequence[np.ndarray], encoder: Encoder, pooling: str, hurried: bool = False
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield positions in `tokens` with their vectors, in batches of similar length.
+class Batch(NamedTuple):
+    members: list[int]
+    """The texts' positions among all."""
+    ids: np.ndarray
+
+
+def batched(
+    pieces: Iterable[Sequence[np.ndarray]], config: TransformerConfig, hurried: bool
+) -> Iterator[Batch]:
+    """Batches of texts of similar length, each as soon as it is full.
 
     A batch's shape depends on its texts' length alone, so a vector does not depend on the other texts.
     If `hurried`, the texts of a nearly empty batch go one by one, which may change their last digits.
     """
-    budget, buckets = 512 if jax.default_backend() == "cpu" else 32768, padded_lengths(tokens, encoder.config)
-    weights, batches = encoder.on_device, []
-    for length in np.unique(buckets):
-        rows, bucket = max(1, budget // length), np.flatnonzero(buckets == length)
-        if hurried and len(bucket) <= min(rows // 2, 8):
-            rows = 1
-        batches += [(bucket[start : start + rows], rows, length) for start in range(0, len(bucket), rows)]
+    budget, positions = 32768 if hardware.is_accelerator() else 512, itertools.count()
+    waiting: dict[int, dict[int, np.ndarray]] = {}
+    filled = set()
 
-    def run(members: np.ndarray, rows: int, length: int) -> tuple[np.ndarray, np.ndarray]:
-        ids = pad([tokens[member] for member in members], rows, length)
-        pooled = _pool(hidden_states(encoder.config, weights, ids), ids >= 0, pooling)
-        return members, np.asarray(pooled)[: len(members)]
+    def batch(texts: dict[int, np.ndarray], rows: int, length: int) -> Batch:
+        return Batch(list(texts), pad(list(texts.values()), rows, length))
+
+    for tokens in pieces:
+        for ids, length in zip(tokens, padded_lengths(tokens, config).tolist(), strict=True):
+            waiting.setdefault(length, {})[next(positions)] = ids
+            if len(waiting[length]) >= budget // length:
+                filled.add(length)
+                yield batch(texts := waiting.pop(length), len(texts), length)
+    for length, texts in sorted(waiting.items()):
+        if hurried and length not in filled and len(texts) <= min(budget // length // 2, 8):
+            yield from (batch({position: ids}, 1, length) for position, ids in texts.items())
+        else:
+            yield batch(texts, budget // length, length)
+
+
+def encode(
+    batches: Iterable[Batch], encoder: Encoder, pooling: str, precision: str = "float32"
+) -> Iterator[tuple[list[int], np.ndarray]]:
+    """Each batch's members and vectors. The devices take turns, and work while later batches are made."""
+    devices = jax.local_devices()
+
+    def run(batch: Batch, weights: PyTree) -> tuple[list[int], np.ndarray]:
+        pooled = _pool(hidden_states(encoder.config, weights, batch.ids, precision), batch.ids >= 0, pooling)
+        return batch.members, np.asarray(pooled)[: len(batch.members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
-    with ThreadPoolExecutor(2) as threads:
-        yield from (threads.map if len(batches) > 1 else map)(run, *zip(*batches, strict=True))
+    threads, begun = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
+    try:
+        for batch, device in zip(batches, itertools.cycle(devices)):
+            begun.append(threads.submit(run, batch, encoder.on_device(device, precision)))
+            while begun and (begun[0].done() or len(begun) > BATCHES_AHEAD * len(devices)):
+                yield begun.popleft().result()
+        yield from (one.result() for one in begun)
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
-def hidden_states(config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array) -> Array:
+def hidden_states(
+    config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array, precision: str = "float32"
+) -> Array:
     """The last layer. One compiled layer serves all that are alike, which keeps each new length cheap."""
-    mask = jax.device_put(ids >= 0)
-    with jax.default_matmul_precision("highest"):  # features must not depend on the device that made them
+    mask = ids >= 0
+    # In float32, features must not depend on the device that made them.
+    with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
         states = _embeddings(config, weights["embeddings"], ids)
-        for number in range(config.depth):
-            states = _layer(config, config.attention(number), weights[f"layer_{number}"], states, mask)
+        for n in range(config.depth):
+            states = _layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

@@ -1,19 +1,20 @@
 """Texts to fixed features."""
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fairjax.intake.containers import column_of, is_table
-from fairjax.system import progress
+from fairjax.system import hardware, progress
+from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import cache_folder, digest
 from fairjax.text import cache
-from fairjax.text.batches import encode
+from fairjax.text.batches import batched, encode
 from fairjax.text.finding import DEFAULT_ENCODER, find_encoder
 from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Reading
@@ -21,7 +22,9 @@ from fairjax.text.sentence_settings import published_settings
 
 MAX_LENGTH = 256
 POOLINGS = ("mean", "cls", "last", "model")
+PRECISIONS = ("auto", "float32", "bfloat16")
 SECONDS_BETWEEN_SAVES = 30
+TEXTS_AT_ONCE = 2048
 # Prediction shows progress for more than these.
 MANY_TEXTS = 1000
 
@@ -33,11 +36,13 @@ def embed(
     pooling: str = "mean",
     max_length: int = MAX_LENGTH,
     prefix: str = "",
+    encoder_precision: str = "float32",
 ) -> np.ndarray:
     """One float32 vector per text, from the last layer of a pretrained transformer.
 
     `texts` may be a table of one column. Vectors are cached by text and encoder, so a second call,
-    or an interrupted one, is cheap.
+    or an interrupted one, is cheap. `encoder_precision` is that of the matrix products: `float32`,
+    `bfloat16`, or `auto` for whichever is faster here.
     """
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
@@ -46,10 +51,22 @@ def embed(
     if empty := [row + 1 for row, text in enumerate(cells) if not isinstance(text, str) or not text.strip()]:
         raise InputError(f"{len(empty)} texts are empty or not strings, in rows {listing(empty, 5)}.")
     check_options(pooling, max_length)
-    vectors, reading = Embedder.of(encoder, pooling, max_length, prefix).cached(cells)
+    precision = precisions(encoder_precision)[0]
+    with keeping_programs():
+        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix), precision=precision)
+        vectors, reading = embedder.cached(cells)
     for note in reading.notes():
         progress.say(note)
     return vectors
+
+
+def precisions(asked: str) -> list[str]:
+    """Those that meet the request, the fastest here first."""
+    if asked not in PRECISIONS:
+        raise unknown("encoder precision", asked, PRECISIONS)
+    if asked != "auto":
+        return [asked]
+    return ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32", "bfloat16"]
 
 
 def check_options(pooling: str, max_length: int) -> None:
@@ -67,6 +84,7 @@ class Embedder:
     pooling: str
     max_length: int
     prefix: str = ""
+    precision: str = "float32"
 
     @staticmethod
     def of(name: str | Path, pooling: str, max_length: int, prefix: str) -> "Embedder":
@@ -83,13 +101,15 @@ class Embedder:
 
     @staticmethod
     def from_description(encoder: Encoder, description: dict[str, Any]) -> "Embedder":
-        return Embedder(
-            encoder, description["pooling"], description["max_length"], description.get("prefix", "")
-        )
+        """For prediction, which takes float32 where bfloat16 would be slow."""
+        precision = description.get("precision", "float32") if hardware.has_bfloat16() else "float32"
+        pooling, max_length = description["pooling"], description["max_length"]
+        return Embedder(encoder, pooling, max_length, description.get("prefix", ""), precision)
 
     def description(self) -> dict[str, Any]:
-        prefix = {"prefix": self.prefix} if self.prefix else {}
-        return {"pooling": self.pooling, "max_length": self.max_length} | prefix
+        later = {"prefix": self.prefix} if self.prefix else {}
+        later |= {} if self.precision == "float32" else {"precision": self.precision}
+        return {"pooling": self.pooling, "max_length": self.max_length} | later
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
         tokens, cut = self.encoder.tokenize([self.prefix + text for text in texts], self.max_length)
@@ -102,45 +122,49 @@ class Embedder:
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         """For prediction, which must leave no trace of a text."""
-        (tokens, reading), vectors = (
-            self.tokens(texts),
-            np.empty((len(texts), self.encoder.config.width), "f4"),
-        )
-        with progress.bar(f"Embedding {len(texts):,} texts", len(texts), len(texts) > MANY_TEXTS) as advance:
-            for members, pooled in encode(tokens, self.encoder, self.pooling, True):
-                vectors[members] = pooled
-                advance(len(members))
-        return vectors, reading
+        arrays = self._blank(len(texts))
+        for _ in self._fill(arrays, texts, np.arange(len(texts)), hurried=True):
+            pass
+        return arrays["vectors"], Reading(arrays["cut"], arrays["tokens"])
 
     def cached(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         keys, first, inverse = np.unique(cache.text_keys(texts), return_index=True, return_inverse=True)
-        folder = (
-            cache_folder() / "embeddings" / digest(self.encoder.fingerprint, *self.description().values())
-        )
-        vectors, cut = np.zeros((len(keys), self.encoder.config.width), np.float32), np.zeros(len(keys), bool)
-        counts = np.full((len(keys), 2), -1, np.int32)
-        arrays = {"vectors": vectors, "cut": cut, "tokens": counts}
+        # A prefix could spell the precision.
+        used = [*replace(self, precision="float32").description().values()]
+        used += [] if self.precision == "float32" else [[self.precision]]
+        folder = cache_folder() / "embeddings" / digest(self.encoder.fingerprint, *used)
+        arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
         found = cache.read_into(folder, keys, arrays)
+        if len(uncounted := np.flatnonzero(found & (arrays["tokens"][:, 0] < 0))):
+            self._tokenize(arrays, distinct, uncounted)
+        missing, unsaved, saved_at = np.flatnonzero(~found), list[int](), time.monotonic()
+        left = len(missing)
+        for rows in self._fill(arrays, distinct, missing, hurried=False) if left else ():
+            unsaved.extend(rows)
+            left -= len(rows)
+            if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
+                cache.write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
+                unsaved, saved_at = [], time.monotonic()
+        return arrays["vectors"][inverse], Reading(arrays["cut"][inverse], arrays["tokens"][inverse])
 
-        def tokenize(rows: np.ndarray) -> list[np.ndarray]:
-            tokens, (cut[rows], counts[rows]) = self.tokens([texts[row] for row in first[rows]])
-            return tokens
+    def _blank(self, rows: int) -> dict[str, np.ndarray]:
+        vectors = np.zeros((rows, self.encoder.config.width), np.float32)
+        return {"vectors": vectors, "cut": np.zeros(rows, bool), "tokens": np.full((rows, 2), -1, np.int32)}
 
-        if len(uncounted := np.flatnonzero(found & (counts[:, 0] < 0))):
-            tokenize(uncounted)
-        if len(missing := np.flatnonzero(~found)):
-            tokens = tokenize(missing)
-            unsaved: list[int] = []
-            saved_at, left = time.monotonic(), len(missing)
-            with progress.bar(f"Embedding {len(missing):,} texts", sum(map(len, tokens))) as advance:
-                for members, pooled in encode(tokens, self.encoder, self.pooling):
-                    vectors[missing[members]] = pooled
-                    unsaved.extend(missing[members])
-                    left -= len(members)
-                    advance(sum(len(tokens[member]) for member in members))
-                    if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                        cache.write(
-                            folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()}
-                        )
-                        unsaved, saved_at = [], time.monotonic()
-        return vectors[inverse], Reading(cut[inverse], counts[inverse])
+    def _tokenize(self, arrays: dict[str, np.ndarray], texts: Sequence[str], rows: np.ndarray) -> Any:
+        tokens, (arrays["cut"][rows], arrays["tokens"][rows]) = self.tokens([texts[row] for row in rows])
+        return tokens
+
+    def _fill(
+        self, arrays: dict[str, np.ndarray], texts: Sequence[str], rows: np.ndarray, hurried: bool
+    ) -> Iterator[np.ndarray]:
+        """Embed these rows' texts, and yield the rows as they are done."""
+        starts, sizes = range(0, len(rows), TEXTS_AT_ONCE), np.array([len(texts[row]) for row in rows])
+        pieces = (self._tokenize(arrays, texts, rows[start : start + TEXTS_AT_ONCE]) for start in starts)
+        batches = batched(pieces, self.encoder.config, hurried)
+        shown = not hurried or len(rows) > MANY_TEXTS
+        with progress.bar(f"Embedding {len(rows):,} texts", int(sizes.sum()), shown) as advance:
+            for members, pooled in encode(batches, self.encoder, self.pooling, self.precision):
+                arrays["vectors"][rows[members]] = pooled
+                advance(int(sizes[members].sum()))
+                yield rows[members]

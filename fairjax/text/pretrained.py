@@ -79,8 +79,20 @@ class Encoder:
             return FAMILIES[self._given.model_type].blocks(read_tensors(paths), self.config)
 
     @cached_property
-    def on_device(self) -> PyTree:
-        return jax.device_put(self.weights)
+    def _copies(self) -> dict[tuple[Any, str], PyTree]:
+        return {}
+
+    def on_device(self, device: Any, precision: str) -> PyTree:
+        """The weights, with the matrices in the precision of their products."""
+
+        def cast(path: Any, leaf: np.ndarray) -> np.ndarray:
+            return leaf.astype(precision, copy=False) if path[-1].key == "kernel" else leaf
+
+        if (device, precision) not in self._copies:
+            self._copies[device, precision] = jax.device_put(
+                jax.tree.map_with_path(cast, self.weights), device
+            )
+        return self._copies[device, precision]
 
     @cached_property
     def tokenizer(self) -> Any:

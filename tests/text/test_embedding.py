@@ -60,9 +60,9 @@ def test_truncated_texts_are_counted_and_keep_their_last_special_token(tiny_enco
 
 
 def test_the_cache_is_keyed_by_content_and_encoder(tiny_encoder, tmp_path, monkeypatch):
-    computed, encode = [], embedding.encode
+    computed, tokens = [], embedding.Embedder.tokens
     monkeypatch.setattr(
-        embedding, "encode", lambda tokens, *rest: computed.append(len(tokens)) or encode(tokens, *rest)
+        embedding.Embedder, "tokens", lambda self, texts: computed.append(len(texts)) or tokens(self, texts)
     )
     first = fairjax.embed(["he he good", "he he bad"], tiny_encoder)
     moved = shutil.copytree(tiny_encoder, tmp_path / "moved")

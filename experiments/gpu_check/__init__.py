@@ -1,0 +1,1 @@
+"""What anyone with a GPU runs first: see `__main__`."""
