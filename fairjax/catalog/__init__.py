@@ -19,7 +19,7 @@ from fairjax.core.identity import is_own
 from fairjax.core.later import as_released
 from fairjax.core.parts import Combination, Part, member, plain_values
 from fairjax.core.posthoc import PostHoc, is_tuned
-from fairjax.core.recipe import Cells, Gate
+from fairjax.core.recipe import Cells, Finetune, Gate, Training
 from fairjax.system.errors import InputError, unknown
 
 # The grid that every method shares.
@@ -48,6 +48,13 @@ CATALOG: dict[str, Entry] = {
     **reweighting.ENTRIES,
     **penalties.ENTRIES,
 }
+
+
+def base_parts(newer: bool = True) -> list[Part]:
+    """What every method starts from. docs/replications/defaults.md has the evidence for the patience."""
+    if not newer:
+        return [Training(), Finetune()]
+    return [Training(patience=4), Finetune(dropout=True, batches="by-length")]
 
 
 def default_of(entry: Entry, newer: bool = True) -> Combination:

@@ -13,8 +13,8 @@ from fairjax.catalog.defaults import preference, terms_of
 from fairjax.core.later import LATER_SETTINGS
 from fairjax.core.module import Module
 from fairjax.core.optimizer import Optimizer
-from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
-from fairjax.core.recipe import Finetune, Recipe, Training
+from fairjax.core.parts import Combination, Joinable, Setting, as_axis, key_of, settings_of
+from fairjax.core.recipe import Finetune, Recipe
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
@@ -145,7 +145,7 @@ def _named(methods: Methods) -> dict[str, Combination]:
 
 def plan_method(name: str, method: Combination, finetune: bool, newer: bool = True) -> Planned:
     terms = catalog.resolve(method, newer)
-    base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
+    base = catalog.base_parts(newer)[: 1 + finetune]
     parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
     aliases = {
         f"{term}.{field}": key_of(part, field)

@@ -18,27 +18,14 @@ from fairjax.core import many_groups
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.module import Body
 from fairjax.core.revisions import under_revision
+from fairjax.core.tuning import Begun, Tuning
 from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
-from fairjax.nn.transformer import TransformerConfig, embeddings, layer, pool
+from fairjax.nn.transformer import pool
 
 HEADED = ("encoder", "head", "group_head")
 INPUT_SITE = 100  # beyond any hidden layer's
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """How a transformer sits below the classifier."""
-
-    config: TransformerConfig
-    pooling: str
-    trained_layers: int
-    mix_layer: int
-
-    def trains(self, block: str) -> bool:
-        lowest = self.config.depth - self.trained_layers
-        return lowest <= (0 if block == "embeddings" else int(block.removeprefix("layer_")))
 
 
 @dataclass(frozen=True)
@@ -111,29 +98,31 @@ class Network:
         if buffers := {name: own for name, own in kinds.items() if own}:
             params["buffers"] = buffers
         if self.tuning:
-            params["transformer"] = {
-                name: block for name, block in frozen.items() if self.tuning.trains(name)
-            }
+            params["transformer"] = self.tuning.first_weights(frozen, key)
         return params
 
-    def stem(self, params: PyTree, frozen: PyTree, x: Array) -> PyTree:
-        if self.tuning is None:
+    def stem(self, params: PyTree, frozen: PyTree, x: Any, key: PRNGKeyArray | None = None) -> PyTree:
+        """Under fine-tuning `x` is token ids, or texts that have `Begun`. A key stands for training."""
+        if (tuning := self.tuning) is None:
             return x
-        blocks = frozen | params["transformer"]
-        states = embeddings(self.tuning.config, blocks["embeddings"], x)
-        return self._run_layers(blocks, {"states": states, "mask": x >= 0}, range(self.tuning.mix_layer))
+        own = params["transformer"]
+        x = x if isinstance(x, Begun) else tuning.begin(own, frozen, x, key)
+        x = tuning.run(own, frozen, x, tuning.mix_layer, self.precision, key)
+        return {"states": x.states, "mask": x.mask}
 
     def apply(self, params: PyTree, frozen: PyTree, x: PyTree, mix: Float[Array, "rows groups"]) -> Output:
         """The encoder and the head on the stem's output, as in prediction."""
         return self.classify(params, self.features(params, frozen, x), mix)[0]
 
-    def features(self, params: PyTree, frozen: PyTree, x: PyTree) -> Float[Array, "rows inputs"]:
+    def features(
+        self, params: PyTree, frozen: PyTree, x: PyTree, key: PRNGKeyArray | None = None
+    ) -> Float[Array, "rows inputs"]:
         """From the stem's output to the encoder's input."""
-        if self.tuning is None:
+        if (tuning := self.tuning) is None:
             return x
-        upper = range(self.tuning.mix_layer, self.tuning.config.depth)
-        x = self._run_layers(frozen | params["transformer"], x, upper)
-        return pool(x["states"], x["mask"], self.tuning.pooling)
+        x = Begun(x["states"], x["mask"], tuning.mix_layer)
+        x = tuning.run(params["transformer"], frozen, x, tuning.config.depth, self.precision, key)
+        return pool(x.states, x.mask, tuning.pooling)
 
     def classify(
         self,
@@ -173,15 +162,6 @@ class Network:
 
     def mlp(self, rate: Array | float) -> MLP:
         return MLP(self.width, self.depth, rate, self.precision, self.activation, parent=None)
-
-    def _run_layers(self, blocks: PyTree, x: PyTree, layers: range) -> PyTree:
-        assert self.tuning
-        config, states = self.tuning.config, x["states"]
-        for n in layers:
-            states = layer(
-                config, config.attention(n), blocks[f"layer_{n}"], states, x["mask"], self.precision
-            )
-        return {"states": states, "mask": x["mask"]}
 
 
 class _Classifier(nn.Module):

@@ -12,6 +12,7 @@ from flax import struct
 from scipy.special import log_softmax
 
 from fairjax.core.batch import Output, PyTree
+from fairjax.core.chunks import Inputs, chunked
 from fairjax.core.inference import branch_logits_of, forward, logits_of
 from fairjax.core.network import Network
 from fairjax.core.revisions import under_revision
@@ -21,15 +22,6 @@ from fairjax.system.errors import InputError, blaming
 PROBE_ROWS = 16
 # Of the largest logit. Devices differ by far less, and an edit that matters by far more.
 PROBE_TOLERANCE = 2e-3
-
-
-Inputs = np.ndarray | jax.Array
-"""Those of all rows."""
-
-
-@jax.jit
-def _take(x: jax.Array, rows: np.ndarray) -> jax.Array:
-    return x[rows]
 
 
 @partial(jax.jit, static_argnums=1)
@@ -124,16 +116,13 @@ class Predictor(struct.PyTreeNode):
         index: np.ndarray,
         on_device: bool = False,
     ) -> Any:
-        # A fixed size compiles once. A service that sends one row should not wait for a whole chunk.
-        size = 1 if len(index) == 1 else rows_per_chunk(self.network)
-        arrays, pieces = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None)), []
-        for start in range(0, max(len(index), 1), size):
-            rows = np.resize(index[start : start + size], size)
-            taken = _take(x, rows.astype(np.int32)) if isinstance(x, jax.Array) else x[rows]
-            pieces.append(function(arrays, taken, g[rows].astype(np.int32)))
-        if on_device and hardware.is_accelerator():
-            return _joined(pieces, len(index))
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(index)], *jax.device_get(pieces))
+        arrays = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None))
+        chunks, back = chunked(self.network, x, index)
+        pieces = [function(arrays, taken, g[rows].astype(np.int32)) for rows, taken in chunks]
+        if on_device and hardware.is_accelerator() and isinstance(back, int):
+            return _joined(pieces, back)
+        kept = slice(back) if isinstance(back, int) else back
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[kept], *jax.device_get(pieces))
 
     def _through_steps(self, output: Output, g: np.ndarray) -> Output:
         """On the host, so that a step may use NumPy or SciPy."""
@@ -184,11 +173,6 @@ class Predictor(struct.PyTreeNode):
 def are_alike(logits: np.ndarray, expected: np.ndarray) -> bool:
     scale = np.abs(expected).max(where=np.isfinite(expected), initial=0)
     return np.allclose(logits, expected, 0, PROBE_TOLERANCE * scale, equal_nan=True)
-
-
-def rows_per_chunk(network: Network) -> int:
-    """How many rows to score at a time."""
-    return (16 if network.tuning else 512) * (16 if hardware.is_accelerator() else 1)
 
 
 def score(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -65,6 +65,11 @@ class Finetune(Part):
     warmup: float = setting(0.5, "length of the warm-up, in epochs", low=0)
     weight_decay: float = setting(0.01, "decay of the transformer's matrices", low=0)
     mix_layer: int = setting(-1, "layers below the point of mixing; -1 for the frozen ones", low=-1)
+    lora: int = setting(0, "the rank of adapters that train in place of the layers; 0 for none", low=0)
+    dropout: bool = setting(False, "use the encoder's own dropout in the layers that train")
+    batches: str = setting(
+        "shuffled", "of any texts, or of texts of like length", choices=("shuffled", "by-length")
+    )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import Output, Rows
-from fairjax.core.predictor import Inputs, Predictor
+from fairjax.core.chunks import Inputs
+from fairjax.core.predictor import Predictor
 from fairjax.system import hardware
 from fairjax.system.errors import InputError
 

@@ -9,8 +9,9 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import PyTree, Rows
-from fairjax.core.predictor import Inputs
+from fairjax.core.chunks import Inputs
 from fairjax.core.setup import Setup
+from fairjax.core.tuning import padded_lengths
 from fairjax.data.dataset import Dataset
 from fairjax.data.splits import Split
 from fairjax.system import hardware
@@ -37,13 +38,22 @@ class Fold:
 
     @property
     def near_x(self) -> Inputs:
-        """`x` on an accelerator that has room for it. Only the latest fold's stays there."""
+        """`x`, on an accelerator if it is features that fit there. Only the latest fold's stay."""
         if self not in _uploaded:
             _uploaded.clear()
-            if not hardware.is_accelerator() or not hardware.has_room(self.x.nbytes):
+            if (
+                self.x.dtype.kind == "i"
+                or not hardware.is_accelerator()
+                or not hardware.has_room(self.x.nbytes)
+            ):
                 return self.x
             _uploaded[self] = jax.device_put(self.x)
         return _uploaded[self]
+
+    @cached_property
+    def padded_lengths(self) -> np.ndarray:
+        """Under fine-tuning: how many tokens a batch needs if each text is its longest."""
+        return padded_lengths(self.x)
 
     @cached_property
     def frozen(self) -> PyTree:

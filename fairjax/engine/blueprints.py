@@ -11,14 +11,16 @@ import numpy as np
 from fairjax.core.identity import is_own
 from fairjax.core.method import Method
 from fairjax.core.module import Module
-from fairjax.core.network import Network, Tuning
+from fairjax.core.network import Network
 from fairjax.core.optimizer import Optimizer
 from fairjax.core.parts import overrides
 from fairjax.core.posthoc import PostHoc
 from fairjax.core.recipe import Cells, Finetune, Gate, Recipe
 from fairjax.core.revisions import under_revision
+from fairjax.core.tuning import Tuning
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
+from fairjax.nn.transformer import Dropouts
 from fairjax.system.errors import InputError
 
 ROWS_AT_ONCE = 4096
@@ -34,7 +36,8 @@ def build_tuning(dataset: Dataset, finetune: Finetune | None) -> Tuning | None:
         )
     trained = min(finetune.layers, config.depth)
     mix_layer = config.depth - trained if finetune.mix_layer < 0 else finetune.mix_layer
-    return Tuning(config, dataset.inputs.pooling, trained, mix_layer)
+    dropouts = dataset.inputs.encoder.dropouts if finetune.dropout else Dropouts()
+    return Tuning(config, dataset.inputs.pooling, trained, mix_layer, finetune.lora, dropouts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,10 +106,23 @@ class Blueprint:
         """Whether the gate's weights may be trained as a stack, since no code of a user's sees them."""
         return self.network.has_many_groups and not (self.uses_own_code or self.is_exposed)
 
+    @property
+    def keeps_batches(self) -> bool:
+        """Whether a step is sure to read the rows that it is given, as they are, and no others."""
+        hooks = (
+            overrides(one, Method, hook) for one in self.traced_methods for hook in ("sample", "transform")
+        )
+        return not (self.uses_own_code or self.is_exposed or any(hooks))
+
+    @property
+    def batches_by_length(self) -> bool:
+        finetune = self.recipe.one(Finetune)
+        return bool(finetune and finetune.batches == "by-length")
+
     @cached_property
     def trained_network(self) -> Network:
         """With what may be assumed of the data's own rows."""
-        if not self.stacks_groups or any(overrides(one, Method, "transform") for one in self.traced_methods):
+        if not self.stacks_groups or not self.keeps_batches:
             return self.network
         g = self.fold.dataset.g
         return replace(self.network, knows_groups=bool(g.min() >= 0 and g.max() < self.network.n_groups))

@@ -13,6 +13,7 @@ from jaxtyping import Array
 
 from fairjax.core.batch import PyTree
 from fairjax.data.folds import Fold
+from fairjax.engine.blocks import Call
 from fairjax.engine.epochs import DevRows, close_epoch, tally_dev
 from fairjax.engine.layouts import Layout
 from fairjax.engine.state import Data, Info, State
@@ -102,10 +103,10 @@ class Slots:
             lambda leaf: jax.ShapeDtypeStruct(self.shape + leaf.shape, leaf.dtype), self._filler
         )
 
-    def prepare(self, blocks: list[tuple[int | None, np.ndarray]], train: np.ndarray) -> None:
+    def prepare(self, calls: list[Call], train: np.ndarray) -> None:
         """Start on the programs for arguments of these shapes."""
-        for n_steps, order in blocks:
-            self._training(n_steps, order, np.zeros(self.shape, np.float32))
+        for call in calls:
+            self._training(call, np.zeros(self.shape, np.float32))
         self._tallying()
         self._closing(train, *np.zeros((2, *self.shape), bool))
         self._moving(0, self._filler)
@@ -129,11 +130,11 @@ class Slots:
         taken = jax.device_get(part(*self._moving(2, self._held, at)()))
         return jax.tree.map(lambda leaf: leaf[device, ...], taken)
 
-    def train(self, n_steps: int | None, order: np.ndarray, lr_scale: np.ndarray) -> Info:
+    def train(self, call: Call, lr_scale: np.ndarray) -> Info:
         """Each step's info, [lanes, seats, steps]. Like `tally`, it does not wait for the device."""
         if isinstance(self.data.x, Streamed):
-            self.data.x.expect(order[:, :n_steps].swapaxes(0, 1).reshape(-1, order.shape[-1]))
-        state, infos = self._training(n_steps, order, lr_scale)()
+            self.data.x.expect(call.order[:, : call.n_steps].swapaxes(0, 1).reshape(-1, call.order.shape[-1]))
+        state, infos = self._training(call, lr_scale)()
         self._held = (state, self._held[1])
         return infos
 
@@ -147,10 +148,15 @@ class Slots:
         device, lane = divmod(slot[0], self.layout.lanes_per_device)
         return device, np.array([lane, slot[1]], np.int32)
 
-    def _training(self, n_steps: int | None, order: np.ndarray, lr_scale: np.ndarray) -> Callable[[], Any]:
+    def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
         program = stacked(train_block, self._mesh, (ALL, ALL, LANE, SLOT, SLOT), 3)
-        count = None if n_steps is None else np.int32(n_steps)
-        return self._bound(order.shape, program, self.data, count, order, self._held[0], lr_scale)
+        data, count = (
+            self.data.replace(tokens=call.tokens),
+            None if call.n_steps is None else np.int32(call.n_steps),
+        )
+        return self._bound(
+            (call.order.shape, call.tokens), program, data, count, call.order, self._held[0], lr_scale
+        )
 
     def _tallying(self) -> Callable[[], Any]:
         program = stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))

@@ -23,25 +23,39 @@ def in_chunks(index: np.ndarray, size: int) -> np.ndarray:
     return padded.astype(np.int32).reshape(n_chunks, -1)
 
 
+def longest(fold: Fold, batches: np.ndarray) -> np.ndarray:
+    """The tokens that each batch of texts needs."""
+    return np.where(batches >= 0, fold.padded_lengths[batches], 0).max(axis=-1)
+
+
 class DevRows(struct.PyTreeNode):
     chunks: Int[Array, "chunks rows"]
     columns: Float[Array, "dev columns"]
     """Each row's weight in each group or identity, and last in the whole."""
+    spans: tuple[tuple[int, int, int | None], ...] = struct.field(pytree_node=False)
+    """From which chunk to which the texts need how many tokens."""
 
     @staticmethod
-    def of(fold: Fold, chunk: int) -> "DevRows":
-        dataset, rows = fold.dataset, fold.rows(fold.split.dev)
+    def of(fold: Fold, chunk: int, by_length: bool) -> "DevRows":
+        dev = fold.split.dev
+        dev = dev[np.argsort(fold.padded_lengths[dev], kind="stable")] if by_length else dev
+        dataset, rows, chunks = fold.dataset, fold.rows(dev), in_chunks(dev, chunk)
+        tokens = longest(fold, chunks).tolist() if by_length else [None] * len(chunks)
+        spans = tuple(
+            (tokens.index(one), tokens.index(one) + tokens.count(one), one) for one in dict.fromkeys(tokens)
+        )
         if dataset.has_groups or dataset.membership is None:
             members = rows.g[:, None] == np.arange(dataset.shape[1])
         else:
             members = dataset.membership[rows.index]
         columns = np.column_stack([members, np.ones(len(rows), bool)]) * rows.weight[:, None]
-        return DevRows(in_chunks(rows.index, chunk), columns)  # type: ignore[arg-type]
+        return DevRows(chunks, columns, spans)  # type: ignore[arg-type]
 
 
 def tally_dev(data: Data, dev: DevRows, state: State) -> tuple[Scalar, Float[Array, "classes columns"]]:
     """The mean loss, and the weight of the rows that are predicted correctly."""
-    batch, output = forward(data, state, dev.chunks)
+    each = [forward(data.replace(tokens=tokens), state, dev.chunks[a:b]) for a, b, tokens in dev.spans]
+    batch, output = jax.tree.map(lambda *parts: jnp.concatenate(parts), *each)
     size, weight = len(dev.columns), dev.columns[:, -1]
     # A class that the model lacks has a loss of 0 in every epoch, so it favours none.
     loss = jnp.sum(cross_entropy(batch, output)[:size] * weight) / weight.sum()

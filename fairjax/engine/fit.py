@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import PyTree, Rows
-from fairjax.core.predictor import rows_per_chunk
+from fairjax.core.chunks import rows_per_chunk
 from fairjax.engine.blocks import Blocks
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import Slot, Slots
@@ -62,20 +62,22 @@ class Fit:
         self.active: dict[Slot, Active] = {}
         first, blueprint, fold = runs[0], runs[0].blueprint, runs[0].fold
         self.blocks, self.chunk = Blocks(first), rows_per_chunk(blueprint.network)
+        self.batch_size = blueprint.batch_size
         self.uses_epochs = any(method.uses_epochs for method in blueprint.traced_methods)
         with self.clock.timing("setting up"):
             self.perfect = fold.dataset.tally(fold.split.dev, fold.dataset.y[fold.split.dev])
-            self.begun = {first: self._begin(first)}
-            state = self.begun[first][1]
+            self.ready = {first: self._begin(first)}
+            state = self.ready[first][1]
             self.form = state, state.params
             most = slots or fitting_slots(first, state)
             self.layout = lay_out([run.stream for run in runs], jax.local_device_count(), most)
         no_rows = in_chunks(np.full(first.n_rows if self.uses_epochs else 1, -1), self.chunk)
         self.train_chunks = np.stack([no_rows] * self.layout.lanes)
         with self.clock.timing("compiling"):
-            self.slots = Slots(data, DevRows.of(fold, self.chunk), self.layout, state, shared.compiler)
-            usual = [self.blocks.empty(n_steps, self.layout.lanes) for n_steps in self.blocks.usual]
-            self.slots.prepare(usual, self.train_chunks)
+            dev = DevRows.of(fold, self.chunk, by_length=bool(blueprint.network.tuning))
+            self.slots = Slots(data, dev, self.layout, state, shared.compiler)
+            epoch = shared.orders.of(first, self.ready[first][0], 0)
+            self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.lanes)), self.train_chunks)
 
     def __iter__(self) -> Iterator[tuple[Active, PyTree, PyTree]]:
         with self.clock.timing("compiling"):
@@ -92,8 +94,10 @@ class Fit:
                 self.shared.on_progress(one.run, one.progress)
                 if one.monitor.is_done(one.run.recipe.training):
                     with self.clock.timing("saving"):
-                        kept = self.slots.take(slot, lambda state, best: (state.method_states, best))
-                    yield self.active.pop(slot), *kept
+                        states, weights = self.slots.take(
+                            slot, lambda state, best: (state.method_states, best)
+                        )
+                    yield self.active.pop(slot), states, weights
             if self.active and self.shared.checkpoints.is_due():
                 with self.clock.timing("saving"):
                     self._save()
@@ -113,7 +117,7 @@ class Fit:
         return rows, run.first_state(rows)
 
     def _start(self, run: Run) -> tuple[Active, tuple[State, PyTree]]:
-        rows, state = self.begun.pop(run, None) or self._begin(run)
+        rows, state = self.ready.pop(run) if run in self.ready else self._begin(run)
         monitor, held = self.shared.checkpoints.restore(run.key, (state, state.params))
         return Active(run, rows, monitor), held
 
@@ -141,19 +145,19 @@ class Fit:
         lanes = {lane: one for (lane, _), one in self.active.items()}
         left = min(self.blocks.steps - one.monitor.step for one in lanes.values())
         n_steps = min(self.blocks.length, left)
-        count, order = self.blocks.empty(n_steps, self.layout.lanes)
+        order = np.full((self.layout.lanes, n_steps, self.batch_size), -1, np.int32)
         for lane, one in lanes.items():
             epoch, step = one.monitor.position
-            order[lane, :n_steps] = self.shared.orders.of(one.run, one.rows, epoch)[step : step + n_steps]
+            order[lane] = self.shared.orders.of(one.run, one.rows, epoch)[step : step + n_steps]
         lr_scale = np.zeros(self.slots.shape, np.float32)
         for slot, one in self.active.items():
             lr_scale[slot] = one.monitor.lr_scale
 
         started = time.perf_counter()
-        infos = self.slots.train(count, order, lr_scale)
+        infos = [self.slots.train(call, lr_scale) for call in self.blocks.calls(order)]
         infos, tallies = jax.device_get((infos, self.slots.tally() if n_steps == left else None))
         self.blocks.took(n_steps, time.perf_counter() - started)
-        leaves, form = jax.tree.flatten(infos)
+        leaves, form = jax.tree.flatten(jax.tree.map(lambda *each: np.concatenate(each, axis=-1), *infos))
         for slot, one in self.active.items():
             one.monitor.count(jax.tree.unflatten(form, map(itemgetter((*slot, slice(n_steps))), leaves)))
         if tallies:

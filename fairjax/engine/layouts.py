@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import jax
 
-from fairjax.core.predictor import rows_per_chunk
+from fairjax.core.chunks import rows_per_chunk
 from fairjax.engine.runs import Run
 from fairjax.engine.state import State
 from fairjax.system import hardware

@@ -34,20 +34,31 @@ def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
     )
 
 
-def fetch(data: Data, state: State, params: PyTree, index: Index, swapped: bool = False) -> Batch:
+def fetch(
+    data: Data,
+    state: State,
+    params: PyTree,
+    index: Index,
+    swapped: bool = False,
+    *,
+    key: PRNGKeyArray | None = None,
+) -> Batch:
     network, source = state.program.network, data.swapped if swapped else data.x
     if source is None:
         raise InputError("There are no swapped texts. Train with compare, and give it --swap.")
     # A user's module may pool over the batch, as BatchNorm does, so its padding repeats a row of the batch.
-    x = source[jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)]
-    return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x))
+    rows = jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)
+    x = source[rows] if data.tokens is None else source[rows][:, : data.tokens]
+    if data.begun is not None and not swapped:
+        x = data.begun.take(rows, x.shape[1])
+    return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x, key))
 
 
 def run_model(
     data: Data, state: State, params: PyTree, batch: Batch, key: PRNGKeyArray | None
 ) -> tuple[Output, dict[str, PyTree]]:
     network, rates = state.program.network, state.rates
-    features = network.features(params, data.frozen, batch.x)
+    features = network.features(params, data.frozen, batch.x, key)
     return network.classify(state.params | params, features, batch.g, rates.dropout, key, rates.input_dropout)
 
 

@@ -13,6 +13,7 @@ from fairjax.core.method import Method
 from fairjax.core.parts import key_of, overrides
 from fairjax.core.predictor import Predictor
 from fairjax.core.revisions import under_revision
+from fairjax.core.tuning import FrozenStates
 from fairjax.engine.fit import Active
 from fairjax.engine.runs import Run
 from fairjax.store.folder import Store
@@ -22,14 +23,19 @@ from fairjax.system.errors import blaming
 
 
 def record_run(
-    active: Active, method_states: PyTree, best_params: PyTree, store: Store, clock: Clock
+    active: Active,
+    method_states: PyTree,
+    best_params: PyTree,
+    begun: FrozenStates | None,
+    store: Store,
+    clock: Clock,
 ) -> None:
     run, monitor, fold = active.run, active.monitor, active.run.fold
     if run.blueprint.stacks_groups:
         best_params = best_params | {"encoder": many_groups.unstacked(best_params["encoder"])}
     with clock.timing("scoring"):
         predictor = Predictor(run.blueprint.network, best_params, fold.frozen).sealed()
-        scores, arrays = scored(predictor, fold)
+        scores, arrays = scored(predictor, fold, inputs=None if begun is None else (fold.x, begun))
     arrays |= {"row_index": active.rows.index.astype(np.int32), "row_weight": np.asarray(active.rows.weight)}
     details: dict[str, float] = {}
     for method, own in zip(run.blueprint.traced_methods, method_states, strict=True):

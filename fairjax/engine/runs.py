@@ -88,7 +88,7 @@ class Run:
     @property
     def stream(self) -> Hashable:
         """Equal for runs whose batches are the same in every epoch."""
-        return self.seed, self.blueprint.batch_size, self._counted[1]
+        return self.seed, self.blueprint.batch_size, self.blueprint.batches_by_length, self._counted[1]
 
     @property
     def steps_per_epoch(self) -> int:
@@ -111,7 +111,13 @@ class Run:
     def structure(self) -> Hashable:
         """Runs that agree in this are stacked, and step together."""
         parts = self.blueprint.traced_methods, self.blueprint.optimizer, self.blueprint.module
-        return self.program, self.blueprint.batch_size, self.n_rows, jax.tree.structure(parts)
+        return (
+            self.program,
+            self.blueprint.batch_size,
+            self.blueprint.batches_by_length,
+            self.n_rows,
+            jax.tree.structure(parts),
+        )
 
     def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
         """A method's first state and its first parameters."""
@@ -188,7 +194,13 @@ class Run:
         size = self.blueprint.batch_size
         order = np.full(size * self.steps_per_epoch, -1, np.int32)
         order[: len(rows)] = np.random.default_rng([self.seed, epoch]).permutation(rows.index)
-        return np.ascontiguousarray(order.reshape(size, -1).T)
+        batches = np.ascontiguousarray(order.reshape(size, -1).T)
+        if not self.blueprint.batches_by_length:
+            return batches
+        shuffled = order[: len(rows)]
+        batches[batches >= 0] = shuffled[np.argsort(self.fold.padded_lengths[shuffled], kind="stable")]
+        # The same for all seeds, so that stacked runs need the same length at the same time.
+        return np.random.default_rng(epoch).permutation(batches)
 
 
 def _float32(value: Any) -> np.ndarray:

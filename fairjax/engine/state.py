@@ -13,6 +13,7 @@ from fairjax.core.batch import PyTree, Scalar
 from fairjax.core.method import Method
 from fairjax.core.network import Network
 from fairjax.core.optimizer import Optimizer
+from fairjax.core.tuning import FrozenStates
 from fairjax.data.folds import Fold
 from fairjax.data.splits import TRAIN
 
@@ -29,6 +30,9 @@ class Data(struct.PyTreeNode):
     """For the head over the cells, where the data has identities alone: see `Output.cells`."""
     swapped: Any = None
     """`x` with identity terms swapped."""
+    begun: FrozenStates | None = None
+    tokens: int | None = struct.field(pytree_node=False, default=None)
+    """Under fine-tuning: how many tokens of each text to read, if no text in use has more."""
 
     @staticmethod
     def of(fold: Fold) -> "Data":

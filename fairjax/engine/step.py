@@ -96,10 +96,10 @@ def _loss(
         )
         for method, view, (variables, own, tap) in zip(state.methods, views, owns, strict=True)
     ]
-    batch = fetch(data, state, params, index)
+    key = jax.random.fold_in(stream(state.seed, "dropout"), state.count)
+    batch = fetch(data, state, params, index, key=key)
     for method, view, _ in hooks:
         batch = checks.batch(method, method.transform(view, batch), batch)
-    key = jax.random.fold_in(stream(state.seed, "dropout"), state.count)
     output, collections = run_model(data, state, params, batch, key)
     collections = dict(collections)
     terms = _sown_terms(state.program.network, collections.pop("losses", {}), batch)

@@ -36,13 +36,13 @@ class Streamed:
 
     def _read_next(self) -> None:
         if (index := next(self._upcoming, None)) is not None:
-            self._read[index.tobytes()] = self._readers.submit(self._rows.take, index, axis=0)
+            self._read[index.tobytes()] = self._readers.submit(lambda: self._rows[index])
 
     def _batch(self, index: np.ndarray) -> np.ndarray:
         with self._lock:
             if ready := self._read.pop(index.tobytes(), None):
                 self._read_next()
-        return ready.result() if ready else self._rows.take(index, axis=0)
+        return ready.result() if ready else self._rows[index]
 
     def _serve(self, index: Array) -> np.ndarray:
         batches = [self._batch(one) for one in np.asarray(index).reshape(-1, index.shape[-1])]

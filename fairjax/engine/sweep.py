@@ -6,20 +6,22 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import jax
 
+from fairjax.core.tuning import FrozenStates
 from fairjax.data.folds import Fold
 from fairjax.engine import hosts
 from fairjax.engine.checkpoints import Checkpoints
 from fairjax.engine.devices import shared_data
 from fairjax.engine.fit import Fit, Shared
+from fairjax.engine.frozen import frozen_states
 from fairjax.engine.identities import Identities
 from fairjax.engine.monitor import Monitor
 from fairjax.engine.orders import Orders
 from fairjax.engine.recording import record_run, summarise_again
 from fairjax.engine.runs import Run
-from fairjax.engine.state import Data
 from fairjax.store.folder import Store
 from fairjax.system import hardware, progress
 from fairjax.system.clock import Clock
@@ -88,20 +90,31 @@ class Sweep:
     def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
         with self.clock.timing("setting up"):
             data = shared_data(fold)
+
+        @lru_cache(maxsize=1)
+        def begun(depth: int, precision: str) -> FrozenStates | None:
+            with self.clock.timing("computing frozen layers"):
+                return frozen_states(fold, depth, precision)
+
+        def prepared(runs: list[Run]) -> Fit:
+            network = runs[0].blueprint.network
+            own = begun(network.tuning.shared_depth, network.precision) if network.tuning else None
+            return Fit(runs, data.replace(begun=own), self.slots, shared)
+
         ahead: deque[Fit] = deque()
         while ahead or structures:
             while structures and len(ahead) < _compilers():  # these compile while the first trains
-                ahead.append(Fit(structures.popleft(), data, self.slots, shared))
+                ahead.append(prepared(structures.popleft()))
             fit: Fit | None = ahead.popleft()
             while fit:
-                fit = self._finish(fit, data, shared)
+                fit = self._finish(fit, shared)
 
-    def _finish(self, fit: Fit, data: Data, shared: Shared) -> Fit | None:
+    def _finish(self, fit: Fit, shared: Shared) -> Fit | None:
         """If the memory runs out, the result has half the slots, and the runs that are left."""
-        runs = list(fit.waiting)
+        runs, data = list(fit.waiting), fit.slots.data
         try:
             for finished in fit:
-                record_run(*finished, self.store, self.clock)
+                record_run(*finished, data.begun, self.store, self.clock)
             return None
         except Exception as error:
             if not hardware.is_out_of_memory(error):

@@ -4,16 +4,17 @@ Token ids are padded with -1, so one array holds both the tokens and their mask.
 weights for: a norm, a bias, a gate or a table of positions that a family lacks is left out.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from fairjax.nn.layers import Dense
+from fairjax.nn.layers import dropout_at, product
 
 States = Float[Array, "rows tokens width"]
 Mask = Bool[Array, "rows tokens"]
@@ -22,6 +23,9 @@ Weights = Mapping[str, Any]
 ACTIVATIONS = {"gelu": lambda x: x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5)), "silu": jax.nn.silu}
 # After a pooling's name: the vector is then scaled to length 1.
 UNIT = "+unit"
+ADAPTER_SCALE = 2.0  # LoRA's α / r
+# Large and unrelated, so that the elements of an array get all but distinct numbers in 32 bits.
+STRIDES = np.array([0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 1], np.uint32)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,28 @@ class TransformerConfig:
         return self.attentions[layer % len(self.attentions)]
 
 
+@dataclass(frozen=True)
+class Dropouts:
+    """The rates at each place where some family drops."""
+
+    embeddings: float = 0.0
+    attention: float = 0.0
+    attention_out: float = 0.0
+    inner: float = 0.0
+    output: float = 0.0
+
+
+def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0) -> Array:
+    """Dropout whose mask for a token does not depend on how far the batch is padded."""
+    if not rate:
+        return x
+    places: Any = sum(
+        jax.lax.broadcasted_iota(jnp.uint32, x.shape, x.ndim + axis) * STRIDES[axis]
+        for axis in range(-x.ndim, 0)
+    )
+    return dropout_at(x, rate, key, site, places)
+
+
 def embeddings(config: TransformerConfig, weights: Weights, ids: Int[Array, "rows tokens"]) -> States:
     """The one token type in use is folded into the positions on loading."""
     states = jnp.asarray(weights["tokens"]["embedding"])[jnp.maximum(ids, 0)]
@@ -76,24 +102,36 @@ def layer(
     states: States,
     mask: Mask,
     precision: str = "float32",
+    noise: tuple[Dropouts, PRNGKeyArray] | None = None,
 ) -> States:
     """Self-attention and a feed-forward block, each with a residual and a norm."""
 
-    def dense(name: str, x: Array) -> Any:
-        params = {"bias": jnp.zeros(len(weights[name]["kernel"]), x.dtype), **weights[name]}
-        return Dense(len(params["bias"]), precision).apply({"params": params}, x)
+    def dense(name: str, x: Array) -> Array:
+        own = weights[name]
+        y = product(x, own["kernel"], precision)
+        if "down" in own:  # kept apart from the kernel, which all runs can then share
+            y += ADAPTER_SCALE * product(product(x, own["down"], precision), own["up"], precision)
+        return y + own["bias"] if "bias" in own else y
+
+    def drop(place: str, x: Array) -> Array:
+        if noise is None:
+            return x
+        by_text = x if x.ndim > 2 else x.reshape(*mask.shape, -1)
+        site = list(vars(noise[0])).index(place)
+        return dropped(by_text, getattr(noise[0], place), noise[1], site).reshape(x.shape)
 
     def attend(x: Array) -> Array:
         size = len(weights["query"]["kernel"]) // config.heads
         query, key, value = (
             dense(name, x).reshape(*mask.shape, -1, size).swapaxes(1, 2) for name in ("query", "key", "value")
         )
-        attended = _attended(attention, weights.get("distances"), query, key, value, mask)
-        return dense("attention_out", attended.swapaxes(1, 2).reshape(mask.size, -1))
+        attended = _attended(attention, weights.get("distances"), query, key, value, mask, drop)
+        return drop("attention_out", dense("attention_out", attended.swapaxes(1, 2).reshape(mask.size, -1)))
 
     def feed_forward(x: Array) -> Array:
         inner = ACTIVATIONS[config.activation](dense("inner", x))
-        return dense("output", inner * dense("gate", x) if "gate" in weights else inner)
+        inner = inner * dense("gate", x) if "gate" in weights else inner
+        return drop("output", dense("output", drop("inner", inner)))
 
     x = states.reshape(-1, config.width)
     for half, norm in ((attend, weights.get("attention_norm")), (feed_forward, weights.get("output_norm"))):
@@ -109,7 +147,13 @@ def _norm(config: TransformerConfig, weights: Weights | None, x: Array) -> Any:
 
 
 def _attended(
-    attention: Attention, distances: Array | None, query: Array, key: Array, value: Array, mask: Mask
+    attention: Attention,
+    distances: Array | None,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Mask,
+    drop: Callable[[str, Array], Array],
 ) -> Array:
     """All are [rows, heads, tokens, size]. Several queries' heads may share a key's.
 
@@ -128,7 +172,8 @@ def _attended(
         scores += jnp.asarray(distances).T[ahead.clip(-furthest, furthest) + furthest].transpose(2, 0, 1)
     for distance, limit in ((-ahead, attention.before), (ahead, attention.after)):
         seen = seen if limit is None else seen & (distance <= limit)
-    return jnp.einsum("bhqk,bhkd->bhqd", jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30)), value)
+    shares = jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30))
+    return jnp.einsum("bhqk,bhkd->bhqd", drop("attention", shares), value)
 
 
 def _rotated(x: Array, angles: Array) -> Array:

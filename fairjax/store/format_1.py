@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from fairjax.core.network import Network, Tuning
+from fairjax.core.network import Network
 from fairjax.core.predictor import Predictor
+from fairjax.core.tuning import Tuning
 from fairjax.intake.scores import find_score_class
 from fairjax.nn.transformer import TransformerConfig
 

@@ -14,9 +14,9 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fairjax.core.module import Body
-from fairjax.core.network import Tuning
 from fairjax.core.parts import as_plain
 from fairjax.core.predictor import OwnStep, Predictor
+from fairjax.core.tuning import Tuning
 from fairjax.nn.transformer import Attention
 from fairjax.store import format_1, format_2_data
 from fairjax.store.format_1 import Json
@@ -31,6 +31,8 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
     """Its facts, and everything but the frozen transformer under flat names."""
     network, body = asdict(replace(predictor.network, body=None)), predictor.network.body
     del network["body"], network["knows_groups"]
+    if network["tuning"]:
+        del network["tuning"]["dropouts"]  # they act in training alone
     facts = {
         "format": 2,
         "needs_group": predictor.needs_group,
@@ -73,7 +75,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
         network=replace(
             plain.network,
             body=body,
-            tuning=plain.network.tuning and _tuning(plain.network.tuning, saved["tuning"]["config"]),
+            tuning=plain.network.tuning and _tuning(plain.network.tuning, saved["tuning"]),
             activation=saved["activation"],
             standardises=saved["standardises"],
             drops_inputs=saved["drops_inputs"],
@@ -92,12 +94,15 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
     )
 
 
-def _tuning(plain: Tuning, saved: Json) -> Tuning:
+def _tuning(plain: Tuning, tuning: Json) -> Tuning:
+    saved = tuning["config"]
     attentions = tuple(
         Attention(tuple(a["frequencies"]), a["before"], a["after"]) for a in saved["attentions"]
     )
     added = {name: saved[name] for name in ("activation", "norms_first", "rms_norm")}
-    return replace(plain, config=replace(plain.config, attentions=attentions, **added))
+    return replace(
+        plain, config=replace(plain.config, attentions=attentions, **added), rank=tuning.get("rank", 0)
+    )
 
 
 def _pairs(values: Json) -> tuple[tuple[str, Any], ...]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from fairjax.core.chunks import Inputs
 from fairjax.core.code import Code
 from fairjax.core.predictor import Predictor, score
 from fairjax.core.setup import Trained
@@ -119,7 +120,7 @@ class Record:
 
 
 def scored(
-    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None
+    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: Inputs | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A record's fields that follow from its predictor, by the code that a saved model predicts with.
 
@@ -127,9 +128,8 @@ def scored(
     that the weights alone would not give again, or only slowly.
     """
     dataset, split = fold.dataset, fold.split
-    logits = {
-        part: predictor.logits(fold.near_x, dataset.g, getattr(split, part)) for part in ("dev", "test")
-    }
+    x = fold.near_x if inputs is None else inputs
+    logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
     keeps = predictor.uses_own_code or predictor.network.tuning or predictor.network.n_classes <= FEW_CLASSES
     arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
     if crossed is not None:

@@ -13,7 +13,7 @@ MOVED = {
     "fairjax.parts": {"Combination": "fairjax.core.parts"},
     "fairjax.methods.function": {"Function": "fairjax.core.function"},
     "fairjax.models": {},
-    "fairjax.models.network": {"Network": "fairjax.core.network", "Tuning": "fairjax.core.network"},
+    "fairjax.models.network": {"Network": "fairjax.core.network", "Tuning": "fairjax.core.tuning"},
     "fairjax.models.predictor": {"Predictor": "fairjax.core.predictor"},
     "fairjax.models.transformer": {"TransformerConfig": "fairjax.nn.transformer"},
 }

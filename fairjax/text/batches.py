@@ -64,14 +64,19 @@ def batched(
 
 
 def encode(
-    batches: Iterable[Batch], encoder: Encoder, pooling: str, precision: str = "float32"
+    batches: Iterable[Batch], encoder: Encoder, result: str | int, precision: str = "float32"
 ) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Each batch's members and vectors. The devices take turns, and work while later batches are made."""
+    """Each batch's members, with their vectors if `result` is a pooling, or their states at that depth.
+
+    The devices take turns, and work while later batches are made.
+    """
     devices = jax.local_devices()
 
     def run(batch: Batch, weights: PyTree) -> tuple[list[int], np.ndarray]:
-        pooled = _pool(hidden_states(encoder.config, weights, batch.ids, precision), batch.ids >= 0, pooling)
-        return batch.members, np.asarray(pooled)[: len(batch.members)]
+        depth = result if isinstance(result, int) else None
+        states = hidden_states(encoder.config, weights, batch.ids, precision, depth)
+        found = _pool(states, batch.ids >= 0, result) if depth is None else states
+        return batch.members, np.asarray(found)[: len(batch.members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
     threads, begun = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
@@ -86,13 +91,17 @@ def encode(
 
 
 def hidden_states(
-    config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array, precision: str = "float32"
+    config: TransformerConfig,
+    weights: PyTree,
+    ids: np.ndarray | Array,
+    precision: str = "float32",
+    depth: int | None = None,
 ) -> Array:
-    """The last layer. One compiled layer serves all that are alike, which keeps each new length cheap."""
+    """By default of the last layer. One compiled layer serves all that are alike."""
     mask = ids >= 0
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
         states = _embeddings(config, weights["embeddings"], ids)
-        for n in range(config.depth):
+        for n in range(depth or config.depth):
             states = _layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

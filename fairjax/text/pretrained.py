@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import PyTree
-from fairjax.nn.transformer import TransformerConfig
+from fairjax.nn.transformer import Dropouts, TransformerConfig
 from fairjax.system.files import atomic, digest, reading
 from fairjax.text.families import FAMILIES
 from fairjax.text.families.common import read_tensors
@@ -70,6 +70,10 @@ class Encoder:
     @cached_property
     def config(self) -> TransformerConfig:
         return FAMILIES[self._given.model_type].configure(self._given)
+
+    @property
+    def dropouts(self) -> Dropouts:
+        return FAMILIES[self._given.model_type].dropouts(self._given)
 
     @cached_property
     def weights(self) -> PyTree:

@@ -1,7 +1,7 @@
 """The architectures that fairjax runs, by the `model_type` of their config.json.
 
-Each has `configure`, from the configuration of transformers to ours, and `blocks`, from a PyTorch
-checkpoint's tensors to the weights `embeddings`, `layer_0`, `layer_1`, ...
+Each has `configure` and `dropouts`, from the configuration of transformers to ours, and `blocks`, from a
+PyTorch checkpoint's tensors to the weights `embeddings`, `layer_0`, `layer_1`, ...
 """
 
 from typing import Any

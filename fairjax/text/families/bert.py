@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairjax.nn.transformer import TransformerConfig
+from fairjax.nn.transformer import Dropouts, TransformerConfig
 from fairjax.text.families.common import Tensors, configuration, modules, require
 
 EMBEDDINGS = {"tokens": "word_embeddings", "positions": "position_embeddings", "norm": "LayerNorm"}
@@ -33,6 +33,13 @@ def configure(given: Any) -> TransformerConfig:
         epsilon=getattr(given, "layer_norm_eps", 1e-12),
         padding_id=given.pad_token_id if "roberta" in given.model_type else None,
     )
+
+
+def dropouts(given: Any) -> Dropouts:
+    if given.model_type == "distilbert":
+        return Dropouts(embeddings=given.dropout, attention=given.attention_dropout, output=given.dropout)
+    hidden = given.hidden_dropout_prob
+    return Dropouts(hidden, given.attention_probs_dropout_prob, attention_out=hidden, output=hidden)
 
 
 def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fairjax.nn.transformer import Attention, TransformerConfig
+from fairjax.nn.transformer import Attention, Dropouts, TransformerConfig
 from fairjax.text.families.common import Tensors, configuration, frequencies, modules
 
 LAYER = {
@@ -21,6 +21,10 @@ def configure(given: Any) -> TransformerConfig:
     attention = Attention(frequencies(given.rope_parameters, given.head_dim), after=after)
     rest = {"norms_first": True, "rms_norm": True, "attentions": (attention,)}
     return configuration(given, "hidden_act", epsilon=given.rms_norm_eps, padding_id=None, **rest)
+
+
+def dropouts(given: Any) -> Dropouts:
+    return Dropouts(attention=given.attention_dropout)
 
 
 def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:

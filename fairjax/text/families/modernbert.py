@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.nn.transformer import Attention, TransformerConfig
+from fairjax.nn.transformer import Attention, Dropouts, TransformerConfig
 from fairjax.text.families.common import Tensors, configuration, frequencies, modules
 
 LAYER = {"attention_out": "attn.Wo", "output_norm": "mlp_norm", "output": "mlp.Wo"}
@@ -19,6 +19,11 @@ def configure(given: Any) -> TransformerConfig:
 
     rest = {"norms_first": True, "attentions": tuple(map(attention, given.layer_types))}
     return configuration(given, "hidden_activation", epsilon=given.norm_eps, padding_id=None, **rest)
+
+
+def dropouts(given: Any) -> Dropouts:
+    attention = given.attention_dropout
+    return Dropouts(given.embedding_dropout, attention, attention_out=attention, inner=given.mlp_dropout)
 
 
 def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:

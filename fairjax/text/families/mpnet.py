@@ -17,6 +17,9 @@ LAYER = bert.BERT | {
 BUCKET_STARTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
 
 
+dropouts = bert.dropouts
+
+
 def configure(given: Any) -> TransformerConfig:
     require("relative_attention_num_buckets", given.relative_attention_num_buckets, [32])
     return configuration(given, "hidden_act", epsilon=given.layer_norm_eps, padding_id=1)
