@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: install demo test docs lint format constraints paper bench
+.PHONY: install demo test docs lint format constraints paper bench-install bench gpu-check
 
 install: $(READY)
 
@@ -50,8 +50,14 @@ paper: $(READY)
 
 # PyTorch is needed for the baselines alone, so it gets an environment of its own.
 # EXTRAS=cuda runs the benchmark on a GPU.
-bench:
+bench-install:
 	test -x .venv-bench/bin/python || $(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install --quiet --constraint constraints.txt --editable '.$(if $(EXTRAS),[$(EXTRAS)])'
+	.venv-bench/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[onnx$(EXTRAS:%=,%)]'
 	.venv-bench/bin/python -m pip install --quiet torch==2.13.0
+
+bench: bench-install
 	.venv-bench/bin/python -m experiments.bench $(ARGS)
+
+# It installs nothing, so that it needs no network. It takes the benchmark's environment, or else the active one.
+gpu-check:
+	$(firstword $(wildcard .venv-bench/bin/python) $(PYTHON)) -m experiments.gpu_check $(ARGS)

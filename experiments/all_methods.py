@@ -52,7 +52,7 @@ def main() -> None:
     arguments = parser.parse_args()
     methods, settings = plan(arguments.methods.split(","))
     data = common.load(arguments, "bios")
-    settings |= common.settings(arguments)
+    settings |= common.PAPERS_PATIENCE | common.settings(arguments)
     results = fairjax.compare(data, methods, settings=settings, seeds=arguments.seeds, out=arguments.out)
     by_dev_gap = results.summary.sort_values("dev_gap", kind="stable")
     common.show(

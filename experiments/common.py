@@ -13,6 +13,8 @@ import fairjax
 
 GENERATED = "generated"
 NEEDS_GROUP = "† needs the group at prediction."
+# The papers' replications stop as the papers did, whatever the default is.
+PAPERS_PATIENCE = {"patience": 10}
 
 # These go to `fairjax.load` under the same names.
 DATA_FLAGS: dict[str, dict[str, Any]] = {

@@ -42,7 +42,7 @@ def show_method(method: str, scores: pd.DataFrame) -> None:
 def main() -> None:
     arguments = common.parser(__doc__, "results/defaults").parse_args()
     data = common.load(arguments, "bios")
-    settings = GRID | common.settings(arguments)
+    settings = GRID | common.PAPERS_PATIENCE | common.settings(arguments)
     results = fairjax.compare(data, METHODS, settings=settings, seeds=arguments.seeds, out=arguments.out)
     for method, scores in dev_scores(results.runs).groupby("method", sort=False):
         show_method(method, scores)

@@ -143,7 +143,7 @@ def show_claims(results: fairjax.Results, thresholds: list[float], seeds: int) -
 def main() -> None:
     arguments = parse()
     methods, settings = grid(arguments)
-    settings |= common.settings(arguments)
+    settings |= ({} if arguments.finetune else common.PAPERS_PATIENCE) | common.settings(arguments)
     results = fairjax.compare(
         load(arguments), methods, settings=settings, seeds=arguments.seeds, out=arguments.out
     )

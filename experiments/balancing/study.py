@@ -51,7 +51,7 @@ class Study:
         return fairjax.compare(
             self.data,
             methods,
-            settings=settings | dict(extra or {}),
+            settings=common.PAPERS_PATIENCE | settings | dict(extra or {}),
             seeds=self.seeds,
             select="paper",
             out=self.out / "results",

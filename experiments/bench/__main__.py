@@ -6,15 +6,12 @@ from dataclasses import replace
 from functools import partial
 from statistics import median
 
-import numpy as np
-
+from experiments.bench import encoder
 from experiments.bench.cases import SHAPES, Job, bytes_per_epoch, flops_per_epoch
 from experiments.bench.isolation import in_rounds, measure
 
 METHODS = ("standard", "gate", "dadv", "dmix")
 BASELINES = {"PyTorch, plain loop": "baselines.plain_loop", "PyTorch, hand-batched": "baselines.hand_batched"}
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-WORDS = ("the", "of", "and", "doctor", "school", "music", "city", "research", "worked", "years", "new", "law")
 
 
 def training_table(job: Job, methods: list[str], rounds: int) -> None:
@@ -46,21 +43,6 @@ def training_table(job: Job, methods: list[str], rounds: int) -> None:
         print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def encoder_line(n_texts: int, rounds: int) -> None:
-    rng = np.random.default_rng(0)
-    lengths = rng.lognormal(4.2, 0.4, n_texts).clip(8, 250).astype(int)  # about a short biography's
-    texts = [" ".join(rng.choice(WORDS, length)) for length in lengths]
-    taken = in_rounds(
-        rounds, {who: partial(measure, f"{who}.encode", ENCODER, texts) for who in ("ours", "baselines")}
-    )
-    tokens = taken["baselines"][0][1]
-    ours, theirs = (
-        tokens / median(taken["ours"]),
-        tokens / median(seconds for seconds, _ in taken["baselines"]),
-    )
-    print(f"\nEncoder, tokens per second: fairjax {ours:,.0f}, PyTorch {theirs:,.0f}, × {ours / theirs:.2f}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=[*METHODS, "encoder"], default=[*METHODS, "encoder"])
@@ -78,7 +60,7 @@ def main() -> None:
             for precision in () if on_cpu else ("float32", "bfloat16"):
                 training_table(Job(shape, 5, 16, 5, precision), methods, arguments.rounds)
     if "encoder" in arguments.only:
-        encoder_line(1_000 if on_cpu else 50_000, arguments.rounds)
+        encoder.table(encoder.generated(10_000 if on_cpu else 200_000), 1)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The standard model and the encoder in PyTorch, as a careful user would write them."""
+"""The standard model in PyTorch, as a careful user would write it."""
 
 import itertools
 import time
@@ -33,14 +33,18 @@ def _prepare(job: Job) -> tuple[torch.Tensor, torch.Tensor, torch.autocast]:
     return torch.from_numpy(x).to(DEVICE), torch.from_numpy(y).to(DEVICE), autocast
 
 
+def classifier(inputs: int, classes: int) -> nn.Module:
+    return nn.Sequential(
+        *(nn.Linear(inputs, WIDTH), nn.Tanh(), nn.Dropout(DROPOUT)),
+        *(nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Dropout(DROPOUT)),
+        nn.Linear(WIDTH, classes),
+    )
+
+
 def plain_loop(job: Job) -> float:
     """Seconds per run-epoch: one run at a time, the data on the device, fused Adam, no syncing."""
     x, y, autocast = _prepare(job)
-    model = nn.Sequential(
-        *(nn.Linear(job.shape.inputs, WIDTH), nn.Tanh(), nn.Dropout(DROPOUT)),
-        *(nn.Linear(WIDTH, WIDTH), nn.Tanh(), nn.Dropout(DROPOUT)),
-        nn.Linear(WIDTH, job.shape.classes),
-    ).to(DEVICE)
+    model = classifier(job.shape.inputs, job.shape.classes).to(DEVICE)
     optimiser = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
 
     def epoch() -> None:
@@ -81,23 +85,3 @@ def hand_batched(job: Job) -> float:
             optimiser.step()
 
     return _seconds(epoch, job.epochs) / job.runs
-
-
-def encode(encoder: str, texts: list[str]) -> tuple[float, int]:
-    """Seconds to tokenise and embed in batches sorted by length, and the number of real tokens."""
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
-    model = transformers.AutoModel.from_pretrained(encoder).to(DEVICE).eval()
-    size = 16 if DEVICE == "cpu" else 256
-
-    @torch.inference_mode()
-    def one_pass() -> None:
-        ids = sorted(tokenizer(texts)["input_ids"], key=len)
-        for start in range(0, len(ids), size):
-            batch = tokenizer.pad({"input_ids": ids[start : start + size]}, return_tensors="pt").to(DEVICE)
-            mask = batch["attention_mask"].unsqueeze(-1)
-            ((model(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)).cpu()
-
-    return _seconds(one_pass, 1), sum(map(len, tokenizer(texts)["input_ids"]))

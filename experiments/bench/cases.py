@@ -9,6 +9,9 @@ DROPOUT = 0.3
 GROUPS = 2
 ADVERSARIES = 3
 ADVERSARY_WIDTH = 256
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_LENGTH = 256
+TUNING_BATCH = 32
 
 
 @dataclass(frozen=True)

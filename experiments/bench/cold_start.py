@@ -10,6 +10,7 @@ import time
 import numpy as np
 
 import fairjax
+from experiments import common
 from experiments.bench.cases import SHAPES, Shape
 from experiments.bench.isolation import measure
 
@@ -35,7 +36,7 @@ def both(scale: float, seeds: int, methods: str | None = None) -> dict[str, dict
     """Each shape's seconds by activity."""
     timings = {}
     for shape in SHAPES:
-        settings = {"lr": 1e-3, "batch_size": shape.batch_size}
+        settings = {"lr": 1e-3, "batch_size": shape.batch_size} | common.PAPERS_PATIENCE
         settings |= {"adv.strength": 1.0} if "adv" in (methods or TABLE_7) else {}
         with tempfile.TemporaryDirectory() as out:
             data = generated(shape, scale)

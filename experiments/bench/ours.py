@@ -11,9 +11,10 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 import fairjax
-from experiments.bench.cases import DROPOUT, Job
+from experiments.bench.cases import DROPOUT, MAX_LENGTH, TUNING_BATCH, Job
 
 HELD_OUT = 1024
 
@@ -29,6 +30,11 @@ def _best_seconds(work: Callable[[], jax.Array], repeats: int = 8) -> float:
 
 def device() -> tuple[str, str, int]:
     return jax.default_backend(), jax.devices()[0].device_kind, jax.local_device_count()
+
+
+def has_bfloat16() -> bool:
+    """Whether its products are clearly the faster."""
+    return machine("bfloat16")["flops"] > 1.2 * machine("float32")["flops"]
 
 
 def machine(precision: str) -> dict[str, float]:
@@ -79,11 +85,18 @@ def in_both_precisions(job: Job) -> dict[str, float]:
     return {one: train(replace(job, precision=one), "standard")["seconds"] for one in ("float32", "bfloat16")}
 
 
-def encode(encoder: str, texts: list[str]) -> float:
-    """Seconds for a second pass, when every length has been compiled. The cache is empty each time."""
-    for _ in range(2):
-        with tempfile.TemporaryDirectory() as os.environ["FAIRJAX_CACHE"]:
-            started = time.perf_counter()
-            fairjax.embed(texts, encoder)
-            seconds = time.perf_counter() - started
-    return seconds
+def encode(encoder: str, texts: list[str], precision: str) -> float:
+    """Seconds, with empty caches."""
+    with tempfile.TemporaryDirectory() as os.environ["FAIRJAX_CACHE"]:
+        started = time.perf_counter()
+        fairjax.embed(texts, encoder, max_length=MAX_LENGTH, encoder_precision=precision)
+        return time.perf_counter() - started
+
+
+def fine_tune(encoder: str, table: pd.DataFrame, layers: int, epochs: int) -> dict[str, float]:
+    started, columns = time.perf_counter(), {name: name for name in table}
+    data = fairjax.load(table, **columns, encoder=encoder, max_length=MAX_LENGTH, finetune=True)
+    settings = {"finetune.layers": layers, "epochs": epochs, "stop_on": "last", "batch_size": TUNING_BATCH}
+    results = fairjax.compare(data, [], settings=settings, seeds=1, progress=False)
+    figures = {"accuracy": results.summary["test_accuracy"].item(), "compile": results.timings["compiling"]}
+    return figures | {"seconds": time.perf_counter() - started}

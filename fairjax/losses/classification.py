@@ -47,8 +47,25 @@ def mix(own: Array, partner: Array, ratio: ArrayLike) -> Array:
     >>> mix(jnp.zeros((2, 1)), jnp.ones((2, 1)), jnp.array([0.25, 1.0])).tolist()
     [[0.25], [1.0]]
     """
-    share = per_row(ratio, len(own), "ratio").reshape(-1, *[1] * (own.ndim - 1))
+    return _mix(own, partner, per_row(ratio, len(own), "ratio"))
+
+
+@jax.custom_jvp
+def _mix(own: Array, partner: Array, ratio: Array) -> Array:
+    share = ratio.reshape(-1, *[1] * (own.ndim - 1))
     return (1 - share) * own + share * partner
+
+
+@_mix.defjvp
+def _mix_slope(at: tuple[Array, Array, Array], by: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    """The ratios' gradient is then one product, which a CPU runs far faster than two sums over each row."""
+    (own, partner, ratio), mixed = at, _mix(*at)
+    own_slope, partner_slope, ratio_slope = (
+        jnp.zeros(one.shape) if one.dtype == jax.dtypes.float0 else one for one in by
+    )
+    apart = partner.astype(mixed.dtype) - own
+    along = jnp.einsum("r,r...->r...", ratio_slope, apart, precision="highest")
+    return mixed, (_mix(own_slope, partner_slope, ratio) + along).astype(mixed.dtype)
 
 
 def mixed_targets(

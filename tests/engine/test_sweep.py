@@ -2,10 +2,8 @@
 
 import errno
 import signal
-import socket
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -50,23 +48,6 @@ def test_stacked_slots_change_nothing(undisturbed, tmp_path):
 def test_four_devices_change_nothing(undisturbed, tmp_path):
     printed = run_python("-m", "tests.engine.job", tmp_path, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4")
     assert printed.split()[0] == "4"
-    assert_same(tmp_path, undisturbed, atol=1e-4)
-
-
-def test_two_processes_share_the_runs_and_change_nothing(undisturbed, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    cluster = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
-    cluster |= {"JAX_NUM_PROCESSES": "2", "JAX_PLATFORMS": "cpu"}
-
-    def host(number):
-        return run_python(
-            "-m", "tests.engine.job", tmp_path, "--distributed", **cluster, JAX_PROCESS_ID=number
-        )
-
-    with ThreadPoolExecutor() as pool:
-        printed = [lines.split()[-3:] for lines in pool.map(host, "01")]
-    assert printed == [["2", "True", str(len(undisturbed.runs))]] * 2
     assert_same(tmp_path, undisturbed, atol=1e-4)
 
 

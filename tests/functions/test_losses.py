@@ -116,3 +116,21 @@ def test_penalties_take_codes_or_one_hot_rows_under_vmap_and_grad(loss):
 def test_a_shape_that_would_broadcast_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(("shape", "ratios"), [((4,), (4,)), ((4, 3), ()), ((4, 3, 2), (4,))])
+@pytest.mark.parametrize("derivative", [jax.jacfwd, jax.jacrev, jax.hessian])
+def test_the_derivatives_of_mix_are_those_of_its_formula(shape, ratios, derivative):
+    def formula(own, partner, ratio):
+        share = jnp.reshape(ratio, (-1,) + (1,) * (own.ndim - 1))
+        return (1 - share) * own + share * partner
+
+    rng = np.random.default_rng(0)
+    given = [jnp.asarray(rng.random(size)) for size in (shape, shape, ratios)]
+    found, expected = (derivative(one, (0, 1, 2))(*given) for one in (losses.mix, formula))
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-6), found, expected)
+
+
+def test_whole_numbers_can_be_mixed_at_a_learnt_ratio():
+    slope = jax.grad(lambda ratio: losses.mix(jnp.array([1, 2]), jnp.array([4, 0]), ratio).sum())
+    assert slope(jnp.full(2, 0.5)).tolist() == [3, -2]

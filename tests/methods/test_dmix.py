@@ -116,7 +116,7 @@ def test_token_states_are_mixed_at_the_chosen_layer_and_the_encoder_learns(tiny_
         reviews(), text="text", label="label", group="gender", encoder=tiny_encoder, finetune=True
     )
     settings = {"finetune.layers": 2, "finetune.mix_layer": 1, "dmix.partners": 1, "dmix.threshold": 0.2}
-    run, state = start(data, "dmix-cross" + Spy(), settings)
+    run, state = start(data, "dmix-cross" + Spy(), settings | {"finetune.dropout": False})
     mixes, index = jax.device_get(state.method_states[0]), run.batches(0)[0]
     unmixed = mixes.replace(partners=np.arange(len(data.y), dtype=np.int32)[:, None])
 

@@ -57,7 +57,10 @@ def test_every_command_and_flag_is_there_and_nothing_more_is_required():
 
 def test_every_method_has_its_settings_with_their_defaults():
     for name, settings in pinned("settings").items():
-        assert settings.items() <= plan_methods([name], {}, finetune=True)[-1].recipe.values().items()
+        released = plan_methods([name], {}, finetune=True, newer=False)[-1].recipe.values()
+        assert settings.items() <= released.items()
+        in_a_new_folder = plan_methods([name], {}, finetune=True)[-1].recipe.values()
+        assert (settings | {"patience": 4}).items() <= in_a_new_folder.items()
 
 
 def test_every_column_is_there():

@@ -1,0 +1,53 @@
+"""Several processes on one machine stand for several hosts."""
+
+import os
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+from fairjax.engine.hosts import deal
+from tests.engine import job
+
+pytestmark = pytest.mark.usefixtures("without_plots")
+
+
+def on_two_hosts(out, *flags):
+    """The first has one device, and the second two."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    cluster = {"JAX_COORDINATOR_ADDRESS": address, "JAX_COORDINATOR_BIND_ADDRESS": address}
+    cluster |= {"JAX_NUM_PROCESSES": "2", "JAX_PLATFORMS": "cpu"}
+
+    def host(number):
+        own = {"JAX_PROCESS_ID": str(number), "JAX_NUM_CPU_DEVICES": str(number + 1)}
+        command = [sys.executable, "-m", "tests.engine.job", out, "--distributed", *flags]
+        return subprocess.run(
+            command, env=os.environ | cluster | own, capture_output=True, text=True, timeout=280
+        )
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(host, range(2)))
+
+
+def test_hosts_with_unequal_devices_share_the_runs_and_change_nothing(tmp_path):
+    alone, hosts = job.run(tmp_path / "alone"), on_two_hosts(tmp_path / "shared")
+    assert [host.returncode for host in hosts] == [0, 0], [host.stderr for host in hosts]
+    printed = [host.stdout.split()[-4:] for host in hosts]
+    assert printed == [[devices, "2", "True", str(len(alone.runs))] for devices in "12"]
+    assert_frame_equal(job.stored_figures(tmp_path / "shared"), job.stored_figures(alone.folder), atol=1e-4)
+
+
+def test_an_error_on_the_first_host_stops_the_other_with_its_message(tmp_path):
+    (tmp_path / "notes.txt").write_text("A folder with other files is refused.")
+    first, second = on_two_hosts(tmp_path)
+    assert first.returncode and second.returncode
+    assert f"Host 0 stopped: {tmp_path}" in second.stderr
+
+
+def test_runs_are_dealt_by_cost_and_by_devices():
+    assert deal([9, 1, 1, 1, 3, 3], devices=[1, 1]) == [0, 1, 1, 1, 1, 1]
+    assert sorted(deal([1] * 8, devices=[1, 3])) == [0] * 2 + [1] * 6
