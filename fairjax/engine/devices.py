@@ -148,15 +148,18 @@ class Slots:
         device, lane = divmod(slot[0], self.layout.lanes_per_device)
         return device, np.array([lane, slot[1]], np.int32)
 
+    def _dealt(self, *arrays: np.ndarray) -> tuple[Array, ...]:
+        """Each device's lanes to it. Among several hosts, a program will not do that with NumPy arrays."""
+        return jax.device_put(arrays, NamedSharding(self._mesh, BY_LANE))
+
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
         program = stacked(train_block, self._mesh, (ALL, ALL, LANE, SLOT, SLOT), 3)
         data, count = (
             self.data.replace(tokens=call.tokens),
             None if call.n_steps is None else np.int32(call.n_steps),
         )
-        return self._bound(
-            (call.order.shape, call.tokens), program, data, count, call.order, self._held[0], lr_scale
-        )
+        order, scale = self._dealt(call.order, lr_scale)
+        return self._bound((order.shape, call.tokens), program, data, count, order, self._held[0], scale)
 
     def _tallying(self) -> Callable[[], Any]:
         program = stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))
@@ -164,11 +167,12 @@ class Slots:
 
     def _closing(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> Callable[[], Any]:
         program = stacked(close_epoch, self._mesh, (ALL, ALL, LANE, SLOT, SLOT, SLOT), 3)
-        return self._bound("close", program, self.data, self.dev, train, self._held, ended, best)
+        rows, *flags = self._dealt(train, ended, best)
+        return self._bound("close", program, self.data, self.dev, rows, self._held, *flags)
 
     def _putting(self, slot: Slot, held: tuple[State, PyTree]) -> Callable[[], Any]:
         device, at = self._place(slot)
-        return self._moving(1, self._held, np.arange(self.layout.devices) == device, at, held)
+        return self._moving(1, self._held, *self._dealt(np.arange(self.layout.devices) == device), at, held)
 
     def _moving(self, which: int, *arguments: Any) -> Callable[[], Any]:
         movers = _movers(self._mesh, self.layout.lanes_per_device, self.layout.seats)

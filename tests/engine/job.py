@@ -1,6 +1,6 @@
 """One sweep for tests to run alone, stacked, on several devices or hosts, and interrupted.
 
-python -m tests.engine.job OUT [--distributed] [--kill-at FUNCTION:CALL]
+python -m tests.engine.job OUT [--distributed [--fail-first-host]] [--kill-at FUNCTION:CALL]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import itertools
 import os
 import signal
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -73,11 +74,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("out")
     parser.add_argument("--distributed", action="store_true")
+    parser.add_argument("--fail-first-host", action="store_true")
     parser.add_argument("--kill-at")
     arguments = parser.parse_args()
     plots.PLOTS.clear()
     if arguments.distributed:
         hosts.connect()
+    if arguments.fail_first_host and hosts.is_leader():
+        interrupt(setattr, "replace:1", mock.Mock(side_effect=OSError("The disk is full.")))
     if arguments.kill_at:
         interrupt(setattr, arguments.kill_at, lambda: os.kill(os.getpid(), signal.SIGKILL))
     results = run(arguments.out)

@@ -84,7 +84,7 @@ def test_an_epoch_of_all_runs_costs_one_round_trip_and_one_shuffle_a_seed(small,
         return Counter({name: len(own) for name, own in calls.items()})
 
     costs(1)
-    assert costs(3) - costs(2) == {"trips": 1, "programs": 3, "shuffles": 2}
+    assert costs(3) - costs(2) == {"trips": 1, "programs": 3, "uploads": 2, "shuffles": 2}
 
 
 def test_one_program_trains_all_seeds_and_settings_and_none_is_compiled_twice(small, caplog):

@@ -42,10 +42,9 @@ def test_hosts_with_unequal_devices_share_the_runs_and_change_nothing(tmp_path):
 
 
 def test_an_error_on_the_first_host_stops_the_other_with_its_message(tmp_path):
-    (tmp_path / "notes.txt").write_text("A folder with other files is refused.")
-    first, second = on_two_hosts(tmp_path)
+    first, second = on_two_hosts(tmp_path, "--fail-first-host")
     assert first.returncode and second.returncode
-    assert f"Host 0 stopped: {tmp_path}" in second.stderr
+    assert "Host 0 stopped: The disk is full." in second.stderr
 
 
 def test_runs_are_dealt_by_cost_and_by_devices():
