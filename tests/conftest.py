@@ -10,12 +10,18 @@ import pytest
 # Set before JAX is imported, and inherited by the processes that tests start.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(tempfile.gettempdir()) / "fairjax-test-programs")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the processes share any GPU
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # with two test workers, its spinning threads starve each other
 
 import jax
 
 import fairjax
 from tests import helpers
+
+if jax.default_backend() != "cpu":
+    # Formulas are tested to float32's digits, which an accelerator's own products lack.
+    jax.config.update("jax_default_matmul_precision", "highest")
+    os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,6 @@
 """fairjax, through the same `compare` as any other use, and the machine's bare rates."""
 
+import itertools
 import os
 import resource
 import sys
@@ -7,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -72,9 +74,17 @@ def train(job: Job, method: str) -> dict[str, float]:
     settings |= {"dadv": {"adv.strength": 1.0}, "dmix": {"dmix.threshold": 0.5}}.get(method, {})
     # The method takes the place of the standard row, so that nothing else is trained.
     data = fairjax.load(features=x, label=y, group=g, split=split)
-    results = fairjax.compare(data, {"standard": method}, settings=settings, seeds=job.seeds, progress=False)
+    ends: list[tuple[float, int]] = []
+
+    def note(epoch: dict[str, Any]) -> None:
+        ends.append((time.perf_counter(), epoch["epoch"]))
+
+    options = {"settings": settings, "seeds": job.seeds, "progress": False, "on_epoch": note}
+    results = fairjax.compare(data, {"standard": method}, **options)
+    # All the time that passes, but for the first epoch, in which the baselines warm up too.
+    later = [now - before for (before, _), (now, epoch) in itertools.pairwise(ends) if epoch > 1]
     return {
-        "seconds": results.timings["training"] / results.runs["epochs_run"].sum(),
+        "seconds": sum(later) / len(later),
         "compile": results.timings["compiling"],
         "memory": _peak_bytes(),
     }

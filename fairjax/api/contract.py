@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from fairjax.api.comparing import compare
@@ -49,7 +50,8 @@ def check_method(
     name = Combination.of(method).name
     methods = {"checked": method} | ({"neutral": method} if neutral else {})
     settings = {**TINY, **(settings or {})} | {f"neutral:{key}": v for key, v in (neutral or {}).items()}
-    results = compare(_awkward_data(), methods, settings=settings, seeds=1, slots=2, progress=False)
+    with jax.default_matmul_precision("highest"):  # a GPU's own products would differ by more than TOLERANCE
+        results = compare(_awkward_data(), methods, settings=settings, seeds=1, slots=2, progress=False)
     try:
         outcomes = results._comparison.outcomes
         for outcome in outcomes.values():

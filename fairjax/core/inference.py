@@ -9,12 +9,12 @@ from jaxtyping import Array, Float
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.network import joint
 from fairjax.nn import bayes_average, expected_gain, gate_mix
+from fairjax.system.compiled import brief_jit
 
 # What each member of an ensemble has of its own.
 OF_MEMBER = ("params", "routing", "prior", "projection", "shift")
 
 
-@jax.jit
 def forward(predictor: Any, x: Array, g: Array) -> Output:
     network = predictor.network
     output = (_averaged if predictor.members else _alone)(predictor, x, g)
@@ -27,12 +27,15 @@ def forward(predictor: Any, x: Array, g: Array) -> Output:
     return output.replace(logits=output.logits + offsets)
 
 
-@jax.jit
+outputs_of = brief_jit(forward)
+
+
+@brief_jit
 def logits_of(predictor: Any, x: Array, g: Array) -> Float[Array, "rows classes"]:
     return forward(predictor, x, g).logits
 
 
-@jax.jit
+@brief_jit
 def branch_logits_of(predictor: Any, x: Array, g: Array) -> Float[Array, "rows groups classes"]:
     return _branches(predictor, x, g).logits.swapaxes(0, 1)
 

@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.chunks import Inputs, chunked
-from fairjax.core.inference import branch_logits_of, forward, logits_of
+from fairjax.core.inference import branch_logits_of, logits_of, outputs_of
 from fairjax.core.network import Network
 from fairjax.core.revisions import under_revision
 from fairjax.system import hardware
@@ -92,7 +92,7 @@ class Predictor(struct.PyTreeNode):
 
     def outputs(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Output:
         """Hidden vectors and logits of the rows `index`, on the host unless they may stay `on_device`."""
-        output = self._in_chunks(forward, x, g, index, on_device and not self.steps)
+        output = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
         output = self._through_steps(output, g[index])
         return output.replace(logits=self._at_point(output.logits))
 
@@ -118,7 +118,8 @@ class Predictor(struct.PyTreeNode):
     ) -> Any:
         arrays = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None))
         chunks, back = chunked(self.network, x, index)
-        pieces = [function(arrays, taken, g[rows].astype(np.int32)) for rows, taken in chunks]
+        with jax.default_matmul_precision("highest"):  # a prediction must not depend on the device
+            pieces = [function(arrays, taken, g[rows].astype(np.int32)) for rows, taken in chunks]
         if on_device and hardware.is_accelerator() and isinstance(back, int):
             return _joined(pieces, back)
         kept = slice(back) if isinstance(back, int) else back
@@ -152,10 +153,7 @@ class Predictor(struct.PyTreeNode):
             self.made_up_features(PROBE_ROWS),
             np.arange(PROBE_ROWS),
         )
-        with jax.default_matmul_precision("highest"):
-            return self.replace(network=network, frozen=None).logits(
-                x, rows % network.n_groups, rows[:n_rows]
-            )
+        return self.replace(network=network, frozen=None).logits(x, rows % network.n_groups, rows[:n_rows])
 
     def sealed(self) -> "Predictor":
         """Ready to be stored."""

@@ -20,6 +20,7 @@ from fairjax.engine.state import Data, Info, State
 from fairjax.engine.step import train_block
 from fairjax.engine.streaming import Streamed
 from fairjax.system import hardware, progress
+from fairjax.system.compiled import TUNED, UNTUNED
 
 # What an argument belongs to, which is also how many leading axes it has.
 ALL, LANE, SLOT = range(3)
@@ -50,22 +51,31 @@ def shared_data(fold: Fold) -> Data:
     return replicate(data.replace(x=placed(fold.near_x), swapped=placed(data.swapped)))
 
 
-def _on_each_device(function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = ()) -> Any:
+def _on_each_device(
+    function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = (), is_tuned: bool = False
+) -> Any:
     specs = tuple(BY_LANE if one else WHOLE for one in split)
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_LANE, check_vma=False),
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
         out_shardings=NamedSharding(mesh, BY_LANE),
         donate_argnums=donated,
+        compiler_options=TUNED if is_tuned else UNTUNED,
     )
 
 
 @cache
-def stacked(function: Callable[..., Any], mesh: Mesh, owners: tuple[int, ...], donated: Any = ()) -> Any:
+def stacked(
+    function: Callable[..., Any],
+    mesh: Mesh,
+    owners: tuple[int, ...],
+    donated: Any = (),
+    is_tuned: bool = False,
+) -> Any:
     """`function` of one run, for every slot of every device."""
     for level in (SLOT, LANE):
         function = jax.vmap(function, tuple(0 if owner >= level else None for owner in owners))
-    return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated)
+    return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated, is_tuned)
 
 
 @cache
@@ -153,7 +163,8 @@ class Slots:
         return jax.device_put(arrays, NamedSharding(self._mesh, BY_LANE))
 
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
-        program = stacked(train_block, self._mesh, (ALL, ALL, LANE, SLOT, SLOT), 3)
+        is_tuned = self._held[0].program.network.tuning is None  # fine-tuning has too many shapes for that
+        program = stacked(train_block, self._mesh, (ALL, ALL, LANE, SLOT, SLOT), 3, is_tuned)
         data, count = (
             self.data.replace(tokens=call.tokens),
             None if call.n_steps is None else np.int32(call.n_steps),

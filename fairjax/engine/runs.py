@@ -23,6 +23,7 @@ from fairjax.engine import checks
 from fairjax.engine.blueprints import Blueprint
 from fairjax.engine.optimising import first_weights
 from fairjax.engine.state import Program, Rates, State, stream
+from fairjax.system import hardware
 from fairjax.system.files import digest
 
 
@@ -121,13 +122,13 @@ class Run:
 
     def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
         """A method's first state and its first parameters."""
-        key = stream(self.seed, f"{method.name} init")
-        owns = overrides(method, Method, "init_own_params")
-        start = (
-            self.on_host(method, "init", rows, key),
-            self.on_host(method, "init_own_params", rows, key) if owns else None,
-        )
-        return checks.arrays(method, start)
+        with hardware.on_host():
+            key = stream(self.seed, f"{method.name} init")
+        state, own = self.on_host(method, "init", rows, key), None
+        if overrides(method, Method, "init_own_params"):
+            with hardware.on_host():
+                own = self.on_host(method, "init_own_params", rows, key)
+        return checks.arrays(method, (state, own))
 
     def without_weights(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> State:
         """All of the first state that the host makes."""
@@ -175,13 +176,13 @@ class Run:
         light = state.replace(method_states=(), weight=None, methods=owners)
         if not any(owners):
             light = light.replace(methods=(), own_params=())
-        if self.blueprint.stacks_groups:
-            # Outside jit, each copy's weights are drawn by the same small programs.
-            params = jax.device_get(
-                self.blueprint.network.init(stream(self.seed, "weights"), self.fold.frozen)
-            )
-            light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
-        params, moments, own_moments = first_weights(light, self.module_numbers, self.fold.frozen)
+        with hardware.on_host():
+            if self.blueprint.stacks_groups:
+                # Outside jit, each copy's weights are drawn by the same small programs.
+                key = stream(self.seed, "weights")
+                params = jax.device_get(self.blueprint.network.init(key, self.fold.frozen))
+                light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
+            params, moments, own_moments = first_weights(light, self.module_numbers, self.fold.frozen)
         if self.blueprint.network.standardises:
             params["buffers"]["inputs"] = self.blueprint.scaling
         state = state.replace(

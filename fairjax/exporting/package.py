@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, normalizers
 from fairjax.core.inference import forward
 from fairjax.exporting.graph import Graph
 from fairjax.exporting.operations import translate
-from fairjax.nn.transformer import pool
+from fairjax.nn.transformer import layer, pool
 from fairjax.store.model import Model
 from fairjax.store.model_writer import CARD
 from fairjax.system.files import write_json
@@ -59,7 +59,8 @@ def _network(model: Model) -> Any:
         given = dict(zip(shapes, arrays, strict=True))
         x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
         if encoder and not predictor.network.tuning:
-            x = pool(hidden_states(encoder.config, encoder.weights, x), x >= 0, model._inputs["pooling"])
+            states = hidden_states(encoder.config, encoder.weights, x, layer=layer)
+            x = pool(states, x >= 0, model._inputs["pooling"])
         logits = forward(
             predictor.replace(probe=None), x, given.get("group", jnp.zeros(rows, jnp.int32))
         ).logits

@@ -100,7 +100,7 @@ def find_partners(
         ends = space.points(tile), space.points(others)
         exact = _ratios(*ends, columns, distances.argmax(axis=1), criteria.distance)
         index[tile] = rows.index[np.where(found, others[columns], tile[:, None])]
-        ratio[tile] = np.where(found, exact, 0)
+        ratio[tile] = np.where(found, exact, 0).clip(max=1)  # a GPU's x / x may exceed 1
         n_kept, n_eligible = n_kept + int(kept.sum()), n_eligible + int(eligible.sum())
     return Partners(index, ratio, float(n_kept / n_eligible) if n_eligible else np.nan)
 

@@ -9,6 +9,10 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fairjax.system import hardware
+
+WEIGHTS_FIRST = True
+
 
 class Dense(nn.Module):
     """x Wᵀ + b, with float32 weights and results whatever the precision of the product.
@@ -34,8 +38,12 @@ def product(x: Array, kernel: Array, precision: str) -> Array:
     return (_coarse_product if precision == "bfloat16" else _product)(x, kernel)
 
 
-def _product(x: Array, kernel: Array) -> Array:
-    return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=jnp.float32)
+def _product(x: Array, kernel: Array, result: Any = jnp.float32) -> Array:
+    if not WEIGHTS_FIRST or not hardware.is_accelerator():
+        return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=result)
+    # With stacked kernels on the right, XLA would transpose their gradients in every step.
+    axes = ((1,), (x.ndim - 1,)), ((), ())
+    return jnp.moveaxis(jax.lax.dot_general(kernel, x, axes, preferred_element_type=result), 0, -1)
 
 
 @jax.custom_jvp
@@ -47,7 +55,7 @@ def _coarse_product(x: Array, kernel: Array) -> Array:
 def _coarse_slope(at: tuple[Array, Array], by: tuple[Any, Any]) -> tuple[Array, Array]:
     """In bfloat16. With a float32 result, the backward pass would widen both factors again."""
     pairs = [pair for pair in ((by[0], at[1]), (at[0], by[1])) if SymbolicZero not in map(type, pair)]
-    slopes = [jnp.einsum("...i,oi->...o", *pair).astype(jnp.float32) for pair in pairs]
+    slopes = [_product(*pair, jnp.bfloat16).astype(jnp.float32) for pair in pairs]
     return _coarse_product(*at), sum(slopes[1:], slopes[0])
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
+from fairjax.posthoc.doubles import brief_jit
 from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
 from fairjax.posthoc.memo import Predictions
 
@@ -58,8 +59,12 @@ class INLP(PostHoc):
 
         # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
         def logits(rounds: int) -> Any:
-            with jax.default_matmul_precision("highest"):
-                return hidden() @ fitted.kernels[rounds].T + fitted.biases[rounds]
+            kernel, bias = fitted.kernels[rounds], fitted.biases[rounds]
+            return (
+                _read(hidden(), kernel, bias)
+                if isinstance(hidden(), jax.Array)
+                else hidden() @ kernel.T + bias
+            )
 
         def adjustment(rounds: int) -> Adjustment:
             head = {"kernel": fitted.kernels[rounds], "bias": fitted.biases[rounds]}
@@ -77,9 +82,7 @@ class INLP(PostHoc):
         y, g, weight = (_stacked([getattr(m.rows, name) for m in models]) for name in ("y", "g", "weight"))
 
         def problem(labels: Array, weight: Array, size: int) -> Problem:
-            return jax.vmap(partial(pose, n_classes=size, ridge=self.ridge))(
-                hidden, labels, weight.astype(jnp.float32)
-            )
+            return _pose(hidden, labels, weight.astype(jnp.float32), size, self.ridge)
 
         def for_each_seed(one: Array) -> Array:
             return jnp.broadcast_to(one, (n_seeds, *one.shape))
@@ -117,13 +120,21 @@ def _stacked(arrays: Sequence[np.ndarray | Array]) -> Array:
     return jnp.asarray(xp.stack(padded))
 
 
-@jax.jit
+_read = brief_jit(lambda hidden, kernel, bias: matmul(hidden, kernel.T) + bias)
+
+
+@partial(brief_jit, static_argnums=3)
+def _pose(hidden: Array, labels: Array, weight: Array, n_classes: int, ridge: float) -> Problem:
+    return jax.vmap(partial(pose, n_classes=n_classes, ridge=ridge))(hidden, labels, weight)
+
+
+@brief_jit
 @jax.vmap
 def _refit(hidden: Array, task: Problem, projection: Array, head: Linear) -> Linear:
     return fit(hidden, task, projection, head)[0]
 
 
-@jax.jit
+@brief_jit
 @jax.vmap
 def _remove(
     hidden: Array, probing: Problem, projection: Array, probe: Linear, allowed: Array

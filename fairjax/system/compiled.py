@@ -1,13 +1,20 @@
-"""Keeping compiled programs on disk, so that the next process need not compile them."""
+"""Compiling less: keeping programs on disk for the next process, and not tuning the brief ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
 from fairjax.system.files import cache_folder
+
+# For a GPU, XLA times many kernels for each product. That takes seconds, and most programs run for less.
+UNTUNED = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
+TUNED: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
+brief_jit: Any = partial(jax.jit, compiler_options=UNTUNED)
+"""Such a program cannot be called inside another."""
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """What the devices of this host can do."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,14 @@ CONTAINER, CPU = Path("/sys/fs/cgroup"), Path("/proc/cpuinfo")
 def is_accelerator() -> bool:
     """Whether the device has a memory of its own, and waits whenever it must hear from the host."""
     return jax.default_backend() != "cpu"
+
+
+def on_host() -> AbstractContextManager[Any]:
+    """For drawing first weights, whose program takes a GPU seconds to compile."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0]) if is_accelerator() else nullcontext()
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
+        return nullcontext()
 
 
 def free_host_bytes() -> int:

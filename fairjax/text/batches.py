@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -14,12 +14,13 @@ from fairjax.core.batch import PyTree
 from fairjax.nn import transformer
 from fairjax.nn.transformer import TransformerConfig
 from fairjax.system import hardware
+from fairjax.system.compiled import brief_jit
 from fairjax.text.pretrained import Encoder, pad
 
 BATCHES_AHEAD = 64
 
 _embeddings = jax.jit(transformer.embeddings, static_argnums=0)
-_layer = jax.jit(transformer.layer, static_argnums=(0, 1, 5))
+_layer = brief_jit(transformer.layer, static_argnums=(0, 1, 5))
 _pool = jax.jit(transformer.pool, static_argnums=2)
 
 
@@ -96,12 +97,13 @@ def hidden_states(
     ids: np.ndarray | Array,
     precision: str = "float32",
     depth: int | None = None,
+    layer: Callable[..., Array] = _layer,
 ) -> Array:
-    """By default of the last layer. One compiled layer serves all that are alike."""
+    """By default of the last layer. One compiled layer serves all that are alike, but not under a trace."""
     mask = ids >= 0
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
         states = _embeddings(config, weights["embeddings"], ids)
         for n in range(depth or config.depth):
-            states = _layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
+            states = layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

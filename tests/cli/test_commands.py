@@ -162,7 +162,8 @@ def test_predict_overwrites_no_input(trained, tmp_path):
 def test_texts_and_their_embedded_features_train_the_same_model(tiny_encoder, tmp_path):
     data, x = forms.save(TABLE, tmp_path, "plain.jsonl"), tmp_path / "x.npy"
     succeed("embed", data, "--text", "text", "--encoder", tiny_encoder, "--out", x)
-    from_text = compare(data, tmp_path / "text", "--text", "text", "--encoder", tiny_encoder)
+    flags = "--text", "text", "--encoder", tiny_encoder, "--encoder-precision", "float32"
+    from_text = compare(data, tmp_path / "text", *flags)
     assert compare(data, tmp_path / "features", "--features", x) == from_text
     model = tmp_path / "features/models/standard"
     expected = predict(tmp_path / "text/models/standard", data, tmp_path)

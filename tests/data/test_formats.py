@@ -32,7 +32,9 @@ def test_every_form_gives_the_clean_table(form, wanted, tmp_path):
     np.testing.assert_array_equal(parse_numbers(find_column(table, "a")), TABLE["a"])
 
 
-CELLS = st.text(st.sampled_from(list("ab1 ,;|\t\n\r\"'\\é字😀")), min_size=1, max_size=8).filter(str.strip)
+CELLS = st.text(st.sampled_from(list("ab1 ,;|\t\n\r\"'\\é字😀")), min_size=1, max_size=8)
+# A line of nothing but separators is an empty row, as spreadsheets write them.
+CELLS = CELLS.filter(lambda cell: cell.strip(" ,;|\t\n\r"))
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)

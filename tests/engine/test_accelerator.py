@@ -10,8 +10,10 @@ from pandas.testing import assert_frame_equal
 
 import fairjax
 from experiments.all_methods import OWN_AXIS
+from fairjax.core import inference
 from fairjax.engine import blocks, devices, fit, runs, streaming
 from fairjax.engine.layouts import Layout, lay_out
+from fairjax.nn import layers
 from fairjax.system import hardware
 from tests.engine import job
 from tests.helpers import QUICK, quick
@@ -186,3 +188,18 @@ def test_features_larger_than_the_memory_stay_in_their_file(small, tmp_path, mon
     assert not data.inputs.array.flags.owndata and not data.inputs.array.flags.writeable
     mapped = fairjax.compare(data, ["leace"], settings=QUICK, seeds=2, progress=False)
     np.testing.assert_allclose(mapped.logits("leace"), held.logits("leace"), atol=1e-4)
+
+
+def test_prediction_and_check_method_take_full_products_whatever_the_default(small, monkeypatch):
+    model, asked, product = quick(small, []).model("standard"), set(), layers.product
+
+    def watched(*arguments):
+        asked.add(jax.config.jax_default_matmul_precision)
+        return product(*arguments)
+
+    monkeypatch.setattr(layers, "product", watched)
+    with jax.default_matmul_precision("bfloat16"):
+        fairjax.check_method("rw-eo", settings={"width": 11})
+        inference.logits_of.clear_cache()
+        model.predict(small.inputs.array)
+    assert asked == {"highest"}

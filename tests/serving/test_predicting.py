@@ -44,7 +44,9 @@ def load(encoder, table=None, **options):
 @pytest.fixture(scope="module")
 def results(tiny_encoder, without_plots, tmp_path_factory):
     table = reviews().replace({"label": {"pos": "<b>*pos*|"}})
-    return quick(load(tiny_encoder, table), [], out=tmp_path_factory.mktemp("served"))
+    return quick(
+        load(tiny_encoder, table), [], out=tmp_path_factory.mktemp("served"), encoder_precision="float32"
+    )
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Finding an encoder, against a loopback stand-in for the Hub, and carrying on an embedding."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -135,7 +136,8 @@ def test_an_interrupted_embedding_carries_on_from_its_cache(tiny_encoder, tmp_pa
     assert stopped.status == 130
     assert "the same command carries on" in stopped.err
     assert not (tmp_path / "x.npy").exists()
-    assert f"Embedding {300 - sizes[0]} texts" in run_cli(*command).err
+    left = 300 - sizes[0]  # none on an accelerator, whose batches are large
+    assert re.findall(r"Embedding (\d+) texts", run_cli(*command).err) == [str(left)] * bool(left)
     np.testing.assert_array_equal(np.load(tmp_path / "x.npy"), undisturbed)
 
     for shard in (tmp_path / "cache").rglob("*.npz"):
