@@ -1,11 +1,15 @@
 """The areas under the ROC and precision-recall curves, with each row's influence on them."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from fairjax.metrics.blocks import BLOCKS, Scored, replicate
 from fairjax.metrics.uncertainty import REPLICATES, Estimate, share_estimate, undefined
+
+# From here on, sorting the seeds' scores side by side pays for its threads.
+MANY_ROWS = 20_000
 
 Area = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 """From the weight of the negatives and of the positives at each score, rising: the area, and its
@@ -38,7 +42,7 @@ AREAS: dict[str, Area] = {"auc": roc_area, "average_precision": precision_area}
 def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
     """[seeds]: the mean over the classes, each of which has [seeds, rows] `scores` and faces the rest."""
     found = [
-        [_measured(area, one[rows], positive, data.weight[rows])[0] for one in own]
+        [value for value, _ in _of_each_seed(area, own, rows, positive, data.weight[rows])]
         for own, rows, positive in _contests(data, scores, choose)
     ]
     return np.mean(found, axis=0) if found else np.full(len(next(iter(scores.values()))), np.nan)
@@ -48,7 +52,7 @@ def area_estimate(area: Area, data: Scored, scores: dict[int, np.ndarray], choos
     found, residuals, lacking = [], np.zeros(BLOCKS), 0.0
     for own, rows, positive in _contests(data, scores, choose):
         weight, blocks = data.weight[rows], data.blocks[rows]
-        values, influences = zip(*(_measured(area, one[rows], positive, weight) for one in own), strict=True)
+        values, influences = zip(*_of_each_seed(area, own, rows, positive, weight), strict=True)
         found.append(values)
         influence = np.mean(influences, axis=0)
         for side in (positive, ~positive):
@@ -74,6 +78,14 @@ def _contests(
         rows = np.flatnonzero(choose(data.y == code) & (data.weight > 0))
         if (positive := data.y[rows] == code).any() and not positive.all():
             yield own, rows, positive
+
+
+def _of_each_seed(
+    area: Area, scores: np.ndarray, rows: np.ndarray, positive: np.ndarray, weight: np.ndarray
+) -> list[tuple[float, np.ndarray]]:
+    with ThreadPoolExecutor() as threads:
+        each = threads.map if len(rows) > MANY_ROWS else map
+        return list(each(lambda one: _measured(area, one[rows], positive, weight), scores))
 
 
 def _measured(
