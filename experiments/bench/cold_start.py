@@ -32,17 +32,13 @@ def generated(shape: Shape, scale: float) -> "fairjax.Dataset":
     return fairjax.load(features=x, label=y, group=g, split=split, title=f"generated, {shape.name}'s shape")
 
 
-def both(scale: float, seeds: int, methods: str | None = None) -> dict[str, dict[str, float]]:
-    """Each shape's seconds by activity."""
-    timings = {}
-    for shape in SHAPES:
-        settings = {"lr": 1e-3, "batch_size": shape.batch_size} | common.PAPERS_PATIENCE
-        settings |= {"adv.strength": 1.0} if "adv" in (methods or TABLE_7) else {}
-        with tempfile.TemporaryDirectory() as out:
-            data = generated(shape, scale)
-            results = fairjax.compare(data, methods or TABLE_7, settings=settings, seeds=seeds, out=out)
-            timings[shape.name] = results.timings
-    return timings
+def table_7(shape: Shape, scale: float, seeds: int, methods: str | None = None) -> dict[str, float]:
+    """Seconds by activity."""
+    settings = {"lr": 1e-3, "batch_size": shape.batch_size} | common.PAPERS_PATIENCE
+    settings |= {"adv.strength": 1.0} if "adv" in (methods or TABLE_7) else {}
+    with tempfile.TemporaryDirectory() as out:
+        data = generated(shape, scale)
+        return fairjax.compare(data, methods or TABLE_7, settings=settings, seeds=seeds, out=out).timings
 
 
 def main() -> None:
@@ -50,8 +46,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the rows, to try it on a CPU")
     parser.add_argument("--seeds", type=int, default=5)
     arguments, started = parser.parse_args(), time.perf_counter()
-    for name, timings in measure("cold_start.both", arguments.scale, arguments.seeds).items():
-        print(name, {activity: round(seconds) for activity, seconds in timings.items()})
+    for shape in SHAPES:
+        timings = measure("cold_start.table_7", shape, arguments.scale, arguments.seeds)
+        print(shape.name, {activity: round(seconds) for activity, seconds in timings.items()})
     print(f"Both tables took {time.perf_counter() - started:.0f} s.")
 
 

@@ -22,7 +22,7 @@ import fairjax
 
 HERE = Path(__file__).parents[2]
 FIVE_METHODS = "standard,rw-eo,leace,thresholds,gate+rw-eo"
-GROUPS, BATCH, STEPS, EPOCHS = (2, 4, 16, 32), 512, 20, 3
+GROUPS, BATCH, STEPS, EPOCHS = (2, 16, 32), 512, 50, 3
 
 
 def run_in(checkout: Path, *arguments: str) -> str:

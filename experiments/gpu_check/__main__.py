@@ -40,9 +40,10 @@ def speed(scale: float) -> Iterator[dict[str, str]]:
 
 def cold_start(scale: float, methods: str | None) -> Iterator[dict[str, str]]:
     started = time.perf_counter()
-    for name, timings in measure("cold_start.both", scale, 5 if scale == 1 else 2, methods).items():
+    for shape in SHAPES:
+        timings = measure("cold_start.table_7", shape, scale, 5 if scale == 1 else 2, methods)
         parts = ", ".join(f"{activity} {seconds:.0f}" for activity, seconds in timings.items())
-        yield row(f"Table 7 at {name}'s shape, seconds", parts)
+        yield row(f"Table 7 at {shape.name}'s shape, seconds", parts)
     seconds = time.perf_counter() - started
     met = "yes" if seconds <= COLD_START else "no"
     yield row("Both from a cold start, seconds", f"{seconds:.0f}", f"at most {COLD_START}", met)

@@ -66,7 +66,12 @@ def gated(
                     x, mlp.dropout, own_key, site, rows[:, None] * mlp.width + jnp.arange(mlp.width)
                 )
             own = layers[f"layer_{site}"]
-            x = ACTIVATIONS[mlp.activation](product(x, own["kernel"], mlp.precision) + own["bias"])
+            # XLA transposes the second factor, so that should be the smaller one.
+            if len(x) < mlp.width:
+                x = product(own["kernel"], x, mlp.precision).T
+            else:
+                x = product(x, own["kernel"], mlp.precision)
+            x = ACTIVATIONS[mlp.activation](x + own["bias"])
         return x
 
     rows, layers = jnp.arange(x.shape[0]), _by_group(stacked(encoder)[STACK])
@@ -82,14 +87,21 @@ def gated(
 def _in_tiles(
     encode: Callable[..., Array], layers: PyTree, x: Array, member: Int[Array, "rows groups"]
 ) -> Array:
+    """Each group has a first tile, which reads its weights in place. Further rows share out spare tiles."""
     n_rows, n_groups = member.shape
     size = min(max(2 * n_rows // n_groups, 16), n_rows)
-    n_tiles = (n_rows + n_groups * (size - 1)) // size  # each group may leave one tile nearly empty
-    tiles = -(-member.sum(axis=0) // size)
-    ends = jnp.cumsum(tiles)
-    place = jnp.sum(member * ((ends - tiles) * size + jnp.cumsum(member, axis=0) - 1), axis=1)
-    rows = jnp.zeros(n_tiles * size, jnp.int32).at[place].set(jnp.arange(n_rows, dtype=jnp.int32))
-    rows = rows.reshape(n_tiles, size)
-    group = jnp.sum(jnp.arange(n_tiles)[:, None] >= ends[:-1], axis=1)
-    hidden = jax.vmap(encode)(jax.tree.map(lambda leaf: leaf[group], layers), 1 + group, x[rows], rows)
-    return hidden.reshape(n_tiles * size, -1)[place]
+    n_spare = (n_rows - 1) // size
+    further = jnp.maximum(member.sum(axis=0) - 1, 0) // size
+    ends, turn = jnp.cumsum(further), jnp.cumsum(member, axis=0) - 1
+    tile = jnp.where(turn < size, jnp.arange(n_groups), n_groups + ends - further + turn // size - 1)
+    place = jnp.sum(member * (tile * size + turn % size), axis=1)
+    rows = (
+        jnp.zeros((n_groups + n_spare) * size, jnp.int32).at[place].set(jnp.arange(n_rows, dtype=jnp.int32))
+    )
+    first, spare = jnp.split(rows.reshape(-1, size), [n_groups])
+    group = jnp.sum(jnp.arange(n_spare)[:, None] >= ends[:-1], axis=1)
+    hidden = [
+        jax.vmap(encode)(layers, 1 + jnp.arange(n_groups), x[first], first),
+        jax.vmap(encode)(jax.tree.map(lambda leaf: leaf[group], layers), 1 + group, x[spare], spare),
+    ]
+    return jnp.concatenate(hidden).reshape(len(rows), -1)[place]

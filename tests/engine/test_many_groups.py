@@ -22,11 +22,12 @@ def slopes(function, encoder):
 @pytest.mark.parametrize(
     ("combine", "shares"), [("concat", [0.2] * 5), ("sum", [0.9, 0, 0.02, 0.08, 0]), ("concat", None)]
 )
-def test_values_gradients_and_dropout_are_those_of_the_plain_gate(combine, shares):
+@pytest.mark.parametrize("rows", [5, ROWS])
+def test_values_gradients_and_dropout_are_those_of_the_plain_gate(combine, shares, rows):
     rng, key = np.random.default_rng(0), jax.random.key(1)
-    x = jax.random.normal(key, (ROWS, 6))
-    mix = np.eye(5)[rng.choice(5, ROWS, p=shares)] if shares else rng.dirichlet(np.ones(5), ROWS)
-    mlp, mix = Network(6, 2, 5, width=7, depth=3).mlp(0.3), mix.astype(np.float32)
+    x = jax.random.normal(key, (rows, 6))
+    mix = np.eye(5)[rng.choice(5, rows, p=shares)] if shares else rng.dirichlet(np.ones(5), rows)
+    mlp, mix = Network(6, 2, 5, width=30, depth=3).mlp(0.3), mix.astype(np.float32)
     plain = Gated(mlp, combine)
     encoder = plain.init(key, x, mix, False)["params"]
     expected = slopes(lambda own: plain.apply({"params": own}, x, mix, True, key), encoder)
