@@ -9,10 +9,6 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fairjax.system import hardware
-
-WEIGHTS_FIRST = True
-
 
 class Dense(nn.Module):
     """x Wᵀ + b, with float32 weights and results whatever the precision of the product.
@@ -39,11 +35,7 @@ def product(x: Array, kernel: Array, precision: str) -> Array:
 
 
 def _product(x: Array, kernel: Array, result: Any = jnp.float32) -> Array:
-    if not WEIGHTS_FIRST or not hardware.is_accelerator():
-        return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=result)
-    # With stacked kernels on the right, XLA would transpose their gradients in every step.
-    axes = ((1,), (x.ndim - 1,)), ((), ())
-    return jnp.moveaxis(jax.lax.dot_general(kernel, x, axes, preferred_element_type=result), 0, -1)
+    return jnp.einsum("...i,oi->...o", x, kernel, preferred_element_type=result)
 
 
 @jax.custom_jvp
