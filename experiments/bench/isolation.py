@@ -7,16 +7,21 @@ import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
+from unittest import mock
 
 
 def _call(name: str, *arguments: Any) -> Any:
     module, function = name.split(".")
-    with tempfile.TemporaryDirectory() as os.environ["JAX_COMPILATION_CACHE_DIR"]:
-        return getattr(importlib.import_module(f"experiments.bench.{module}"), function)(*arguments)
+    return getattr(importlib.import_module(f"experiments.bench.{module}"), function)(*arguments)
 
 
 def measure(name: str, *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    # Set before the process starts, since JAX reads it on import.
+    with (
+        tempfile.TemporaryDirectory() as programs,
+        mock.patch.dict(os.environ, JAX_COMPILATION_CACHE_DIR=programs),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
         return pool.submit(_call, name, *arguments).result()
 
 
