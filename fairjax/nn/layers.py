@@ -47,7 +47,7 @@ def _coarse_product(x: Array, kernel: Array) -> Array:
 def _coarse_slope(at: tuple[Array, Array], by: tuple[Any, Any]) -> tuple[Array, Array]:
     """In bfloat16. With a float32 result, the backward pass would widen both factors again."""
     pairs = [pair for pair in ((by[0], at[1]), (at[0], by[1])) if SymbolicZero not in map(type, pair)]
-    slopes = [_product(*pair, jnp.bfloat16).astype(jnp.float32) for pair in pairs]
+    slopes = [_product(x, kernel, jnp.bfloat16).astype(jnp.float32) for x, kernel in pairs]
     return _coarse_product(*at), sum(slopes[1:], slopes[0])
 
 
