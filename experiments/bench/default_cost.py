@@ -15,19 +15,17 @@ import numpy as np
 import fairjax
 from experiments import common
 from experiments.bench.isolation import in_rounds, measure
-from fairjax.text.embedding import precisions
 
 CASES = {"the five of 0.1.0": "standard,rw-eo,leace,thresholds,gate+rw-eo", "the default": None}
 
 
 def seconds(arguments: Namespace, methods: str | None) -> dict[str, float]:
     data = common.load(arguments, common.GENERATED)
-    inputs = data.inputs.in_precision(precisions("auto")[0]) or data.inputs  # as `compare` will take them
-    inputs.fixed_features(data.splits[0].train)  # embeds, or reads the cache
+    data.inputs.fixed_features(data.splits[0].train)  # embeds, or reads the cache
     with tempfile.TemporaryDirectory() as out:
         started = time.perf_counter()
         options = {"settings": common.settings(arguments), "seeds": arguments.seeds, "progress": False}
-        results = fairjax.compare(data, methods, out=out, **options)
+        results = fairjax.compare(data, methods, out=out, encoder_precision="float32", **options)
         return {"all": time.perf_counter() - started} | results.timings
 
 
