@@ -15,6 +15,8 @@ from tests.helpers import quick, reviews, write_encoder
 
 TABLE = reviews(200).eval("high = b > 1").eval("low = b < 0").eval("w = b**2 + 0.5")
 SETTINGS = {"width": 4, "epochs": 6, "lr": 0.03, "batch_size": 16}
+# In bfloat16, the probabilities would depend on the hardware.
+FULL = {"encoder_precision": "float32"}
 
 
 def probabilities(model, name, rows):
@@ -52,10 +54,12 @@ if __name__ == "__main__":
         "finetuned": load(text="text", encoder=encoder, finetune=True),
     }
     for name, data in others.items():
-        quick(data, [], SETTINGS, seeds=1).model("standard").save(folder / "models" / name)
+        quick(data, [], SETTINGS, seeds=1, **FULL).model("standard").save(folder / "models" / name)
+    adapted = quick(others["finetuned"], [], SETTINGS | {"finetune.lora": 2, "finetune.lr": 0.01}, seeds=1)
+    adapted.model("standard").save(folder / "models" / "lora")
     people = load(text="text", encoder=encoder, identity=["high", "low"], sample_weight="w", score_of="neg")
     methods = ["cda", "strong+plug-in+ensemble"]
-    quick(people, methods, SETTINGS, swap="he:she", at="fpr=0.1", out=folder / "results-people")
+    quick(people, methods, SETTINGS, swap="he:she", at="fpr=0.1", out=folder / "results-people", **FULL)
     roles = {"label": "label", "score": "a", "score_of": "neg", "group": "gender", "columns": ["b"]}
     fairjax.repair(TABLE, **roles, threshold=1.5, out=folder / "results-repair", progress=False)
     expected = {name: probabilities(model, name, TABLE[:12]) for name, model in models_in(folder).items()}
