@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -83,15 +82,18 @@ def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0) -> Array:
     return dropout_at(x, rate, key, site, places)
 
 
-def embeddings(config: TransformerConfig, weights: Weights, ids: Int[Array, "rows tokens"]) -> States:
-    """The one token type in use is folded into the positions on loading."""
-    states = jnp.asarray(weights["tokens"]["embedding"])[jnp.maximum(ids, 0)]
+def embeddings(
+    config: TransformerConfig, weights: Weights, ids: Int[Array | np.ndarray, "rows tokens"]
+) -> States:
+    """By NumPy, if the ids are its own. The one token type in use is folded into the positions on loading."""
+    xp: Any = ids.__array_namespace__()
+    states = xp.asarray(weights["tokens"]["embedding"])[xp.maximum(ids, 0)]
     if "positions" in weights:
-        positions = jnp.arange(ids.shape[1])
+        positions = xp.arange(ids.shape[1])
         if config.padding_id is not None:
             counted = (ids >= 0) & (ids != config.padding_id)
-            positions = jnp.cumsum(counted, axis=1) * counted + config.padding_id
-        states += jnp.asarray(weights["positions"]["embedding"])[positions]
+            positions = xp.cumsum(counted, axis=1) * counted + config.padding_id
+        states += xp.asarray(weights["positions"]["embedding"])[positions]
     return _norm(config, weights.get("norm"), states)
 
 
@@ -142,8 +144,11 @@ def layer(
 def _norm(config: TransformerConfig, weights: Weights | None, x: Array) -> Any:
     if weights is None:
         return x
-    centring = nn.LayerNorm(config.epsilon, use_bias="bias" in weights, use_fast_variance=False)
-    return (nn.RMSNorm(config.epsilon) if config.rms_norm else centring).apply({"params": weights}, x)
+    xp: Any = x.__array_namespace__()
+    x = x if config.rms_norm else x - x.mean(axis=-1, keepdims=True)
+    spread = xp.sqrt(xp.square(x).mean(axis=-1, keepdims=True) + config.epsilon)
+    x = x * (1 / spread * xp.asarray(weights["scale"]))
+    return x + xp.asarray(weights["bias"]) if "bias" in weights else x
 
 
 def _attended(
@@ -184,13 +189,15 @@ def _rotated(x: Array, angles: Array) -> Array:
 
 def pool(states: States, mask: Mask, pooling: str) -> Float[Array, "rows width"]:
     """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean."""
-    kind, counts = pooling.removesuffix(UNIT), mask.sum(axis=1, keepdims=True)
+    kind, real = pooling.removesuffix(UNIT), states * mask[..., None]
+    xp: Any = real.__array_namespace__()
+    counts = mask.sum(axis=1, keepdims=True)
     if kind == "cls":
         vectors = states[:, 0]
     elif kind == "last":
-        vectors = jnp.sum(states * (jnp.arange(mask.shape[1]) == counts - 1)[..., None], axis=1)
+        vectors = xp.sum(real * (xp.arange(mask.shape[1]) == counts - 1)[..., None], axis=1)
     else:
-        vectors = jnp.sum(states * mask[..., None], axis=1) / jnp.maximum(counts, 1)
+        vectors = xp.sum(real, axis=1) / xp.maximum(counts, 1).astype(real.dtype)
     if kind == pooling:
         return vectors
-    return vectors * jax.lax.rsqrt(jnp.maximum(jnp.sum(vectors**2, axis=1, keepdims=True), 1e-24))
+    return vectors / xp.sqrt(xp.maximum(xp.sum(vectors**2, axis=1, keepdims=True), 1e-24))

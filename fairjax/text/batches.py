@@ -19,8 +19,9 @@ from fairjax.text.pretrained import Encoder, pad
 
 BATCHES_AHEAD = 64
 
-_embeddings = jax.jit(transformer.embeddings, static_argnums=0)
 _layer = brief_jit(transformer.layer, static_argnums=(0, 1, 5))
+# For an accelerator. A CPU leaves these two to NumPy, which is done before they would be compiled.
+_embeddings = jax.jit(transformer.embeddings, static_argnums=0)
 _pool = jax.jit(transformer.pool, static_argnums=2)
 
 
@@ -76,7 +77,7 @@ def encode(
     def run(batch: Batch, weights: PyTree) -> tuple[list[int], np.ndarray]:
         depth = result if isinstance(result, int) else None
         states = hidden_states(encoder.config, weights, batch.ids, precision, depth)
-        found = _pool(states, batch.ids >= 0, result) if depth is None else states
+        found = _pooled(states, batch.ids >= 0, result) if isinstance(result, str) else states
         return batch.members, np.asarray(found)[: len(batch.members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
@@ -91,6 +92,12 @@ def encode(
         threads.shutdown(cancel_futures=True)
 
 
+def _pooled(states: Any, mask: Any, pooling: str) -> Array:
+    if hardware.is_accelerator():
+        return _pool(states, mask, pooling)
+    return transformer.pool(jax.device_get(states), mask, pooling)
+
+
 def hidden_states(
     config: TransformerConfig,
     weights: PyTree,
@@ -100,10 +107,10 @@ def hidden_states(
     layer: Callable[..., Array] = _layer,
 ) -> Array:
     """By default of the last layer. One compiled layer serves all that are alike, but not under a trace."""
-    mask = ids >= 0
+    mask, embeddings = ids >= 0, _embeddings if hardware.is_accelerator() else transformer.embeddings
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-        states = _embeddings(config, weights["embeddings"], ids)
+        states = embeddings(config, weights["embeddings"], ids)
         for n in range(depth or config.depth):
             states = layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

@@ -1,10 +1,12 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
 import fairjax
+from fairjax.system import hardware
 from fairjax.text import embedding
 from fairjax.text.batches import hidden_states
 from fairjax.text.finding import find_encoder
@@ -49,6 +51,15 @@ def test_pooling_ignores_padding_and_keeps_the_order(tiny_encoder, pooling, pool
     expected = [pool(states) for states in np.split(np.load(PATH)["bert"], np.cumsum(LENGTHS)[:-1])]
     vectors = fairjax.embed([*TEXTS, TEXTS[0]], tiny_encoder, pooling=pooling)
     np.testing.assert_allclose(vectors, [*expected, expected[0]], atol=1e-5)
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls", "last+unit"])
+def test_a_cpu_and_an_accelerator_embed_and_pool_alike(tiny_encoder, pooling, monkeypatch):
+    embedder, vectors = embedding.Embedder(find_encoder(tiny_encoder), pooling, 16), {}
+    for accelerated in (False, True):
+        monkeypatch.setattr(hardware, "is_accelerator", partial(bool, accelerated))
+        vectors[accelerated] = embedder.fresh(TEXTS)[0]
+    np.testing.assert_allclose(vectors[False], vectors[True], atol=1e-5)
 
 
 def test_truncated_texts_are_counted_and_keep_their_last_special_token(tiny_encoder, capsys):

@@ -91,6 +91,6 @@ print(len(used), jax.config.jax_compilation_cache_dir)
 """
     devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     assert run_python("-c", script, FAIRJAX_CACHE=str(tmp_path), **devices).split() == ["2", "None"]
-    assert list(tmp_path.glob("compiled/jit_layer*"))
+    assert {path.name.partition("-")[0] for path in tmp_path.glob("compiled/jit_*")} == {"jit_layer"}
     expected = fairjax.embed(reviews().text, tiny_encoder)
     np.testing.assert_allclose(np.load(tmp_path / "x.npy"), expected, atol=1e-5)
