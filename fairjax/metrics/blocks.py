@@ -56,6 +56,6 @@ class Scored:
     def worth(self, rows: np.ndarray) -> float:
         """How many independent, unweighted rows hold as much evidence as these."""
         weight = self.weight[rows]
-        kish = float(ratio(weight.sum() ** 2, weight @ weight))
+        kish = float(ratio(weight.sum() ** 2, np.square(weight).sum()))  # not BLAS, whose threads then spin
         blocks = float(np.count_nonzero(np.bincount(self.blocks[rows])))
         return max(kish * self.independence, min(kish, blocks))

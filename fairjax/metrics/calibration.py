@@ -4,6 +4,7 @@ import numpy as np
 
 from fairjax.metrics.blocks import BLOCKS, Scored, block_means
 from fairjax.metrics.uncertainty import Estimate, undefined
+from fairjax.system.threads import side_by_side
 
 BINS = 10
 # Beyond this many standard errors, the side on which a bin errs counts as known.
@@ -46,13 +47,16 @@ def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np
 
 def _surplus(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
     """What came true less what was stated, [seeds, bins, blocks]. NaN unless the scores are probabilities."""
-    codes, found = np.array(list(scores)), []
+    codes = np.array(list(scores))
     y, weight, blocks = data.y[chosen], data.weight[chosen], data.blocks[chosen]
-    for own in np.stack(list(scores.values()), axis=1):
-        valid = (own >= 0).all() and (own <= 1 + 1e-6).all()
+
+    def of_seed(columns: tuple[np.ndarray, ...]) -> np.ndarray:
+        highest = (own := np.stack(columns)).max(axis=0)
+        valid = own.min(initial=0) >= 0 and (highest <= 1 + 1e-6).all()
         # Columns that were rounded to two decimals do not quite add up.
         valid = valid and (len(own) == 1 or np.abs(own.sum(axis=0) - 1).max() <= 0.00501 * len(own))
-        stated, true = own.max(axis=0)[chosen], codes[own.argmax(axis=0)[chosen]] == y
+        stated, true = highest[chosen], codes[(own == highest).argmax(axis=0)[chosen]] == y
         sums = np.bincount(bins_of(stated) * BLOCKS + blocks, weight * (true - stated), BINS * BLOCKS)
-        found.append(sums.reshape(BINS, BLOCKS) * (1.0 if valid else np.nan))
-    return np.stack(found)
+        return sums.reshape(BINS, BLOCKS) * (1.0 if valid else np.nan)
+
+    return np.stack(side_by_side(of_seed, zip(*scores.values(), strict=True), len(data.y)))

@@ -1,15 +1,14 @@
 """The areas under the ROC and precision-recall curves, with each row's influence on them."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fairjax.metrics.blocks import BLOCKS, Scored, replicate
 from fairjax.metrics.uncertainty import REPLICATES, Estimate, share_estimate, undefined
-
-# From here on, sorting the seeds' scores side by side pays for its threads.
-MANY_ROWS = 20_000
+from fairjax.system.threads import side_by_side
 
 Area = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
 """From the weight of the negatives and of the positives at each score, rising: the area, and its
@@ -39,62 +38,110 @@ def precision_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float,
 AREAS: dict[str, Area] = {"auc": roc_area, "average_precision": precision_area}
 
 
+class Contest(NamedTuple):
+    """One class against the rest."""
+
+    scores: np.ndarray
+    """[seeds, all rows]."""
+    rows: np.ndarray
+    positive: np.ndarray
+    """Which of `rows` are the class's own."""
+
+
+class Ranking(NamedTuple):
+    places: np.ndarray
+    """Each row's, among the negatives' rising levels and then the positives'."""
+    weights: np.ndarray
+    """At each place."""
+    is_defined: bool
+
+
+class Evidence(NamedTuple):
+    """What one class adds to an area's estimate."""
+
+    values: Sequence[float]
+    """By seed."""
+    residuals: np.ndarray
+    """By block."""
+    lacking: float
+    """The variance that its rows are too few to show."""
+
+
 def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
     """[seeds]: the mean over the classes, each of which has [seeds, rows] `scores` and faces the rest."""
-    found = [
-        [value for value, _ in _of_each_seed(area, own, rows, positive, data.weight[rows])]
-        for own, rows, positive in _contests(data, scores, choose)
-    ]
+
+    def of_class(contest: Contest) -> list[float]:
+        return [_measured(area, ranked)[0] for ranked in _rankings(contest, data.weight[contest.rows])]
+
+    found = side_by_side(of_class, _contests(data, scores, choose), len(data.y))
     return np.mean(found, axis=0) if found else np.full(len(next(iter(scores.values()))), np.nan)
 
 
-def area_estimate(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> Estimate:
-    found, residuals, lacking = [], np.zeros(BLOCKS), 0.0
-    for own, rows, positive in _contests(data, scores, choose):
-        weight, blocks = data.weight[rows], data.blocks[rows]
-        values, influences = zip(*_of_each_seed(area, own, rows, positive, weight), strict=True)
-        found.append(values)
-        influence = np.mean(influences, axis=0)
-        for side in (positive, ~positive):
-            # A block that is a large part of its side pulls the area towards itself. Undo that.
-            share = np.bincount(blocks[side], weight[side], BLOCKS) / weight[side].sum()
-            residuals += np.bincount(blocks[side], influence[side], BLOCKS) / np.sqrt((1 - share).clip(0.1))
+def area_estimates(
+    areas: Sequence[Area], data: Scored, scores: dict[int, np.ndarray], choose: Chooser
+) -> list[Estimate]:
+    """One for each area. They share the ranking of the scores, which takes most of the time."""
+    found = side_by_side(partial(_evidence, areas, data), _contests(data, scores, choose), len(data.y))
+    n_seeds = len(next(iter(scores.values())))
+
+    def estimate(by_class: list[Evidence]) -> Estimate:
+        if not by_class or np.isnan(by_seed := np.mean([one.values for one in by_class], axis=0)).any():
+            return undefined(n_seeds)
+        draws = np.random.default_rng(int(by_seed.mean() * 1e9)).standard_normal(REPLICATES)
+        noise = replicate(np.sum([one.residuals for one in by_class], axis=0))
+        noise = noise + sum(one.lacking for one in by_class) ** 0.5 * draws
+        return share_estimate(by_seed, noise / len(by_class), data.n_units)
+
+    return [estimate([own[n] for own in found]) for n in range(len(areas))]
+
+
+def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evidence]:
+    _, rows, positive = contest
+    weight, bins = data.weight[rows], data.blocks[rows] + BLOCKS * positive
+
+    def by_side_and_block(values: np.ndarray) -> np.ndarray:
+        return np.bincount(bins, values, 2 * BLOCKS).reshape(2, BLOCKS)
+
+    # A block that is a large part of its side pulls the area towards itself. Undo that.
+    sizes = by_side_and_block(weight)
+    pull = np.sqrt((1 - sizes / sizes.sum(axis=1, keepdims=True)).clip(0.1))
+    n_positive, n_negative = data.worth(rows[positive]), data.worth(rows[~positive])
+    rankings = list(_rankings(contest, weight))
+
+    def of(area: Area) -> Evidence:
+        values, slopes = zip(*(_measured(area, ranked) for ranked in rankings), strict=True)
+        slope = sum(own[ranked.places] for own, ranked in zip(slopes, rankings, strict=True)) / len(values)
         # As if each side had one more row, ranked at random. Otherwise five rows in order would be certain.
         # Average precision is a mean over the positives, so a negative moves it no more than one of them.
-        n_positive, n_negative = data.worth(rows[positive]), data.worth(rows[~positive])
-        n_negative = n_negative if area is roc_area else max(n_negative, n_positive)
-        lacking += (1 / 12 + (np.mean(values) - 0.5) ** 2) * (n_positive**-2 + n_negative**-2)
-    if not found or np.isnan(by_seed := np.mean(found, axis=0)).any():
-        return undefined(len(next(iter(scores.values()))))
-    draws = np.random.default_rng(int(by_seed.mean() * 1e9)).standard_normal(REPLICATES)
-    return share_estimate(by_seed, (replicate(residuals) + lacking**0.5 * draws) / len(found), data.n_units)
+        n_other = n_negative if area is roc_area else max(n_negative, n_positive)
+        lacking = (1 / 12 + (np.mean(values) - 0.5) ** 2) * (n_positive**-2 + n_other**-2)
+        return Evidence(values, (by_side_and_block(slope * weight) / pull).sum(axis=0), lacking)
+
+    return list(map(of, areas))
 
 
-def _contests(
-    data: Scored, scores: dict[int, np.ndarray], choose: Chooser
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """For each class that has rows on both sides: its scores, the rows, and which of them are its own."""
+def _contests(data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> Iterator[Contest]:
+    """For each class that has rows on both sides."""
     for code, own in scores.items():
         rows = np.flatnonzero(choose(data.y == code) & (data.weight > 0))
         if (positive := data.y[rows] == code).any() and not positive.all():
-            yield own, rows, positive
+            yield Contest(own, rows, positive)
 
 
-def _of_each_seed(
-    area: Area, scores: np.ndarray, rows: np.ndarray, positive: np.ndarray, weight: np.ndarray
-) -> list[tuple[float, np.ndarray]]:
-    with ThreadPoolExecutor() as threads:
-        each = threads.map if len(rows) > MANY_ROWS else map
-        return list(each(lambda one: _measured(area, one[rows], positive, weight), scores))
+def _rankings(contest: Contest, weight: np.ndarray) -> Iterator[Ranking]:
+    """For each seed. Negatives that no positive parts count alike, so only the positives are sorted."""
+    for own in contest.scores:
+        score = own[contest.rows]
+        steps = np.append(np.unique(score[contest.positive]), np.nan)
+        passed = steps.searchsorted(score)
+        level = 2 * passed + (steps[passed] == score)
+        places = level + (count := level.max() + 1) * contest.positive
+        yield Ranking(places, np.bincount(places, weight, 2 * count), not np.isnan(score).any())
 
 
-def _measured(
-    area: Area, score: np.ndarray, positive: np.ndarray, weight: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The area, and what each row adds to it."""
-    levels, level = np.unique(score, return_inverse=True)
-    if np.isnan(levels[-1]):
-        return np.nan, np.zeros(len(score))
-    places = level + len(levels) * positive
-    value, *slopes = area(*np.bincount(places, weight, 2 * len(levels)).reshape(2, -1))
-    return min(value, 1.0), np.concatenate(slopes)[places] * weight
+def _measured(area: Area, ranked: Ranking) -> tuple[float, np.ndarray]:
+    """The area, and its derivative in the weight at each place."""
+    if not ranked.is_defined:
+        return np.nan, np.zeros_like(ranked.weights)
+    value, *slopes = area(*ranked.weights.reshape(2, -1))
+    return min(value, 1.0), np.concatenate(slopes)

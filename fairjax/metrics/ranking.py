@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from fairjax.metrics.tally import Tally
+from fairjax.system.threads import side_by_side
 
 # Several methods and settings each get a try, and their epochs were chosen on the same rows.
 CLEARLY = 3.0
@@ -22,15 +23,15 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
         return 0.0
     g = np.zeros_like(y) if g is None else g  # the rows of unknown group, -1, are a stratum like any other
     # Log-odds against the other classes would rank alike. float64 keeps confident rows apart.
-    scores, known = log_softmax(logits.astype(float), axis=1), y < logits.shape[1]
+    scores, known = log_softmax(logits.T.astype(float, order="C"), axis=0), y < logits.shape[1]
     surplus, variance = np.zeros(len(y)), 0.0
     for rows in (np.flatnonzero(known & (g == group)) for group in np.unique(g)):
         if len(rows) > 1:
             sizes = np.bincount(y[rows], minlength=logits.shape[1])
-            ranks = _ranks(scores[rows].T).T / (len(rows) + 1) - 0.5
-            ranks -= (ranks @ sizes / len(rows))[:, None]
-            surplus[rows] = ranks[np.arange(len(rows)), y[rows]]
-            variance += (ranks**2 @ sizes).sum() / (len(rows) - 1)  # Hoeffding's, of a permutation
+            ranks = np.stack(side_by_side(_ranks, scores.take(rows, axis=1), len(y))) / (len(rows) + 1) - 0.5
+            ranks -= np.einsum("c,cr->r", sizes / len(rows), ranks)
+            surplus[rows] = ranks[y[rows], np.arange(len(rows))]
+            variance += (ranks**2).sum(axis=1) @ sizes / (len(rows) - 1)  # Hoeffding's, of a permutation
     # Rows of one unit move together, which adds to the variance.
     centred = surplus - surplus.mean()
     together = (np.bincount(np.unique(units, return_inverse=True)[1], centred) ** 2).sum()
@@ -40,13 +41,11 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """Within each row, from 1, and with the mean rank for ties. Several times as fast as SciPy's."""
-    ranks = np.empty(values.shape)
-    for own, row in zip(ranks, np.ascontiguousarray(values), strict=True):
-        order = row.argsort()
-        starts = np.flatnonzero(np.diff(row[order], prepend=-np.inf))
-        sizes = np.diff(starts, append=len(row))
-        own[order] = np.repeat(starts + (sizes + 1) / 2, sizes)
+    """From 1, and with the mean rank for ties. Several times as fast as SciPy's."""
+    ranks, order = np.empty(len(values)), values.argsort()
+    starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf))
+    sizes = np.diff(starts, append=len(values))
+    ranks[order] = np.repeat(starts + (sizes + 1) / 2, sizes)
     return ranks
 
 

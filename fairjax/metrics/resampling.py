@@ -1,6 +1,6 @@
 """The figures of any model on one set of rows, and how they would move with another sample of rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from fairjax.metrics import rates
 from fairjax.metrics.blocks import BLOCKS, Scored, block_means, deal
 from fairjax.metrics.calibration import calibration_estimate, calibration_values
-from fairjax.metrics.curves import AREAS, area_estimate, area_values, roc_area
+from fairjax.metrics.curves import AREAS, area_estimates, area_values, roc_area
 from fairjax.metrics.extremes import gap_estimate, gaps_of, largest, worst_estimate
 from fairjax.metrics.figures import FIGURES
 from fairjax.metrics.rates import Kind, Rates, noisy_rates, of_classes
@@ -87,7 +87,7 @@ class Sample:
     def estimate(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> Estimate:
         """One of `FIGURES`, with its noise."""
         if FIGURES[name].needs_scores:
-            return self._score_estimate(name, prediction, scores, np.ones(len(self.y), bool))
+            return self.estimates([name], prediction, scores)[name]
         if name == "accuracy":
             return self.accuracy(prediction == self.y)
         if name == "gap" or (name == "eo_gap" and self.positive is None):
@@ -107,9 +107,19 @@ class Sample:
         noise = defined_mean((slopes[..., None] * own.noise).swapaxes(1, 2)).mean(axis=0)
         return share_estimate(by_seed, noise, self._n_units)
 
-    def by_group(self, name: str, prediction: np.ndarray, scores: np.ndarray | None) -> list[Estimate]:
-        """A figure of the scores within each group."""
-        return [self._score_estimate(name, prediction, scores, rows) for rows in self.group_members]
+    def estimates(
+        self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None
+    ) -> dict[str, Estimate]:
+        """Faster than one by one."""
+        of_scores = [name for name in names if FIGURES[name].needs_scores]
+        found = self._of_scores(of_scores, prediction, scores, np.ones(len(self.y), bool))
+        return {name: found.get(name) or self.estimate(name, prediction) for name in names}
+
+    def by_group(
+        self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None
+    ) -> list[dict[str, Estimate]]:
+        """Figures of the scores within each group."""
+        return [self._of_scores(names, prediction, scores, rows) for rows in self.group_members]
 
     def identity_aucs(self, scores: np.ndarray, known: np.ndarray | bool = True) -> list[IdentityAucs]:
         """A row whose identities are not `known` is neither inside one nor outside it."""
@@ -120,7 +130,9 @@ class Sample:
                 lambda own: (own != inside) & known,
                 lambda own: (own == inside) & known,
             )
-            return IdentityAucs(*(area_estimate(roc_area, self._scored, judged, one) for one in choices))
+            return IdentityAucs(
+                *(area_estimates([roc_area], self._scored, judged, one)[0] for one in choices)
+            )
 
         judged = self._judged(scores)
         return list(map(three, self.identity_members))
@@ -233,14 +245,16 @@ class Sample:
         codes = range(n) if n != 2 else [1 if self.score_of is None else self.score_of]
         return {code: scores[..., code] for code in codes}
 
-    def _score_estimate(
-        self, name: str, prediction: np.ndarray, scores: np.ndarray | None, rows: np.ndarray
-    ) -> Estimate:
+    def _of_scores(
+        self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None, rows: np.ndarray
+    ) -> dict[str, Estimate]:
         if scores is None:
-            return undefined(len(prediction))
-        if name == "calibration_error":
-            return calibration_estimate(self._scored, self._judged(scores), rows)
-        return area_estimate(AREAS[name], self._scored, self._judged(scores), lambda _: rows)
+            return dict.fromkeys(names, undefined(len(prediction)))
+        data, judged, found = self._scored, self._judged(scores), {}
+        if areas := {name: AREAS[name] for name in names if name in AREAS}:
+            each = area_estimates(list(areas.values()), data, judged, lambda _: rows)
+            found = dict(zip(areas, each, strict=True))
+        return {name: found.get(name) or calibration_estimate(data, judged, rows) for name in names}
 
     def _gap(self, kind: Kind, prediction: np.ndarray, combine: Callable[..., np.ndarray]) -> Estimate:
         values = np.ascontiguousarray(ratio(*kind(self.tally(prediction))).swapaxes(1, 2))

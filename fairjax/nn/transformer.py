@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fairjax.nn.layers import dropout_at, product
+from fairjax.system.arrays import namespace
 
 States = Float[Array, "rows tokens width"]
 Mask = Bool[Array, "rows tokens"]
@@ -86,7 +87,7 @@ def embeddings(
     config: TransformerConfig, weights: Weights, ids: Int[Array | np.ndarray, "rows tokens"]
 ) -> States:
     """By NumPy, if the ids are its own. The one token type in use is folded into the positions on loading."""
-    xp: Any = ids.__array_namespace__()
+    xp = namespace(ids)
     states = xp.asarray(weights["tokens"]["embedding"])[xp.maximum(ids, 0)]
     if "positions" in weights:
         positions = xp.arange(ids.shape[1])
@@ -144,7 +145,7 @@ def layer(
 def _norm(config: TransformerConfig, weights: Weights | None, x: Array) -> Any:
     if weights is None:
         return x
-    xp: Any = x.__array_namespace__()
+    xp = namespace(x)
     x = x if config.rms_norm else x - x.mean(axis=-1, keepdims=True)
     spread = xp.sqrt(xp.square(x).mean(axis=-1, keepdims=True) + config.epsilon)
     x = x * (1 / spread * xp.asarray(weights["scale"]))
@@ -190,8 +191,7 @@ def _rotated(x: Array, angles: Array) -> Array:
 def pool(states: States, mask: Mask, pooling: str) -> Float[Array, "rows width"]:
     """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean."""
     kind, real = pooling.removesuffix(UNIT), states * mask[..., None]
-    xp: Any = real.__array_namespace__()
-    counts = mask.sum(axis=1, keepdims=True)
+    xp, counts = namespace(real), mask.sum(axis=1, keepdims=True)
     if kind == "cls":
         vectors = states[:, 0]
     elif kind == "last":

@@ -14,12 +14,9 @@ from fairjax import catalog
 from fairjax.core.code import Code
 from fairjax.core.posthoc import Ensemble, PostHoc, is_tuned
 from fairjax.core.setup import predictor_of
-from fairjax.data.splits import divide
 from fairjax.results.tuning import Adjusted, Tuner
 from fairjax.store.records import Record, scored
 from fairjax.system.files import atomic, digest, link_or_copy
-
-CROSS_FITTING_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -115,9 +112,7 @@ class Adjuster:
             # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
             # scored by the choice that the other dev rows make.
             crossed = predictor.logits(fold.near_x, dataset.g, dev).copy()
-            cells = dataset.y[dev] * (dataset.shape[1] + 1) + dataset.g[dev]
-            rounds = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
-            for held_out in (rounds == one for one in np.unique(rounds) if (rounds != one).any()):
+            for held_out in tuner.judge.held_out:
                 chosen = predictor_of(tuned_on(~held_out).model)
                 crossed[held_out] = chosen.logits(fold.near_x, dataset.g, dev[held_out])
         scores, arrays = scored(predictor, fold, crossed)

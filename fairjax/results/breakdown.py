@@ -72,10 +72,9 @@ class Breakdown:
         dataset, scores = outcome.dataset, outcome.scores_on("test")
         sizes = dataset.counts(outcome.test_rows).sum(axis=0)
         table = [{"name": name, "rows": size} for name, size in zip(dataset.column_names, sizes, strict=True)]
-        for figure in score_figures(dataset):
-            for row, own in zip(
-                table, self._sample.by_group(figure, outcome.test_prediction, scores), strict=True
-            ):
+        found = self._sample.by_group(score_figures(dataset), outcome.test_prediction, scores)
+        for row, figures in zip(table, found, strict=True):
+            for figure, own in figures.items():
                 row |= own.interval().columns(figure)
         return table
 

@@ -11,6 +11,7 @@ from fairjax.core.batch import Rows
 from fairjax.core.code import Code
 from fairjax.core.posthoc import Candidates
 from fairjax.data.folds import Fold
+from fairjax.data.splits import divide
 from fairjax.metrics.operating import parse_point, threshold_at
 from fairjax.metrics.tally import Tally
 from fairjax.results.own_metrics import OwnMetrics
@@ -20,6 +21,7 @@ from fairjax.system.errors import InputError
 
 # Under --max-gap, candidates stay this many standard errors below the limit, so that dev can show it.
 CAUTION = 2
+CROSS_FITTING_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,14 @@ class Judge:
     @property
     def everyone(self) -> np.ndarray:
         return np.ones(len(self.fold.split.dev), bool)
+
+    @cached_property
+    def held_out(self) -> list[np.ndarray]:
+        """For each round of cross-fitting, the dev rows that it leaves out."""
+        dataset, dev = self.fold.dataset, self.fold.split.dev
+        cells = dataset.y[dev] * (dataset.shape[1] + 1) + dataset.g[dev]
+        rounds = divide(cells, dataset.units[dev], (1.0,) * CROSS_FITTING_FOLDS)
+        return [rounds == one for one in np.unique(rounds) if (rounds != one).any()]
 
     @property
     def context(self) -> list[Any]:

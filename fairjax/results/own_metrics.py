@@ -58,7 +58,7 @@ class OwnMetrics:
             self.of_logits(name, dataset, dev, logits)
 
     def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
-        return self._call(name, dataset.y[rows], probabilities(logits, dataset), dataset.g[rows])
+        return self._call(name, dataset.y[rows], _by_row(logits, dataset), dataset.g[rows])
 
     def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
         key = f"{part} {record.path.stem} {record.version}"
@@ -81,11 +81,7 @@ class OwnMetrics:
             by_fold = [
                 [r.logits("test", fold, code) for r in own] for own, fold in zip(selected, folds, strict=True)
             ]
-            y, g, seeds = (
-                dataset.y[rows],
-                dataset.g[rows],
-                probabilities(np.concatenate(by_fold, axis=1), dataset),
-            )
+            y, g, seeds = dataset.y[rows], dataset.g[rows], _by_row(np.concatenate(by_fold, axis=1), dataset)
             samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
             values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
@@ -123,6 +119,11 @@ class OwnMetrics:
             found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise InputError(f"The metric {name} must return one number, not {found}.")
         return float(value) if np.isfinite(value) else np.nan
+
+
+def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Probabilities in the usual layout, which a user's compiled code may count on."""
+    return np.ascontiguousarray(probabilities(logits, dataset))
 
 
 def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:

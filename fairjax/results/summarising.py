@@ -78,11 +78,10 @@ def _further_intervals(
     dataset, estimates = outcomes[next(iter(outcomes))].dataset, {}
     worst = ["worst_identity_recall" if dataset.identities else "worst_cell_recall"]
     for name, outcome in outcomes.items():
-        scores = np.nan_to_num(outcome.scores_on("test"))
-        figures = dict.fromkeys([*judged, *score_figures(dataset), *worst])
-        estimates[name] = {
-            figure: sample.estimate(figure, outcome.test_prediction, scores) for figure in figures
-        }
+        scores = outcome.scores_on("test")
+        scores[np.isnan(scores)] = 0
+        figures = [*judged, *score_figures(dataset), *worst]
+        estimates[name] = sample.estimates(figures, outcome.test_prediction, scores)
     alpha, table = ALPHA / max(len(JUDGED) * (len(outcomes) - 1), 1), {}
     for name, own in estimates.items():
         row: dict[str, Any] = {}

@@ -19,6 +19,7 @@ from fairjax.metrics.ranking import ranking_evidence
 from fairjax.store import format_2
 from fairjax.store.formats import reader_for
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
+from fairjax.system.threads import side_by_side
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
 FEW_CLASSES = 8
@@ -146,5 +147,11 @@ def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
 
 def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
     """With a column for every class, so that any label can index them. One unseen in training gets 0."""
-    unseen = [(0, 0)] * (logits.ndim - 1) + [(0, dataset.shape[0] - logits.shape[-1])]
-    return np.pad(softmax(logits.astype(float), axis=-1), unseen)
+    # Each class's scores lie together in memory, since the figures read them class by class.
+    by_class = np.zeros((*logits.shape[:-2], dataset.shape[0], logits.shape[-2]))
+
+    def fill(seed: tuple[int, ...]) -> None:
+        by_class[seed][: logits.shape[-1]] = softmax(logits[seed].T.astype(float, order="C"), axis=0)
+
+    side_by_side(fill, np.ndindex(logits.shape[:-2]), logits.shape[-2])
+    return by_class.swapaxes(-1, -2)

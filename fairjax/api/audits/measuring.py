@@ -55,7 +55,7 @@ def measure(audited: Audited) -> Row:
 def _estimates(sample: Sample, model: Model) -> dict[str, Estimate]:
     absent = {"eo_gap": sample.positive is None, "worst_identity_recall": sample.identities is None}
     names = [name for name in ("accuracy", "gap", *FURTHER, *OF_SCORES) if not absent.get(name)]
-    return {name: sample.estimate(name, model.prediction, model.scores) for name in names}
+    return sample.estimates(names, model.prediction, model.scores)
 
 
 def _columns(estimates: dict[str, Estimate]) -> Row:
@@ -69,8 +69,7 @@ def _alone(sample: Sample, codes: np.ndarray, correct: np.ndarray) -> Row:
 
 
 def _of_scores(sample: Sample, model: Model, names: tuple[str, ...]) -> list[Row]:
-    each = [sample.by_group(name, model.prediction, model.scores) for name in names]
-    return [_columns(dict(zip(names, own, strict=True))) for own in zip(*each, strict=True)]
+    return list(map(_columns, sample.by_group(names, model.prediction, model.scores)))
 
 
 def _groups(audited: Audited) -> list[Row]:
