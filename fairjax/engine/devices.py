@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
@@ -83,13 +84,27 @@ def _movers(mesh: Mesh, lanes: int, seats: int) -> tuple[Any, Any, Any]:
     def fill(one: PyTree) -> PyTree:
         return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (lanes, seats, *leaf.shape)), one)
 
-    def put(stack: PyTree, here: Array, at: Array, one: PyTree) -> PyTree:
-        return jax.tree.map(
-            lambda all_, new: all_.at[*at].set(jnp.where(here[0], new, all_[*at])), stack, one
+    # Indexing with jax.numpy would take longer to trace, over all leaves, than the training step does.
+    def corner(at: tuple[Array, ...], all_: Array) -> list[Any]:
+        return [*at, *[np.int32(0)] * (all_.ndim - 2)]
+
+    def seat(at: tuple[Array, ...], all_: Array) -> Array:
+        return lax.dynamic_slice(
+            all_, corner(at, all_), (1, 1, *all_.shape[2:]), allow_negative_indices=False
         )
 
+    def put(stack: PyTree, here: Array, at: Array, one: PyTree) -> PyTree:
+        is_here, place = here[0], tuple(at)
+
+        def placed(all_: Array, new: Array) -> Array:
+            kept = lax.select(is_here, lax.expand_dims(new, (0, 1)), seat(place, all_))
+            return lax.dynamic_update_slice(all_, kept, corner(place, all_), allow_negative_indices=False)
+
+        return jax.tree.map(placed, stack, one)
+
     def take(stack: PyTree, at: Array) -> PyTree:
-        return jax.tree.map(lambda all_: all_[*at][None], stack)
+        place = tuple(at)
+        return jax.tree.map(lambda all_: lax.squeeze(seat(place, all_), [0]), stack)
 
     return (
         _on_each_device(fill, mesh, [False]),
