@@ -134,23 +134,26 @@ class Slots:
             self._training(call, np.zeros(self.shape, np.float32))
         self._tallying()
         self._closing(train, *np.zeros((2, *self.shape), bool))
-        self._moving(0, self._filler)
-        self._putting((0, 0), self._filler)
-        self._moving(2, self._held, self._place((0, 0))[1])
+        if not self._is_single:
+            self._moving(0, self._filler)
+            self._putting((0, 0), self._filler)
+            self._moving(2, self._held, self._place((0, 0))[1])
 
     def open(self) -> None:
         for program in self._programs.values():
             program.result()
-        self._held = self._moving(0, self._filler)()
+        self._held = self._alone(self._filler) if self._is_single else self._moving(0, self._filler)()
 
     def close(self) -> None:
         self._held = None
 
     def put(self, slot: Slot, held: tuple[State, PyTree]) -> None:
-        self._held = self._putting(slot, held)()
+        self._held = self._alone(held) if self._is_single else self._putting(slot, held)()
 
     def take(self, slot: Slot, part: Callable[[State, PyTree], PyTree]) -> PyTree:
         """What `part` picks of a slot's state and best weights, on the host."""
+        if self._is_single:  # copied, since the next block writes over it
+            return jax.tree.map(lambda leaf: np.array(leaf)[0, 0, ...], part(*self._held))
         device, at = self._place(slot)
         taken = jax.device_get(part(*self._moving(2, self._held, at)()))
         return jax.tree.map(lambda leaf: leaf[device, ...], taken)
@@ -168,6 +171,14 @@ class Slots:
 
     def close_epoch(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
         self._held = self._closing(train, ended, best)()
+
+    @property
+    def _is_single(self) -> bool:
+        """As on a CPU. The host then moves whole arrays, and three programs need no compiling."""
+        return self.shape == (1, 1)
+
+    def _alone(self, held: tuple[State, PyTree]) -> PyTree:
+        return self._dealt(*jax.tree.map(lambda leaf: np.array(leaf)[None, None], held))
 
     def _place(self, slot: Slot) -> tuple[int, np.ndarray]:
         device, lane = divmod(slot[0], self.layout.lanes_per_device)
