@@ -92,6 +92,14 @@ def encode(
         threads.shutdown(cancel_futures=True)
 
 
+def _embedded(config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array) -> Array:
+    if hardware.is_accelerator() or isinstance(ids, jax.Array):
+        return _embeddings(config, weights, ids)
+    # Placed as a layer's results are, or the first layer would be a program of its own.
+    place = getattr(weights["tokens"]["embedding"], "sharding", None)
+    return jax.device_put(transformer.embeddings(config, weights, ids), place)
+
+
 def _pooled(states: Any, mask: Any, pooling: str) -> Array:
     if hardware.is_accelerator():
         return _pool(states, mask, pooling)
@@ -107,10 +115,10 @@ def hidden_states(
     layer: Callable[..., Array] = _layer,
 ) -> Array:
     """By default of the last layer. One compiled layer serves all that are alike, but not under a trace."""
-    mask, embeddings = ids >= 0, _embeddings if hardware.is_accelerator() else transformer.embeddings
+    mask = ids >= 0
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-        states = embeddings(config, weights["embeddings"], ids)
+        states = _embedded(config, weights["embeddings"], ids)
         for n in range(depth or config.depth):
             states = layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

@@ -13,6 +13,7 @@ from fairjax.metrics.operating import parse_point, threshold_at
 from fairjax.metrics.ranking import decision_evidence
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally
+from fairjax.system import threads
 
 RNG, N = np.random.default_rng(0), 900
 ROWS = np.arange(N)
@@ -126,6 +127,19 @@ def test_every_estimate_is_of_its_value_whatever_the_scale_of_the_weights(name, 
         assert low <= value < high and np.isfinite(both.minus(one).interval()).all()
         found.append((low, high))
     assert found[0] == pytest.approx(found[1], abs=2e-3)
+
+
+@pytest.mark.parametrize("many_rows", [0, np.inf], ids=["in threads", "in turn"])
+def test_figures_that_share_a_ranking_are_each_what_they_are_alone(many_rows, monkeypatch):
+    sample, scores = Sample(Y3, G, (3, 3), ROWS, WEIGHT), np.stack([PROBABILITIES, PROBABILITIES[::-1]])
+    names, guess = ["average_precision", "gap", "calibration_error", "auc"], scores.argmax(axis=-1)
+    alone = {name: sample.estimate(name, guess, scores).interval() for name in names}
+    monkeypatch.setattr(threads, "MANY_ROWS", many_rows)
+    together = sample.estimates(names, guess, scores)
+    assert {name: one.interval() for name, one in together.items()} == alone
+    for name, peer in (("auc", sk.roc_auc_score), ("average_precision", sk.average_precision_score)):
+        expected = [peer(np.eye(3)[Y3], own, sample_weight=WEIGHT) for own in scores]
+        assert together[name].by_seed == pytest.approx(expected)
 
 
 def test_unknown_groups_count_for_the_task_alone():
