@@ -6,6 +6,7 @@ python -m experiments.bench.cold_start [--scale 0.01]
 import argparse
 import tempfile
 import time
+from typing import Any
 
 import numpy as np
 
@@ -32,9 +33,11 @@ def generated(shape: Shape, scale: float) -> "fairjax.Dataset":
     return fairjax.load(features=x, label=y, group=g, split=split, title=f"generated, {shape.name}'s shape")
 
 
-def table_7(shape: Shape, scale: float, seeds: int, methods: str | None = None) -> dict[str, float]:
+def table_7(
+    shape: Shape, scale: float, seeds: int, methods: str | None = None, settings: dict[str, Any] | None = None
+) -> dict[str, float]:
     """Seconds by activity."""
-    settings = {"lr": 1e-3, "batch_size": shape.batch_size} | common.PAPERS_PATIENCE
+    settings = {"lr": 1e-3, "batch_size": shape.batch_size} | common.PAPERS_PATIENCE | (settings or {})
     settings |= {"adv.strength": 1.0} if "adv" in (methods or TABLE_7) else {}
     with tempfile.TemporaryDirectory() as out:
         data = generated(shape, scale)

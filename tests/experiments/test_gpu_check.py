@@ -1,5 +1,7 @@
 import numpy as np
 
+from experiments.bench import host
+from experiments.bench.cases import SHAPES
 from experiments.gpu_check import agreement
 from fairjax.catalog import CATALOG
 from tests.helpers import run_python
@@ -24,6 +26,13 @@ def test_a_method_that_differs_from_the_cpu_is_marked():
         ("wrong", "WRONG"),
         ("broken", "WRONG"),
     ]
+
+
+def test_the_hosts_seconds_are_read_from_its_threads_clock(monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(host.time, "thread_time", lambda: next(ticks))
+    seconds = host.host_seconds(SHAPES[0], 0.02, 1, "standard,leace")
+    assert seconds == dict.fromkeys(host.OUTSIDE_TRAINING, 1) | {"saving": seconds["saving"]}
 
 
 def test_scaled_down_on_cpu_devices_it_writes_one_table(tmp_path):
