@@ -33,34 +33,36 @@ RIDGE = 1e-5
 def soft_cost(flat: Any, scores: Any, right: Any, group: Any, weight: Any, worth: Any, pressure: Any) -> Any:
     """The cost of the offsets [groups, classes], flattened, and its gradient.
 
-    `right` and `group` are one-hot, and μ is [rates, classes].
+    `right` and `group` are one-hot, and μ is [rates, classes]. Rows are the last axis, since NumPy is slow
+    to sum along a short one.
     """
-    xp, member = scores.__array_namespace__(), group * weight[:, None]
-    shifted = scores + group @ flat.reshape(-1, scores.shape[1])
-    chances = xp.exp(shifted - shifted.max(axis=1, keepdims=True))
-    chances, counts = chances / chances.sum(axis=1, keepdims=True), right.T @ member
+    xp, member = scores.__array_namespace__(), group * weight
+    shifted = scores + flat.reshape(-1, len(scores)).T @ group
+    chances = xp.exp(shifted - shifted.max(axis=0))
+    chances, counts = chances / chances.sum(axis=0), right @ member.T
     sizes = by_rate(counts, counts.sum(axis=0))
     filled, sizes = sizes > 1e-9, sizes.clip(1e-9)
-    excess = centred(by_rate((chances * right).T @ member, chances.T @ member) / sizes, filled)
-    stake = right @ worth * weight / (worth @ counts.sum(axis=1))
-    error = 1 - stake @ xp.sum(chances * right, axis=1)
-    cost = error + xp.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
+    hits = (chances * right) @ member.T
+    excess = centred(by_rate(hits, chances @ member.T) / sizes, filled)
+    stake = worth / (worth @ counts.sum(axis=1))
+    cost = 1 - stake @ hits.sum(axis=1) + xp.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
 
     recall, false_positives, selection = 2 * pressure[..., None] * excess / sizes
-    by_chance = right * (member @ (recall - false_positives).T - stake[:, None])
-    by_chance += member @ (false_positives + selection).T
-    by_score = chances * (by_chance - xp.sum(by_chance * chances, axis=1, keepdims=True))
-    return cost, (group.T @ by_score).ravel() + 2 * RIDGE * flat
+    by_chance = right * ((recall - false_positives - stake[:, None]) @ member)
+    by_chance += (false_positives + selection) @ member
+    by_score = chances * (by_chance - xp.sum(by_chance * chances, axis=0))
+    return cost, (group @ by_score.T).ravel() + 2 * RIDGE * flat
 
 
 def offset_path(
     scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, worth: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Offsets from the most accurate to the fairest in the rates that `aim` marks."""
-    arrays = [scores, np.eye(scores.shape[1])[rows.y], np.eye(n_groups)[rows.g], rows.weight]
+    by_row = [scores, np.eye(scores.shape[1])[rows.y], np.eye(n_groups)[rows.g], rows.weight]
+    arrays = [np.ascontiguousarray(one.T) for one in by_row]
     if has_doubles():  # rows that weigh nothing let the rounds of cross-fitting share a compiled program
         extra = 2 ** len(rows).bit_length() - len(rows)
-        arrays = near([np.pad(one, [(0, extra)] + [(0, 0)] * (one.ndim - 1)) for one in arrays])
+        arrays = near([np.pad(one, [(0, 0)] * (one.ndim - 1) + [(0, extra)]) for one in arrays])
 
     def cost(flat: np.ndarray, pressure: np.ndarray) -> Any:
         return in_float64(soft_cost, flat, *arrays, worth, pressure)

@@ -43,8 +43,8 @@ def test_the_rate_that_the_metric_names_is_the_one_that_is_equalised(metric):
 def test_the_gradient_is_that_of_the_cost():
     _, logits, y, g = biased(3, size=200)
     rng = np.random.default_rng(1)
-    rows = np.eye(3)[y], np.eye(3)[np.where(y == 0, g % 2, g)], rng.random(200)  # with an empty cell
-    arguments, point = (logits, *rows, np.array([1, 2, 0.5]), 3 * rng.random((3, 3))), rng.normal(size=9)
+    rows = np.eye(3)[:, y], np.eye(3)[:, np.where(y == 0, g % 2, g)], rng.random(200)  # with an empty cell
+    arguments, point = (logits.T, *rows, np.array([1, 2, 0.5]), 3 * rng.random((3, 3))), rng.normal(size=9)
     assert check_grad(*(lambda o, i=i: soft_cost(o, *arguments)[i] for i in range(2)), point) < 1e-5
 
 
