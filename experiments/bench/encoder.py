@@ -45,6 +45,8 @@ def table(texts: list[str], rounds: int) -> None:
         for name, own in seconds.items()
     ]
     common.show(f"{ENCODER} on {len(texts):,} texts of {tokens:,} tokens", rows)
+    if "bfloat16" not in precisions:
+        print("bfloat16 is left out, since its products are no faster on this machine.")
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -43,8 +44,9 @@ def machine(precision: str) -> dict[str, float]:
     """Operations per second in a large square product, and bytes per second in a large update."""
     size = 2048 if jax.default_backend() == "cpu" else 8192
     square = jax.random.normal(jax.random.key(0), (size, size), precision)
-    matmul, add = jax.jit(jnp.matmul), jax.jit(lambda x: x + 1, donate_argnums=0)
-    held = [jnp.zeros(16 * size**2)]
+    # A CPU uses its bfloat16 instructions only for a result in float32.
+    matmul = jax.jit(partial(jnp.matmul, preferred_element_type=jnp.float32))
+    add, held = jax.jit(lambda x: x + 1, donate_argnums=0), [jnp.zeros(16 * size**2)]
 
     def stream() -> jax.Array:
         held[0] = add(held[0])

@@ -56,19 +56,27 @@ def gate_rows(versions: dict[str, Path], rounds: int) -> list[dict[str, object]]
     return rows
 
 
-def command_rows(versions: dict[str, Path], flags: list[str]) -> list[dict[str, object]]:
+def whole_command(checkout: Path, flags: list[str]) -> tuple[dict[str, float], pd.DataFrame]:
+    """Seconds by activity, and the results."""
+    with tempfile.TemporaryDirectory() as scratch:
+        out, started = Path(scratch) / "out", time.perf_counter()
+        run_in(checkout, "-m", "fairjax", "compare", *flags, "--methods", FIVE_METHODS, "--out", str(out))
+        whole = time.perf_counter() - started
+        seconds = json.loads((out / "store/timings.json").read_text())
+        return seconds | {"all": whole}, pd.read_csv(out / "summary.csv")
+
+
+def command_rows(versions: dict[str, Path], flags: list[str], rounds: int) -> list[dict[str, object]]:
+    taken = [[whole_command(checkout, flags) for checkout in versions.values()] for _ in range(rounds)]
     columns = {}
-    for name, checkout in versions.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            out, started = Path(scratch) / "out", time.perf_counter()
-            run_in(checkout, "-m", "fairjax", "compare", *flags, "--methods", FIVE_METHODS, "--out", str(out))
-            seconds = json.loads((out / "store/timings.json").read_text())
-            seconds["all"] = time.perf_counter() - started
-            summary = pd.read_csv(out / "summary.csv")
+    for name, own in zip(versions, zip(*taken, strict=True), strict=True):
+        seconds = pd.DataFrame(timings for timings, _ in own).median()
         columns[name] = {f"{key}, s": f"{value:.0f}" for key, value in seconds.items()} | {
             f"`{row.method}`, accuracy / GAP %": f"{100 * row.test_accuracy:.1f} / {100 * row.test_gap:.1f}"
-            for row in summary.itertuples()
+            for row in own[0][1].itertuples()
         }
+        ratios = (one["all"] / first["all"] for (one, _), ((first, _), _) in zip(own, taken, strict=True))
+        columns[name]["÷ 0.1.0 in each round"] = ", ".join(f"{ratio:.2f}" for ratio in ratios)
     return pd.DataFrame(columns).reset_index(names="").to_dict("records")
 
 
@@ -78,11 +86,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("flags", nargs="*", help="of the command to time; without them the gate is timed")
-    parser.add_argument("--rounds", type=int, default=3, help="the gate's figures are medians of this many")
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many")
     given = parser.parse_args()
     versions = {"0.1.0": given.checkout.resolve(), "now": HERE}
     if given.flags:
-        common.show("The five methods of 0.1.0, from a cold start", command_rows(versions, given.flags))
+        rows = command_rows(versions, given.flags, given.rounds)
+        common.show("The five methods of 0.1.0, from a cold start", rows)
     else:
         common.show(f"The gate, {EPOCHS * STEPS} steps of {BATCH} rows", gate_rows(versions, given.rounds))
 
