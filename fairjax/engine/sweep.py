@@ -70,8 +70,9 @@ class Sweep:
         for run in missing:
             groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
 
+        title, cost = f"Training {len(missing)} runs", sum(map(_cost, missing))
         with (
-            progress.bar(f"Training {len(missing)} runs", sum(map(_cost, missing)), bool(missing)) as advance,
+            progress.bar(title, cost, bool(missing), self._seconds_preparing) as advance,
             _threads(2) as shuffler,
             _threads(_compilers()) as compiler,
         ):
@@ -86,6 +87,10 @@ class Sweep:
             for fold, structures in groups.items():
                 self._train_fold(fold, deque(structures.values()), shared)
         checkpoints.clear()
+
+    def _seconds_preparing(self) -> float:
+        """Frozen layers and DMix's distances are computed once, and can take longer than many runs."""
+        return sum(self.clock.seconds.get(one, 0.0) for one in ("setting up", "computing frozen layers"))
 
     def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
         with self.clock.timing("setting up"):

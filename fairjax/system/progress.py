@@ -34,8 +34,13 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def bar(title: str, total: float, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the amount of work just done."""
+def bar(
+    title: str, total: float, shown: bool = True, preparing: Callable[[], float] = lambda: 0.0
+) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the amount of work just done.
+
+    `preparing` reads a running total of seconds that say nothing of the work's pace.
+    """
     if not shown:
         yield lambda _: None
         return
@@ -47,8 +52,8 @@ def bar(title: str, total: float, shown: bool = True) -> Iterator[Callable[[floa
         TimeElapsedColumn(),
         TextColumn("{task.fields[left]}"),
     )
-    started = logged = time.monotonic()
-    done = 0.0
+    logged = time.monotonic()
+    started, done = logged - preparing(), 0.0
     if not console.is_terminal:
         console.print(title)
     with Progress(*columns, console=console, disable=console.quiet or not console.is_terminal) as display:
@@ -59,7 +64,8 @@ def bar(title: str, total: float, shown: bool = True) -> Iterator[Callable[[floa
             done, now = done + amount, time.monotonic()
             left = "estimating"
             if done > EARLIEST_ESTIMATE * total:
-                left = f"{timedelta(seconds=round((now - started) * max(total - done, 0) / done))} left"
+                pace = max(now - preparing() - started, 0) / done
+                left = f"{timedelta(seconds=round(pace * max(total - done, 0)))} left"
             display.update(task, completed=done, left=left)
             if not console.is_terminal and now - logged > SECONDS_BETWEEN_LOG_LINES:
                 logged = now
