@@ -68,14 +68,15 @@ def whole_command(checkout: Path, flags: list[str]) -> tuple[dict[str, float], p
 
 def command_rows(versions: dict[str, Path], flags: list[str], rounds: int) -> list[dict[str, object]]:
     taken = [[whole_command(checkout, flags) for checkout in versions.values()] for _ in range(rounds)]
-    columns = {}
+    columns, seconds = {}, {}
     for name, own in zip(versions, zip(*taken, strict=True), strict=True):
-        seconds = pd.DataFrame(timings for timings, _ in own).median()
-        columns[name] = {f"{key}, s": f"{value:.0f}" for key, value in seconds.items()} | {
+        timings, summaries = zip(*own, strict=True)
+        seconds[name] = pd.DataFrame(timings)
+        columns[name] = {f"{key}, s": f"{value:.0f}" for key, value in seconds[name].median().items()} | {
             f"`{row.method}`, accuracy / GAP %": f"{100 * row.test_accuracy:.1f} / {100 * row.test_gap:.1f}"
-            for row in own[0][1].itertuples()
+            for row in summaries[0].itertuples()
         }
-        ratios = (one["all"] / first["all"] for (one, _), ((first, _), _) in zip(own, taken, strict=True))
+        ratios = seconds[name]["all"] / seconds["0.1.0"]["all"]
         columns[name]["÷ 0.1.0 in each round"] = ", ".join(f"{ratio:.2f}" for ratio in ratios)
     return pd.DataFrame(columns).reset_index(names="").to_dict("records")
 
