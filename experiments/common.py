@@ -59,7 +59,7 @@ def load(arguments: argparse.Namespace, default: str | None = None, **options: A
     if source == GENERATED:
         return fairjax.generate(train=arguments.rows)
     given = {name: value for name in DATA_FLAGS if (value := getattr(arguments, name)) is not None}
-    return fairjax.load(source, **options | given).as_released()
+    return fairjax.load(source, **options | given)
 
 
 def settings(arguments: argparse.Namespace) -> dict[str, list[str]]:

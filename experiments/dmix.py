@@ -56,7 +56,7 @@ def load(arguments: argparse.Namespace) -> fairjax.Dataset:
         cells = table[~test].groupby([arguments.split, arguments.label])
         table = pd.concat([cells.sample(frac=arguments.share, random_state=0), table[test]]).sort_index()
     given = {name: value for name, value in vars(arguments).items() if name in common.DATA_FLAGS and value}
-    return fairjax.load(table, title=path.name, **options | given).as_released()
+    return fairjax.load(table, title=path.name, **options | given)
 
 
 def grid(arguments: argparse.Namespace) -> tuple[dict[str, str], dict[str, Any]]:

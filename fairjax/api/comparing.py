@@ -102,7 +102,7 @@ def compare(
     if slots is not None and slots < 1:
         raise InputError(f"--slots must be at least 1, not {slots}.")
     newer = out is None or Store(Path(out)).has_newer_defaults()
-    data = _in_precision(data if newer else data.as_released(), encoder_precision, out)
+    data = _in_precision(data, encoder_precision, out)
     metrics, seed_list = check_metrics(metrics or {}), seeds_of(seeds)
     rule = Rule(
         select,

@@ -9,7 +9,6 @@ from fairjax.api.results import Results
 from fairjax.core.parts import Combination
 from fairjax.data.score_loading import load_scores
 from fairjax.system.errors import InputError
-from fairjax.text.embedding import MAX_LENGTH
 
 # The user's model has nothing to learn here.
 UNTRAINED = Combination(grid={"lr": (0.0,), "epochs": (1,), "stop_on": ("last",)})
@@ -34,9 +33,9 @@ def repair(
     positive: Any = None,
     missing: str | None = None,
     encoder: str | Path | None = None,
-    pooling: str = "mean",
-    max_length: int = MAX_LENGTH,
-    prefix: str = "",
+    pooling: str | None = None,
+    max_length: int | None = None,
+    prefix: str | None = None,
     encoding: str | None = None,
     metric: str | None = None,
     tolerance: float = 0.01,

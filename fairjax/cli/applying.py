@@ -46,9 +46,9 @@ def embed(
     out: Annotated[Path, Option(help="The .npy file to write.")],
     text: Annotated[str | None, Option(help="The column of texts.")] = None,
     encoder: options.Encoder = None,
-    pooling: options.Pooling = "mean",
-    max_length: options.MaxLength = 256,
-    prefix: options.Prefix = "",
+    pooling: options.Pooling = None,
+    max_length: options.MaxLength = None,
+    prefix: options.Prefix = None,
     encoder_precision: options.EncoderPrecision = "float32",
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
@@ -61,7 +61,6 @@ def embed(
     from fairjax.intake.names import find_column
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
-    from fairjax.text.finding import DEFAULT_ENCODER
 
     _check_output(out, data)
     source = open_source(data, [text], allow_pickle, encoding)
@@ -71,7 +70,7 @@ def embed(
         raise InputError("There are no rows to embed.")
     vectors = fairjax.embed(
         texts,
-        encoder or DEFAULT_ENCODER,
+        encoder,
         pooling=pooling,
         max_length=max_length,
         prefix=prefix,

@@ -25,13 +25,23 @@ Features = Annotated[
 Encoder = Annotated[
     str | None,
     Option(
-        help="A BERT, RoBERTa, MPNet, ModernBERT or Llama model: a folder, or a Hub NAME or NAME@REVISION.",
-        show_default="all-MiniLM-L6-v2",
+        help="A pretrained transformer: a folder, or a Hub NAME or NAME@REVISION.",
+        show_default="a MiniLM that reads the texts",
     ),
 ]
-Pooling = Annotated[str, Option(help="mean, cls, last, or model for its sentence-transformers settings.")]
-MaxLength = Annotated[int, Option(help="Tokens kept of each text.")]
-Prefix = Annotated[str, Option(help="Put before every text, such as E5's 'query: '.")]
+Pooling = Annotated[
+    str | None,
+    Option(
+        help="mean, cls, last, or model for the publisher's with its scaling to length 1.",
+        show_default="the publisher's, or mean",
+    ),
+]
+MaxLength = Annotated[
+    int | None, Option(help="Tokens kept of each text.", show_default="the publisher's, or 256")
+]
+Prefix = Annotated[
+    str | None, Option(help="Put before every text, such as E5's 'query: '.", show_default="the publisher's")
+]
 EncoderPrecision = Annotated[
     str, Option(help="Of the encoder's products: float32, bfloat16, or auto for the faster one here.")
 ]

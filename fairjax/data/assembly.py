@@ -15,14 +15,13 @@ from fairjax.data.request import Request
 from fairjax.data.roles import Roles, gather
 from fairjax.data.sources import open_source
 from fairjax.data.splits import TRAIN, assign_split, parse_split, strata
-from fairjax.intake.cells import complete_rows
+from fairjax.intake.cells import complete_rows, texts_of
 from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, encode, encode_groups, find_class
 from fairjax.intake.matrices import column_names
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.scores import find_score_class
 from fairjax.system.errors import listing
 from fairjax.text.embedding import Embedder
-from fairjax.text.finding import DEFAULT_ENCODER
 from fairjax.text.reading import Groups
 
 
@@ -38,22 +37,13 @@ def assemble(
     kept = np.flatnonzero(complete_rows(roles.never_empty, str(request.missing), notes, roles.groups))
     roles = roles.take(kept)
     features = None if matrix is None else _features(matrix, kept, table, request)
-    undivided = _coded(roles, kept, title or source.title, notes)
-
-    def finished(hold_out_unknown: bool) -> Dataset:
-        dataset = _divided(undivided, roles, request, hold_out_unknown)
-        checks.refuse_unusable(dataset)
-        own = [*notes, *checks.row_notes(dataset), *checks.cell_notes(dataset)]
-        if roles.split_by is not None:
-            own += checks.overlap_notes(roles.split_by, dataset.splits, repr(roles.split_by.name))
-        inputs = _inputs(dataset, roles, request, features, own)
-        return replace(dataset, notes=tuple(own), inputs=inputs)
-
-    dataset = finished(hold_out_unknown=True)
-    could_be_released = not (roles.identities or roles.scores) and roles.weight is None
-    if could_be_released and (dataset.parts[:, dataset.g < 0] != TRAIN).any():
-        dataset = replace(dataset, released=finished(hold_out_unknown=False))
-    return dataset, roles
+    dataset = _divided(_coded(roles, kept, title or source.title, notes), roles, request)
+    checks.refuse_unusable(dataset)
+    notes += [*checks.row_notes(dataset), *checks.cell_notes(dataset)]
+    if roles.split_by is not None:
+        notes += checks.overlap_notes(roles.split_by, dataset.splits, repr(roles.split_by.name))
+    inputs = _inputs(dataset, roles, request, features, notes)
+    return replace(dataset, notes=tuple(notes), inputs=inputs), roles
 
 
 def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
@@ -86,10 +76,10 @@ def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
     return None if weight.min() == 1 else weight / weight.mean()
 
 
-def _divided(dataset: Dataset, roles: Roles, request: Request, hold_out_unknown: bool) -> Dataset:
+def _divided(dataset: Dataset, roles: Roles, request: Request) -> Dataset:
     given = None if roles.split is None else parse_split(roles.split)
     cells = strata(dataset.y, dataset.g, dataset.membership, dataset.weight)
-    parts = assign_split(cells, dataset.units, dataset.g >= 0, given, request.folds, hold_out_unknown)
+    parts = assign_split(cells, dataset.units, dataset.g >= 0, given, request.folds)
     trained = (parts == TRAIN).any(axis=0)
     y, classes = _trained_first(dataset.y, dataset.classes, trained)
     g, groups = _trained_first(dataset.g, dataset.groups, trained)
@@ -119,7 +109,7 @@ def _features(matrix: np.ndarray, kept: np.ndarray, table: pd.DataFrame | None, 
         check_memory(len(kept), matrix.shape[1])
     return Features(
         matrix if len(kept) == len(matrix) else matrix[kept],
-        request.pooling,
+        request.pooling or "mean",
         column_names(request.features),
         None if vectors is None else str(vectors.name),
     )
@@ -130,9 +120,8 @@ def _inputs(
 ) -> Inputs:
     if roles.text is not None:
         notes += checks.overlap_notes(roles.text, dataset.splits, "text")
-        embedder = Embedder.of(
-            request.encoder or DEFAULT_ENCODER, request.pooling, request.max_length, request.prefix
-        )
+        training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
+        embedder = Embedder.of(request.encoder, request.pooling, request.max_length, request.prefix, training)
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
         return Texts(roles.text, embedder, request.finetune, groups)
     inputs: Features | Columns

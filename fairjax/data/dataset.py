@@ -58,8 +58,6 @@ class Dataset:
     identities: tuple[str, ...] = ()
     score_of: int | None = None
     """The class that a high score stands for. It changes no run, and is not part of the fingerprint."""
-    released: "Dataset | None" = None
-    """See `as_released`."""
     swapped: Swapped | None = None
     """Set by `compare`, where it has pairs of terms to swap."""
 
@@ -68,10 +66,6 @@ class Dataset:
         sizes += [f"{self.shape[1]} groups"] * self.has_groups
         sizes += [f"{len(self.identities)} identities"] * bool(self.identities)
         return f"<Dataset {self.title}: {', '.join(sizes)}>"
-
-    def as_released(self) -> "Dataset":
-        """The same rows as a folder of format 1 holds them: none of unknown group is in dev or test."""
-        return self.released or self
 
     @property
     def has_groups(self) -> bool:

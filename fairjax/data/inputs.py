@@ -164,7 +164,7 @@ class Texts(Inputs):
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, Reading]:
-        check_memory(len(self.texts), self.encoder.config.width)
+        check_memory(len(self.texts), self.embedder.width)
         return self.embedder.cached(self.texts)
 
     @cached_property

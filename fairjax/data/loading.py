@@ -7,7 +7,6 @@ from typing import Any
 from fairjax.data.assembly import assemble
 from fairjax.data.dataset import Dataset
 from fairjax.data.request import Request
-from fairjax.text.embedding import MAX_LENGTH
 
 
 def load(
@@ -27,9 +26,9 @@ def load(
     score_of: Any = None,
     missing: str | None = None,
     encoder: str | Path | None = None,
-    pooling: str = "mean",
-    max_length: int = MAX_LENGTH,
-    prefix: str = "",
+    pooling: str | None = None,
+    max_length: int | None = None,
+    prefix: str | None = None,
     finetune: bool = False,
     allow_pickle: bool = False,
     encoding: str | None = None,

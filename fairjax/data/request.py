@@ -8,7 +8,7 @@ from typing import Any
 from fairjax.data.named.source import Source
 from fairjax.intake.scores import score_names
 from fairjax.system.errors import InputError, unknown
-from fairjax.text.embedding import MAX_LENGTH, check_options
+from fairjax.text.embedding import check_options
 
 MOST_FOLDS = 100
 MISSING = ("error", "drop", "keep")
@@ -32,9 +32,9 @@ class Request:
     score_of: Any
     missing: str | None
     encoder: str | Path | None
-    pooling: str
-    max_length: int
-    prefix: str
+    pooling: str | None
+    max_length: int | None
+    prefix: str | None
     finetune: bool = False
     score: Any = None
 
@@ -70,11 +70,11 @@ class Request:
             found["group"] = supplied("group")
         if self.split is None and self.split_by is None:
             found |= {"split": None if self.folds else supplied("split"), "split_by": supplied("split_by")}
-        idle = {"--pooling": self.pooling != "mean", "--max-length": self.max_length != MAX_LENGTH}
+        idle = {"--pooling": self.pooling is not None, "--max-length": self.max_length is not None}
         idle["--prefix"] = bool(self.prefix)
         if not self._n_inputs and self.score is None:
             if source.features and not needs_text:
-                found["features"], idle["--pooling"] = source.features(self.pooling), False
+                found["features"], idle["--pooling"] = source.features(self.pooling or "mean"), False
             else:
                 found["text"] = supplied("text")
         request = replace(self, **found)

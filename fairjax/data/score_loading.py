@@ -13,7 +13,6 @@ from fairjax.data.roles import Roles
 from fairjax.data.scored import Scores
 from fairjax.intake.scores import check_direction, check_threshold, class_order, read_scores
 from fairjax.system.errors import InputError, listing
-from fairjax.text.embedding import MAX_LENGTH
 
 
 def load_scores(
@@ -35,9 +34,9 @@ def load_scores(
     positive: Any = None,
     missing: str | None = None,
     encoder: str | Path | None = None,
-    pooling: str = "mean",
-    max_length: int = MAX_LENGTH,
-    prefix: str = "",
+    pooling: str | None = None,
+    max_length: int | None = None,
+    prefix: str | None = None,
     allow_pickle: bool = False,
     encoding: str | None = None,
     title: str | None = None,

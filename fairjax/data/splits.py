@@ -78,18 +78,13 @@ def assign_split(
     known: np.ndarray,
     given: np.ndarray | None,
     folds: int | None,
-    hold_out_unknown: bool = True,
 ) -> np.ndarray:
-    """[folds, rows] of TRAIN, DEV or TEST. Each part gets its share of the rows whose group is `known`.
-
-    Without `hold_out_unknown`, as in format 1, the others can only be trained on. Such a row then gets -1
-    where it would be in dev or test, or where its unit is.
-    """
+    """[folds, rows] of TRAIN, DEV or TEST. Each part gets its share of the rows whose group is `known`."""
     free = ~np.isin(units, units[known])
 
     def draw(rows: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
         parts = np.full(len(cells), -1, np.int8)
-        for some in (rows & ~free, rows & free) if hold_out_unknown else (rows & ~free,):
+        for some in (rows & ~free, rows & free):
             parts[some] = divide(cells[some], units[some], shares)
         return parts
 
@@ -105,8 +100,6 @@ def assign_split(
     else:
         layouts = [np.maximum(draw(everyone, SHARES), TRAIN) if given is None else given]
     parts = np.stack([with_dev(layout) for layout in layouts]).astype(np.int8)
-    if not hold_out_unknown:
-        parts[~known & (parts != TRAIN)] = -1
     advice = "Bring more rows" if given is None else "Mark some in the split column, or leave --split out"
     for name, part in (("training", TRAIN), ("test", TEST), ("dev", DEV)):
         if not (parts == part).any(axis=1).all():

@@ -44,7 +44,7 @@ def _write(
 
 
 def _save(path: Path, x: np.ndarray) -> None:
-    with atomic(path) as scratch:
+    with atomic(path, private=True) as scratch:
         np.save(scratch, x)
 
 

@@ -27,7 +27,7 @@ def write_model(
     }
     with atomic(folder) as scratch:
         write_json(scratch / "model.json", {"format": described["format"]} | facts | described | checksums)
-        write_npz(scratch / "weights" / format_2.WEIGHTS, arrays)
+        write_npz(scratch / "weights" / format_2.WEIGHTS, arrays, private=False)
         if card:
             (scratch / CARD).write_text(card, encoding="utf-8")
         if encoder:

@@ -24,7 +24,7 @@ def keeping_programs() -> Iterator[None]:
         yield
         return
     ours = {
-        "jax_compilation_cache_dir": str(cache_folder() / "compiled"),
+        "jax_compilation_cache_dir": str(cache_folder("compiled")),
         "jax_persistent_cache_min_compile_time_secs": 0,
     }
     before = {name: jax.config.values[name] for name in ours}

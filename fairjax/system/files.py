@@ -1,12 +1,14 @@
 """Writing files so that a crash never leaves half of one, and naming things by their content."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +18,25 @@ import platformdirs
 from fairjax.system.errors import InputError
 
 PARTIAL = ".partial-"
+# Parsers raise an OSError without a number, and a wrong offset in an archive gives EINVAL.
+DAMAGE = (None, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EINVAL)
 
 
-def cache_folder() -> Path:
-    """Where embeddings, downloads and compiled programs are kept."""
-    if chosen := os.environ.get("FAIRJAX_CACHE"):
-        return Path(chosen)
-    return platformdirs.user_cache_path("fairjax", appauthor=False)
+def cache_folder(kind: str) -> Path:
+    """The cache's folder for `embeddings`, downloaded `data` or `compiled` programs."""
+    root = os.environ.get("FAIRJAX_CACHE") or platformdirs.user_cache_path("fairjax", appauthor=False)
+    folder = Path(root) / kind
+    with suppress(OSError):  # a cache that cannot be written may still be read, and a write says why it fails
+        make_private(folder)
+    return folder
+
+
+def make_private(folder: Path) -> None:
+    """Create a folder that its owner alone can enter, or close an existing one to other users."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & stat.S_IRWXO:
+        with suppress(PermissionError):  # the folder is another user's, or the file system has no modes
+            folder.chmod(0o700)
 
 
 def remove(path: Path) -> None:
@@ -33,11 +47,16 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which becomes `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def atomic(path: Path, private: bool = False) -> Iterator[Path]:
+    """Yield a scratch path, which becomes `path` only if the block succeeds.
+
+    A `private` file, and the folder that is made for it, can be read by their owner alone.
+    """
+    path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
     scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
     try:
+        if private:
+            scratch.touch(0o600)
         yield scratch
         scratch.replace(path)
     finally:
@@ -54,8 +73,9 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
 
 
-def write_npz(path: Path, arrays: dict[str, Any]) -> None:
-    with atomic(path) as scratch, scratch.open("wb") as file:
+def write_npz(path: Path, arrays: dict[str, Any], private: bool = True) -> None:
+    """Arrays are private by default, because most of them describe single rows."""
+    with atomic(path, private) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
@@ -70,12 +90,17 @@ def from_array(array: np.ndarray) -> Any:
 
 @contextmanager
 def reading(path: Path, advice: str = "") -> Iterator[None]:
-    """Report any failure to read one of our own files as damage to that file."""
+    """Report a failure to parse one of our own files, or its absence, as damage to that file.
+
+    An error of the system, such as a lost mount or too many open files, says nothing about the file.
+    """
     try:
         yield
-    except (InputError, MemoryError, PermissionError):
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # each parser fails in its own way
+        if isinstance(error, OSError) and error.errno not in DAMAGE:
+            raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
         cause = (str(error).splitlines() or [""])[0][:200]
         message = f"{path} is damaged or incomplete ({type(error).__name__}: {cause}). {advice}"
         raise InputError(message.strip()) from error

@@ -31,11 +31,11 @@ MANY_TEXTS = 1000
 
 def embed(
     texts: Iterable[str],
-    encoder: str | Path = DEFAULT_ENCODER,
+    encoder: str | Path | None = None,
     *,
-    pooling: str = "mean",
-    max_length: int = MAX_LENGTH,
-    prefix: str = "",
+    pooling: str | None = None,
+    max_length: int | None = None,
+    prefix: str | None = None,
     encoder_precision: str = "float32",
 ) -> np.ndarray:
     """One float32 vector per text, from the last layer of a pretrained transformer.
@@ -53,7 +53,7 @@ def embed(
     check_options(pooling, max_length)
     precision = precisions(encoder_precision)[0]
     with keeping_programs():
-        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix), precision=precision)
+        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix, cells), precision=precision)
         vectors, reading = embedder.cached(cells)
     for note in reading.notes():
         progress.say(note)
@@ -69,10 +69,10 @@ def precisions(asked: str) -> list[str]:
     return ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32", "bfloat16"]
 
 
-def check_options(pooling: str, max_length: int) -> None:
-    if pooling not in POOLINGS:
+def check_options(pooling: str | None, max_length: int | None) -> None:
+    if pooling not in (None, *POOLINGS):
         raise unknown("pooling", pooling, POOLINGS)
-    if max_length < 3:
+    if max_length is not None and max_length < 3:
         raise InputError(f"--max-length must be at least 3, not {max_length}.")
 
 
@@ -87,7 +87,16 @@ class Embedder:
     precision: str = "float32"
 
     @staticmethod
-    def of(name: str | Path, pooling: str, max_length: int, prefix: str) -> "Embedder":
+    def of(
+        name: str | Path | None,
+        pooling: str | None,
+        max_length: int | None,
+        prefix: str | None,
+        texts: Sequence[str] = (),
+    ) -> "Embedder":
+        """None leaves a choice open. `texts` are the training texts, which the encoder has to read."""
+        name, pooling = name or DEFAULT_ENCODER, pooling or "mean"
+        max_length, prefix = max_length or MAX_LENGTH, prefix or ""
         encoder = find_encoder(name, with_settings=pooling == "model")
         if pooling == "model":
             pooling, max_length, prefix = published_settings(encoder.folder, max_length, prefix)
@@ -105,6 +114,11 @@ class Embedder:
         precision = description.get("precision", "float32") if hardware.has_bfloat16() else "float32"
         pooling, max_length = description["pooling"], description["max_length"]
         return Embedder(encoder, pooling, max_length, description.get("prefix", ""), precision)
+
+    @property
+    def width(self) -> int:
+        """The length of each vector."""
+        return self.encoder.config.width
 
     def description(self) -> dict[str, Any]:
         later = {"prefix": self.prefix} if self.prefix else {}
@@ -132,7 +146,7 @@ class Embedder:
         # A prefix could spell the precision.
         used = [*replace(self, precision="float32").description().values()]
         used += [] if self.precision == "float32" else [[self.precision]]
-        folder = cache_folder() / "embeddings" / digest(self.encoder.fingerprint, *used)
+        folder = cache_folder("embeddings") / digest(self.encoder.fingerprint, *used)
         arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
         found = cache.read_into(folder, keys, arrays)
         if len(uncounted := np.flatnonzero(found & (arrays["tokens"][:, 0] < 0))):

@@ -104,13 +104,6 @@ def test_an_empty_cell_in_an_array_is_refused(blank):
         load(label=[blank, *POSITIVE[1:].astype(int)])
 
 
-@pytest.mark.parametrize("folds", [None, 3])
-def test_format_1_kept_rows_of_unknown_group_for_training_only(folds):
-    dataset = load(changed("gender", range(50), None), missing="keep", folds=folds).as_released()
-    assert (dataset.g[:50] == -1).all()
-    assert (dataset.parts[:, :50] == TRAIN).all()
-
-
 def test_dropped_rows_take_their_features_with_them():
     features = np.arange(len(TABLE))[:, None]
     dataset = load(changed("label", [0, 5], None), columns=None, features=features, missing="drop")

@@ -97,7 +97,7 @@ def test_the_cache_is_where_linux_keeps_caches(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     for chosen, expected in [("", tmp_path / ".cache"), (str(tmp_path / "other"), tmp_path / "other")]:
         monkeypatch.setenv("XDG_CACHE_HOME", chosen)
-        assert cache_folder() == expected / "fairjax"
+        assert cache_folder("data") == expected / "fairjax" / "data"
 
 
 def test_bios_is_downloaded_once_and_serves_every_command(server, tiny_encoder):

@@ -34,7 +34,7 @@ def fetch() -> Source:
     """From fairjax's cache if the files were put there, and otherwise through the Hub's."""
     import huggingface_hub as hub
 
-    if holds(by_hand := cache_folder() / "data" / "bios"):
+    if holds(by_hand := cache_folder("data") / "bios"):
         return read(by_hand)
     where: dict[str, Any] = {"repo_type": "dataset", "revision": REVISION}
     files = [f"data/{name}" for name in FILES.values()]

@@ -29,7 +29,7 @@ Pieces = dict[tuple[str, str], tuple[np.ndarray, np.ndarray]]
 
 
 def fetch(paper: bool = False) -> Source:
-    folder = cache_folder() / "data" / "moji"
+    folder = cache_folder("data") / "moji"
     for cell in CELLS:
         download(URL.format(cell), folder / f"{cell}.npy")
     return read(folder, paper)

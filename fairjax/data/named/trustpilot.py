@@ -28,7 +28,7 @@ ROLES = {"text": "text", "label": "sentiment", "group": "gender", "split_by": "u
 
 
 def fetch() -> Source:
-    path = cache_folder() / "data" / "trustpilot" / ARCHIVE
+    path = cache_folder("data") / "trustpilot" / ARCHIVE
     download(URL, path)
     return read(path)
 
