@@ -17,7 +17,7 @@ Settings = dict[str, Any]
 # Smaller and shorter than the defaults, so that all of it takes minutes on one core.
 SMALL = {"lr": 1e-3, "width": 128, "patience": 3}
 
-# A method, the settings that both of its forms have, and each differing setting as (released, authors').
+# A method, the settings that both of its forms have, and each differing setting as (simpler, authors').
 PAIRS: dict[str, tuple[str, Settings, dict[str, tuple[Any, Any]]]] = {
     "group-dro": ("group-dro", {"step_size": 0.01}, {"group-dro.batches": ("shuffled", "even")}),
     "fair-scl": ("fair-scl", {"strength": 1.0}, {"fair-scl.within_class": (False, True)}),
@@ -29,7 +29,7 @@ PAIRS: dict[str, tuple[str, Settings, dict[str, tuple[Any, Any]]]] = {
         for name, by_class in (("leace", True), ("leace-plain", False))
     },
 }
-FORMS = ("released", "authors")
+FORMS = ("simpler", "authors")
 OTHERS: dict[str, tuple[str, Settings]] = {
     "mimic": ("mimic", {"same_classes": False}),
     "mimic-same-classes": ("mimic", {"same_classes": True}),
@@ -79,7 +79,7 @@ def on_corpora(arguments: argparse.Namespace) -> None:
     ]
     common.show("Dev accuracy / GAP in percent", table)
     distance = np.hypot(1 - runs["dev_accuracy"], runs["dev_gap"])
-    changes = {name: distance.loc[f"{name}-authors"] - distance.loc[f"{name}-released"] for name in PAIRS}
+    changes = {name: distance.loc[f"{name}-authors"] - distance.loc[f"{name}-simpler"] for name in PAIRS}
     common.show(
         "What the authors' rule does to the dev distance from perfect accuracy and fairness, in points",
         [

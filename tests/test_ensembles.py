@@ -9,7 +9,7 @@ import pytest
 from scipy.special import softmax
 
 import fairjax
-from fairjax.catalog.defaults import RELEASED
+from fairjax.catalog.defaults import WITH_GROUPS
 from fairjax.data.inputs import Features
 from tests.formats.write import SETTINGS, TABLE
 from tests.helpers import QUICK, quick
@@ -87,7 +87,7 @@ def test_the_default_recommends_a_blind_model_and_test_labels_change_no_choice(s
     y, test = small.y.copy(), small.splits[0].test
     y[test] = 1 - y[test]
     first, second = quick(small, None, out=tmp_path), quick(replace(small, y=y), None)
-    assert first.summary["method"].tolist() == [*RELEASED, BEST, "strong+ensemble"]
+    assert first.summary["method"].tolist() == list(WITH_GROUPS)
     assert not first.model().needs_group and (first.recommended, first.ties) == (
         second.recommended,
         second.ties,
@@ -98,11 +98,11 @@ def test_the_default_recommends_a_blind_model_and_test_labels_change_no_choice(s
     assert fairjax.report(tmp_path, blind=False).command.endswith("--no-blind")
 
 
-def test_a_format_1_folder_keeps_its_default_methods_and_its_rule(tmp_path):
-    folder = shutil.copytree(SAMPLES.parents[1] / "formats" / "1" / "results", tmp_path / "results")
+def test_a_format_1_folder_takes_the_defaults_of_every_folder(tmp_path):
+    folder = shutil.copytree(SAMPLES.parent / "formats" / "1" / "results", tmp_path / "results")
     data = fairjax.load(TABLE, label="label", group="gender", columns=["a", "b", "gender"], folds=2)
     results = quick(data, None, SETTINGS, seeds=1, out=folder)
-    assert results.summary["method"].tolist() == list(RELEASED) and results.ties == []
+    assert results.summary["method"].tolist() == list(WITH_GROUPS)
     assert results.summary["needs_group"].all()  # it is among the columns
     with pytest.raises(fairjax.InputError, match="no model is blind"):
         fairjax.report(folder, blind=True)

@@ -8,8 +8,9 @@ import pytest
 from rich.console import Console
 
 from fairjax import InputError
-from fairjax.catalog.defaults import PREFERRED, WITH_GROUPS, WITH_IDENTITIES
+from fairjax.catalog.defaults import PREFERRED, WITH_GROUPS, WITH_IDENTITIES, WITH_TERMS
 from fairjax.catalog.plan import plan_methods, preferred_order
+from fairjax.reporting import wording
 from fairjax.reporting.terminal import render
 from fairjax.results.selection import Rule
 from tests.reporting import made_up
@@ -18,16 +19,14 @@ UNFAIR = (0.9, 0.7)
 
 
 def said(results):
-    return " ".join(repr(results).split())
+    return " ".join([*repr(results).split(), *wording.recommendation(results._comparison)])
 
 
 def test_a_blind_rule_passes_over_a_fairer_model_that_needs_the_group_and_says_what_that_costs():
     recalls = {"standard": UNFAIR, "blind": (0.85, 0.75), "aware": (0.8, 0.8)}
     blind, free = (made_up.results(recalls, rule=Rule(blind=one), aware=["aware"]) for one in (True, False))
     assert (blind.recommended, free.recommended) == ("blind", "aware")
-    assert "Knowing the group, aware changes" in said(blind) and "gain in GAP is more than luck" in said(
-        blind
-    )
+    assert "Knowing the group, aware changes" in said(blind) and "gain in GAP is significant" in said(blind)
     assert "It needs each row's group" in said(free)
 
 
@@ -36,7 +35,17 @@ def test_methods_that_are_truly_equal_go_by_the_fixed_order_whichever_is_luckier
     draws = [made_up.results(recalls, rows=2000, rule=rule, draw=n) for n in range(12)]
     assert len({one._comparison.choice.leader for one in draws}) == 3
     assert [one.recommended for one in draws] == ["b"] * 12
-    assert draws[0].ties == ["b", "a", "c"] and "It ties there with a, c" in said(draws[0])
+    assert draws[0].ties == ["b", "a", "c"] and "b ties on dev with a, c" in said(draws[0])
+
+
+def test_a_method_without_a_rank_wins_a_tie_if_it_leads_and_only_then():
+    recalls, rule = (
+        {"standard": UNFAIR, "usual": (0.8, 0.8), "mine": (0.8, 0.8)},
+        Rule(order=("usual", "standard")),
+    )
+    draws = [made_up.results(recalls, rows=2000, rule=rule, draw=n) for n in range(6)]
+    assert {one.recommended for one in draws} == {"usual", "mine"}
+    assert all(one.recommended == one._comparison.choice.leader and len(one.ties) == 2 for one in draws)
 
 
 def test_the_order_does_not_overrule_a_clear_difference():
@@ -108,13 +117,13 @@ def test_the_headline_follows_the_metric_and_the_performance():
     rule = Rule(metric="worst_cell_recall", performance="balanced_accuracy")
     text = said(made_up.results({"standard": UNFAIR, "new": (0.8, 0.8)}, rule=rule))
     assert "worst-cell recall % ↑" in text and "balanced accuracy % ↑" in text and "GAP" not in text
-    assert "That gain is more than luck" in text
+    assert "That gain is significant" in text
 
 
-def test_the_order_knows_the_defaults_and_puts_a_method_of_unknown_merit_last():
-    assert {*WITH_GROUPS, *WITH_IDENTITIES} <= set(PREFERRED)
+def test_the_order_knows_the_defaults_and_leaves_out_a_method_of_unknown_merit():
+    assert {*WITH_GROUPS, *WITH_IDENTITIES, WITH_TERMS} <= set(PREFERRED)
     rows = plan_methods({"rw-eo": "mixup+leace", "mine": "ensemble+plug-in+strong"}, {}, finetune=False)
-    assert preferred_order(rows) == ("mine", "standard", "rw-eo")
+    assert preferred_order(rows) == ("mine", "standard")
 
 
 @pytest.mark.parametrize(
@@ -135,7 +144,7 @@ def test_a_rule_that_makes_no_sense_is_refused(small, rule, words):
 
 @pytest.mark.parametrize("metric", ["gap", "equalised_odds"])
 def test_the_longest_default_name_stays_whole_in_80_columns(metric):
-    name, rule = max(WITH_GROUPS, key=len), Rule(metric=metric)
+    name, rule = WITH_TERMS, Rule(metric=metric)
     results = made_up.results({"standard": UNFAIR, name: (0.8, 0.8)}, rule=rule)
     console = Console(file=io.StringIO(), width=80)
     console.print(render(results._comparison))

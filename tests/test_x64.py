@@ -14,7 +14,7 @@ from tests.release import surface
 @pytest.mark.parametrize("name", ["dmix-cross", "mixup", "fairbatch", "inlp"])
 def test_methods_that_draw_numbers_or_solve_give_the_released_results(name):
     with jax.enable_x64():
-        model = fairjax.check_method(name, settings=surface.released_settings(name))
+        model = fairjax.check_method(name, settings=surface.first_settings(name))
         chances = model.predict_proba(surface.PROBE, group=surface.PROBE_GROUPS)
     np.testing.assert_allclose(chances, surface.pinned("trained")[name], atol=2e-3)
 

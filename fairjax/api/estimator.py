@@ -48,7 +48,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         settings: Replaces axes of the grid, as in `{"lr": 1e-3, "adv.strength": [0.3, 1]}`.
         positive: The advantaged class.
         validation_fraction: The share of each class-by-group cell that is held out as dev rows.
-        select, metric, tolerance: The selection rule, as in `fairjax.compare`.
+        select, metric, tolerance, performance: The selection rule, as in `fairjax.compare`.
         random_state: Decides which rows are held out, and the order of the others.
 
     Attributes:
@@ -65,6 +65,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__predict_proba: ClassVar = {"sensitive_features": True}
     __metadata_request__score: ClassVar = {"sensitive_features": True}
 
+    performance: str | None = None  # also for a pickle that has none
+
     def __init__(
         self,
         method: str | Joinable = "rw-eo",
@@ -75,6 +77,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         select: str = "constrained",
         metric: str = "gap",
         tolerance: float = 0.02,
+        performance: str | None = None,
         random_state: Any = 0,
     ):
         self.method = method
@@ -84,6 +87,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         self.select = select
         self.metric = metric
         self.tolerance = tolerance
+        self.performance = performance
         self.random_state = random_state
 
     def fit(
@@ -133,6 +137,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             select=self.select,
             metric=self.metric,
             tolerance=self.tolerance,
+            performance=self.performance,
             progress=False,
         )
         try:

@@ -57,8 +57,13 @@ class Results:
 
     @property
     def recommended(self) -> str | None:
-        """The method that the rule picks on dev, or None if no model learnt anything."""
+        """The method that the rule picks on dev, or None if no model tells the classes apart."""
         return self._comparison.recommended
+
+    @property
+    def verdict(self) -> str:
+        """`ship` the recommended model, `keep` the standard one, or `not enough evidence`."""
+        return self._comparison.verdict.kind
 
     @property
     def ties(self) -> list[str]:

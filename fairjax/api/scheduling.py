@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from fairjax import catalog
@@ -11,7 +11,7 @@ from fairjax.catalog.stages import first_stage
 from fairjax.core.code import Code
 from fairjax.core.method import Method
 from fairjax.core.posthoc import PostHoc
-from fairjax.core.recipe import Finetune, Recipe
+from fairjax.core.recipe import Finetune, Mask, Recipe
 from fairjax.core.revisions import new_revision
 from fairjax.core.setup import Trained
 from fairjax.data.dataset import Dataset
@@ -59,7 +59,8 @@ class Schedule:
     def __init__(self, data: Dataset, points: Sequence[Point], seeds: Sequence[int], store: Store):
         self._points, self._seeds, self._store, self._revision = points, seeds, store, new_revision()
         self._read = lru_cache(maxsize=2)(self._trained)
-        folds = [Fold(data, number) for number in range(len(data.splits))]
+        self._fold = cache(lambda masks, number: Fold(data.as_read(masks), number))
+        folds = range(len(data.splits))
         self._runs = [
             [self._of_seeds(point.stages, fold, point.method, setting_text(point.setting)) for fold in folds]
             for point in points
@@ -78,12 +79,14 @@ class Schedule:
             by_name.setdefault(point.method, []).append(
                 {"setting": point.setting, "post_hoc": steps, "runs": keys}
             )
-        return [{"name": name, "points": points} for name, points in by_name.items()]
+        marks = {point.method: {"masks": True} for point in self._points if point.stages[0].one(Mask)}
+        return [{"name": name, "points": points} | marks.get(name, {}) for name, points in by_name.items()]
 
     def _of_seeds(
-        self, stages: tuple[Recipe, dict[str, Any]], fold: Fold, method: str, setting: str
+        self, stages: tuple[Recipe, dict[str, Any]], fold: int, method: str, setting: str
     ) -> list[Run]:
-        blueprint = Blueprint(stages[0], fold, self._revision, {"method": method, "setting": setting})
+        rows = self._fold(bool(stages[0].one(Mask)), fold)
+        blueprint = Blueprint(stages[0], rows, self._revision, {"method": method, "setting": setting})
         firsts = {
             name: self._of_seeds(own, fold, f"{method} (first stage)", setting)
             for name, own in stages[1].items()

@@ -9,19 +9,35 @@ import numpy as np
 from fairjax.catalog.plan import plan_methods
 from fairjax.catalog.stages import first_stage
 from fairjax.core.batch import Output, Scalar
+from fairjax.core.chunks import rows_per_chunk
 from fairjax.core.method import Method
 from fairjax.core.parts import Joinable
+from fairjax.core.posthoc import PostHoc
 from fairjax.core.predictor import Predictor
 from fairjax.core.revisions import new_revision
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.engine.blueprints import Blueprint
+from fairjax.engine.epochs import in_chunks
+from fairjax.engine.optimising import evaluation_params
+from fairjax.engine.passes import end_epoch
 from fairjax.engine.runs import Run
 from fairjax.engine.state import Data, State
 from fairjax.engine.step import train_step
 from fairjax.system.errors import InputError
 
-_step = jax.jit(train_step)
+
+@jax.jit
+def _step(data: Data, state: State, index: Any, lr_scale: Scalar, epoch: Any) -> tuple[State, Scalar]:
+    """`epoch` is its number of steps and the chunks of dev and training rows, if a method has `end_epoch`."""
+    state, info = train_step(data, state, index, lr_scale)
+    if epoch is None:
+        return state, info.loss
+    steps, dev, train = epoch
+    method_states = jax.lax.cond(
+        state.count % steps == 0, lambda: end_epoch(data, dev, state, train), lambda: state.method_states
+    )
+    return state.replace(method_states=method_states), info.loss
 
 
 class Stepper:
@@ -40,7 +56,11 @@ class Stepper:
 
     def __init__(self, run: Run):
         self._run, self._rows = run, run.rows()
-        self._data = jax.device_put(Data.of(run.fold))
+        self._data, self._epoch = jax.device_put(Data.of(run.fold)), None
+        if any(method.uses_epochs for method in run.blueprint.traced_methods):
+            size = rows_per_chunk(run.blueprint.network)
+            chunks = (in_chunks(index, size) for index in (run.fold.split.dev, self._rows.index))
+            self._epoch = jax.device_put((run.steps_per_epoch, *chunks))
 
     def init(self) -> State:
         """The first state."""
@@ -51,14 +71,16 @@ class Stepper:
         return self._run.batches(self._rows, epoch)
 
     def step(self, state: State, index: Any, lr_scale: float = 1.0) -> tuple[State, Scalar]:
-        """The state after training on these rows, and their loss."""
-        state, info = _step(self._data, state, index, lr_scale)
-        return state, info.loss
+        """Return the state after training on these rows, and their loss.
+
+        The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
+        """
+        return _step(self._data, state, index, lr_scale, self._epoch)
 
     def outputs(self, state: State, index: Any) -> Output:
         """Hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
-        predictor = Predictor(self._run.blueprint.network, state.params, fold.frozen)
+        predictor = Predictor(self._run.blueprint.network, evaluation_params(state), fold.frozen)
         return predictor.outputs(fold.x, fold.dataset.g, np.asarray(index))
 
 
@@ -74,4 +96,10 @@ def stepper(
     recipe = row.recipe.with_values(row.points(None)[0])
     if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
+    if steps := recipe.all(PostHoc):
+        raise InputError(
+            f"{steps[0].name} is a post-hoc step, and stepper only trains. Leave it out, or use compare."
+        )
+    if recipe.swaps_terms:
+        raise InputError("stepper has no swapped or masked texts, which cda and mask need. Use compare.")
     return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision(), is_exposed=True), seed))

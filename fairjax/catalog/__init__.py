@@ -16,10 +16,9 @@ from fairjax.catalog import (
 from fairjax.catalog.entry import Entry
 from fairjax.core.code import Code
 from fairjax.core.identity import is_own
-from fairjax.core.later import as_released
-from fairjax.core.parts import Combination, Part, member, plain_values
+from fairjax.core.parts import Combination, Part, implied_values, member, plain_values, stated_values
 from fairjax.core.posthoc import PostHoc, is_tuned
-from fairjax.core.recipe import Cells, Finetune, Gate, Training
+from fairjax.core.recipe import Cells, Gate
 from fairjax.system.errors import InputError, unknown
 
 # The grid that every method shares.
@@ -50,24 +49,13 @@ CATALOG: dict[str, Entry] = {
 }
 
 
-def base_parts(newer: bool = True) -> list[Part]:
-    """What every method starts from. docs/replications/defaults.md has the evidence for the patience."""
-    if not newer:
-        return [Training(), Finetune()]
-    return [Training(patience=4), Finetune(dropout=True, batches="by-length")]
-
-
-def default_of(entry: Entry, newer: bool = True) -> Combination:
-    return Combination.of(entry.method, Combination(grid=entry.newer if newer else {}))
-
-
-def resolve(method: Combination, newer: bool) -> list[tuple[str, Combination]]:
+def resolve(method: Combination) -> list[tuple[str, Combination]]:
     """Each term's name, with its parts and its grid."""
     terms = []
     for term in method.terms:
         if isinstance(term, str) and term.lower() not in CATALOG:
             raise unknown("method", term, CATALOG)
-        entry = default_of(CATALOG[term.lower()], newer) if isinstance(term, str) else term
+        entry = CATALOG[term.lower()].method if isinstance(term, str) else term
         terms.append((term.lower() if isinstance(term, str) else term.name, Combination.of(entry)))
     return terms
 
@@ -92,16 +80,25 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
     """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
-    own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method} if is_own(step) else {}
-    return {
-        "name": step.name,
-        "values": plain_values(step) if own else as_released(step, plain_values(step)),
-    } | own
+    if is_own(step):
+        own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
+        return {"name": step.name, "values": plain_values(step)} | own
+    return with_current_version({"name": step.name, "values": stated_values(step)})
+
+
+def with_current_version(described: Mapping[str, Any]) -> dict[str, Any]:
+    """A step of a stored plan, as this release would fit it."""
+    version = 0 if "class" in described else _built_in_step(described["name"]).version
+    return {**described, "version": version} if version else dict(described)
 
 
 def find_step(described: Mapping[str, Any], code: Code) -> PostHoc:
     if "class" in described:
         return code.step(described["name"], described["class"], described["values"])
+    step = _built_in_step(described["name"])
+    return step.with_values(implied_values(step) | described["values"])
+
+
+def _built_in_step(name: str) -> PostHoc:
     parts = (part for entry in CATALOG.values() for part in Combination.of(entry.method).parts)
-    step = next(part for part in parts if isinstance(part, PostHoc) and part.name == described["name"])
-    return step.with_values(described["values"])
+    return next(part for part in parts if isinstance(part, PostHoc) and part.name == name)

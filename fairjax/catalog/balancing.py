@@ -27,6 +27,7 @@ def _balancing() -> dict[str, Entry]:
             f"{verb} for {aim}",
             BALANCING,
             uses_groups=kind is Downsample,
+            effect=f"{'reweights' if kind is Reweight else 'down-samples'} the training rows for {aim}",
         )
         for kind, verb in ((Reweight, "Reweighting"), (Downsample, "Down-sampling"))
         for objective, aim in OBJECTIVES.items()
@@ -37,7 +38,13 @@ _grouped = partial(Entry, uses_groups=True)
 
 ENTRIES: dict[str, Entry] = {
     **_balancing(),
-    "gate": _grouped(Gate(), "An encoder per group beside a shared one", BALANCING, needs_group=True),
+    "gate": _grouped(
+        Gate(),
+        "An encoder per group beside a shared one",
+        BALANCING,
+        needs_group=True,
+        effect="gives each group a part of the network",
+    ),
     "soft-gate": _grouped(
         Gate() + SoftGate(), "The gate, with its encoders' mix tuned on dev", BALANCING, needs_group=True
     ),
@@ -57,10 +64,9 @@ ENTRIES: dict[str, Entry] = {
         "Han, Baldwin and Cohn 2021",
     ),
     "eo-adv": _grouped(
-        Adversary(sees_class="projectors").over(strength=STRENGTHS),
+        Adversary(sees_class="networks").over(strength=STRENGTHS),
         "An adversary that also sees the class",
         "Han, Baldwin and Cohn 2022b",
-        newer={"adv.sees_class": ("networks",)},
     ),
     "inlp": _grouped(INLP(), "Iterative nullspace projection", "Ravfogel et al. 2020"),
 }

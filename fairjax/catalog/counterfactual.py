@@ -1,8 +1,20 @@
-"""Training on texts with identity terms swapped."""
+"""Methods that keep identity terms from deciding."""
 
 from fairjax.catalog.entry import Entry
+from fairjax.core.recipe import Mask
 from fairjax.methods.cda import Cda
 
 ENTRIES: dict[str, Entry] = {
-    "cda": Entry(Cda(), "Each text beside its copy with the terms of --swap swapped", "Lu et al. 2020"),
+    "cda": Entry(
+        Cda(),
+        "Each text beside its copy with the terms of --swap swapped",
+        "Lu et al. 2020",
+        effect="also trains on each text with its identity terms swapped",
+    ),
+    "mask": Entry(
+        Mask(),
+        "One neutral form for both terms of each pair of --swap",
+        "De-Arteaga et al. 2019",
+        effect="reads identity terms as neutral words",
+    ),
 }

@@ -1,8 +1,6 @@
 """What the catalogue says of a method."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from fairjax.core.parts import Combination, Part
 
@@ -17,5 +15,5 @@ class Entry:
     """At prediction."""
     uses_groups: bool = False
     """Whether it cannot work without disjoint groups, and so not on identities alone."""
-    newer: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
-    """Better defaults, as axes of its grid. A folder that was begun in format 1 goes on without them."""
+    effect: str = ""
+    """What it does in a layperson's words, as a clause after its name. The report falls back on `summary`."""

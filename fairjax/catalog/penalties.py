@@ -22,6 +22,5 @@ ENTRIES: dict[str, Entry] = {
         "A contrastive loss that gathers classes and scatters groups",
         "Shen et al. 2021",
         uses_groups=True,
-        newer={"fair-scl.within_class": (True,)},
     ),
 }

@@ -25,7 +25,13 @@ ENTRIES: dict[str, Entry] = {
         Combination(grid={key: (value,) for key, value in STRONG.items()}),
         "No debiasing, with standardised inputs, more regularisation and a cosine schedule",
         "",
+        effect="trains with more regularisation",
     ),
-    "ensemble": Entry(Ensemble(), "One model that averages the probabilities of all seeds", ""),
+    "ensemble": Entry(
+        Ensemble(),
+        "One model that averages the probabilities of all seeds",
+        "",
+        effect="averages several networks",
+    ),
     "cells": Entry(Cells(), "A second head, for each class's share in each group", ""),
 }

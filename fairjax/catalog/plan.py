@@ -10,11 +10,10 @@ import numpy as np
 
 from fairjax import catalog
 from fairjax.catalog.defaults import preference, terms_of
-from fairjax.core.later import LATER_SETTINGS
 from fairjax.core.module import Module
 from fairjax.core.optimizer import Optimizer
-from fairjax.core.parts import Combination, Joinable, Setting, as_axis, key_of, settings_of
-from fairjax.core.recipe import Finetune, Recipe
+from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
+from fairjax.core.recipe import Finetune, Recipe, Training
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
@@ -60,9 +59,10 @@ class Planned:
     def meanings(self, key: str) -> set[str]:
         """The settings that a key may stand for."""
         if (
-            key in self.unused and key not in LATER_SETTINGS
-        ):  # a module's own width, perhaps, but never an adversary's
-            return {key_of(part, key) for part in self.recipe.all(Module) if key in settings_of(part)}
+            key in self.unused
+        ):  # the user's part may have a setting of that name, but an adversary's is not meant
+            replacing = (*self.recipe.all(Module), *self.recipe.all(Optimizer))
+            return {key_of(part, key) for part in replacing if key in settings_of(part)}
         return {
             one for one in self.settings if one in (key, self.aliases.get(key)) or one.endswith(f".{key}")
         }
@@ -92,17 +92,12 @@ class Planned:
         return self.grid[key][rng.integers(len(self.grid[key]))]
 
 
-def plan_methods(
-    methods: Methods, settings: Mapping[str, Any], finetune: bool, newer: bool = True
-) -> list[Planned]:
-    """`standard` is always there, because every selection refers to it.
-
-    Without `newer`, the defaults are those of a folder that was begun in format 1.
-    """
+def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) -> list[Planned]:
+    """`standard` is always there, because every selection refers to it."""
     named = _named(methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
-    rows = [plan_method(name, method, finetune, newer) for name, method in named.items()]
+    rows = [plan_method(name, method, finetune) for name, method in named.items()]
     # What is set for one row wins over what is set for all.
     for key in sorted(settings, key=lambda key: ":" in key):
         apply_setting(rows, key, settings[key])
@@ -111,9 +106,10 @@ def plan_methods(
 
 
 def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
-    """For methods that dev cannot tell apart. The reference has the place of `standard`, whatever it is."""
+    """The methods that have a rank, for ties on dev. The reference has that of `standard`, whatever it is."""
     places = {row.name: preference(["standard"] if row.name == "standard" else row.terms) for row in rows}
-    return tuple(sorted(places, key=places.__getitem__))
+    ranked = {name: place for name, place in places.items() if place is not None}
+    return tuple(sorted(ranked, key=ranked.__getitem__))
 
 
 def check_groups(rows: Sequence[Planned]) -> None:
@@ -143,9 +139,9 @@ def _named(methods: Methods) -> dict[str, Combination]:
     return {"standard" if name.casefold() == "standard" else name: method for name, method in pairs}
 
 
-def plan_method(name: str, method: Combination, finetune: bool, newer: bool = True) -> Planned:
-    terms = catalog.resolve(method, newer)
-    base = catalog.base_parts(newer)[: 1 + finetune]
+def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
+    terms = catalog.resolve(method)
+    base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
     parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
     aliases = {
         f"{term}.{field}": key_of(part, field)
@@ -172,7 +168,6 @@ def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
     if not chosen:
         raise unknown("method in --set", name, [row.name for row in rows])
     meanings = {meaning for row in chosen for meaning in row.meanings(key)}
-    meanings = (meanings - LATER_SETTINGS.keys()) or meanings
     meanings = {key} if key in meanings else meanings
     if len(meanings) > 1:
         raise InputError(f"The setting {key!r} is ambiguous. Write one of {listing(sorted(meanings))}.")

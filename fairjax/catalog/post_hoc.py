@@ -13,8 +13,8 @@ ENTRIES: dict[str, Entry] = {
         Leace().over(by_class=(False, True)),
         "Closed-form linear erasure of the group from the hidden layer",
         "Belrose et al. 2023",
+        effect="erases traces of the group from what the network has learnt",
         uses_groups=True,
-        newer={"leace.shrink": (True,), "leace.cutoff": (0.01,)},
     ),
     "mimic": Entry(
         Mimic().over(same_classes=(False, True)),
@@ -38,7 +38,7 @@ ENTRIES: dict[str, Entry] = {
         Thresholds(),
         "Decision offsets per group, tuned on dev",
         "Hardt, Price and Srebro 2016",
-        newer={"thresholds.aim": ("metric",)},
+        effect="gives each group a threshold of its own",
         needs_group=True,
         uses_groups=True,
     ),

@@ -12,7 +12,6 @@ ENTRIES: dict[str, Entry] = {
         GroupDro().over(step_size=(0.001, 0.01, 0.1)),
         "Weight moves to the class-by-group cells with the highest loss",
         "Sagawa et al. 2020",
-        newer={"group-dro.batches": ("even",)},
     ),
     "fairbatch": Entry(
         # Its first epoch is the standard model's, and often has the lowest dev loss of all.
@@ -20,7 +19,6 @@ ENTRIES: dict[str, Entry] = {
         "Batches favour each class's group with the highest loss; sets stop_on=dto",
         "Roh et al. 2021",
         uses_groups=True,
-        newer={"fairbatch.moves": ("widest",)},
     ),
     "arl": Entry(
         Arl().over(adversary_lr=(0.001, 0.01, 0.1)),

@@ -14,6 +14,8 @@ def methods() -> None:
     from rich.padding import Padding
 
     from fairjax import catalog
+    from fairjax.core.parts import Combination
+    from fairjax.core.recipe import Finetune, Training
 
     console = Console(highlight=False)
 
@@ -29,9 +31,9 @@ def methods() -> None:
     for name, entry in catalog.CATALOG.items():
         text = entry.summary + (f" ({entry.citation})." if entry.citation else ".")
         text += " Needs the group at prediction." * entry.needs_group
-        default = catalog.default_of(entry)
+        default = Combination.of(entry.method)
         show(name, text, default.parts, default.grid)
     console.print("\nMethods join with +, as in gate+rw-eo. Change a setting with --set KEY=V1,V2.\n")
-    show("Every method", "has these settings too.", catalog.base_parts()[:1], catalog.BASE_GRID)
+    show("Every method", "has these settings too.", [Training()], catalog.BASE_GRID)
     defaults = ", ".join(f"{key}={values[0]}" for key, values in catalog.FINETUNING_GRID.items())
-    show("--finetune", f"starts from {defaults}, and adds these.", catalog.base_parts()[1:], {})
+    show("--finetune", f"starts from {defaults}, and adds these.", [Finetune()], {})

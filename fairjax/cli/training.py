@@ -64,13 +64,18 @@ def compare(
     select: Annotated[str, Option(help=options.SELECT)] = "constrained",
     metric: options.Metric = None,
     tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.02,
-    performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",
+    performance: Annotated[
+        str | None, Option(help=options.PERFORMANCE, show_default="accuracy, or balanced for a rare class")
+    ] = None,
     at: options.At = None,
     max_gap: options.MaxGap = None,
     blind: options.Blind = None,
     swap: Annotated[
         str | None,
-        Option(help="Terms to swap, for cda and the flip rates: a file of pairs, he:she,... or gender."),
+        Option(
+            help="Terms that should not decide: a file of pairs, he:she,..., gender or none.",
+            show_default="gender, where its terms are common and tied to the group",
+        ),
     ] = None,
     code: own_code.Code = None,
     retrain: Annotated[
@@ -99,9 +104,8 @@ def compare(
     # Loading may download, so the mistakes that need no data are caught first.
     axes, runs = _parse_settings(settings or []), _parse_seeds(seeds)
     chosen, metrics = own_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
-    newer = Store(out).has_newer_defaults()
-    rows = chosen or default_methods(newer, bool(group or not identity), bool(identity))
-    check_size(plan_methods(rows, axes, finetune, newer), search, len(seeds_of(runs)), folds or 1)
+    rows = chosen or default_methods(bool(group or not identity), bool(identity), has_terms=False)
+    check_size(plan_methods(rows, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
     dataset = fairjax.load(
         data,
@@ -196,12 +200,18 @@ def report(
     metric: Annotated[str | None, Option(help=options.METRIC)] = None,
     tolerance: Annotated[float | None, Option(help=options.TOLERANCE)] = None,
     performance: Annotated[str | None, Option(help=options.PERFORMANCE)] = None,
-    at: options.At = None,
-    max_gap: options.MaxGap = None,
+    at: Annotated[str | None, Option(help="The operating point: fpr=0.05, recall=0.9, or none.")] = None,
+    max_gap: Annotated[str | None, Option(help="The limit on --metric, as a fraction, or none.")] = None,
     blind: options.Blind = None,
     code: own_code.Code = None,
+    out: Annotated[
+        Path | None, Option(help="A new folder for a copy of the report and the models, without the rows.")
+    ] = None,
 ) -> None:
-    """Select again under another rule, and rewrite the views, without training."""
+    """Write the report and the models again, under another rule if you give one, without training."""
+    from fairjax.metrics.operating import parse_share
+
+    keeps_text = max_gap is None or max_gap.strip().lower() == "none"
     _show(
         fairjax.report(
             folder,
@@ -210,10 +220,12 @@ def report(
             tolerance=tolerance,
             performance=performance,
             at=at,
-            max_gap=max_gap,
+            max_gap=max_gap if keeps_text else parse_share(str(max_gap), "--max-gap"),
             blind=blind,
             code=own_code.imported(code),
-        )
+            out=out,
+        ),
+        out,
     )
 
 
@@ -247,10 +259,11 @@ def _command() -> str:
     return shlex.join(["fairjax", *sys.argv[1:]])
 
 
-def _show(results: "Results") -> None:
+def _show(results: "Results", folder: Path | None = None) -> None:
     from rich.console import Console
 
     from fairjax.reporting.terminal import render
 
-    Console().print(render(results._comparison))
-    print(f"Open {results.folder / 'report.html'}. The tables, plots and models are beside it.")
+    Console().print(
+        render(results._comparison, report=(folder or results.folder) / "report.html"), crop=False
+    )

@@ -12,7 +12,8 @@ from fairjax.core.posthoc import Adjustment, PostHoc
 from fairjax.core.predictor import OwnStep, Predictor
 from fairjax.system.errors import InputError
 
-ARRAYS = ("routing", "prior", "projection", "shift", "head", "gains", "offsets")
+ARRAYS = ("routing", "prior", "projection", "shift", "head", "gains", "offsets", "thresholds")
+OF_LOGITS = {"offsets", "thresholds"}
 
 
 def adjusted(predictor: Predictor, step: PostHoc, change: Any, revision: str | None = None) -> Predictor:
@@ -39,14 +40,14 @@ def _check_order(predictor: Predictor, step: PostHoc, given: list[str]) -> None:
         reason = f"the step {predictor.steps[-1].name} runs code before it; `rank = 150` would put it first"
     elif {"routing", "prior"} & set(given) and predictor.network.gate is None:
         reason = "the model has no gate"
-    elif predictor.prior is not None and given != ["offsets"]:
+    elif predictor.prior is not None and {*given} - OF_LOGITS:
         reason = "the model averages probabilities, and so has no one hidden layer or head"
-    elif (predictor.members or predictor.network.given) and {*given} - {"gains", "offsets"}:
+    elif (predictor.members or predictor.network.given) and {*given} - {"gains", *OF_LOGITS}:
         kind = "an ensemble; `rank = 110` would act on its members" if predictor.members else "given scores"
         reason = f"the model has no one hidden layer or head, since it is {kind}"
     elif "gains" in given and not predictor.network.cells:
         reason = "the model has no head over the cells. Add the part cells"
-    elif "gains" in given and (predictor.gains is not None or predictor.offsets is not None):
+    elif "gains" in given and (predictor.has_decision_rule or predictor.offsets is not None):
         reason = "they would undo what an earlier step did to the logits"
     if reason:
         raise InputError(f"The step {step.name} cannot set {given[0]}: {reason}.")
@@ -96,15 +97,18 @@ def _with_arrays(predictor: Predictor, step: PostHoc, change: Adjustment) -> Pre
         else:
             offsets = np.atleast_2d(offsets)
             new["offsets"] = offsets if predictor.offsets is None else predictor.offsets + offsets
+    if change.thresholds is not None:
+        moved = np.atleast_2d(checked("thresholds", change.thresholds, (classes,), (groups, classes)))
+        new["thresholds"] = moved if predictor.thresholds is None else predictor.thresholds + moved
     return predictor.replace(params=predictor.params | ({"head": head} if head else {}), **new)
 
 
 def averaged(members: Sequence[Predictor]) -> Predictor:
     """The ensemble of one recipe's models."""
-    if any(one.steps or one.gains is not None or one.offsets is not None for one in members):
+    if any(one.steps or one.has_decision_rule or one.offsets is not None for one in members):
         raise InputError(
-            "A step that sets gains or offsets, or that runs code, acts on the ensemble and not on its "
-            "members. Give it a rank above 115."
+            "A step that sets gains, offsets or thresholds, or that runs code, acts on the ensemble and "
+            "not on its members. Give it a rank above 115."
         )
     # A step may have left some members as they were.
     network = members[0].network

@@ -2,15 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 from flax import struct
 
 from fairjax.core.batch import Batch, Output, Scalar
 from fairjax.core.method import Method, Step, Term
-from fairjax.core.parts import Combination, Setting
+from fairjax.core.parts import Combination
 from fairjax.core.wrapped import EMPTY, Wrapped, function_name, wrap
 
 Loss = Callable[..., Any]
@@ -21,16 +21,6 @@ class Function(Wrapped, Method):
     takes_step: bool = struct.field(pytree_node=False, default=False)
 
     role = property(lambda self: "replace the task loss" * self.replaces_loss)
-
-    def settings(self) -> dict[str, Setting]:
-        """An argument annotated `int` takes fractions too, as it always has."""
-        return {name: Setting() if one.kind is int else one for name, one in super().settings().items()}
-
-    def with_values(self, values: Mapping[str, Any]) -> Self:
-        new, kinds = super().with_values(values), dict(self.kinds)
-        whole = {name: int(v) for name, v in new.numbers.items() if kinds.get(name) is int and v == int(v)}
-        numbers = {name: value for name, value in new.numbers.items() if name not in whole}
-        return new.replace(numbers=numbers, constants=tuple(sorted((dict(new.constants) | whole).items())))
 
     def _value(self, step: Step, batch: Batch, output: Output) -> Term:
         return self.function(batch, output, **self.values(), **({"step": step} if self.takes_step else {}))
@@ -46,9 +36,9 @@ def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combi
     """A method that adds `function(batch, output, **numbers)` to the usual loss.
 
     Each of `numbers` is a value or a list of values to sweep. They are traced, so the whole grid is
-    compiled once; one that the function annotates as `int` stays a plain whole number. Arguments with
-    a default can be swept too. An argument `step` that is given no number gets the `Step`. The function
-    returns its term, or `(term, {"name": figure})` to log figures in `Results.history`.
+    compiled once; one that the function annotates as `int` takes whole numbers, as plain integers.
+    Arguments with a default can be swept too. An argument `step` that is given no number gets the `Step`.
+    The function returns its term, or `(term, {"name": figure})` to log figures in `Results.history`.
 
     >>> def small_logits(batch, output, strength):
     ...     return strength * batch.mean((output.logits**2).sum(axis=1))
@@ -79,4 +69,5 @@ def _method(function: Loss, name: str | None, numbers: dict[str, Any], replaces_
     fields = {"replaces_loss": replaces_loss, "takes_step": takes_step}
     swept = wrap(Function, function, name, own, numbers, float, **fields)
     (part,) = swept.parts
-    return Combination((part.with_values({key: float(part.values()[key]) for key in defaults}),), swept.grid)
+    numbers = {key: part.settings()[key].parse(key, part.values()[key]) for key in defaults}
+    return Combination((part.with_values(numbers),), swept.grid)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from fairjax.core.later import as_released
-from fairjax.core.parts import Part, plain_values, values_of
+from fairjax.core.parts import Part, member, stated_values
 from fairjax.core.posthoc import PostHoc
 from fairjax.core.recipe import Recipe
 from fairjax.core.wrapped import Wrapped
@@ -16,15 +15,15 @@ def is_own(part: Part) -> bool:
 
 
 def run_key(data: str, recipe: Recipe, seed: int, fold: int, *computed: Any) -> str:
-    """Built-in parts count by their names and values, which outlast any upgrade of JAX.
+    """Hash all that decides a run's weights.
 
-    A change to what one of them trains must therefore come as a new setting. A user's code cannot be
-    known by its name, so `computed` says what it computes. Post-hoc steps leave the trained weights
-    alone, and do not count.
+    Built-in parts count by their names, versions and values, which outlast any upgrade of JAX. A user's code
+    cannot be known by its name, so `computed` says what it computes. Post-hoc steps leave the trained
+    weights alone, and do not count.
     """
-    parts = [[part.name, [None, _values(part)]] for part in recipe.parts if not isinstance(part, PostHoc)]
+    parts = [
+        [part.name, [member(part, "version") or None, sorted(stated_values(part).items())]]
+        for part in recipe.parts
+        if not isinstance(part, PostHoc)
+    ]
     return digest(data, digest(parts), seed, fold, *computed)
-
-
-def _values(part: Part) -> list[tuple[str, Any]]:
-    return sorted((plain_values(part) if is_own(part) else as_released(part, values_of(part))).items())

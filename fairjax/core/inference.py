@@ -8,31 +8,50 @@ from jaxtyping import Array, Float
 
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.network import joint
-from fairjax.nn import bayes_average, expected_gain, gate_mix
+from fairjax.nn import bayes_average, expected_gain, gate_mix, nearest_logits
 from fairjax.system.compiled import brief_jit
 
 # What each member of an ensemble has of its own.
 OF_MEMBER = ("params", "routing", "prior", "projection", "shift")
 
 
-def forward(predictor: Any, x: Array, g: Array) -> Output:
-    network = predictor.network
+def forward(predictor: Any, x: Array, g: Array) -> tuple[Output, Array | None]:
+    """Return the output, whose logits decide, and the logits of the probabilities if those are others."""
+    network, kept = predictor.network, None
     output = (_averaged if predictor.members else _alone)(predictor, x, g)
+
+    def of_rows(offsets: Array) -> Array:
+        by_group = jnp.broadcast_to(offsets, (network.n_groups, network.n_classes))
+        return jnp.matmul(gate_mix(g, network.n_groups), by_group, precision="highest")
+
+    scores = output.logits
     if predictor.gains is not None:
-        output = output.replace(logits=expected_gain(output.cells, predictor.gains))
-    if predictor.offsets is None:
-        return output
-    by_group = jnp.broadcast_to(predictor.offsets, (network.n_groups, network.n_classes))
-    offsets = jnp.matmul(gate_mix(g, network.n_groups), by_group, precision="highest")
-    return output.replace(logits=output.logits + offsets)
+        assert output.cells is not None
+        scores, kept = expected_gain(output.cells, predictor.gains), jax.nn.logsumexp(output.cells, axis=-1)
+    if predictor.offsets is not None:
+        scores += of_rows(predictor.offsets)
+    if predictor.thresholds is not None:
+        if kept is None:
+            kept = network.calibrated(x) if network.given and not network.refines else scores
+        scores += of_rows(predictor.thresholds)
+    return output.replace(logits=scores), kept
+
+
+def reported(scores: Any, kept: Any, point: Any) -> Any:
+    """Return logits whose softmax is the model's probabilities, and whose largest is its decision."""
+    if kept is None and point is None:
+        return scores
+    decision = (scores if point is None else scores + point).argmax(axis=-1)
+    return nearest_logits(scores if kept is None else kept, decision)
 
 
 outputs_of = brief_jit(forward)
 
 
 @brief_jit
-def logits_of(predictor: Any, x: Array, g: Array) -> Float[Array, "rows classes"]:
-    return forward(predictor, x, g).logits
+def logits_of(predictor: Any, x: Array, g: Array) -> tuple[Array, Array | None]:
+    output, kept = forward(predictor, x, g)
+    return output.logits, kept
 
 
 @brief_jit

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -83,6 +84,20 @@ def _check_result(name: str, result: Any) -> None:
         raise InputError(
             f"{expected} For {TRIAL_ROWS} rows it returns {result.dtype} of shape {result.shape}."
         )
+
+
+def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
+    """Within this context, Flax's BatchNorm takes its statistics from the `valid` rows alone."""
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
+        if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
+            x = args[0] if args else kwargs["x"]
+            if x.ndim > 1 and x.shape[0] == len(valid):
+                rows, own = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
+                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if own is None else rows & own, x.shape)}
+        return call(*args, **kwargs)
+
+    return nn.intercept_methods(intercept)
 
 
 def class_of(code: Any) -> Any:

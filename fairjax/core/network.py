@@ -82,6 +82,10 @@ class Network:
             return self.n_inputs * (1 + self.n_groups if self.gate else 1)
         return (self.body.width if self.body else self.width) * (2 if self.gate == "concat" else 1)
 
+    def calibrated(self, x: Array) -> Array:
+        """The log-probabilities of a model that is `given` as scores."""
+        return x[:, self.n_classes : 2 * self.n_classes]
+
     def under(self, revision: str | None) -> "Network":
         return replace(self, body=replace(self.body, revision=revision)) if self.body else self
 
@@ -184,7 +188,7 @@ class _Classifier(nn.Module):
             return Output(x[:, :classes], x[:, :classes])
         hidden = self._encode(inputs, mix, numbers, rate, key) if hidden is None else hidden
         read = hidden if net.is_linear else dropout(hidden, rate, key)
-        calibrated = x[:, classes : 2 * classes]
+        calibrated = net.calibrated(x)
         if net.given and not net.refines:
             logits, believed = x[:, :classes], calibrated
         else:

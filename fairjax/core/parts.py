@@ -40,6 +40,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     search: Space | None = None
     help: str = ""
+    implied: Value | None = None
 
     def parse(self, key: str, given: object) -> Value:
         """Check a value from Python or from the command line."""
@@ -72,13 +73,17 @@ def setting(
     high: float = math.inf,
     choices: tuple[str, ...] = (),
     search: Space | None = None,
+    implied: Value | None = None,
 ) -> Any:
     """Declare a field that `--set` can change.
 
     A float is traced, so that all of its values share one compiled program. A whole number, a
     string or a boolean is static: it may set a shape or choose a branch.
+
+    `implied` is for a field that joins a part after results were stored: the value at which the part works
+    as it did without the field. Those results then stay valid, whatever the default is.
     """
-    return _field(default, Setting(type(default), low, high, choices, search, help))
+    return _field(default, Setting(type(default), low, high, choices, search, help, implied))
 
 
 def _field(default: Any, described: Setting) -> Any:
@@ -136,6 +141,9 @@ class Part(struct.PyTreeNode, Joinable):
     """Names of parts that it makes no sense with, each with the reason."""
     rank = 0  # an annotation would put a user's field of this name before the others
     """Parts apply in order of rank and then of name, however they were typed."""
+
+    version = 0
+    """Raised with any change to what the part trains or fits. Its stored results are then made again."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for field, annotation in inspect.get_annotations(cls).items():
@@ -197,6 +205,17 @@ def values_of(part: Part) -> dict[str, Any]:
 def plain_values(part: Part) -> dict[str, Any]:
     """Those of its values that JSON can hold."""
     return {field: as_plain(value) for field, value in values_of(part).items() if is_plain(value)}
+
+
+def implied_values(part: Part) -> dict[str, Any]:
+    """What a stored description of the part means by leaving a setting out."""
+    return {field: one.implied for field, one in settings_of(part).items() if one.implied is not None}
+
+
+def stated_values(part: Part) -> dict[str, Any]:
+    """The plain values that a run's key and a stored plan spell out."""
+    implied = implied_values(part).items()
+    return {field: value for field, value in plain_values(part).items() if (field, value) not in implied}
 
 
 def is_plain(value: Any) -> bool:

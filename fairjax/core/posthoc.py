@@ -37,6 +37,8 @@ class Adjustment:
     """[2, classes, groups]: decide by `fairjax.nn.expected_gain`. The model needs the part `cells`."""
     offsets: Any = None
     """Added to the logits: [classes], or [groups, classes], with which prediction needs the group."""
+    thresholds: Any = None
+    """Like `offsets`, but they move only the decisions. The probabilities stay as near as they can."""
     learnt: Any = None
     """An array, or a dictionary of arrays, for the step's own `apply`."""
     details: Mapping[str, float] = field(default_factory=dict)
@@ -59,6 +61,8 @@ class Candidates:
     cells: np.ndarray | None = None
     """[rows, classes, groups]: how much each of those rows counts in each cell, if the step knows that with
     less noise than the labels do. The rule then judges the candidates' fairness by it."""
+    probabilities: np.ndarray | None = None
+    """[rows, classes]: those rows' probabilities, if the candidates set only `gains` or `thresholds`."""
 
 
 @dataclass(frozen=True)

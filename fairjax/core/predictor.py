@@ -13,7 +13,7 @@ from scipy.special import log_softmax
 
 from fairjax.core.batch import Output, PyTree
 from fairjax.core.chunks import Inputs, chunked
-from fairjax.core.inference import branch_logits_of, logits_of, outputs_of
+from fairjax.core.inference import branch_logits_of, logits_of, outputs_of, reported
 from fairjax.core.network import Network
 from fairjax.core.revisions import under_revision
 from fairjax.system import hardware
@@ -70,11 +70,13 @@ class Predictor(struct.PyTreeNode):
     """[2, classes, groups]: see `fairjax.nn.expected_gain`."""
     offsets: Any = None
     """[groups, classes]: added to the logits. A single row serves all groups."""
+    thresholds: Any = None
+    """Like `offsets`, but they move only the decisions."""
     steps: tuple[OwnStep, ...] = struct.field(pytree_node=False, default=())
     learnt: Any = None
     """What each of `steps` is given, by its position."""
     point: Any = None
-    """[classes]: added to the logits last of all, to set the operating point."""
+    """[classes]: moves the decisions last of all, to set the operating point."""
     probe: Any = None
     """`probed()` as it was in training, by which other code is told from the one that was used."""
 
@@ -86,23 +88,29 @@ class Predictor(struct.PyTreeNode):
     def needs_group(self) -> bool:
         same_for_all = self.prior is not None or (self.routing is not None and self.routing.shape[-2] == 1)
         gated = self.network.gate is not None and not same_for_all
-        by_group = self.offsets is not None and len(self.offsets) > 1
+        by_group = any(one is not None and len(one) > 1 for one in (self.offsets, self.thresholds))
         steered = self.projection is not None and self.projection.ndim > 2 + bool(self.members)
         return gated or by_group or steered or any(step.needs_group for step in self.steps)
 
+    @property
+    def has_decision_rule(self) -> bool:
+        """Whether a step has set its decisions apart from its probabilities."""
+        return self.gains is not None or self.thresholds is not None
+
     def outputs(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Output:
-        """Hidden vectors and logits of the rows `index`, on the host unless they may stay `on_device`."""
-        output = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
-        output = self._through_steps(output, g[index])
-        return output.replace(logits=self._at_point(output.logits))
+        """What a post-hoc step builds on: the rows' hidden vectors, and the logits that decide.
+
+        They are on the host unless they may stay `on_device`.
+        """
+        output, _ = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
+        return self._through_steps(output, g[index])
 
     def logits(self, x: Inputs, g: np.ndarray, index: np.ndarray) -> np.ndarray:
-        if self.steps:
-            return np.asarray(self.outputs(x, g, index).logits)
-        return self._at_point(self._in_chunks(logits_of, x, g, index))
-
-    def _at_point(self, logits: Any) -> np.ndarray:
-        return logits if self.point is None else logits + self.point
+        """The logits of the rows' probabilities. The largest is the prediction."""
+        if self.steps:  # a user's step may calibrate, so its logits stand
+            return reported(np.asarray(self.outputs(x, g, index).logits), None, self.point)
+        scores, kept = self._in_chunks(logits_of, x, g, index)
+        return reported(scores, kept, self.point)
 
     def branch_logits(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Any:
         """[rows, groups, classes]: the logits if a row were sent through each group's encoder."""
@@ -153,7 +161,9 @@ class Predictor(struct.PyTreeNode):
             self.made_up_features(PROBE_ROWS),
             np.arange(PROBE_ROWS),
         )
-        return self.replace(network=network, frozen=None).logits(x, rows % network.n_groups, rows[:n_rows])
+        plain = self.replace(network=network, frozen=None)
+        logits = np.asarray(plain.outputs(x, rows % network.n_groups, rows[:n_rows]).logits)
+        return logits if self.point is None else logits + self.point
 
     def sealed(self) -> "Predictor":
         """Ready to be stored."""

@@ -17,7 +17,7 @@ class Training(Part):
     lr: float = setting(1e-3, "Adam's learning rate", low=0, search=Space(1e-6, 1e-1, log=True))
     dropout: float = setting(0.3, "rate after each hidden layer", low=0, high=0.99, search=Space(0, 0.5))
     epochs: int = setting(100, "the most epochs", low=1)
-    patience: int = setting(10, "epochs without improvement before stopping", low=1)
+    patience: int = setting(4, "epochs without improvement before stopping", low=1)
     batch_size: int = setting(128, "rows per step", low=1, search=Space(64, 2048, log=True))
     width: int = setting(300, "units per hidden layer", low=1, high=16384)
     depth: int = setting(2, "hidden layers; 0 is a linear probe", low=0, high=32, search=Space(1, 3))
@@ -27,14 +27,21 @@ class Training(Part):
         choices=("loss", "accuracy", "dto", "last"),
     )
     precision: str = setting("float32", "of matrix products", choices=("float32", "bfloat16"))
-    weight_decay: float = setting(0.0, "decoupled decay of the classifier's matrices, as in AdamW", low=0)
-    standardise: bool = setting(False, "give each input mean 0 and variance 1 on the training rows")
-    activation: str = setting("tanh", "of the hidden layers", choices=("tanh", "gelu", "relu"))
-    input_dropout: float = setting(0.0, "rate on the inputs", low=0, high=0.99)
+    weight_decay: float = setting(
+        0.0, "decoupled decay of the classifier's matrices, as in AdamW", low=0, implied=0.0
+    )
+    standardise: bool = setting(
+        False, "give each input mean 0 and variance 1 on the training rows", implied=False
+    )
+    activation: str = setting(
+        "tanh", "of the hidden layers", choices=("tanh", "gelu", "relu"), implied="tanh"
+    )
+    input_dropout: float = setting(0.0, "rate on the inputs", low=0, high=0.99, implied=0.0)
     schedule: str = setting(
         "plateau",
         "halve the rate on a plateau, or lower it to 0 over all epochs",
         choices=("plateau", "cosine"),
+        implied="plateau",
     )
 
 
@@ -54,7 +61,16 @@ class Cells(Part):
         "gate": "a gated model is told the group, so it has none to guess"
     }
 
-    refine: bool = setting(False, "in a repair, also learn a correction to the scores from the other inputs")
+    refine: bool = setting(
+        False, "in a repair, also learn a correction to the scores from the other inputs", implied=False
+    )
+
+
+class Mask(Part):
+    """Both terms of each swap pair become one neutral form before the encoder, at prediction too."""
+
+    swaps_terms: ClassVar[bool] = True
+    excludes: ClassVar[Mapping[str, str]] = {"cda": "a masked text is the same as its swapped copy"}
 
 
 class Finetune(Part):
@@ -65,10 +81,15 @@ class Finetune(Part):
     warmup: float = setting(0.5, "length of the warm-up, in epochs", low=0)
     weight_decay: float = setting(0.01, "decay of the transformer's matrices", low=0)
     mix_layer: int = setting(-1, "layers below the point of mixing; -1 for the frozen ones", low=-1)
-    lora: int = setting(0, "the rank of adapters that train in place of the layers; 0 for none", low=0)
-    dropout: bool = setting(False, "use the encoder's own dropout in the layers that train")
+    lora: int = setting(
+        0, "the rank of adapters that train in place of the layers; 0 for none", low=0, implied=0
+    )
+    dropout: bool = setting(True, "use the encoder's own dropout in the layers that train", implied=False)
     batches: str = setting(
-        "shuffled", "of any texts, or of texts of like length", choices=("shuffled", "by-length")
+        "by-length",
+        "of any texts, or of texts of like length",
+        choices=("shuffled", "by-length"),
+        implied="shuffled",
     )
 
 
@@ -90,7 +111,7 @@ class Recipe:
 
     @property
     def swaps_terms(self) -> bool:
-        """Whether it trains on swapped texts, even if the user names no pairs."""
+        """Whether it needs pairs of terms, even if the user names none."""
         return any(getattr(part, "swaps_terms", False) for part in self.parts)
 
     def values(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from fairjax.data.splits import TRAIN, Split
 from fairjax.intake.labels import Label, group_name
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally, count_cells
+from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 
 EVERYONE = ("all",)
@@ -23,7 +24,7 @@ class Swapped:
     key: str
     x: np.ndarray
     changed: np.ndarray
-    """Marks the rows that have such a term."""
+    """Marks the rows that have such a term. Training rows count only if a method may read their copies."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,12 +61,20 @@ class Dataset:
     """The class that a high score stands for. It changes no run, and is not part of the fingerprint."""
     swapped: Swapped | None = None
     """Set by `compare`, where it has pairs of terms to swap."""
+    masked: "Dataset | None" = None
+    """The same rows with those terms masked, if a method has the part `mask`."""
 
     def __repr__(self) -> str:
         sizes = [f"{len(self.y):,} rows", f"{self.shape[0]} classes"]
         sizes += [f"{self.shape[1]} groups"] * self.has_groups
         sizes += [f"{len(self.identities)} identities"] * bool(self.identities)
         return f"<Dataset {self.title}: {', '.join(sizes)}>"
+
+    def as_read(self, masks: bool) -> "Dataset":
+        """The rows as a method reads them, which `masks` the identity terms or does not."""
+        if masks and self.masked is None:
+            raise InputError("mask needs pairs of terms. Train with compare, and give it --swap.")
+        return self.masked if masks and self.masked else self
 
     @property
     def has_groups(self) -> bool:

@@ -1,5 +1,7 @@
 """What a description of inputs says, and how it treats new rows."""
 
+import json
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from fairjax.intake.numbers import parse_numbers
 from fairjax.system.errors import InputError, listing
 from fairjax.text.batches import padded_lengths
 from fairjax.text.embedding import Embedder
+from fairjax.text.masking import TermMask
 from fairjax.text.pretrained import Encoder, pad
 from fairjax.text.reading import Groups
 
@@ -65,12 +68,20 @@ def apply_description(
         texts_of(find_column(table, description["column"])),
         Embedder.from_description(encoder, description),
     )
+    if "mask" in description:
+        texts = _mask_of(json.dumps(description["mask"])).apply(texts)
     if description["finetune"]:
         tokens, reading = embedder.tokens(texts)
         x = pad(tokens, len(tokens), padded_lengths(tokens, encoder.config).max())
     else:
         x, reading = embedder.fresh(texts)
     return Encoded(x, description, tuple(reading.notes(groups)))
+
+
+@lru_cache(maxsize=8)
+def _mask_of(described: str) -> TermMask:
+    """A service should not compile the mask's expressions for every request."""
+    return TermMask(json.loads(described))
 
 
 def _features_in(table: pd.DataFrame | None, description: dict[str, Any]) -> Any:

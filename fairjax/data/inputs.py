@@ -18,6 +18,7 @@ from fairjax.data.splits import Split
 from fairjax.intake.cells import texts_of
 from fairjax.system.files import digest
 from fairjax.text.embedding import Embedder
+from fairjax.text.masking import TermMask
 from fairjax.text.pretrained import Encoder, pad
 from fairjax.text.reading import Groups, Reading
 
@@ -171,6 +172,31 @@ class Texts(Inputs):
     def _tokens(self) -> tuple[np.ndarray, Reading]:
         tokens, reading = self.embedder.tokens(self.texts)
         return pad(tokens, len(tokens), max(map(len, tokens))), reading
+
+
+@dataclass
+class Masked(Inputs):
+    """Texts with their identity terms masked, already encoded."""
+
+    unmasked: Inputs
+    mask: TermMask
+    x: np.ndarray
+
+    def __post_init__(self) -> None:
+        source = self.unmasked
+        self.encoder, self.finetune, self.pooling = source.encoder, source.finetune, source.pooling
+
+    def encode(self, train: np.ndarray) -> Encoded:
+        return Encoded(self.x, self.unmasked.encode(train).description | {"mask": self.mask.terms})
+
+    def fixed_features(self, train: np.ndarray) -> np.ndarray:
+        return self._vectors
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        if isinstance(self.unmasked, Texts) and self.finetune:
+            return self.unmasked.embedder.cached(self.mask.apply(self.unmasked.texts))[0]
+        return self.x
 
 
 @dataclass

@@ -8,7 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.stats.contingency import association, chi2_contingency
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Texts
@@ -21,6 +23,8 @@ from fairjax.text import gendered
 from fairjax.text.swapping import Pairs, swap
 
 BUILT_IN = "gender"
+# Gendered terms matter if this share of the texts has one, and Cramér's V with the group is at least this.
+COMMON, TIED = 0.25, 0.4
 FORMS = f"--swap takes a file of two columns, pairs such as he:she,muslim:christian, or the word {BUILT_IN}."
 HEADING = re.compile(
     r"(.*[ _])?(word|term|name|phrase|from|to|with|source|target|original|swap|swapped|replacement|replace|"
@@ -97,6 +101,27 @@ def _pair(item: Any, number: int) -> tuple[str, ...]:
     if len(terms) != 2 or not all(isinstance(term, str) and term.strip() for term in terms):
         raise InputError(f"Pair {number:,} must be two terms, but is {item!r}. {FORMS}")
     return tuple(terms)
+
+
+def gendered_terms_matter(dataset: Dataset) -> bool:
+    """Whether the built-in terms are common in the training texts, and tied to the group or an identity."""
+    if not isinstance(dataset.inputs, Texts):
+        return False
+    train = dataset.splits[0].train
+    leanings = np.array([gendered.leaning(dataset.inputs.texts[row]) for row in train], float)
+    has_term = ~np.isnan(leanings)
+    if has_term.mean() < COMMON:
+        return False
+    attributes = [dataset.g, *([] if dataset.membership is None else dataset.membership.T)]
+    # Intersections need no care: V is high for them whenever it is high for one of their columns.
+    tables = (
+        pd.crosstab(leanings[has_term & (own >= 0)], own[has_term & (own >= 0)])
+        for own in (attribute[train].astype(int) for attribute in attributes)
+    )
+    return any(
+        min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001
+        for table in tables
+    )
 
 
 def swapped_texts(dataset: Dataset, pairs: Pairs) -> dict[int, str]:

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 
 from fairjax.core.batch import PyTree, Scalar, cross_entropy
 from fairjax.data.folds import Fold
+from fairjax.engine.optimising import evaluation_params
 from fairjax.engine.passes import end_epoch, forward
 from fairjax.engine.state import Data, State
 from fairjax.metrics.tally import Tally
@@ -77,7 +78,7 @@ def close_epoch(
     """`held` is a state, with the best weights so far."""
     state, best_params = held
     method_states = _where(ended, end_epoch(data, dev.chunks, state, train), state.method_states)
-    return state.replace(method_states=method_states), _where(best, state.params, best_params)
+    return state.replace(method_states=method_states), _where(best, evaluation_params(state), best_params)
 
 
 def _where(condition: Array, new: PyTree, old: PyTree) -> PyTree:

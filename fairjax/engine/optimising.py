@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array
+from optax.contrib import schedule_free_eval_params
 
 from fairjax.core.batch import PyTree, Scalar
 from fairjax.core.method import Method
@@ -49,6 +50,26 @@ def _split(params: PyTree) -> tuple[PyTree, PyTree]:
 
 def _blame(state: State) -> str:
     return f"The optimiser {state.optimizer.name if state.optimizer else 'of a method'}"
+
+
+def evaluation_params(state: State) -> PyTree:
+    """The parameters to predict with. A schedule-free optimiser trains at others (Defazio et al. 2024)."""
+
+    def is_schedule_free(node: PyTree) -> bool:
+        return isinstance(node, optax.contrib.ScheduleFreeState)
+
+    def is_masked(node: PyTree) -> bool:  # another optimiser of a partition has this parameter
+        return isinstance(node, optax.MaskedNode)
+
+    classifier, _ = _split(state.params)
+    for own in filter(is_schedule_free, jax.tree.leaves(state.moments[0], is_leaf=is_schedule_free)):
+        classifier = jax.tree.map(
+            lambda z, y, own=own: y if is_masked(z) else schedule_free_eval_params(own._replace(z=z), y),
+            own.z,
+            classifier,
+            is_leaf=is_masked,
+        )
+    return state.params | classifier
 
 
 @jax.jit

@@ -1,5 +1,6 @@
 """Running a run's model on rows: the batch of some indexes, and passes without training."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -9,9 +10,11 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from fairjax.core.batch import Batch, Output, PyTree
 from fairjax.core.method import Step
+from fairjax.core.module import without_padding
 from fairjax.core.network import Network, trained
 from fairjax.core.revisions import under_revision
 from fairjax.engine import checks
+from fairjax.engine.optimising import evaluation_params
 from fairjax.engine.state import Data, State, stream
 from fairjax.nn import gate_mix
 from fairjax.system.errors import InputError
@@ -34,6 +37,13 @@ def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
     )
 
 
+def _with_repeats(index: Index) -> Index:
+    """The batch's own rows in turn in place of its padding, for a user's module that pools over the batch."""
+    valid = index >= 0
+    turn = (jnp.cumsum(~valid) - 1) % jnp.maximum(valid.sum(), 1)
+    return jnp.where(valid, index, index[jnp.argsort(~valid)[turn]])
+
+
 def fetch(
     data: Data,
     state: State,
@@ -46,8 +56,7 @@ def fetch(
     network, source = state.program.network, data.swapped if swapped else data.x
     if source is None:
         raise InputError("There are no swapped texts. Train with compare, and give it --swap.")
-    # A user's module may pool over the batch, as BatchNorm does, so its padding repeats a row of the batch.
-    rows = jnp.where(index >= 0, index, jnp.maximum(index.max(), 0) if network.body else 0)
+    rows = jnp.maximum(_with_repeats(index) if network.body else index, 0)
     x = source[rows] if data.tokens is None else source[rows][:, : data.tokens]
     if data.begun is not None and not swapped:
         x = data.begun.take(rows, x.shape[1])
@@ -59,7 +68,9 @@ def run_model(
 ) -> tuple[Output, dict[str, PyTree]]:
     network, rates = state.program.network, state.rates
     features = network.features(params, data.frozen, batch.x, key)
-    return network.classify(state.params | params, features, batch.g, rates.dropout, key, rates.input_dropout)
+    with without_padding(batch.valid) if network.body and key is not None else nullcontext():
+        params = state.params | params
+        return network.classify(params, features, batch.g, rates.dropout, key, rates.input_dropout)
 
 
 def with_weights(view: Step, data: Data, state: State, weights: PyTree) -> Step:
@@ -83,8 +94,10 @@ def views_of(data: Data, state: State, purpose: str = "") -> list[Step]:
 def forward(data: Data, state: State, chunks: Int[Array, "chunks rows"]) -> tuple[Batch, Output]:
     """Labels and outputs of many rows, without dropout, computed a chunk at a time."""
 
+    params = evaluation_params(state)
+
     def one_chunk(index: Index) -> Output:
-        return run_model(data, state, state.params, fetch(data, state, state.params, index), None)[0]
+        return run_model(data, state, params, fetch(data, state, params, index), None)[0]
 
     output = jax.tree.map(jnp.concatenate, jax.lax.map(one_chunk, chunks))
     return _labels(state.program.network, data, state.weight, chunks.ravel()), output

@@ -36,6 +36,8 @@ class Sweep:
     retrain: bool = False
     on_epoch: Callable[[Run, Monitor], None] = lambda run, monitor: None
     _seen: set[str] = field(default_factory=set)
+    _stale: set[str] = field(default_factory=set)
+    """The keys of runs whose stored result and checkpoint cannot be trusted."""
 
     def train(self, runs: Sequence[Run]) -> None:
         """Give the runs their keys, and leave each in the store, after any first stage that it reads."""
@@ -51,21 +53,19 @@ class Sweep:
 
     def _train_own(self, runs: Sequence[Run]) -> None:
         store = self.store
-        opaque = {run.key for run in runs if run.is_opaque}
-        void = {run.key for run in runs} if self.retrain else opaque
-        if any(map(store.has_run, opaque)):
+        self._stale |= {run.key for run in runs if run.is_opaque}
+        if any(store.has_run(run.key) for run in runs if run.is_opaque):
             progress.say(
                 "Runs that call back into Python are always trained again: no trace shows what they compute."
             )
-        for key in void:
-            store.run_path(key).unlink(missing_ok=True)
-        missing = [run for run in runs if not store.has_run(run.key)]
+        missing = [run for run in runs if not self._is_done(run.key)]
         if len(missing) < len(runs):
-            progress.say(f"{len(runs) - len(missing)} of {len(runs)} runs are already in {store.folder}.")
+            state = "retrained" if self.retrain else f"in {store.folder}"
+            progress.say(f"{len(runs) - len(missing)} of {len(runs)} runs are already {state}.")
         for run in set(runs) - set(missing):
             summarise_again(run, store)
-        folder = store.checkpoint_folder(jax.process_index())
-        checkpoints = Checkpoints(folder, lambda key: key in void or store.has_run(key))
+        folder = store.checkpoint_folder(jax.process_index(), self.retrain)
+        checkpoints = Checkpoints(folder, lambda key: key in self._stale or self._is_done(key))
         groups: dict[Fold, dict[Hashable, list[Run]]] = {}
         for run in missing:
             groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
@@ -87,6 +87,17 @@ class Sweep:
             for fold, structures in groups.items():
                 self._train_fold(fold, deque(structures.values()), shared)
         checkpoints.clear()
+
+    def _is_done(self, key: str) -> bool:
+        """A run that is to be trained again stays in the store until its successor takes its place."""
+        is_replaced = not self.retrain or (self.store.retraining / key).exists()
+        return is_replaced and key not in self._stale and self.store.has_run(key)
+
+    def _mark_done(self, key: str) -> None:
+        self._stale.discard(key)
+        if self.retrain:
+            self.store.retraining.mkdir(exist_ok=True)
+            (self.store.retraining / key).touch()
 
     def _seconds_preparing(self) -> float:
         """Frozen layers and DMix's distances are computed once, and can take longer than many runs."""
@@ -120,6 +131,7 @@ class Sweep:
         try:
             for finished in fit:
                 record_run(*finished, data.begun, self.store, self.clock)
+                self._mark_done(finished[0].run.key)
             return None
         except Exception as error:
             if not hardware.is_out_of_memory(error):
@@ -130,7 +142,7 @@ class Sweep:
         half = fit.layout.per_device // 2
         progress.say(f"The device ran out of memory. Going on with --slots {half}.")
         shared.checkpoints.read()
-        return Fit([run for run in runs if not self.store.has_run(run.key)], data, half, shared)
+        return Fit([run for run in runs if not self._is_done(run.key)], data, half, shared)
 
 
 @contextmanager

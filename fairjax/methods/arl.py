@@ -30,8 +30,8 @@ class Arl(Method):
     adversary_lr: float = setting(
         0.01, "the adversary's learning rate", low=0, search=Space(1e-4, 0.3, log=True)
     )
-    depth: int = setting(0, "the adversary's hidden layers", low=0, high=8)
-    width: int = setting(32, "its units per hidden layer", low=1, high=16384)
+    depth: int = setting(0, "the adversary's hidden layers", low=0, high=8, implied=0)
+    width: int = setting(32, "its units per hidden layer", low=1, high=16384, implied=32)
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, Any]:
         size, layers = setup.features().shape[1], {}

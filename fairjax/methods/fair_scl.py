@@ -16,7 +16,9 @@ from fairjax.losses import contrastive_loss, weighted_mean
 class FairScl(Method):
     strength: float = setting(0.3, "β, the weight of both terms", low=0, search=Space(1e-3, 3, log=True))
     temperature: float = setting(0.1, "τ, which divides the similarities", low=1e-3)
-    within_class: bool = setting(False, "spread the groups out within each class, for equal opportunity")
+    within_class: bool = setting(
+        True, "spread the groups out within each class, for equal opportunity", implied=False
+    )
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
         def of_groups(where: Array) -> Array:

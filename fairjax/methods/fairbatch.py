@@ -57,9 +57,14 @@ class FairBatch(Method):
         0.1, "α, the share of a class that moves per epoch", low=0, high=1, search=Space(0.01, 0.5, log=True)
     )
     moves: str = setting(
-        "all", "the classes that move per epoch: all, or that with the widest gap", choices=("all", "widest")
+        "widest",
+        "the classes that move per epoch: all, or that with the widest gap",
+        choices=("all", "widest"),
+        implied="all",
     )
-    aim: str = setting("odds", "equal losses within each class, or parity", choices=("odds", "parity"))
+    aim: str = setting(
+        "odds", "equal losses within each class, or parity", choices=("odds", "parity"), implied="odds"
+    )
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Sampler:
         counts, favoured = training_counts(rows, setup), advantaged(setup)

@@ -88,7 +88,10 @@ class GroupDro(Method):
     )
     adjustment: float = setting(0.0, "C, extra loss for small cells, which overfit sooner", low=0)
     batches: str = setting(
-        "shuffled", "weigh shuffled rows, or draw evenly from the cells", choices=("shuffled", "even")
+        "even",
+        "weigh shuffled rows, or draw evenly from the cells",
+        choices=("shuffled", "even"),
+        implied="shuffled",
     )
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Shares:

@@ -15,6 +15,8 @@ from fairjax.system.threads import side_by_side
 
 # Several methods and settings each get a try, and their epochs were chosen on the same rows.
 CLEARLY = 3.0
+# A model with less `variety` is near-constant.
+LEAST_VARIETY = 0.2
 
 
 def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, units: np.ndarray) -> float:
@@ -60,6 +62,15 @@ def decision_evidence(tally: Tally) -> np.ndarray:
     surplus = tally.hits.sum(axis=(-2, -1)) - np.sum(n * agreement, axis=-1)
     z = np.where(variance > 1e-9, surplus / np.sqrt(variance.clip(1e-9)), 0.0)
     return _as_t(z, (n - 1).clip(0).sum(axis=-1), tally.rows.shape[-2])
+
+
+def variety(tally: Tally) -> np.ndarray:
+    """The predictions outside a model's commonest answer, over the rows outside the commonest class."""
+    counts = tally.whole or tally
+    predicted, rows = counts.predicted.sum(axis=-1), counts.rows.sum(axis=-1)
+    return (predicted.sum(axis=-1) - predicted.max(axis=-1)) / (rows.sum(axis=-1) - rows.max(axis=-1)).clip(
+        1e-9
+    )
 
 
 def _strata(tally: Tally) -> Tally:

@@ -178,6 +178,13 @@ class Sample:
         moves = signed_loss_gap(shown[:, :-1])
         return Estimate(signed_loss_gap(means[:, :-1]), moves, self._n_units, (-np.inf, np.inf))
 
+    def log_loss(self, loss: np.ndarray) -> Estimate:
+        """The mean cross-entropy, without the rows of a class that the model lacks."""
+        weight = self._scored.weight * np.isfinite(loss).all(axis=0)
+        sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(loss)])
+        means, noise = block_means(sums, np.bincount(self._blocks, weight, BLOCKS))
+        return Estimate(means, noise.mean(axis=0), self._n_units, (0, np.inf))
+
     def chance_gap(self, correct: np.ndarray) -> float:
         """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
         n_classes, n_groups = self.shape[0], len(self.group_members)

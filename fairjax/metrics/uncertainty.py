@@ -1,7 +1,7 @@
 """Intervals that cover both the seeds and the sampling of test rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,6 +9,8 @@ import numpy as np
 from scipy.special import chdtri, stdtrit
 
 ALPHA = 0.05
+# For a question with one side, an interval at this level errs 5% of the time.
+ONE_SIDED = 2 * ALPHA
 REPLICATES = 512
 
 
@@ -52,6 +54,10 @@ class Estimate:
             np.hypot(self.margins(of_rows), of_seeds * seed_error),
         )
         return Interval(float(value), *np.clip([value - below, value + above], *self.limits).tolist())
+
+    def over_rows(self) -> "Estimate":
+        """For models that are trained already, of which only the rows are in doubt."""
+        return replace(self, by_seed=self.by_seed.mean(keepdims=True))
 
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference on the same rows, with seeds paired too.

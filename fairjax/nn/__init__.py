@@ -3,7 +3,7 @@
 An encoder maps `(x, train)` to hidden vectors. In training, its dropout draws from the `"dropout"` stream.
 """
 
-from fairjax.nn.decisions import expected_gain
+from fairjax.nn.decisions import expected_gain, nearest_logits
 from fairjax.nn.discriminator import Discriminator
 from fairjax.nn.gated import Gated, bayes_average, gate_mix, soft_routing
 from fairjax.nn.layers import Dense, Dropout, dropout
@@ -20,6 +20,7 @@ __all__ = [
     "dropout",
     "expected_gain",
     "gate_mix",
+    "nearest_logits",
     "pool",
     "soft_routing",
 ]

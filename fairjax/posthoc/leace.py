@@ -76,8 +76,10 @@ class Leace(PostHoc):
     }
 
     by_class: bool = setting(True, "erase only what tells the groups apart within a class")
-    shrink: bool = setting(False, "shrink the hidden layer's covariance before whitening")
-    cutoff: float = setting(0.0, "leave directions whose whitened covariance with the group is less", low=0)
+    shrink: bool = setting(True, "shrink the hidden layer's covariance before whitening", implied=False)
+    cutoff: float = setting(
+        0.01, "leave directions whose whitened covariance with the group is less", low=0, implied=0.0
+    )
 
     def fit(self, model: Trained) -> Adjustment:
         rows = model.rows.take((model.rows.g >= 0) & (model.rows.weight > 0))

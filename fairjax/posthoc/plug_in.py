@@ -133,6 +133,7 @@ class Dual:
 
 class PlugIn(PostHoc):
     rank = 118
+    version = 1
     excludes: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("rw", "ds", "group-dro", "fair-batch", "fairbatch", "arl", "jtt", "afr", "dfr"),
         "plug-in needs the true probabilities of the cells, which reweighting changes",
@@ -160,6 +161,7 @@ class PlugIn(PostHoc):
             lambda n: expected_gain(cells, solutions[n].gains),
             cells=checked_beliefs(np.exp(cells), _members(dev.rows, model.setup), dev.rows.weight)
             * fitted.filled,
+            probabilities=np.exp(cells).sum(axis=-1),
         )
 
 

@@ -1,7 +1,8 @@
 """Decision offsets per group, tuned on dev (Hardt, Price and Srebro 2016), for any number of classes.
 
 A row of group g is given the class argmax_y (logit_y + o_gy). With two classes, that is a threshold
-per group. Predictions are never randomised, so the recalls come close rather than equal.
+per group. Predictions are never randomised, so the recalls come close rather than equal. The offsets
+move the decisions, and not the probabilities.
 
 Counts are steps in o, on which a search sticks or follows the noise. So the argmax is softened, and
 
@@ -19,6 +20,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
 from fairjax.posthoc.aims import aim_of, by_rate, centred
@@ -76,15 +78,19 @@ def offset_path(
 
 class Thresholds(PostHoc):
     rank = 120
+    version = 1
 
     softness: float = setting(
         0.15, "of the argmax during the search, as a share of the usual winning margin", low=1e-3, high=10
     )
-    aim: str = setting("recall", "equalise recall, or what --metric measures", choices=("recall", "metric"))
+    aim: str = setting(
+        "metric", "equalise recall, or what --metric measures", choices=("recall", "metric"), implied="recall"
+    )
     rows: str = setting(
         "dev",
         "fit on these; all adds the training rows, on which a model is too sure",
         choices=("dev", "all"),
+        implied="dev",
     )
 
     def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
@@ -111,8 +117,9 @@ class Thresholds(PostHoc):
         g = np.minimum(dev.rows.g, n_groups)
         return Candidates(
             len(found),
-            lambda n: Adjustment(offsets=found[n], details={"largest_offset": abs(found[n]).max()}),
+            lambda n: Adjustment(thresholds=found[n], details={"largest_offset": abs(found[n]).max()}),
             lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)])[g],
+            probabilities=softmax(logits, axis=1),
         )
 
     def _metrics(self, selecting: str, has_positive: bool) -> list[str]:

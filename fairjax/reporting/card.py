@@ -8,9 +8,11 @@ from fairjax.data.inputs import columns_read, main_input
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.reporting.headline import headline_of
 from fairjax.reporting.numbers import plural
+from fairjax.reporting.reasons import inference
 from fairjax.reporting.tables import TextTable, escaped, markdown_table, with_interval
 from fairjax.results.breakdown import cell_recalls
 from fairjax.results.comparison import Comparison
+from fairjax.results.flips import flip_rate
 from fairjax.results.summarising import own_figures
 from fairjax.store.model import Model
 from fairjax.system.errors import listing
@@ -35,12 +37,19 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
     sample = dataset.sample(split.test)
     own = own_figures(outcome, sample, comparison.rule, position)
     figures = [[one.opening, with_interval(own, f"saved_{one.key}")] for one in headline_of(comparison)]
+    if not dataset.has_scores:
+        loss = sample.log_loss(record.test_loss[None]).interval().columns("loss")
+        figures.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
+    if dataset.swapped:
+        flips = flip_rate(outcome, "test", position).interval().columns("flips")
+        figures.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
     cells = cell_recalls(dataset, split.test, sample, record.test_prediction[None])
     recalls = [
         [f"{one['class']} / {one['name']}", f"{one['rows']:,}", with_interval(one, "recall")] for one in cells
     ]
     small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
     limits = [*LIMITS, *[f"These cells have under {FEW_ROWS} test rows: {listing(small)}."] * bool(small)]
+    limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
         f"an ensemble of {len(comparison.seeds)} seeds"
         if outcome.is_ensemble
@@ -51,6 +60,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "Setting": json.dumps(model.setting, sort_keys=True),
         "Input": _input(model),
         "Needs the group at prediction": "yes" if model.needs_group else "no",
+        "Infers the group from its input": "yes" if outcome.infers_group else "no",
         "Classes": listing(model.classes, 30),
         "Data": f"{dataset.title}: "
         + ", ".join(f"{len(rows):,} {part} rows" for part, rows in vars(split).items()),
@@ -67,7 +77,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         _table(["figure", "value"], figures),
         _table(["cell", "test rows", "recall"], recalls),
         "## Limits",
-        "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)]),
+        "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
     ]
     return "\n\n".join(sections) + "\n"
 
@@ -90,6 +100,7 @@ def _input(model: Model) -> str:
         )
         parts.append(
             f"the texts in {main['column']}, cut at {main['max_length']} tokens and read by {encoder}"
+            + (", with identity terms masked" if "mask" in main else "")
         )
     elif names := columns_read(main):
         parts.append(f"the columns {listing(names, 30)}")

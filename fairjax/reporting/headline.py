@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fairjax.metrics.figures import FIGURES
+from fairjax.metrics.figures import FIGURES, Figure
 from fairjax.results.comparison import Comparison
+from fairjax.results.flips import FLIP_RATE
 
+SHOWN = FIGURES | {FLIP_RATE: Figure("flip rate", False)}
 MEANINGS = {
-    "gap": "is the difference in recall between the best and the worst served group, as a root mean square "
-    "over classes",
+    "gap": "is how much more often a class is recognised in one group than in another: the root mean "
+    "square of the classes' differences in recall",
+    FLIP_RATE: "is how often swapping a text's identity terms changes the prediction",
+    "balanced_accuracy": "is the mean of the classes' recalls, so a rare class counts like a common one",
     "eo_gap": "is the difference between the groups in the recall of the advantaged class",
     "fpr_gap": "is the difference between the groups in how often a class is predicted wrongly",
     "equalised_odds": "is the larger of the groups' differences in recall and in false positives",
@@ -25,7 +29,7 @@ class Shown:
 
     @property
     def title(self) -> str:
-        return FIGURES[self.key].title
+        return SHOWN[self.key].title
 
     @property
     def opening(self) -> str:
@@ -35,7 +39,7 @@ class Shown:
     @property
     def rises(self) -> bool:
         """Whether higher is better."""
-        return FIGURES[self.key].higher_is_better
+        return SHOWN[self.key].higher_is_better
 
     @property
     def heading(self) -> str:

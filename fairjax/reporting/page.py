@@ -11,7 +11,7 @@ import numpy as np
 import fairjax
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
-from fairjax.reporting import people, plots, tables, wording
+from fairjax.reporting import people, plots, reasons, tables, verdict, wording
 from fairjax.reporting.headline import headline_of, reference_of
 from fairjax.reporting.numbers import plural
 from fairjax.results.comparison import Comparison
@@ -62,4 +62,5 @@ def _render(template: str, comparison: Comparison, images: Mapping[str, bytes], 
     page = _templates().get_template(template)
     kept, fair = headline_of(comparison)
     values |= {"kept": kept, "fair": fair, "reference": reference_of(comparison)}
+    values |= {"verdict": verdict, "inference": comparison.recommended and reasons.inference(comparison)}
     return page.render(comparison=comparison, wording=wording, tables=tables, images=encoded, **values)

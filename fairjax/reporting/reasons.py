@@ -17,10 +17,14 @@ def _rule(comparison: Comparison) -> str:
     rule, choice, (kept, fair) = comparison.rule, comparison.choice, headline_of(comparison)
     name, dev = f"“{rule.metric}”" if rule.has_own_metric else fair.title, comparison.outcome(None).dev
     if not dev.decisive:
-        return f"It was chosen for its {kept.title} on the dev rows, where it hardly tells the classes apart."
+        return f"{choice.method} was chosen for its dev {kept.title}, though its predictions are near chance."
     if np.isnan(dev.unfairness):
-        return f"It was chosen for its {kept.title} on the dev rows, where {name} is undefined."
+        return f"{choice.method} was chosen for its {kept.title} on the dev rows, where {name} is undefined."
     fairest = f"the {'highest' if fair.rises else 'lowest'} {name}"
+    if rule.counts_flips and not rule.has_own_metric:
+        fairest = (
+            f"the highest {name} less flip rate" if fair.rises else f"the lowest sum of {name} and flip rate"
+        )
     within = f"{fairest} among the methods within {rule.allowance} of"
     merits = {
         "constrained": f"{within} {reference_of(comparison)}'s {kept.title}",
@@ -30,17 +34,34 @@ def _rule(comparison: Comparison) -> str:
     }
     if comparison.outcomes["standard"].failed:
         merits["constrained"] = f"{fairest}; the standard model diverged, so {kept.title} had no floor"
-    leader = "it" if choice.leader == choice.method else choice.leader
-    text = f"It was chosen on the dev rows alone, where {leader} has {merits[rule.select]}."
+    text = f"The choice rests on the dev rows alone, where {choice.leader} has {merits[rule.select]}."
     if not choice.ties:
         return text
+    if choice.method != choice.ties[0]:
+        preference = f"There is no gap to close, so {choice.method} is preferred"
+    elif choice.method in rule.order:
+        preference = f"A fixed order, from results on other data, prefers {choice.method}"
+    else:
+        preference = f"{choice.method} keeps its lead, since no results on other data speak against it"
     others = listing([one for one in choice.ties if one != choice.method], 6)
-    preference = (
-        "a fixed order, from results on other data, prefers it"
-        if choice.method == choice.ties[0]
-        else "nothing is to be gained from a fairness step"
+    return f"{text} {choice.method} ties on dev with {others}. {preference}."
+
+
+def inference(comparison: Comparison, method: str | None = None) -> str:
+    """For a model that infers the group: that it does, and the best one that does not."""
+    outcome = comparison.outcome(method)
+    if not outcome.infers_group:
+        return ""
+    source = "text" if comparison.dataset.inputs.encoder else "inputs"
+    finding = (
+        f"{outcome.name} infers each row's group from the {source} and decides by that guess, which some "
+        "laws and policies forbid."
     )
-    return f"{text} It ties there with {others}: the dev rows cannot tell them apart, and {preference}."
+    if (other := comparison.recommender.best_without_inference()) is None:
+        return f"{finding} No usable model here does without that."
+    row = comparison.summary.set_index("method").loc[other]
+    figures = " and ".join(f"{one.title} {share(row[f'test_{one.key}'])}" for one in headline_of(comparison))
+    return f"{finding} The best model that does not infer or need the group is {other}, with test {figures}."
 
 
 def _limit(comparison: Comparison) -> str:
@@ -102,7 +123,7 @@ def _group(comparison: Comparison) -> str:
         for one, after, before in zip(figures, dev[aware], dev[chosen.name], strict=True)
     )
     clear = [one.title for one in figures if comparison.recommender.beats(aware, chosen.name, one.key)]
-    verdict = f"The gain in {' and '.join(clear)} is more than luck" if clear else "That is no clear gain"
+    verdict = f"The gain in {' and '.join(clear)} is significant" if clear else "That is no significant gain"
     hint = " --no-blind allows such a model." * (comparison.rule.blind and bool(clear))
     return (
         f"It needs no group at prediction. Knowing the group, {aware} changes dev {changes} points. "

@@ -31,6 +31,11 @@ def main_table(comparison: Comparison) -> TextTable:
         }
         interval = "GAP 95% CI" if fair.key == "gap" else "95% CI"
         own[interval] = span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        own |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in comparison.metrics.names}
+        if "test_flip_rate" in row:
+            own["flips % ↓"] = number(row["test_flip_rate"])
+        if "test_log_loss" in row:
+            own["log loss ↓"] = number(row["test_log_loss"], ".3f", 1)
         if wording.shows_papers_columns(comparison):
             own |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
         return own
@@ -66,9 +71,14 @@ def intervals_table(comparison: Comparison) -> TextTable:
 
 def scores_table(comparison: Comparison) -> TextTable:
     figures = list(map(Shown, score_figures(comparison.dataset)))
-    return _text_table(
-        comparison, lambda row: {one.heading: with_interval(row, f"test_{one.key}") for one in figures}
-    )
+
+    def cells(row: dict[str, Any]) -> dict[str, str]:
+        own = {one.heading: with_interval(row, f"test_{one.key}") for one in figures}
+        return own | (
+            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)} if "test_log_loss" in row else {}
+        )
+
+    return _text_table(comparison, cells)
 
 
 def flips_table(comparison: Comparison) -> TextTable:
@@ -155,7 +165,8 @@ def _text_table(comparison: Comparison, cells: Callable[[dict[str, Any]], dict[s
 
 def _marked_name(row: dict[str, Any]) -> str:
     status = "" if row["status"] == "ok" else f" ({row['status']})"
-    return one_line(row["method"]) + " *" * row["needs_group"] + status
+    mark = " *" if row["needs_group"] else " †" if row["infers_group"] else ""
+    return one_line(row["method"]) + mark + status
 
 
 def escaped(text: object) -> str:
@@ -175,5 +186,5 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def legend(comparison: Comparison) -> str:
-    marked = "Bold: recommended on dev." if comparison.recommended else wording.headline(comparison)
+    marked = "Bold: recommended on dev." if comparison.recommended else "No model is recommended."
     return " ".join([f"{wording.caption(comparison)}.", marked, *wording.footnotes(comparison)])

@@ -1,65 +1,90 @@
-"""The results in a terminal."""
+"""The results in a terminal: the table, and three lines. The report has the rest."""
 
 import io
 from dataclasses import dataclass
+from pathlib import Path
 from textwrap import fill
 
 from rich import box
 from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.segment import Segment
+from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
-from fairjax.reporting import people, tables, wording
-from fairjax.reporting.numbers import one_line
+from fairjax.reporting import tables, verdict, wording
+from fairjax.reporting.numbers import one_line, plural
 from fairjax.results.comparison import Comparison
 
+# The method, its performance and its fairness stay in a terminal of any width.
+LEADING_COLUMNS = 3
 
-def render(comparison: Comparison) -> Group:
-    shown = [
-        tables.main_table(comparison),
-        tables.attributes_table(comparison),
-        tables.flips_table(comparison),
-        *tables.own_metric_tables(comparison),
-        *([people.cells_table(comparison, "identity")] if comparison.dataset.identities else []),
-    ]
-    lines = [*wording.footnotes(comparison), *(f"Warning: {warning}" for warning in comparison.warnings)]
+
+def render(comparison: Comparison, report: Path | None = None) -> Group:
+    """With the path of a `report`, as on the command line, the warnings come first in full."""
+    warnings = comparison.warnings if report else []
+    closing = [wording.JUDGED_BY_BALANCED_ACCURACY] if comparison.rule.switched and not report else []
+    if report:
+        closing.append(f"The reasons are in {report}, and the tables and models are beside it.")
+    elif comparison.warnings:
+        closing.append(f"Read the {plural(len(comparison.warnings), 'warning')} in `.warnings`.")
     return Group(
-        Text(one_line(wording.caption(comparison)), style="bold"),
-        *(_Fitted(texts) for texts in shown if texts.rows),
-        *(Text(one_line(line)) for line in lines),
-        Text("\n" + one_line(wording.headline(comparison)), style="bold"),
-        *(Text(one_line(paragraph)) for paragraph in wording.recommendation(comparison)),
+        *(_Line(f"Warning: {warning}") for warning in warnings),
+        *([""] if warnings else []),
+        _Line(" ".join([f"{wording.caption(comparison)}.", *wording.marks(comparison)])),
+        _Fitted(tables.main_table(comparison)),
+        _Line(f"{verdict.title(comparison)}. {verdict.finding(comparison)}", bold=True),
+        *([_Line(" ".join(closing))] if closing else []),
     )
 
 
 @dataclass(frozen=True)
+class _Line:
+    """Text that the terminal wraps itself, so that a path or a sentence can be copied whole."""
+
+    text: str
+    bold: bool = False
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Segment(one_line(self.text), Style(bold=True) if self.bold else None)
+        yield Segment.line()
+
+
+@dataclass(frozen=True)
 class _Fitted:
-    """A table whose headings take several lines before its names have to."""
+    """A table that wraps its headings, and then leaves out its last columns, before it wraps a name."""
 
     texts: tables.TextTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         headings, rows, bold = self.texts
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        if (
-            sum(max(len(title), width) + 2 for title, width in zip(headings, widths, strict=True)) + 2
-            > options.max_width
-        ):
+
+        def is_too_wide(titles: list[str]) -> bool:
+            pairs = zip(titles, widths, strict=False)
+            return (
+                sum(max(width, *map(len, title.split("\n"))) + 2 for title, width in pairs) + 2
+                > options.max_width
+            )
+
+        if is_too_wide(headings):
             headings = [
-                fill(title, max(width, 8), break_long_words=False)
+                fill(title, max(width, 6), break_long_words=False)
                 for title, width in zip(headings, widths, strict=True)
             ]
+        while is_too_wide(headings) and len(headings) > LEADING_COLUMNS:
+            headings = headings[:-1]
         # Plain strings would be read as markup, and labels are not ours.
         figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in headings[1:])
         table = Table(
             Column(headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
         )
         for row, is_bold in zip(rows, bold, strict=True):
-            table.add_row(*map(Text, row), style="bold" if is_bold else None)
+            table.add_row(*map(Text, row[: len(headings)]), style="bold" if is_bold else None)
         yield table
 
 
 def as_text(comparison: Comparison) -> str:
     text = io.StringIO()
-    Console(file=text, width=100, force_jupyter=False).print(render(comparison))
+    Console(file=text, width=120, force_jupyter=False).print(render(comparison), crop=False)
     return text.getvalue()

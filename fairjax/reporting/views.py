@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import each_run
 from fairjax.system import progress
+from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, digest, write_json
 
 VIEWS = (
@@ -55,6 +57,23 @@ def write_views(comparison: Comparison, shows: Any) -> None:
         if not comparison.model_folder(name).exists():
             card.carded_model(comparison, name, runnable=False).save(comparison.model_folder(name))
     _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
+
+
+def check_copy(target: Path) -> None:
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        raise InputError(f"{target} already exists. Choose a new folder for the copy.")
+
+
+def copy_views(folder: Path, target: Path) -> None:
+    """Copy all that a person opens, and nothing of the store, which describes single rows."""
+    with atomic(target.absolute()) as scratch:
+        scratch.mkdir()
+        for path in (folder / name for name in VIEWS):
+            if path.is_dir():
+                shutil.copytree(path, scratch / path.name)
+            elif path.exists():
+                shutil.copy(path, scratch)
+    progress.say(f"{target} now has the report, the tables and the models, and no rows.")
 
 
 def _write_plots(comparison: Comparison) -> dict[str, bytes]:

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.reporting.headline import Shown, headline_of, reference_of
+from fairjax.metrics.uncertainty import Interval
+from fairjax.reporting.headline import SHOWN, Shown, headline_of, reference_of
 from fairjax.reporting.numbers import number, plural, share, span
 from fairjax.reporting.reasons import reasons
 from fairjax.results.comparison import Comparison
@@ -15,20 +16,24 @@ NOTHING_LEARNT = (
     "that there are enough dev rows to tell."
 )
 TOO_WIDE = 0.1
-ALL_FAILED = "Every method diverged, so no model is recommended. Try a lower learning rate."
-
-
-def headline(comparison: Comparison) -> str:
-    if comparison.recommended is None:
-        return "Nothing was learnt, so no model is recommended."
-    return f"Recommended, on dev: {comparison.recommended}"
+ALL_FAILED = "Every method diverged. Try a lower learning rate."
+NEAR_CONSTANT = (
+    "A model that almost always gives one answer has a low GAP for free, and finds nothing. Run fairjax "
+    "report with --performance balanced_accuracy, which sets the decisions for rare classes without training."
+)
+JUDGED_BY_BALANCED_ACCURACY = (
+    "The models are judged by balanced accuracy, since standard does not clearly beat the majority class."
+)
 
 
 def recommendation(comparison: Comparison) -> list[str]:
     """Paragraphs on what the recommended method gains and costs, how sure that is, and why it was chosen."""
     rows = {row["method"]: row for row in comparison.summary.to_dict("records")}
     if comparison.recommended is None:
-        return [ALL_FAILED if all(row["status"] == "failed" for row in rows.values()) else NOTHING_LEARNT]
+        statuses = {row["status"] for row in rows.values()}
+        return [
+            NEAR_CONSTANT if "ok" in statuses else ALL_FAILED if statuses == {"failed"} else NOTHING_LEARNT
+        ]
     chosen, standard = rows[comparison.recommended], rows["standard"]
     (kept, fair), reference = headline_of(comparison), reference_of(comparison)
     if chosen is standard or standard["status"] == "failed":
@@ -37,7 +42,8 @@ def recommendation(comparison: Comparison) -> list[str]:
             f"{fair.title} is {share(chosen[f'test_{fair.key}'])}."
         ]
     else:
-        effects = [_change(figure, chosen, standard, reference) for figure in (fair, kept)]
+        changes = {key: one for key, one in comparison.verdict.changes.items() if key in SHOWN}
+        effects = [_change(Shown(key), one, chosen, standard, reference) for key, one in changes.items()]
     if comparison.rule.has_own_metric:
         effects.insert(0, _own_metric(comparison.rule.metric, chosen, standard))
     if not np.isnan(chosen[f"test_{fair.key}_low"]):
@@ -45,19 +51,19 @@ def recommendation(comparison: Comparison) -> list[str]:
     return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
 
 
-def _change(figure: Shown, chosen: dict[str, Any], standard: dict[str, Any], reference: str) -> str:
-    key = figure.key
-    before, after, change = standard[f"test_{key}"], chosen[f"test_{key}"], chosen[f"{key}_change"]
-    if np.isnan(change):
+def _change(
+    figure: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
+) -> str:
+    if np.isnan(change.value):
         return f"{figure.opening} is undefined on the test rows."
-    interval = span(chosen[f"{key}_change_low"], chosen[f"{key}_change_high"], "+.1f") or "undefined"
-    verdict = chosen[f"{key}_verdict"]
-    effect = "gain" if (verdict == "higher") == figure.rises else "cost"
-    is_clear = verdict in ("lower", "higher")
+    before, after = (share(row[f"test_{figure.key}"]) for row in (standard, chosen))
+    effect = "gain" if (change.verdict == "higher") == figure.rises else "cost"
+    finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
+    interval = span(change.low, change.high, "+.1f") or "undefined"
     return (
-        f"{figure.opening} on the test rows goes from {reference}'s {share(before)} to {share(after)}: "
-        f"{number(change, '+.1f')} points (95% interval {interval}). "
-        + (f"That {effect} is more than luck." if is_clear else "That could be luck.")
+        f"{figure.opening} on the test rows goes from {reference}'s {before} to {after}: "
+        f"{number(change.value, '+.1f')} points (95% interval {interval}). "
+        f"That {finding} at the 5% level."
     )
 
 
@@ -66,10 +72,10 @@ def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> 
     if not isinstance(chosen[f"{name}_verdict"], str):
         return f"Its “{name}” on the test rows is {after}."
     interval = span(chosen[f"{name}_change_low"], chosen[f"{name}_change_high"], "+#.3g", 1)
-    sureness = "That could be luck." if chosen[f"{name}_verdict"] == "unclear" else "That is more than luck."
+    finding = "not significant" if chosen[f"{name}_verdict"] == "unclear" else "significant"
     return (
         f"“{name}” on the test rows goes from the standard model's {before} to {after} "
-        f"(95% interval of the change {interval}). {sureness}"
+        f"(95% interval of the change {interval}). That change is {finding} at the 5% level."
     )
 
 
@@ -128,13 +134,24 @@ def caption(comparison: Comparison) -> str:
     return f"Test results on {comparison.dataset.title}" + f" ({', '.join(over)})" * bool(over)
 
 
+def marks(comparison: Comparison) -> list[str]:
+    """What the marks after the methods' names mean."""
+    meanings = {
+        "needs_group": "* needs each row's group at prediction.",
+        "infers_group": "† infers the group.",
+    }
+    return [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
+
+
 def footnotes(comparison: Comparison) -> list[str]:
     """What the main table's marks and columns mean."""
     dataset, summary, rule = comparison.dataset, comparison.summary, comparison.rule
     groups, notes = dataset.group_names, []
     if len(groups) == 2 and shows_papers_columns(comparison):
         notes.append(f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}.")
-    notes += ["* needs each row's group at prediction."] * bool(summary["needs_group"].any())
+    notes += marks(comparison)
+    if dataset.swapped:
+        notes.append("Flips are the predictions that a swap of identity terms changes.")
     if rule.at and dataset.score_of is not None:
         notes.append(
             f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."

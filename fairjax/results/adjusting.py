@@ -35,7 +35,7 @@ class Adjuster:
     @cached_property
     def uses_dev(self) -> bool:
         """Known without a user's code."""
-        return bool(self.tuner.judge.rule.at) or any(
+        return self.tuner.judge.rule.moves_decisions or any(
             step["tuned"] if "class" in step else is_tuned(catalog.find_step(step, self.code))
             for step in self.described
         )
@@ -44,11 +44,13 @@ class Adjuster:
     def is_ensemble(self) -> bool:
         return any(step["name"] == Ensemble.name and "class" not in step for step in self.described)
 
-    def records(self, runs: Sequence[Record], seeds: Sequence[int], trusted: bool) -> list[Record]:
+    def records(
+        self, runs: Sequence[Record], seeds: Sequence[int], trusted: bool, refit: bool
+    ) -> list[Record]:
         """The setting's records after the steps: one for each seed, or the ensemble's. The store keeps them.
 
         Nothing tells what a user's step or metric would do but running it. So its stored results serve
-        only where they are `trusted`.
+        only where they are `trusted`. With `refit`, no stored result does.
         """
         judge, bases = self.tuner.judge, [_together(runs)] if self.is_ensemble else runs
         paths = [self._path(base) for base in bases]
@@ -60,7 +62,8 @@ class Adjuster:
 
         def is_stale(path: Path) -> bool:
             return (
-                not path.exists()
+                refit
+                or not path.exists()
                 or (own_code and not trusted)
                 or (needs_logits and not Record.load(path).version)
             )

@@ -13,6 +13,16 @@ LITTLE = 0.1
 NEGLIGIBLE = 0.01
 
 
+def notes_on_rule(rule: Rule) -> list[str]:
+    if not rule.switched:
+        return []
+    return [
+        "On the dev rows the standard model does not clearly beat always answering with the majority class. "
+        "So the models are judged by balanced accuracy, and their decisions are set for it. --performance "
+        "chooses another measure."
+    ]
+
+
 def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
     """`reference` is the standard model's dev performance."""
     records = [record for fold in outcome.records for seeds in fold for record in seeds]
@@ -30,10 +40,14 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
         notes.append(
             "Its dev scores do not tell the classes apart within the groups, so a low GAP means nothing."
         )
+    elif outcome.dev.is_near_constant:
+        notes.append(
+            "Its dev scores rank the classes, but it almost always gives one answer, so its GAP means little "
+            "and it is not recommended. --performance balanced_accuracy sets the decisions for a rare class."
+        )
     elif not outcome.dev.decisive:
         notes.append(
-            "Its dev scores rank the classes, but its predictions hardly tell them apart, as when a "
-            "rare class is almost never predicted. A low GAP then means little."
+            "Its dev scores rank the classes, but its predictions are near chance, so its GAP means little."
         )
     elif np.isnan(outcome.dev.unfairness) and rule.select != "accuracy":
         notes.append(
@@ -44,8 +58,6 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
             f"No setting came within {rule.allowance} of the standard model's dev "
             f"{performance}, so the best in that is shown."
         )
-    if any(name.startswith("plug-in.") for name in outcome.selected[0][0].details):
-        notes.append("Its probabilities are scaled to make its decisions fair, and are not calibrated.")
     if outcome.selected[0][0].needs_group and (dataset.g[outcome.test_rows] < 0).any():
         notes.append(
             "Rows of unknown group were scored as a mix of all groups. The saved model refuses such rows."

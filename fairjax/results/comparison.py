@@ -13,12 +13,13 @@ from fairjax.data.dataset import Dataset
 from fairjax.data.scored import scores_only
 from fairjax.metrics.figures import FIGURES
 from fairjax.results.breakdown import Breakdown
-from fairjax.results.cautions import changes_nothing, levelling_down, notes_on_runs
+from fairjax.results.cautions import changes_nothing, levelling_down, notes_on_rule, notes_on_runs
 from fairjax.results.evaluation import Outcome
 from fairjax.results.own_metrics import OwnMetrics
 from fairjax.results.recommending import Choice, Recommender
 from fairjax.results.selection import Rule
 from fairjax.results.summarising import runs_table, summary_table
+from fairjax.results.verdict import Verdict, verdict_of
 from fairjax.store.model import Model
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import digest
@@ -54,8 +55,12 @@ class Comparison:
 
     @property
     def recommended(self) -> str | None:
-        """The method that the rule picks on dev, or None if no model learnt anything."""
+        """The method that the rule picks on dev, or None if no model tells the classes apart."""
         return self.choice.method
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.recommender, self.choice, self.summary)
 
     @cached_property
     def breakdown(self) -> Breakdown:
@@ -69,12 +74,18 @@ class Comparison:
             for note in dict.fromkeys(self.notes_on(outcome)):
                 by_note.setdefault(note, []).append(outcome.name)
         # The summary has been made by now, and with it the metrics know their gaps.
-        notes = [*self.dataset.notes, *self.notes, *self.metrics.notes(self.dataset)]
+        notes = [*self.notes_on_data, *self.notes, *self.metrics.notes(self.dataset)]
         return [*notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
+
+    @property
+    def notes_on_data(self) -> list[str]:
+        """The warnings that hold for every model."""
+        return [*self.dataset.notes, *notes_on_rule(self.rule)]
 
     def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
         """A method's selected setting on the first fold. Saving it needs none of the user's code."""
-        outcome, dataset = self.outcome(method), self.dataset
+        outcome = self.outcome(method)
+        dataset = outcome.dataset
         fold, (n_classes, n_groups) = outcome.folds[0], dataset.trained_shape
         predictor = outcome.selected[0][position].predictor(fold, outcome.code if runnable else None)
         inputs, alone = (
@@ -105,7 +116,7 @@ class Comparison:
         usable = {name: outcome for name, outcome in self.outcomes.items() if not outcome.failed}
         method = method or self.recommended
         if method is None:
-            raise InputError("No model is recommended, because none learnt anything. Name a method.")
+            raise InputError("No model is recommended, because none tells the classes apart. Name a method.")
         if method not in usable:
             raise unknown("trained method", method, usable)
         return usable[method]

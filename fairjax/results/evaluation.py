@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Outcome:
 
     name: str
     dataset: Dataset
+    """As this method reads it."""
     settings: list[dict[str, Any]]
     records: list[list[list[Record]]]
     """By fold, setting and seed. An ensemble has one in place of its seeds'."""
@@ -60,6 +61,11 @@ class Outcome:
         if first.needs_group or not self.dataset.reads_group:
             return first.needs_group
         return not first.predictor(self.folds[0], None).network.reads_scores_alone
+
+    @cached_property
+    def infers_group(self) -> bool:
+        """Whether its decisions rest on its own guess of each row's group."""
+        return not self.failed and not self.needs_group and self.selected[0][0].has_weights("gains")
 
     @property
     def is_ensemble(self) -> bool:
@@ -121,27 +127,39 @@ class Evaluation:
     metrics: OwnMetrics
     trusted: bool = False
     """Whether what the user's code gave last time stands, as in a report under the stored rule."""
+    refit: bool = False
+    """Whether post-hoc steps are fitted again even if the store has their results."""
 
     def outcomes(self) -> dict[str, Outcome]:
         rule, methods = Rule(**self.plan.rule), {method["name"]: method for method in self.plan.methods}
         if rule.has_own_metric and not self.trusted:
             self.metrics.require(rule.metric)
-        folds = [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
-        adjusted = len(folds) * sum(
-            bool(point["post_hoc"] or rule.at) for one in methods.values() for point in one["points"]
+        adjusted = len(self.dataset.splits) * sum(
+            bool(point["post_hoc"] or rule.moves_decisions)
+            for one in methods.values()
+            for point in one["points"]
         )
+
+        @cache
+        def folds(masks: bool) -> list[Fold]:
+            return [Fold(self.dataset.as_read(masks), number) for number in range(len(self.dataset.splits))]
+
         with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
-            plain = replace(rule, select="accuracy", max_gap=None)
+            plain, own = replace(rule, select="accuracy", max_gap=None), folds("masks" in methods["standard"])
             standard = self._outcome(
-                methods["standard"], [Judge(f, plain, self.metrics) for f in folds], advance
+                methods["standard"], [Judge(f, plain, self.metrics) for f in own], advance
             )
-            judges = [
-                Judge(fold, rule, self.metrics, records, standard.code)
-                for fold, records in zip(folds, standard.selected, strict=True)
-            ]
+
+            @cache
+            def judges(masks: bool) -> list[Judge]:
+                return [
+                    Judge(fold, rule, self.metrics, records, standard.code, own[fold.number])
+                    for fold, records in zip(folds(masks), standard.selected, strict=True)
+                ]
+
             return {
-                name: standard if name == "standard" else self._outcome(method, judges, advance)
-                for name, method in methods.items()
+                name: standard if name == "standard" else self._outcome(one, judges("masks" in one), advance)
+                for name, one in methods.items()
             }
 
     def _outcome(
@@ -156,8 +174,8 @@ class Evaluation:
                 runs = [Record.load(self.store.run_path(key)) for key in point["runs"][judge.fold.number]]
                 adjuster = Adjuster(point["post_hoc"], Tuner(judge, code.revision), code)
                 steps.append((adjuster, runs))
-                adjusts = bool(point["post_hoc"] or judge.rule.at)
-                of_fold.append(adjuster.records(runs, seeds, self.trusted) if adjusts else runs)
+                adjusts = bool(point["post_hoc"] or judge.rule.moves_decisions)
+                of_fold.append(adjuster.records(runs, seeds, self.trusted, self.refit) if adjusts else runs)
                 advance(adjusts)
             records.append(of_fold)
             adjusters.append(steps)
@@ -165,5 +183,5 @@ class Evaluation:
             chosen.append(judge.choose(scores[-1], judge.everyone))
         settings = [point["setting"] for point in method["points"]]
         return Outcome(
-            method["name"], self.dataset, settings, records, scores, chosen, seeds, code, adjusters
+            method["name"], judges[0].fold.dataset, settings, records, scores, chosen, seeds, code, adjusters
         )

@@ -1,7 +1,7 @@
 """Scoring candidates on one fold's dev rows, beside the standard model and at the operating point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,10 @@ from fairjax.data.folds import Fold
 from fairjax.data.splits import divide
 from fairjax.metrics.operating import parse_point, threshold_at
 from fairjax.metrics.tally import Tally
+from fairjax.nn import nearest_logits
+from fairjax.results.imbalance import class_offsets
 from fairjax.results.own_metrics import OwnMetrics
-from fairjax.results.selection import RELEASED, Rule, Scores
+from fairjax.results.selection import ALWAYS_STORED, WEIGHT_POWERS, Rule, Scores
 from fairjax.store.records import Record, dev_ranking, probabilities
 from fairjax.system.errors import InputError
 
@@ -34,6 +36,8 @@ class Judge:
     standard: Sequence[Record] = ()
     """Its selected runs, once they are known."""
     standard_code: Code | None = None
+    standard_fold: Fold | None = None
+    """The same rows as it reads them, which differs where only one of the two masks terms."""
 
     @property
     def everyone(self) -> np.ndarray:
@@ -51,10 +55,10 @@ class Judge:
     def context(self) -> list[Any]:
         """All that a choice among candidates depends on, beside the model."""
         dataset, dev = self.fold.dataset, self.fold.split.dev
-        rule = replace(self.rule, blind=False, order=()).described()
+        rule = self.rule.for_models.described()
         right = [run.dev_prediction == dataset.y[dev] for run in self.standard]
         context = [rule, np.mean(right, axis=0) if right else np.zeros(len(dev))]
-        if len(rule) > len(RELEASED):
+        if len(rule) > len(ALWAYS_STORED):  # the plain rule reads nothing of `standard` but its accuracy
             context += [dataset.score_of, [[run.path.stem, run.version] for run in self.standard]]
         return context
 
@@ -76,13 +80,13 @@ class Judge:
     def of_runs(self, runs: Sequence[Record], code: Code) -> Scores:
         """The mean over seeds. A setting with a failed seed has none: its others would be a lucky sample."""
         if any(run.failed for run in runs):
-            return Scores(*np.full(4, np.nan))
+            return Scores(*np.full(len(fields(Scores)), np.nan))
         fold, rule, dataset = self.fold, self.rule, self.fold.dataset
-        prediction, chances = self._predicted(runs, code)
+        prediction, chances = self._predicted(runs, fold, code)
         ranking = [
             dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
         ]
-        scores = rule.scores(dataset.tally(fold.split.dev, prediction), dataset.positive)
+        scores = self._scores(dataset.tally(fold.split.dev, prediction))
         scores = replace(scores, ranking=np.array(ranking))
         if rule.needs_scores:
             values = dataset.sample(fold.split.dev).values(rule.performance, prediction, chances)
@@ -96,16 +100,28 @@ class Judge:
         """A user's metric may be slow, so by default it is taken only where it could decide."""
         rule, dataset, rows = self.rule, self.fold.dataset, self.rows(marked)
 
+        moves = bool(rule.at) or (bool(rule.balance) and offered.probabilities is None)
+        # Candidates that come with their counts are many variants of one head, so one fit serves them all.
+        shared = self.point(offered.logits(0), rows) if moves and offered.tally and not rule.at else None
+
+        def decided(own: np.ndarray) -> np.ndarray:
+            point = 0 if not moves else self.point(own, rows) if shared is None else shared
+            return (own + point).argmax(axis=1).astype(np.int16)
+
+        def decisions(position: int) -> np.ndarray:
+            return decided(offered.logits(position))
+
         def logits(position: int) -> np.ndarray:
+            """As the model would report them."""
             own = offered.logits(position)
-            return own + self.point(own, rows) if rule.at else own
+            if offered.probabilities is not None:
+                return nearest_logits(np.log(offered.probabilities.clip(1e-30)), decided(own))
+            return nearest_logits(own, decided(own)) if moves else own
 
         # A step's own counts know of neither the operating point nor the identities.
-        tally = None if rule.at or dataset.identities else offered.tally
-        tally = tally or dataset.tally(
-            rows.index, np.stack([logits(n).argmax(axis=1) for n in range(offered.count)])
-        )
-        scores = rule.scores(tally, dataset.positive)
+        tally = None if moves or dataset.identities else offered.tally
+        tally = tally or dataset.tally(rows.index, np.stack(list(map(decisions, range(offered.count)))))
+        scores = self._scores(tally)
         if rule.needs_scores:
             sample, each = dataset.sample(rows.index), (logits(n)[None] for n in range(offered.count))
             values = [
@@ -118,17 +134,16 @@ class Judge:
                 unfairness[n] = self.metrics.of_logits(rule.metric, dataset, rows.index, logits(int(n)))
             return replace(scores, unfairness=unfairness)
         if offered.cells is not None and (dataset.positive or 0) < dataset.trained_shape[0]:
-            believed = _believed_tally(
-                offered.cells, [logits(n).argmax(axis=1) for n in range(offered.count)]
-            )
+            believed = _believed_tally(offered.cells, [decisions(n) for n in range(offered.count)])
             believed = believed if dataset.has_groups else replace(believed, identities=believed)
             unfairness = rule.scores(believed, dataset.positive).unfairness
             return replace(scores, unfairness=np.where(np.isnan(unfairness), scores.unfairness, unfairness))
         return scores
 
     def point(self, logits: np.ndarray, rows: Rows) -> np.ndarray:
-        """[classes]: what to add to the logits, for these rows to be flagged as `--at` asks."""
-        assert self.rule.at
+        """[classes]: what to add to the logits to decide, as `--at` or the measure of performance asks."""
+        if not self.rule.at:
+            return class_offsets(logits, rows.y, rows.weight, np.exp(self._log_class_weights))
         flagged = self.fold.dataset.score_of
         if flagged is None or flagged >= logits.shape[1]:
             raise InputError("--at needs training rows of the class that --score-of names.")
@@ -148,21 +163,34 @@ class Judge:
             )
         if self.rule.at:
             log_worth = log_worth + self.point(logits(), rows)
-        elif power := {"balanced_accuracy": 1.0, "macro_f1": 0.5}.get(self.rule.performance):
-            train = fold.rows(fold.split.train)
-            log_worth = -power * np.log(np.bincount(train.y, train.weight, n_classes).clip(1))
+        elif self.rule.balance or self.rule.performance in WEIGHT_POWERS:
+            log_worth = self._log_class_weights
         return np.exp((log_worth - np.max(log_worth)).clip(-20)) if np.ndim(log_worth) else None
 
-    def _predicted(self, runs: Sequence[Record], code: Code | None) -> tuple[np.ndarray, np.ndarray | None]:
+    @cached_property
+    def _log_class_weights(self) -> np.ndarray:
+        train, n_classes = self.fold.rows(self.fold.split.train), self.fold.dataset.trained_shape[0]
+        power = self.rule.balance or WEIGHT_POWERS[self.rule.performance]
+        return -power * np.log(np.bincount(train.y, train.weight, n_classes).clip(1))
+
+    def _scores(self, tally: Tally) -> Scores:
+        scores = self.rule.scores(tally, self.fold.dataset.positive)
+        if self.rule.at or self.fold.dataset.has_scores:  # the user chose how seldom a class is flagged
+            return replace(scores, variety=np.ones_like(scores.variety))
+        return scores
+
+    def _predicted(
+        self, runs: Sequence[Record], fold: Fold, code: Code | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         prediction = np.stack([run.dev_prediction for run in runs])
         if not self.rule.needs_scores:
             return prediction, None
-        logits = np.stack([run.judged_logits("dev", self.fold, code or Code()) for run in runs])
+        logits = np.stack([run.judged_logits("dev", fold, code or Code()) for run in runs])
         return prediction, probabilities(logits, self.fold.dataset)
 
     @cached_property
     def _of_standard(self) -> tuple[np.ndarray, np.ndarray | None]:
-        return self._predicted(self.standard, self.standard_code)
+        return self._predicted(self.standard, self.standard_fold or self.fold, self.standard_code)
 
     @cached_property
     def _margin(self) -> float:

@@ -1,6 +1,6 @@
 """Choosing among the methods, on dev rows alone, without taking noise for a difference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -8,12 +8,11 @@ import numpy as np
 
 from fairjax.metrics.figures import FIGURES
 from fairjax.metrics.resampling import Sample
-from fairjax.metrics.uncertainty import Estimate, Interval
+from fairjax.metrics.uncertainty import ONE_SIDED, Estimate, Interval
 from fairjax.results.evaluation import Outcome
+from fairjax.results.flips import FLIP_RATE, flip_rate
 from fairjax.results.selection import Rule, Scores
 
-# The questions here have one side, so this two-sided level errs 5% of the time.
-ALPHA = 0.1
 # A measured gap counts as none only if noise can explain it, and it is smaller than this.
 SMALL_GAP = 0.03
 
@@ -21,7 +20,7 @@ SMALL_GAP = 0.03
 @dataclass(frozen=True)
 class Choice:
     method: str | None
-    """None if no model learnt anything."""
+    """None if every model has learnt nothing, or is near-constant."""
     leader: str | None = None
     """The one with the best dev figures."""
     ties: tuple[str, ...] = ()
@@ -38,28 +37,37 @@ class Recommender:
 
     def choice(self, blind: bool) -> Choice:
         usable = [name for name, one in self.outcomes.items() if not (blind and one.needs_group)]
-        usable = usable or list(self.outcomes)
-        scores = Scores.stack([self.outcomes[name].dev for name in usable])
-        reference = float(self.outcomes["standard"].dev.performance)
-        best = self.rule.choose(scores, reference)
-        if not scores.learnt[best]:
+        return self.choice_among(usable or list(self.outcomes))
+
+    def choice_among(self, names: Sequence[str]) -> Choice:
+        names = [name for name in names if self.outcomes[name].dev.is_usable]
+        if "standard" in names:
+            names = [name for name in names if name == "standard" or not self.changes_nothing(name)]
+        if not names:
             return Choice(None)
-        leader = usable[best]
+        scores = Scores.stack([self.outcomes[name].dev for name in names])
         if self.rule.max_gap is not None:
-            return self._under_limit(usable, scores, leader, self.rule.max_gap)
-        rivals = [
-            usable[n] for n in self.rule.contenders(scores, reference) if np.isfinite(scores.unfairness[n])
-        ]
+            return self._under_limit(names, scores, self.rule.max_gap)
+        if self.rule.counts_flips and not self.rule.has_own_metric:
+            scores = replace(scores, unfairness=scores.unfairness + self._flip_rates(names))
+        leader = names[self.rule.choose(scores, self._reference)]
+        contenders = self.rule.contenders(scores, self._reference)
+        rivals = [names[n] for n in contenders if np.isfinite(scores.unfairness[n])]
         can_tie = self.rule.select in ("constrained", "paper") and not self.rule.has_own_metric
         if not (self.rule.order and can_tie and leader in rivals):
             return Choice(leader, leader)
+        return self._among_ties(leader, rivals)
+
+    def _among_ties(self, leader: str, rivals: list[str]) -> Choice:
         # The leader is the luckiest of several, so it must lead by more.
-        alpha = ALPHA / max(len(rivals) - 1, 1)
+        alpha, ranked = ONE_SIDED / max(len(rivals) - 1, 1), list(self.rule.order)
+        figures = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
+        # Having no rank is no evidence against a method, so one that leads keeps its lead.
+        order = dict.fromkeys([*([] if leader in ranked else [leader]), *ranked, *rivals])
         ties = [
             name
-            for name in self.rule.order
-            if name in rivals
-            and not any(self.beats(leader, name, figure, alpha) for figure in self.rule.headline)
+            for name in order
+            if name in rivals and not any(self.beats(leader, name, figure, alpha) for figure in figures)
         ]
         preferred = ties
         if self.has_no_gap and "standard" in rivals:
@@ -68,13 +76,45 @@ class Recommender:
             preferred = [*better, *(name for name in ties if name == "standard"), *ties]
         return Choice(preferred[0], leader, tuple(ties) if len(ties) > 1 else ())
 
+    def changes_nothing(self, method: str) -> bool:
+        """Whether it is a repair, or a rule on top of the standard model, that leaves every dev decision."""
+        outcome, standard = self.outcomes[method], self.outcomes["standard"]
+        if not (
+            outcome.dataset.has_scores or outcome.selected[0][0].history == standard.selected[0][0].history
+        ):
+            return False
+        # The stored dev predictions are cross-fitted, and so not those of the model that would be shipped.
+        own, before = (
+            np.hstack(
+                [
+                    [run.logits("dev", fold, one.code).argmax(axis=1) for run in runs]
+                    for fold, runs in zip(one.folds, one.selected, strict=True)
+                ]
+            )
+            for one in (outcome, standard)
+        )
+        return bool((own == before).all())
+
     def best_with_group(self) -> str | None:
         """What the rule picks among the methods that need the group, if any of them learnt."""
-        aware = [name for name, one in self.outcomes.items() if one.needs_group and one.dev.learnt]
+        aware = [name for name, one in self.outcomes.items() if one.needs_group and one.dev.is_usable]
         if not aware:
             return None
-        scores = Scores.stack([self.outcomes[name].dev for name in aware])
-        return aware[self.rule.choose(scores, float(self.outcomes["standard"].dev.performance))]
+        return aware[
+            self.rule.choose(Scores.stack([self.outcomes[name].dev for name in aware]), self._reference)
+        ]
+
+    def best_without_inference(self) -> str | None:
+        """What the rule picks among the methods that neither need the group nor infer it."""
+        names = [name for name, one in self.outcomes.items() if not (one.needs_group or one.infers_group)]
+        return self.choice_among(names).method
+
+    @property
+    def _reference(self) -> float:
+        return float(self.outcomes["standard"].dev.performance)
+
+    def _flip_rates(self, names: Sequence[str]) -> np.ndarray:
+        return np.nan_to_num([self._estimate(name, FLIP_RATE).by_seed.mean() for name in names])
 
     def interval(self, method: str, figure: str, alpha: float = 0.05) -> Interval:
         """On dev."""
@@ -92,10 +132,15 @@ class Recommender:
     def has_no_gap(self) -> bool:
         return self.shows_no_gap and self.interval("standard", self.rule.metric).value < SMALL_GAP
 
-    def _under_limit(self, usable: list[str], scores: Scores, leader: str, limit: float) -> Choice:
+    def _under_limit(self, usable: list[str], scores: Scores, limit: float) -> Choice:
+        if self.rule.counts_flips:  # the limit holds for flips too, if any model under it allows that
+            under = scores.decisive & (scores.unfairness <= limit)
+            if (steady := under & (self._flip_rates(usable) <= limit)).any():
+                scores = replace(scores, unfairness=np.where(steady, scores.unfairness, np.inf))
+        leader = usable[self.rule.choose(scores, self._reference)]
         under = scores.decisive & (scores.unfairness <= limit)
         shown = [
-            bool(seems) and self.interval(name, self.rule.metric, ALPHA / under.sum()).high <= limit
+            bool(seems) and self.interval(name, self.rule.metric, ONE_SIDED / under.sum()).high <= limit
             for name, seems in zip(usable, under, strict=True)
         ]
         if not any(shown):
@@ -103,19 +148,21 @@ class Recommender:
         best = self.rule.choose(replace(scores, unfairness=np.where(shown, 0.0, np.inf)), 0.0)
         return Choice(usable[best], leader, limit="shown")
 
-    def beats(self, one: str, other: str, figure: str, alpha: float = ALPHA) -> bool:
+    def beats(self, one: str, other: str, figure: str, alpha: float = ONE_SIDED) -> bool:
         if one == other:
             return False
         verdict = self._estimate(one, figure).minus(self._estimate(other, figure)).interval(alpha).verdict
-        return verdict == ("higher" if FIGURES[figure].higher_is_better else "lower")
+        return verdict == ("higher" if figure != FLIP_RATE and FIGURES[figure].higher_is_better else "lower")
 
     def _estimate(self, method: str, figure: str) -> Estimate:
         if (method, figure) not in self._estimates:
             outcome = self.outcomes[method]
-            scores = outcome.scores_on("dev") if FIGURES[figure].needs_scores else None
-            own = self._sample.estimate(figure, outcome.dev_prediction, scores)
-            # The choice is among models that are trained already, so only the rows are in doubt.
-            self._estimates[method, figure] = replace(own, by_seed=own.by_seed.mean(keepdims=True))
+            if figure == FLIP_RATE:
+                own = flip_rate(outcome, "dev")
+            else:
+                scores = outcome.scores_on("dev") if FIGURES[figure].needs_scores else None
+                own = self._sample.estimate(figure, outcome.dev_prediction, scores)
+            self._estimates[method, figure] = own.over_rows()
         return self._estimates[method, figure]
 
     @cached_property

@@ -1,7 +1,7 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from fairjax.data.dataset import Dataset
 from fairjax.metrics.figures import FIGURES, PERFORMANCES
 from fairjax.metrics.operating import parse_point
-from fairjax.metrics.ranking import CLEARLY, decision_evidence
+from fairjax.metrics.ranking import CLEARLY, LEAST_VARIETY, decision_evidence, variety
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import RULES, falls_short, pick
 from fairjax.system.errors import InputError, unknown
@@ -27,7 +27,9 @@ METRICS: dict[str, Callable[[Tally, int | None], np.ndarray]] = {
 }
 NEED_POSITIVE = ("eo_gap",)
 AP = "average_precision"
-RELEASED = ("select", "metric", "tolerance")
+ALWAYS_STORED = ("select", "metric", "tolerance")
+# Decisions are best for a measure if each class weighs its share of the rows to the minus this power.
+WEIGHT_POWERS = {"balanced_accuracy": 1.0, "macro_f1": 0.5}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Scores:
     """How clearly the predicted classes follow the true ones within the groups, in standard errors."""
     ranking: np.ndarray
     """The same for the scores."""
+    variety: np.ndarray
+    """Near 0 for a model that almost always gives one answer, and about 1 for a usual one."""
 
     @staticmethod
     def stack(each: Sequence["Scores"]) -> "Scores":
@@ -56,13 +60,24 @@ class Scores:
         return np.isfinite(self.performance) & (self.ranking > CLEARLY)
 
     @property
+    def is_near_constant(self) -> np.ndarray:
+        return self.variety < LEAST_VARIETY
+
+    @property
+    def is_usable(self) -> np.ndarray:
+        """Whether a model may be recommended."""
+        return self.learnt & ~self.is_near_constant
+
+    @property
     def decisive(self) -> np.ndarray:
         """False where a low GAP comes for free, as from always predicting the commonest class."""
-        return self.learnt & (self.decisions > CLEARLY)
+        return self.is_usable & (self.decisions > CLEARLY)
 
 
 @dataclass(frozen=True)
 class Rule:
+    """How to choose. The defaults here are what a stored rule means by leaving a field out."""
+
     select: str = "constrained"
     metric: str = "gap"
     tolerance: float = 0.02
@@ -72,12 +87,28 @@ class Rule:
     blind: bool = False
     """Whether the recommended model must do without the group."""
     order: Sequence[str] = ()
-    """The methods, by which is preferred among those that dev cannot tell apart. Without it, none is."""
+    """The ranked methods, in the order of preference for ties on dev. Without it, the leader wins."""
+    counts_flips: bool = False
+    """Whether the recommendation counts a prediction that a swap of terms changes as unfair."""
+    balance: float = 0.0
+    """The power in the class weights that every model's decisions are set for. At 0 they stay as they are."""
+    switched: bool = False
+    """Whether balanced accuracy took accuracy's place, because `standard` did not beat the majority class."""
 
     def described(self) -> dict[str, Any]:
-        """For the plan. What the release did not have is left out at its default, so its folders stay."""
+        """For the plan. A field at its default is left out, so that a new field changes no stored result."""
         values, defaults = (asdict(one) | {"order": list(one.order)} for one in (self, Rule()))
-        return {name: value for name, value in values.items() if name in RELEASED or value != defaults[name]}
+        return {name: one for name, one in values.items() if name in ALWAYS_STORED or one != defaults[name]}
+
+    @property
+    def for_models(self) -> "Rule":
+        """Without the fields that decide only which of the models is recommended."""
+        return replace(self, blind=False, order=(), counts_flips=False, switched=False)
+
+    @property
+    def moves_decisions(self) -> bool:
+        """Whether every model gets an operating point."""
+        return bool(self.at or self.balance)
 
     def check(self, dataset: Dataset, own_metrics: Sequence[str] = ()) -> None:
         if self.select not in RULES:
@@ -143,6 +174,7 @@ class Rule:
             missing if self.has_own_metric else METRICS[self.metric](tally, positive),
             decision_evidence(tally),
             np.full_like(missing, np.inf),
+            variety(tally),
         )
 
     def choose(self, scores: Scores, reference: float, margin: float = 0.0) -> int:

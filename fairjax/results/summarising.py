@@ -59,7 +59,13 @@ def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetri
             figures |= own.gap(correct[name]).interval().columns(f"test_gap_by_{column}")
         figures |= further[name] | own_figures(outcomes[name], first_fold, rule)
         if dataset.swapped:
-            figures |= flip_rate(outcomes[name], dataset.swapped).columns("test_flip_rate")
+            figures |= flip_rate(outcomes[name], "test").interval().columns("test_flip_rate")
+        if rule.counts_flips:
+            figures["dev_flip_rate"] = flip_rate(outcomes[name], "dev").by_seed.mean()
+        if (
+            not dataset.has_scores
+        ):  # as for the calibration error, only the order of given scores is the user's
+            figures |= sample.log_loss(outcomes[name].test_loss).interval().columns("test_log_loss")
         return dict.fromkeys(figures, np.nan) if outcomes[name].failed else figures
 
     figures = pd.DataFrame.from_dict({name: figures_of(name) for name in usable}, orient="index")
@@ -205,6 +211,7 @@ def _facts(outcome: Outcome) -> dict[str, Any]:
         "method": outcome.name,
         "setting": setting_text(outcome.settings[outcome.chosen[0]]),
         "needs_group": outcome.needs_group,
+        "infers_group": outcome.infers_group,
         "status": "failed" if outcome.failed else "ok" if outcome.dev.learnt else "learnt nothing",
         "ensemble": outcome.is_ensemble,
         "train_rows": records[0].n_rows,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from fairjax.core.adjustments import adjusted, averaged
 from fairjax.core.identity import is_own
@@ -68,13 +69,16 @@ class Tuner:
         return team
 
     def at_point(self, before: Adjusted, marked: np.ndarray) -> Adjusted:
-        """With the operating point that `--at` asks for, if any."""
-        if not self.judge.rule.at:
+        """With the operating point that `--at` or the measure of performance asks for, if any."""
+        rule = self.judge.rule
+        # A step that has set the decisions was told the class weights, and would be undone.
+        if not (rule.at or (rule.balance and not predictor_of(before.model).has_decision_rule)):
             return before
         rows = self.judge.rows(marked)
         point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
         model = with_predictor(before.model, predictor_of(before.model).replace(point=point))
-        return replace(before, model=model, details=before.details | {"at.offset": float(point.sum())})
+        details = {"at.offset": float(point.sum())} if rule.at else {}
+        return replace(before, model=model, details=before.details | details)
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
         judge, rows = self.judge, self.judge.rows(marked)
@@ -94,10 +98,14 @@ class Tuner:
             )
 
         def logits(position: int) -> np.ndarray:
-            predictor = predictor_of(self.after(step, before, listed[position]).model)
-            return predictor.logits(judge.fold.near_x, judge.fold.dataset.g, rows.index)
+            return np.asarray(
+                predictor_of(self.after(step, before, listed[position]).model).outputs(*inputs).logits
+            )
 
-        return Candidates(len(listed), listed.__getitem__, logits)
+        inputs, kept = (judge.fold.near_x, judge.fold.dataset.g, rows.index), None
+        if any(getattr(one, name, None) is not None for one in listed for name in ("gains", "thresholds")):
+            kept = softmax(predictor_of(before.model).logits(*inputs), axis=1)
+        return Candidates(len(listed), listed.__getitem__, logits, probabilities=kept)
 
     def _after_best(self, step: PostHoc, model: Adjusted, fitted: Any, marked: np.ndarray) -> Adjusted:
         offered = self.candidates(step, model, fitted, marked)

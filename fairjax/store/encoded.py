@@ -3,17 +3,20 @@
 Beside scores, which are calibrated on each fold, the other inputs have files of their own.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Encoded, Inputs, Texts
+from fairjax.data.dataset import Dataset, Swapped
+from fairjax.data.inputs import Encoded, Inputs, Masked, Texts
 from fairjax.data.pairs import swapped_texts
 from fairjax.data.scored import Scores, joined
-from fairjax.data.splits import Split
-from fairjax.system.files import atomic, digest, reading, write_npz
+from fairjax.data.splits import TRAIN, Split
+from fairjax.system import progress
+from fairjax.system.files import atomic, digest, from_array, reading, to_array, write_npz
+from fairjax.text.masking import TermMask
 from fairjax.text.swapping import Pairs
 
 
@@ -57,23 +60,62 @@ def read_inputs(folder: Path, descriptions: list[dict[str, Any]], fold: int) -> 
     return joined(own, Encoded(mapped(folder / f"other-{number}.npy"), other))
 
 
-def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
-    """Only the rows that change are encoded and kept. The key follows the texts, whatever rule made them."""
-    changed = swapped_texts(dataset, pairs)
+def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: bool) -> str:
+    """Keep the inputs of the texts that a swap changes, and return a key that follows those texts.
+
+    Flip rates need only the dev and test rows, which saves most of the embedding.
+    """
+    changed, is_held_out = swapped_texts(dataset, pairs), (dataset.parts != TRAIN).any(axis=0)
+    if held_out_only:
+        changed = {row: text for row, text in changed.items() if is_held_out[row]}
     key = digest(pairs.swaps, list(changed.items()))
     if not (path := folder / f"swapped-{key}.npz").exists():
-        assert isinstance(dataset.inputs, Texts)
-        write_npz(
-            path, {"rows": np.array(list(changed)), "x": dataset.inputs.encode_others([*changed.values()])}
-        )
+        progress.say(f"Swapping identity terms in {len(changed):,} texts, to measure how often that decides.")
+        write_npz(path, _encoded(dataset, changed))
     return key
 
 
-def read_swapped(folder: Path, key: str) -> tuple[np.ndarray, np.ndarray]:
-    x, path = np.array(mapped(folder / "x-0.npy")), folder / f"swapped-{key}.npz"
-    with reading(path, "Delete it and run compare again."), np.load(path) as file:
-        x[file["rows"]] = file["x"]
-        return x, np.isin(np.arange(len(x)), file["rows"])
+def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
+    """The same for masked texts. Their swapped copies are kept too, so that their flip rate is measured."""
+    assert isinstance(dataset.inputs, Texts)
+    mask, swapped = TermMask.of(pairs), swapped_texts(dataset, pairs)
+    masked = mask.apply(dataset.inputs.texts)
+    changed = {row: new for row, new in enumerate(masked) if new != dataset.inputs.texts[row]}
+    copies = zip(swapped, mask.apply(swapped.values()), strict=True)
+    differing = {row: new for row, new in copies if new != masked[row]}
+    key = digest(mask.terms, list(changed.items()), list(differing.items()))
+    if not (path := folder / f"masked-{key}.npz").exists():
+        progress.say(f"Masking identity terms in {len(changed):,} texts.")
+        of_copies = _encoded(dataset, differing, "swapped_")
+        write_npz(path, _encoded(dataset, changed) | of_copies | {"mask": to_array(mask.terms)})
+    return key
+
+
+def _encoded(dataset: Dataset, texts: dict[int, str], prefix: str = "") -> dict[str, np.ndarray]:
+    assert isinstance(dataset.inputs, Texts)
+    x = dataset.inputs.encode_others(list(texts.values())) if texts else np.empty((0, 1), np.float32)
+    return {f"{prefix}rows": np.array(list(texts), int), f"{prefix}x": x}
+
+
+def with_terms(folder: Path, dataset: Dataset, swapped_key: str, masked_key: str | None) -> Dataset:
+    """Return the data set with the swapped and the masked inputs that the keys name."""
+    x, advice = mapped(folder / "x-0.npy"), "Delete it and run compare again."
+    with reading(path := folder / f"swapped-{swapped_key}.npz", advice), np.load(path) as file:
+        changed = np.isin(np.arange(len(x)), file["rows"])
+        dataset = replace(dataset, swapped=Swapped(swapped_key, _patched(x, file), changed))
+    if masked_key is None:
+        return dataset
+    with reading(path := folder / f"masked-{masked_key}.npz", advice), np.load(path) as file:
+        inputs = Masked(dataset.inputs, TermMask(from_array(file["mask"])), _patched(x, file))
+        swapped = Swapped(masked_key, _patched(inputs.x, file, "swapped_"), changed)
+    return replace(dataset, masked=replace(dataset, inputs=inputs, swapped=swapped))
+
+
+def _patched(x: np.ndarray, file: Any, prefix: str = "") -> np.ndarray:
+    if len(rows := file[f"{prefix}rows"]):
+        x = np.array(x)
+        x[rows] = file[f"{prefix}x"]
+    return x
 
 
 def mapped(path: Path) -> np.ndarray:

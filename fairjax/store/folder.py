@@ -12,16 +12,17 @@ import filelock
 import numpy as np
 
 import fairjax
-from fairjax.data.dataset import Dataset, Swapped
+from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Encoded, Stored, main_input
 from fairjax.intake.scores import find_score_class
-from fairjax.store.encoded import read_inputs, read_swapped, write_inputs, write_swapped
+from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
 from fairjax.store.encoders import check_encoder, file_checksums
 from fairjax.store.format_2_data import describe_dataset
 from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
+    make_private,
     read_json,
     reading,
     remove,
@@ -48,6 +49,8 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     swapped: str | None = None
     """The key of the swapped texts, if there are any."""
+    masked: str | None = None
+    """The key of the masked texts, which the methods that are marked `masks` read."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,13 @@ class Store:
     def has_run(self, key: str) -> bool:
         return self.run_path(key).exists()
 
-    def checkpoint_folder(self, host: int) -> Path:
-        return self.root / "checkpoints" / f"host-{host}"
+    @property
+    def retraining(self) -> Path:
+        """Until a `--retrain` ends, this holds its checkpoints and a mark for each run that it replaced."""
+        return self.root / "retraining"
+
+    def checkpoint_folder(self, host: int, retraining: bool) -> Path:
+        return (self.retraining if retraining else self.root / "checkpoints") / f"host-{host}"
 
     def manifest(self) -> dict[str, Any]:
         if not self.manifest_path.is_file():
@@ -78,11 +86,6 @@ class Store:
             manifest = read_json(self.manifest_path)
             reader_for(self.manifest_path, manifest)
         return manifest
-
-    def has_newer_defaults(self) -> bool:
-        """A folder goes on with the defaults of the format that it was begun in."""
-        manifest = self.manifest() if self.manifest_path.is_file() else {"format": FORMAT}
-        return manifest.get("first_format", manifest["format"]) > 1
 
     def check_usable(self, fingerprint: str | None = None) -> None:
         """Refuse a place that holds anything but our own results, for the data with this fingerprint."""
@@ -109,6 +112,8 @@ class Store:
                 f"Another process is writing to {self.folder}. Wait, or choose another."
             ) from None
         with held:
+            if self.manifest_path.exists():
+                make_private(self.root)
             for leftover in list(self.folder.rglob(f"{PARTIAL}*")):
                 remove(leftover)
             yield
@@ -120,10 +125,10 @@ class Store:
         versions = {"fairjax": fairjax.__version__, "python": platform.python_version(), **packages}
         earlier = self.manifest() if self.manifest_path.exists() else {"format": FORMAT}
         self._write_manifest(earlier | {"data": fingerprint, "command": command, "versions": versions})
+        make_private(self.root)  # it holds each row's inputs, label and group
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
-        first = manifest.get("first_format", manifest["format"])
-        write_json(self.manifest_path, manifest | {"format": FORMAT, "first_format": first})
+        write_json(self.manifest_path, manifest | {"format": FORMAT})
 
     def save_plan(self, plan: Plan, metrics: dict[str, Any]) -> None:
         """`metrics` are the values of the user's own."""
@@ -191,9 +196,14 @@ class Store:
         dataset = Dataset(**fields, inputs=Stored(read, descriptions[0], encoder))
         return dataset
 
-    def save_swapped(self, dataset: Dataset, pairs: Pairs) -> str:
+    def save_swapped(self, dataset: Dataset, pairs: Pairs, held_out_only: bool) -> str:
         """Keep the inputs of the texts that the pairs change, after `save_dataset`. Returns their key."""
-        return write_swapped(self.root / "data", dataset, pairs)
+        return write_swapped(self.root / "data", dataset, pairs, held_out_only)
 
-    def load_swapped(self, key: str | None) -> Swapped | None:
-        return Swapped(key, *read_swapped(self.root / "data", key)) if key else None
+    def save_masked(self, dataset: Dataset, pairs: Pairs) -> str:
+        """Keep the inputs of the texts with those terms masked. Returns their key."""
+        return write_masked(self.root / "data", dataset, pairs)
+
+    def with_terms(self, dataset: Dataset, swapped: str | None, masked: str | None) -> Dataset:
+        """The data set with the inputs that those two keys name."""
+        return with_terms(self.root / "data", dataset, swapped, masked) if swapped else dataset

@@ -24,7 +24,19 @@ from fairjax.system.arrays import storable
 from fairjax.system.files import reading
 
 WEIGHTS = "arrays.npz"
-ARRAYS = ("params", "routing", "prior", "projection", "shift", "gains", "offsets", "learnt", "point", "probe")
+ARRAYS = (
+    "params",
+    "routing",
+    "prior",
+    "projection",
+    "shift",
+    "gains",
+    "offsets",
+    "thresholds",
+    "learnt",
+    "point",
+    "probe",
+)
 
 
 def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -34,7 +46,7 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
     if network["tuning"]:
         del network["tuning"]["dropouts"]  # they act in training alone
     facts = {
-        "format": 2,
+        "format": 3,
         "needs_group": predictor.needs_group,
         "network": network,
         "members": predictor.members,
@@ -64,6 +76,15 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
 
 
 def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
+    """In this format the operating point moved the probabilities too, which is what offsets do."""
+    stored = stored_predictor(facts, arrays)
+    if stored.point is None or stored.steps or stored.gains is not None:
+        return stored
+    offsets = np.atleast_2d(stored.point) + (0 if stored.offsets is None else stored.offsets)
+    return stored.replace(offsets=offsets, point=None)
+
+
+def stored_predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
     arrays = {
         name: array.astype(facts["types"].get(name, array.dtype), copy=False)
         for name, array in arrays.items()
@@ -85,6 +106,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
         ),
         members=facts["members"],
         gains=tree.get("gains"),
+        thresholds=tree.get("thresholds"),
         point=tree.get("point"),
         steps=tuple(
             OwnStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]

@@ -3,11 +3,11 @@
 from pathlib import Path
 from types import ModuleType
 
-from fairjax.store import format_1, format_2
+from fairjax.store import format_1, format_2, format_3
 from fairjax.store.format_1 import Json
 from fairjax.system.errors import InputError
 
-READERS = {1: format_1, 2: format_2}
+READERS = {1: format_1, 2: format_2, 3: format_3}
 FORMAT = max(READERS)
 
 

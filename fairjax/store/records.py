@@ -85,6 +85,10 @@ class Record:
         with self._opened() as file:
             return file.get(name)
 
+    def has_weights(self, name: str) -> bool:
+        """Whether its predictor has this array."""
+        return self.extra(f"weights:{name}") is not None
+
     def extras(self) -> dict[str, np.ndarray]:
         """Those that are not the engine's own."""
         with self._opened() as file:

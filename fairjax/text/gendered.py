@@ -1,9 +1,10 @@
-"""English words that mark gender, and which of two meanings `her` and `his` have.
+"""English words that mark gender, their neutral forms, and which of two meanings `her` and `his` have.
 
 Words that mostly mean something else, such as master, miss, count and host, are left out.
 """
 
 import re
+from collections.abc import Collection
 
 PRONOUNS = "he:she him:her his:her his:hers himself:herself"
 PEOPLE = """
@@ -42,6 +43,33 @@ PAIRS = (
     *((stem + end, f"{stem}wo{end}") for stem in COMPOUNDS.split() for end in ("man", "men")),
 )
 ONE_WAY = {"mrs": "mr", "ma'am": "sir", "mum": "dad", "mums": "dads", "auntie": "uncle", "granny": "grandpa"}
+
+MASCULINE = frozenset(first for first, _ in PAIRS)
+FEMININE = frozenset({second for _, second in PAIRS} | ONE_WAY.keys())
+WORDS = MASCULINE | FEMININE
+
+# Each form stands for the pairs of the masculine terms after it. Any other pair names a person.
+NEUTRAL = """
+    they:he their:him themselves:himself mx:mr,sir childhood:boyhood adulthood:manhood gendered:masculine
+    gender:masculinity child:boy,lad,schoolboy,son children:boys,lads,schoolboys,sons
+    parent:father,dad,daddy,papa parents:fathers,dads sibling:brother siblings:brothers
+    spouse:husband,bridegroom,widower spouses:husbands,widowers relative:uncle,nephew
+    relatives:uncles,nephews grandparent:grandfather,grandpa grandparents:grandfathers grandchild:grandson
+    grandchildren:grandsons stepparent:stepfather,stepdad stepchild:stepson stepsibling:stepbrother
+    godparent:godfather godchild:godson partner:boyfriend,fiancé,fiance partners:boyfriends
+    parenthood:fatherhood,paternity fellowship:brotherhood,fraternity parental:paternal monarch:king,emperor
+    monarchs:kings royal:prince royals:princes noble:duke,baron monastic:monk,abbot monastics:monks
+    elder:patriarch performer:actor performers:actors server:waiter servers:waiters attendant:steward
+    champion:hero champions:heroes principal:headmaster owner:landlord therapist:masseur bartender:barman
+    rancher:cowboy ranchers:cowboys people:men,males,gentlemen,guys
+"""
+NEUTRAL_FORMS = {
+    **dict.fromkeys(MASCULINE - {"his"}, "person"),
+    **{f"{stem}man": f"{stem}person" for stem in COMPOUNDS.split()},
+    **{f"{stem}men": f"{stem}people" for stem in COMPOUNDS.split()},
+    **{term: item.split(":")[0] for item in NEUTRAL.split() for term in item.split(":")[1].split(",")},
+    "his": "their",
+}
 
 TWO_MEANINGS = {"her": ("his", "him"), "his": ("her", "hers")}
 """What each becomes before a noun, and elsewhere."""
@@ -84,3 +112,24 @@ def is_abbreviation(text: str, start: int, end: int) -> bool:
         return False
     after_number = word == "ms" and text[max(start - 2, 0) : start].strip().isdigit()
     return after_number or (word.isupper() and not text.isupper())
+
+
+TITLE_PATTERNS = {
+    title: rf"{title.title()}|(?<!\d)(?<!\d ){title}|{title.upper()}(?=\.? [A-Z][A-Z])"
+    for title in ("mr", "ms")
+}
+"""`is_abbreviation` for a mask, which can only look at the characters beside a term."""
+
+
+def neutral_form(terms: Collection[str]) -> str | None:
+    """The word for terms that swap with each other, if all of them are in the built-in list."""
+    words = sorted(term.lower() for term in terms)
+    if not WORDS.issuperset(words):
+        return None
+    return next((NEUTRAL_FORMS[word] for word in words if word in NEUTRAL_FORMS), None)
+
+
+def leaning(text: str) -> int | None:
+    """1 if most of a text's terms are feminine, -1 if masculine, 0 for a tie, and None without any."""
+    marks = [1 if word in FEMININE else -1 for word in re.findall(r"\w+", text.lower()) if word in WORDS]
+    return max(-1, min(sum(marks), 1)) if marks else None

@@ -14,6 +14,7 @@ from fairjax.text import gendered
 UNSPACED = r"[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 # Python's \w lacks combining marks, such as the vowel signs of Hebrew, Arabic and Indian scripts.
 LETTER = r"[\w\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff]"
+EDGE = f"(?:(?<!{LETTER})|(?!{LETTER})|(?<={UNSPACED})|(?={UNSPACED}))"
 OPENING_QUOTE = re.compile(r"(?<!\w)['‘]\w")
 
 
@@ -58,9 +59,8 @@ class Pairs:
         branches = []
         for _, same in groupby(ordered, key=lambda form: form[0].lower()):
             own = list(same)
-            branches.append(f"{_as_pattern(own[0][0])}(?:{'|'.join(_as_pattern(form[1:]) for form in own)})")
-        edge = f"(?:(?<!{LETTER})|(?!{LETTER})|(?<={UNSPACED})|(?={UNSPACED}))"
-        return re.compile(f"{edge}({'|'.join(branches)}){edge}(['’]s?(?!{LETTER}))?", re.IGNORECASE)
+            branches.append(f"{as_pattern(own[0][0])}(?:{'|'.join(as_pattern(form[1:]) for form in own)})")
+        return re.compile(f"{EDGE}({'|'.join(branches)}){EDGE}(['’]s?(?!{LETTER}))?", re.IGNORECASE)
 
 
 def swap(text: str, pairs: Pairs) -> str:
@@ -114,5 +114,6 @@ def _key(term: str) -> str:
     return _plain(term).casefold()
 
 
-def _as_pattern(piece: str) -> str:
+def as_pattern(piece: str) -> str:
+    """A regular expression for it, with any spacing and either apostrophe."""
     return "".join({" ": r"\s+", "'": "['’]"}.get(sign) or re.escape(sign) for sign in piece)

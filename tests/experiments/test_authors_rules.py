@@ -9,10 +9,12 @@ from tests.helpers import QUICK_FLAGS
 
 
 @pytest.mark.parametrize("name", authors_rules.PAIRS)
-def test_the_first_form_of_each_pair_is_the_released_method(name):
+def test_the_default_is_the_form_that_the_docs_name(name):
     method, _, differing = authors_rules.PAIRS[name]
-    values = plan_methods([method], {}, finetune=False, newer=False)[-1].recipe.values()
-    assert all(values[key] == released != authors for key, (released, authors) in differing.items())
+    values = plan_methods([method], {}, finetune=False)[-1].recipe.values()
+    assert all(
+        values[key] == forms[name != "arl"] and forms[0] != forms[1] for key, forms in differing.items()
+    )
 
 
 def test_it_prints_both_tables_of_the_corpora(small, tmp_path, monkeypatch, capsys):

@@ -11,7 +11,7 @@ import pytest
 import fairjax
 from fairjax.store.formats import FORMAT
 from tests.formats.own import CODE
-from tests.formats.write import models_in, probabilities
+from tests.formats.write import assert_same_model, models_in, probabilities
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -20,7 +20,7 @@ FORMATS = range(1, FORMAT + 1)
 
 @pytest.fixture(params=FORMATS)
 def folder(request, tmp_path):
-    return shutil.copytree(Path(__file__).parent / str(request.param), tmp_path / "sample")
+    return shutil.copytree(Path(__file__).parent / str(request.param), tmp_path / str(request.param))
 
 
 def assert_same_predictions(folder):
@@ -28,7 +28,10 @@ def assert_same_predictions(folder):
     models = models_in(folder)
     assert models.keys() == expected.keys()
     for name, model in models.items():
-        np.testing.assert_allclose(probabilities(model, name, rows), expected[name], atol=1e-3, err_msg=name)
+        now = probabilities(model, name, rows)
+        assert_same_model(name, now, expected[name], 1e-3)
+        if int(folder.name) >= 3:
+            np.testing.assert_allclose(now, expected[name], atol=1e-3, err_msg=name)
 
 
 def test_saved_models_predict_what_they_did(folder):

@@ -9,6 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 import fairjax
 from tests.formats.own import CODE, METHOD, first_error
 from tests.helpers import quick, reviews, write_encoder
@@ -22,6 +24,13 @@ FULL = {"encoder_precision": "float32"}
 def probabilities(model, name, rows):
     features = rows[["a", "b"]].to_numpy() if name == "features" else None
     return model.predict_proba(rows, features=features).tolist()
+
+
+def assert_same_model(name, now, then, tolerance):
+    """The plug-in rule of format 2 gave gains in place of probabilities, so only its decisions last."""
+    assert (np.argmax(now, axis=1) == np.argmax(then, axis=1)).all(), name
+    if "plug-in" not in name:
+        np.testing.assert_allclose(now, then, atol=tolerance, err_msg=name)
 
 
 def models_in(folder):
@@ -58,8 +67,16 @@ if __name__ == "__main__":
     adapted = quick(others["finetuned"], [], SETTINGS | {"finetune.lora": 2, "finetune.lr": 0.01}, seeds=1)
     adapted.model("standard").save(folder / "models" / "lora")
     people = load(text="text", encoder=encoder, identity=["high", "low"], sample_weight="w", score_of="neg")
-    methods = ["cda", "strong+plug-in+ensemble"]
+    methods = ["cda", "strong+plug-in+ensemble", "mask"]
     quick(people, methods, SETTINGS, swap="he:she", at="fpr=0.1", out=folder / "results-people", **FULL)
+    quick(
+        others["text"],
+        ["thresholds"],
+        SETTINGS,
+        performance="balanced_accuracy",
+        out=folder / "results-rare",
+        **FULL,
+    )
     roles = {"label": "label", "score": "a", "score_of": "neg", "group": "gender", "columns": ["b"]}
     fairjax.repair(TABLE, **roles, threshold=1.5, out=folder / "results-repair", progress=False)
     expected = {name: probabilities(model, name, TABLE[:12]) for name, model in models_in(folder).items()}

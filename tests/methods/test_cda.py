@@ -26,7 +26,7 @@ def test_the_flip_rate_is_that_of_the_saved_model_and_cda_lowers_it(data, tmp_pa
         assert rate == pytest.approx(np.mean(model.predict(TABLE.text[test]) != model.predict(SWAPPED[test])))
     assert rates["cda"] < rates["standard"] / 2
     np.testing.assert_allclose(results.logits("off"), results.logits("standard"), atol=1e-3)
-    assert "a swap flips" in run_cli("report", tmp_path).out
+    assert "flips" in run_cli("report", tmp_path).out
     pd.testing.assert_frame_equal(fairjax.report(tmp_path).summary, results.summary)
 
 

@@ -8,7 +8,7 @@ from tests.methods.cases import batch_of, call, first_step, random_output, rows_
 
 ROWS = rows_of([[5, 3], [3, 6], [1, 0]], unknown=2)
 BATCH = batch_of(ROWS, padded=[3])
-METHOD = FairScl(strength=0.5, temperature=0.2)
+METHOD = FairScl(strength=0.5, temperature=0.2, within_class=False)
 
 
 def penalty(hidden, method=METHOD):

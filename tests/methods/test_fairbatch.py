@@ -27,20 +27,24 @@ def shares(step):
 
 
 def test_each_epoch_moves_a_step_from_the_best_group_to_the_worst():
-    np.testing.assert_allclose(shares(after(FairBatch(0.1), 2)), [[0.4, 0.3, 0.3], [0.4, 0, 0.6]], 1e-6)
+    np.testing.assert_allclose(
+        shares(after(FairBatch(0.1, moves="all"), 2)), [[0.4, 0.3, 0.3], [0.4, 0, 0.6]], 1e-6
+    )
 
 
 def test_only_the_advantaged_class_moves():
-    moved = shares(after(FairBatch(0.1), 2, positive=1))
+    moved = shares(after(FairBatch(0.1, moves="all"), 2, positive=1))
     np.testing.assert_allclose(moved, [[0.6, 0.3, 0.1], [0.4, 0, 0.6]], 1e-6)
 
 
 def test_shares_stay_a_distribution_when_groups_run_out():
-    np.testing.assert_allclose(shares(after(FairBatch(0.25), 9)), [[0, 0, 1], [1, 0, 0]], atol=1e-6)
+    np.testing.assert_allclose(
+        shares(after(FairBatch(0.25, moves="all"), 9)), [[0, 0, 1], [1, 0, 0]], atol=1e-6
+    )
 
 
 def test_batches_have_those_shares_and_keep_their_classes():
-    method = FairBatch(0.25)
+    method = FairBatch(0.25, moves="all")
     step = after(method, 1)
     drawn, known = np.asarray(call(method, "sample", step, SHUFFLED)), ROWS.g[SHUFFLED] >= 0
     assert (ROWS.y[drawn] == ROWS.y[SHUFFLED]).all()

@@ -24,13 +24,13 @@ def after(method, batches):
 
 
 def test_q_takes_the_papers_exponentiated_steps():
-    q = np.asarray(after(GroupDro(0.1, adjustment=2.0), [batch_of(ROWS)] * 3).state.q)
+    q = np.asarray(after(GroupDro(0.1, adjustment=2.0, batches="shuffled"), [batch_of(ROWS)] * 3).state.q)
     np.testing.assert_allclose(q[FILLED], softmax(0.3 * (LOSSES[FILLED] + 2 / COUNTS[FILLED] ** 0.5)), 1e-5)
     assert q[0, 2] == 0
 
 
 def test_the_loss_becomes_that_of_the_worst_cell():
-    method, batch = GroupDro(5.0), batch_of(ROWS)
+    method, batch = GroupDro(5.0, batches="shuffled"), batch_of(ROWS)
     weights, known = (
         np.asarray(call(method, "weigh", after(method, [batch] * 50), batch, OUTPUT)),
         ROWS.g >= 0,
@@ -41,12 +41,14 @@ def test_the_loss_becomes_that_of_the_worst_cell():
 
 def test_a_cell_is_not_forgotten_in_batches_that_lack_it():
     whole, lacking = batch_of(ROWS), batch_of(ROWS, padded=np.flatnonzero((ROWS.y == 1) & (ROWS.g == 0)))
-    shares = [after(GroupDro(0.5), [whole, *[batch] * 3]).state.q for batch in (whole, lacking)]
+    shares = [
+        after(GroupDro(0.5, batches="shuffled"), [whole, *[batch] * 3]).state.q for batch in (whole, lacking)
+    ]
     np.testing.assert_allclose(*shares, 1e-5)
 
 
 def test_without_steps_it_is_joint_balance():
-    method, batch = GroupDro(0.0), batch_of(ROWS)
+    method, batch = GroupDro(0.0, batches="shuffled"), batch_of(ROWS)
     balanced = Reweight("jb").select_rows(ROWS, setup_of(ROWS), None)
     np.testing.assert_allclose(
         call(method, "weigh", after(method, [batch]), batch, OUTPUT), balanced.weight, 1e-6

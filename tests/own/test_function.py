@@ -49,7 +49,7 @@ def test_an_objective_replaces_the_cross_entropy(small):
     assert run.step(state, index)[1] == pytest.approx(3 * plain, rel=1e-5)
 
 
-def test_an_argument_annotated_int_gets_integers_and_still_takes_fractions(small):
+def test_an_argument_annotated_int_takes_whole_numbers_only(small):
     def constant(batch, output, size: int = 1):
         return size if isinstance(size, int) else -size
 
@@ -61,7 +61,9 @@ def test_an_argument_annotated_int_gets_integers_and_still_takes_fractions(small
         )
         return run.step(run.init(), np.arange(64))[1]
 
-    assert [loss(), loss(size="3"), loss(size=0.5)] == [1, 3, -0.5]
+    assert [loss(), loss(size="3")] == [1, 3]
+    with pytest.raises(fairjax.InputError, match="must be a whole number"):
+        loss(size=0.5)
 
 
 def test_mistakes_in_a_function_are_named(small):

@@ -206,19 +206,18 @@ def grids(methods, settings, finetune=False):
     return {one.name: one.grid for one in plan_methods(methods, settings, finetune)}
 
 
-def test_a_bare_key_keeps_its_released_meaning():
+def test_a_bare_key_means_the_training_setting_of_that_name_and_otherwise_the_only_one():
     def decayed(batch, output, weight_decay=0.0):
         return weight_decay
 
-    planned = grids([fairjax.penalty(decayed)], {"weight_decay": 0.1, "training.weight_decay": 0.2, "lr": 1})
+    planned = grids([fairjax.penalty(decayed)], {"weight_decay": 0.2, "decayed.weight_decay": 0.1, "lr": 1})
     assert planned["standard"] == {"lr": (1,), "weight_decay": (0.2,)}
     assert planned["decayed"] == {"lr": (1,), "weight_decay": (0.2,), "decayed.weight_decay": (0.1,)}
-    tuned = grids([], {"weight_decay": 0.1, "layers": 4}, finetune=True)["standard"]
-    assert (tuned["finetune.weight_decay"], tuned["finetune.layers"], tuned.get("weight_decay")) == (
-        (0.1,),
-        (4,),
-        None,
-    )
+    tuned = grids([], {"training.weight_decay": 0.1, "layers": 4}, finetune=True)["standard"]
+    assert (tuned["weight_decay"], tuned["finetune.layers"]) == ((0.1,), (4,))
+    assert "finetune.weight_decay" not in tuned
+    with pytest.raises(InputError, match="ambiguous"):
+        grids(["fairbatch", "thresholds"], {"aim": "odds"})
 
 
 def test_settings_that_a_part_replaces_are_not_swept_and_say_so(small):

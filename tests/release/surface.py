@@ -10,23 +10,32 @@ import numpy as np
 import typer
 
 import fairjax
-from fairjax.catalog import CATALOG
 from fairjax.catalog.plan import plan_methods
 from fairjax.cli import app
+from fairjax.core.parts import implied_values, key_of
 
-SAMPLES = Path(__file__).parent / "be6af58"
+SAMPLES = Path(__file__).parent
+FIRST, RELEASES = "be6af58", ["be6af58", "19aca97"]
 PROBE = np.array([[2, 0, 0, 1, 0, 0], [0, 1, 1, 0, 0, 1], [0, 0, 2, 0, 1, 0]], np.float32)
 PROBE_GROUPS = ["A", "C", "B"]
 
 
-def released_settings(name):
-    """Those that give a method the released rule, where new folders have another."""
-    values = plan_methods([name], {}, finetune=False, newer=False)[-1].recipe.values()
-    return {key: values[key] for key in CATALOG[name].newer}
+def first_settings(name):
+    """The settings that give a method the rule of the first release, where its default is now another."""
+    recipe = plan_methods([name], {}, finetune=False)[-1].recipe
+    then = {
+        key_of(part, field): value for part in recipe.parts for field, value in implied_values(part).items()
+    }
+    then |= pinned("settings").get(name, {})
+    return {
+        key: then[key]
+        for key, value in recipe.values().items()
+        if then.get(key, value) != value and "." in key
+    }
 
 
-def pinned(name):
-    return json.loads((SAMPLES / f"{name}.json").read_text(encoding="utf-8"))
+def pinned(name, release=FIRST):
+    return json.loads((SAMPLES / release / f"{name}.json").read_text(encoding="utf-8"))
 
 
 def arguments_of(function):

@@ -16,11 +16,13 @@ class Made(Record):
     """With logits that agree with its predictions, and no file."""
 
     def extra(self, name):
+        if name == "weights:gains":
+            return self.details.get("gains")
         prediction = getattr(self, name.removeprefix("logits:") + "_prediction", None)
         return None if prediction is None else np.eye(self.dev_prediction.max() + 1)[prediction]
 
 
-def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0):
+def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0, inferring=()):
     """`recalls` maps each method's name to its true recall in the groups A and B. `aware` need the group."""
     rng = np.random.default_rng(draw)
     shares = np.geomspace(1, 2 / classes, classes)
@@ -33,15 +35,18 @@ def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0)
     )
     split, rule = data.splits[0], rule or Rule()
 
-    def record(recall, needs_group):
+    def record(recall, needs_group, details):
         right = rng.random(3 * rows) < np.array(recall)[data.g]
         prediction, loss = np.where(right, data.y, (data.y + 1) % classes), np.where(right, 0.2, 1.5)
         scores = [array[part] for part in (split.dev, split.test) for array in (prediction, loss)]
         history = [dict.fromkeys(["dev_loss", "dev_accuracy", "dev_gap"], rng.random()) for _ in range(3)]
-        return Made(Path(), *scores, False, needs_group, 2, 1.0, rows, history)
+        return Made(Path(), *scores, False, needs_group, 2, 1.0, rows, history, details)
 
     def outcome(name):
-        records = [record(recalls[name], name in aware) for _ in range(seeds)]
+        records = [
+            record(recalls[name], name in aware, {"gains": 1} if name in inferring else {})
+            for _ in range(seeds)
+        ]
         dev = rule.scores(data.tally(split.dev, np.stack([one.dev_prediction for one in records])), None)
         return Outcome(name, data, [{}], [[records]], [Scores.stack([dev.mean()])], [0], range(seeds))
 

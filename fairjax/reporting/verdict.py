@@ -1,0 +1,127 @@
+"""The verdict that opens the report: a title, a sentence, and a few large figures."""
+
+from typing import NamedTuple
+
+from fairjax.catalog import CATALOG
+from fairjax.metrics.uncertainty import Interval
+from fairjax.reporting.headline import Shown, headline_of, reference_of
+from fairjax.reporting.numbers import number, share, span
+from fairjax.results.comparison import Comparison
+from fairjax.results.flips import FLIP_RATE
+from fairjax.results.imbalance import majority_class
+from fairjax.results.verdict import KEEP, SHIP, of_majority_class
+
+
+class KeyFigures(NamedTuple):
+    models: list[str]
+    """The headings of the columns."""
+    rows: list[tuple[Shown, list[tuple[str, str]]]]
+    """Each metric, with each model's value and interval as text."""
+
+
+def title(comparison: Comparison) -> str:
+    kind = comparison.verdict.kind
+    if kind == SHIP:
+        return f"Ship {comparison.recommended}"
+    return f"Keep {reference_of(comparison)}" if kind == KEEP else "Not enough evidence"
+
+
+def finding(comparison: Comparison) -> str:
+    """One sentence on why."""
+    verdict, chosen, fair = comparison.verdict, comparison.recommended, headline_of(comparison)[1]
+    outcomes, reference = comparison.outcomes, reference_of(comparison)
+    if chosen is None:
+        if all(outcome.failed for outcome in outcomes.values()):
+            return "Every method diverged, so no model is recommended."
+        if any(outcome.dev.learnt for outcome in outcomes.values()):
+            return "Every model almost always gives one answer, so none is recommended."
+        return "Nothing was learnt, so no model is recommended."
+    if outcomes["standard"].failed:
+        return f"The standard model diverged, so the recommended {chosen} has nothing to be compared with."
+    if not outcomes[chosen].dev.decisive:
+        return f"The dev predictions of the recommended {chosen} are near chance."
+    if verdict.misses_limit:
+        limit = f"{100 * (comparison.rule.max_gap or 0):g}%"
+        return f"The rows do not show that the recommended {chosen} keeps {fair.title} within {limit}."
+    if chosen == "standard":
+        return _for_standard(comparison)
+    if verdict.harms:
+        return f"{chosen} led on dev, but on test {_moves(comparison, verdict.harms)}."
+    if verdict.gains:
+        rest = [name for name in verdict.changes if name == comparison.rule.performance]
+        moves = _moves(comparison, list(dict.fromkeys([*verdict.gains, *rest])))
+        return f"{moves[0].upper()}{moves[1:]}."
+    return f"{chosen} is recommended on dev, but on test it is not significantly better than {reference}."
+
+
+def _for_standard(comparison: Comparison) -> str:
+    recommender, fair = comparison.recommender, headline_of(comparison)[1]
+    others = [name for name, one in comparison.outcomes.items() if name != "standard" and not one.failed]
+    if recommender.has_no_gap:
+        return "It shows no gap to close."
+    if recommender.shows_no_gap:
+        return f"The dev rows are too few to show that {reference_of(comparison)} has a gap to close."
+    own = f"Its {fair.title} is {share(_row(comparison, 'standard')[f'test_{fair.key}'])}"
+    if not others:
+        return f"{own}, and no other method was compared with it."
+    if all(map(recommender.changes_nothing, others)):
+        return f"{own}, but no repair within the tolerance changes a decision."
+    return f"{own}, but no eligible method does clearly better on dev."
+
+
+def _moves(comparison: Comparison, metrics: list[str] | tuple[str, ...]) -> str:
+    before, after = _row(comparison, "standard"), _row(comparison, str(comparison.recommended))
+
+    def move(name: str) -> str:
+        is_own = name in comparison.metrics.names
+        values = [
+            number(row[f"test_{name}"], "#.3g", 1) if is_own else share(row[f"test_{name}"])
+            for row in (before, after)
+        ]
+        verb = {"lower": "falls", "higher": "rises"}.get(comparison.verdict.changes[name].verdict, "goes")
+        return f"{f'“{name}”' if is_own else Shown(name).title} {verb} from {values[0]} to {values[1]}"
+
+    return _joined(list(map(move, metrics)))
+
+
+def _joined(clauses: list[str]) -> str:
+    return clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
+
+
+def _row(comparison: Comparison, method: str) -> dict[str, float]:
+    return comparison.summary.set_index("method").loc[method].to_dict()
+
+
+def key_figures(comparison: Comparison) -> KeyFigures:
+    """The recommended model beside the standard one and the majority class."""
+    dataset, standard = comparison.dataset, comparison.outcomes["standard"]
+    headings = {"standard": "Your model" if dataset.has_scores else "Standard model"}
+    methods = comparison.shown[::-1]
+    metrics = [*headline_of(comparison), *([Shown(FLIP_RATE)] if dataset.swapped else [])]
+
+    def cells(metric: str) -> list[tuple[str, str]]:
+        rows = (_row(comparison, method) for method in methods)
+        intervals = [Interval(*(row[f"test_{metric}{end}"] for end in ("", "_low", "_high"))) for row in rows]
+        intervals.append(of_majority_class(standard, metric))
+        return [(share(one.value), span(one.low, one.high)) for one in intervals]
+
+    models = [headings.get(method, "Recommended") for method in methods]
+    constant = f"Always “{dataset.class_names[majority_class(dataset)]}”"
+    return KeyFigures([*models, constant], [(metric, cells(metric.key)) for metric in metrics])
+
+
+def method_meaning(comparison: Comparison) -> str:
+    """What the recommended method does, or the standard model where no other is recommended."""
+    name = comparison.recommended or "standard"
+    if name == "standard":
+        if comparison.dataset.has_scores:
+            return "Your model is the one that gave the scores, with no repair."
+        return "The standard model is a plain network with no fairness step."
+    entries = {term: CATALOG.get(term.strip().lower()) for term in name.split("+")}
+    if not any(entries.values()):
+        return f"{name} is a method of your own."
+    clauses = [
+        f"uses your own {term}" if entry is None else entry.effect or f"uses {term} ({entry.summary})"
+        for term, entry in entries.items()
+    ]
+    return f"{name} {_joined(clauses)}."
