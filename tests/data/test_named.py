@@ -1,5 +1,6 @@
 """Named data sets, on small generated files in the published layouts. Nothing leaves this machine."""
 
+import importlib
 import io
 import pickle
 import sys
@@ -265,9 +266,9 @@ def test_a_failed_download_leaves_nothing_and_can_be_repeated(fault, server, tmp
 
 
 @pytest.fixture
-def comments(tmp_path, monkeypatch):
-    """The packaged builder, given a generated civil_comments.csv in place of its download."""
-    tfds = pytest.importorskip("tensorflow_datasets")
+def comments(server, tmp_path, monkeypatch):
+    """The packaged builder, which downloads an archive of generated comments from the loopback server."""
+    pytest.importorskip("tensorflow_datasets")
     others = ["severe_toxicity", "obscene", "threat", "insult", "identity_attack", "sexual_explicit"]
     table = pd.DataFrame(0.0, TABLE.index, [*others, *civil_comments.IDENTITIES]).assign(
         id=TABLE.index,
@@ -284,11 +285,14 @@ def comments(tmp_path, monkeypatch):
     (tmp_path / "raw").mkdir()
     pd.concat([table, unrated]).to_csv(tmp_path / "raw" / "civil_comments.csv", index=False)
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
-    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", lambda *_: tmp_path / "raw")
+    archive = forms.zipped(**{"civil_comments.csv": (tmp_path / "raw" / "civil_comments.csv").read_bytes()})
+    server.files = {"/comments.zip": archive}
+    builder = importlib.import_module("tensorflow_datasets.text.civil_comments")
+    monkeypatch.setattr(builder, "_DOWNLOAD_URL", server.url + "/comments.zip")
     return table
 
 
-def test_civil_comments_through_its_real_builder(comments, tiny_encoder, tmp_path):
+def test_civil_comments_through_its_real_builder(comments, server, tiny_encoder, tmp_path):
     both = FEMALE & (TABLE.index < 10)
     expected = {"y": NURSE, "g": GENDER, "split": TABLE["split"], "text": comments["comment_text"]}
     for name in ("civil-comments", "raw"):
@@ -303,7 +307,7 @@ def test_civil_comments_through_its_real_builder(comments, tiny_encoder, tmp_pat
     name = "tfds:civil_comments/CivilCommentsIdentities"
     dataset = fairjax.load(name, text="text", label="toxicity", group="black", encoder=tiny_encoder)
     assert rows(dataset)["split"].tolist() == TABLE["split"].tolist()
-    assert "tensorflow" not in sys.modules
+    assert "tensorflow" not in sys.modules and server.requests == [("GET", "/comments.zip")]
     assert (tmp_path / "tfds" / "civil_comments").is_dir()
 
 

@@ -4,7 +4,8 @@ import importlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def read_builder(name: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
         ) from None
     try:
         builder = _builder(tfds, name)
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), _unpacking_without_tensorflow():
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         features = dict(_single_valued(tfds, builder.info.features))
         tables = {split: _read_split(builder, split, features) for split in builder.info.splits}
@@ -58,6 +59,23 @@ def read_builder(name: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
     if not tables:
         raise InputError(f"{name} has no labelled rows.")
     return stack_splits(tables), notes
+
+
+@contextmanager
+def _unpacking_without_tensorflow() -> Iterator[None]:
+    """The library's extractor asks TensorFlow to open files and to decode names, and for nothing else."""
+    extractor: Any = importlib.import_module("tensorflow_datasets.core.download.extractor")
+    from etils import epath
+
+    files = SimpleNamespace(gfile=SimpleNamespace(GFile=lambda path, mode: epath.Path(path).open(mode)))
+    original, extractor.tf = (
+        extractor.tf,
+        SimpleNamespace(io=files, compat=SimpleNamespace(as_text=os.fsdecode)),
+    )
+    try:
+        yield
+    finally:
+        extractor.tf = original
 
 
 def _builder(tfds: Any, name: str) -> Any:
