@@ -4,20 +4,28 @@ import errno
 import hashlib
 import json
 import os
+import platform
+import re
 import shutil
 import stat
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
+import psutil
 
 from fairjax.system.errors import InputError
 
 PARTIAL = ".partial-"
+# Where a process id has its meaning: containers may share a host's name, but not its processes.
+HOST = hashlib.sha256(f"{platform.node()}{Path('/proc/self/ns/pid').resolve().name}".encode()).hexdigest()[:8]
+ABANDONED_SECONDS = 24 * 3600
 # Parsers raise an OSError without a number, and a wrong offset in an archive gives EINVAL.
 DAMAGE = (None, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EINVAL)
 
@@ -50,17 +58,44 @@ def remove(path: Path) -> None:
 def atomic(path: Path, private: bool = False) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` only if the block succeeds.
 
-    A `private` file, and the folder that is made for it, can be read by their owner alone.
+    A `private` file, and the folder that is made for it, can be read by their owner alone. Any other file
+    keeps the permissions of the one that it replaces.
     """
     path.parent.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
-    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
+    _remove_abandoned(path.parent.resolve())
+    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{HOST}.{os.getpid()}-{path.name[-50:]}")
+    replaced = path.stat() if path.is_file() and not private else None
     try:
-        if private:
+        if private or replaced:
             scratch.touch(0o600)
         yield scratch
+        if replaced:
+            _take_permissions(scratch, replaced)
         scratch.replace(path)
     finally:
         remove(scratch)
+
+
+def _take_permissions(path: Path, source: os.stat_result) -> None:
+    mode = stat.S_IMODE(source.st_mode)
+    if path.stat().st_gid != source.st_gid:
+        try:
+            os.chown(path, -1, source.st_gid)
+        except OSError:  # what one group was allowed must not pass to another
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # a file system without modes
+        path.chmod(mode)
+
+
+@cache
+def _remove_abandoned(folder: Path) -> None:
+    """Remove what killed processes left. Another host's process cannot be seen, so there the age decides."""
+    for path in folder.glob(f"{PARTIAL}*"):
+        with suppress(OSError):
+            if match := re.match(rf"{PARTIAL}[0-9a-f]{{8}}-({HOST}\.(\d+)-)?", path.name):
+                is_old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+                if not psutil.pid_exists(int(match[2])) if match[2] else is_old:
+                    remove(path)
 
 
 def write_json(path: Path, content: Any) -> None:
