@@ -38,6 +38,7 @@ def audit(
     missing: str = "error",
     allow_pickle: bool = False,
     encoding: str | None = None,
+    delimiter: str | None = None,
 ) -> dict[str, Any]:
     """The object that `fairjax audit --json` prints. Figures are fractions, or None where undefined.
 
@@ -60,6 +61,7 @@ def audit(
         missing: For rows with an empty cell: `error`, `drop`, or `keep` those that lack only the group.
         allow_pickle: Open a folder of Bios pickles.
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
+        delimiter: The character between the cells of a text file. Without it, it is detected.
     """
     roles = Roles(label, prediction, score, baseline, group, identity, weight, split_by)
     choices = Choices(positive, score_of, threshold, baseline_threshold, at, missing)
@@ -67,8 +69,12 @@ def audit(
     limits = parse_limits(limit)
     check_measured(limits, {"--positive": positive, "--identity": identity, "--score": score})
     if out is not None:
-        _check_folder(Path(out))
-    table = None if data is None else read_table(data, roles.wanted, allow_pickle, encoding)
+        _check_folder(Path(out).resolve(), data)
+    table = (
+        None
+        if data is None
+        else read_table(data, roles.wanted, allow_pickle, encoding, delimiter, only_wanted=True)
+    )
     audited = read(table, roles, choices)
     found = _with_nulls(measure(audited))
     found |= {"limits": judge(limits, found), "warnings": cautions(audited)}
@@ -77,9 +83,11 @@ def audit(
     return found
 
 
-def _check_folder(folder: Path) -> None:
+def _check_folder(folder: Path, data: Any) -> None:
     if folder.is_file():
         raise InputError(f"--out names a folder, but {folder} is a file.")
+    if isinstance(data, str | os.PathLike) and Path(data).expanduser().resolve() == folder / "audit.json":
+        raise InputError(f"--out would overwrite the input {data}. Choose another folder.")
     if (folder / "report.html").exists() and not (folder / "audit.json").exists():
         raise InputError(f"{folder} has a report.html that is not an audit's. Choose another folder.")
 

@@ -1,8 +1,10 @@
-"""Predictions for a file of any size, a piece at a time."""
+"""Predictions for a file of any size. Its columns are surveyed first, and then it is predicted in pieces."""
 
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import chain, repeat
+from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,70 +12,119 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.features import mapped_features
+from fairjax.data.inputs import main_input
 from fairjax.data.readers.pieces import Pieces
 from fairjax.data.sources import file_pieces
-from fairjax.data.tables import write_pieces
+from fairjax.data.tables import Writer
+from fairjax.intake.class_labels import as_codes
+from fairjax.intake.labels import are_codes
 from fairjax.intake.names import column_key
+from fairjax.intake.numbers import count_marks, may_have_decimal_comma
 from fairjax.store.model import Model
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 
 
+@dataclass
+class Survey:
+    """What only the whole table can settle."""
+
+    rows: int = 0
+    pieces: int = 0
+    column_keys: set[str] = field(default_factory=set)
+    marks: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By column, the evidence for its decimal mark."""
+
+
 def predict_file(
-    model: Model, data: str, features: Any, out: Path, allow_pickle: bool, encoding: str | None
+    model: Model,
+    data: str,
+    features: Any,
+    out: Path,
+    allow_pickle: bool,
+    encoding: str | None,
+    delimiter: str | None,
 ) -> int:
     """Write the table with its predictions, and return the number of rows."""
-    if (pieces := file_pieces(data, model._wanted, encoding)) is None:
-        table, features = model._open(data, features, allow_pickle, encoding)
-        pieces = iter([(table, 1.0)])
-    rows, names = 0, list[str]()
+    if (pieces := file_pieces(data, model._wanted, encoding, delimiter)) is None:
+        whole, features = model._open(data, features, allow_pickle, encoding)
+        pieces = [whole].__iter__
+    writer, done = Writer(out), 0
+    with progress.showing(False):  # the second pass has the same things to say
+        survey = _survey(model, pieces, writer)
+    if not survey.rows:
+        raise InputError("There are no rows to predict.")
+    names = _new_names(model, survey.column_keys)
+
+    def added(probabilities: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
+        return pd.DataFrame(
+            dict(zip(names, [model.labels(probabilities), *probabilities.T], strict=True)), index
+        )
 
     def predicted() -> Generator[pd.DataFrame, None, None]:
-        nonlocal rows, names
-        for table, own in _with_features(_with_progress(pieces), features):
-            chances, names = model.predict_proba(table, features=own), names or _new_names(model, table)
-            added = dict(zip(names, [model.labels(chances), *chances.T], strict=True))
-            yield pd.concat([table, pd.DataFrame(added, table.index)], axis=1)
-            rows += len(table)
-        if not rows:
-            raise InputError("There are no rows to predict.")
+        nonlocal done
+        with progress.bar("Predicting", survey.rows, shown=survey.pieces > 1) as advance:
+            for table, own in _with_features(filter(len, pieces()), features, survey.rows):
+                table.attrs["count_marks"] = survey.marks.get
+                probabilities = model.predict_proba(table, features=own)
+                yield pd.concat([_copied(model, table), added(probabilities, table.index)], axis=1)
+                done += len(table)
+                advance(len(table))
 
+    writer.survey(added(np.eye(len(model.classes))))
     try:
         with closing(predicted()) as tables:
-            write_pieces(tables, out)
+            writer.write(tables)
     except InputError as error:
-        where = f" This came after the first {rows:,} rows, and any rows named count from there."
-        raise InputError(f"{error}{where * bool(rows)}") from error
-    return rows
+        if not done:
+            raise
+        where = f"This came after the first {done:,} rows, and any rows named count from there."
+        raise InputError(f"{error} {where}") from error
+    return done
 
 
-def _with_progress(pieces: Pieces) -> Iterator[pd.DataFrame]:
-    if (first := next(pieces, None)) is None:
-        return
-    with progress.bar("Predicting", 1, shown=first[1] < 1) as advance:
-        done = 0.0
-        for table, share in chain([first], pieces):
-            yield table
-            advance(share - done)
-            done = share
+def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
+    found, inputs, in_doubt = Survey(), model._inputs, set[str]()
+    numeric = set(map(column_key, model._wanted)) - {column_key(main_input(inputs).get("column"))}
+    for table in filter(len, pieces()):
+        found.rows, found.pieces = found.rows + len(table), found.pieces + 1
+        found.column_keys |= set(map(column_key, table.columns))
+        writer.survey(_copied(model, table))
+        only_scores = table.shape[1] == len(inputs.get("scores", ()))  # which may have other names
+        read = (column for name, column in table.items() if only_scores or column_key(name) in numeric)
+        in_doubt |= {column.name for column in read if may_have_decimal_comma(column)}
+    for table in pieces() if in_doubt and found.pieces > 1 else ():
+        for name, column in table.items():
+            if name in in_doubt:
+                found.marks[str(name)].update(count_marks(column))
+    return found
 
 
-def _with_features(tables: Iterator[pd.DataFrame], features: Any) -> Iterator[tuple[pd.DataFrame, Any]]:
+def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """Beside a model that predicts a ClassLabel's codes, the true labels stay codes too."""
+    categories = table.select_dtypes("category").items()
+    return table.assign(
+        **{name: as_codes(column) for name, column in categories if are_codes(model.classes, column)}
+    )
+
+
+def _with_features(
+    tables: Iterator[pd.DataFrame], features: Any, rows: int
+) -> Iterator[tuple[pd.DataFrame, Any]]:
     """Each piece gets its own rows of an .npy file."""
     if not (isinstance(features, Path) and features.is_file()):
         yield from zip(tables, repeat(features))
         return
-    matrix, rows = np.atleast_1d(mapped_features(features)), 0
-    for table in tables:
-        if (rows := rows + len(table)) <= len(matrix):
-            yield table, matrix[rows - len(table) : rows]
+    matrix = np.atleast_1d(mapped_features(features))
     if rows != len(matrix):
         raise InputError(f"The features in {features} have {len(matrix):,} rows, but the table has {rows:,}.")
+    for table in tables:
+        yield table, matrix[: len(table)]
+        matrix = matrix[len(table) :]
 
 
-def _new_names(model: Model, table: pd.DataFrame) -> list[str]:
+def _new_names(model: Model, present: set[str]) -> list[str]:
     names = ["prediction", *(f"probability_{label}" for label in model.classes)]
-    present = set(map(column_key, table.columns))
     while taken := [name for name in names if column_key(name) in present]:
         progress.say(f"The input has a column {taken[0]!r}, so the new columns begin with 'fairjax_'.")
         names = [f"fairjax_{name}" for name in names]

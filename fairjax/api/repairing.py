@@ -37,6 +37,7 @@ def repair(
     max_length: int | None = None,
     prefix: str | None = None,
     encoding: str | None = None,
+    delimiter: str | None = None,
     metric: str | None = None,
     tolerance: float = 0.01,
     performance: str = "accuracy",
@@ -92,7 +93,8 @@ def repair(
         max_length=max_length,
         prefix=prefix,
         encoding=encoding,
-        at_point=at is not None,
+        delimiter=delimiter,
+        at=at,
     )
     methods: dict[str, Any] = {"standard": UNTRAINED}
     if dataset.has_groups:

@@ -1,5 +1,9 @@
 """The commands that use a saved model or an encoder, and train nothing."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +13,8 @@ import fairjax
 from fairjax.cli import options, own_code
 from fairjax.system.errors import InputError, listing
 
+TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
+
 
 def predict(
     model: options.Model,
@@ -17,6 +23,7 @@ def predict(
     features: options.Features = None,
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
     code: own_code.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
@@ -24,10 +31,11 @@ def predict(
     from fairjax.data.tables import output_format
     from fairjax.system.progress import say
 
-    _check_output(out, data, features)
     output_format(out)
+    _check_output(out, data, model, features)
     classifier = fairjax.load_model(model, code=own_code.imported(code))
-    rows = predict_file(classifier, data, features, out, allow_pickle, encoding)
+    with _ending_cleanly():
+        rows = predict_file(classifier, data, features, out, allow_pickle, encoding, delimiter)
     say(f"Wrote {rows:,} predictions to {out}")
 
 
@@ -52,20 +60,23 @@ def embed(
     encoder_precision: options.EncoderPrecision = "float32",
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
 ) -> None:
     """Write one vector per text, for use with --features."""
     import numpy as np
 
     from fairjax.data.sources import open_source
     from fairjax.intake.cells import texts_of
-    from fairjax.intake.names import find_column
+    from fairjax.intake.names import file_columns, find_column
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
 
-    _check_output(out, data)
-    source = open_source(data, [text], allow_pickle, encoding)
+    _check_output(out, data, encoder)
+    source = open_source(data, [text], allow_pickle, encoding, delimiter, only_wanted=True)
     if not (text := text or source.defaults.get("text")):
-        raise InputError(f"Name the texts with --text. The columns are {listing(source.table.columns, 20)}.")
+        raise InputError(
+            f"Name the texts with --text. The columns are {listing(file_columns(source.table), 20)}."
+        )
     if not (texts := texts_of(find_column(source.table, text))):
         raise InputError("There are no rows to embed.")
     vectors = fairjax.embed(
@@ -81,11 +92,30 @@ def embed(
     say(f"Wrote {vectors.shape[0]:,} vectors of width {vectors.shape[1]} to {out}")
 
 
-def _check_output(out: Path, *inputs: str | Path | None) -> None:
-    from fairjax.data.shards import shard_files
+def _check_output(out: Path, data: str, *others: str | Path | None) -> None:
+    """The finished file replaces whatever is there, which must be nothing that the command reads."""
+    from fairjax.data.sources import source_files
 
-    if out.exists() and not out.is_file():  # the finished file takes the place of whatever is there
+    target = out.resolve()  # new/../in.csv does not exist, and yet it is in.csv
+    if (out.exists() or target.exists()) and not target.is_file():
         raise InputError(f"--out must name an ordinary file, but {out} is a folder, a pipe or a device.")
-    paths = [Path(path).expanduser() for path in inputs if path]
-    if out.exists() and any(map(out.samefile, filter(Path.exists, [*paths, *shard_files(paths[0])]))):
+    if not target.exists():
+        return
+    paths = [Path(path).expanduser() for path in others if path]
+    read = [*source_files(data), *paths]
+    for folder in filter(Path.is_dir, paths):
+        # A model has no tables of its own, so one beside its model.json is an earlier output.
+        earlier = folder.glob("*") if (folder / "model.json").exists() else ()
+        read += set(folder.rglob("*")) - {file for file in earlier if TABLES.intersection(file.suffixes)}
+    if any(map(target.samefile, filter(Path.exists, read))):
         raise InputError(f"--out would overwrite the input {out}. Choose another file.")
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Python's default on `kill` skips all clean-up, which would leave the unfinished output behind."""
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -56,6 +56,7 @@ def audit(
     ] = "error",
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> int:
     """Measure the fairness of predictions or scores from any model."""
@@ -84,6 +85,7 @@ def audit(
         missing=missing,
         allow_pickle=allow_pickle,
         encoding=encoding,
+        delimiter=delimiter,
     )
     if as_json:
         print(json.dumps(found, indent=1, allow_nan=False), flush=True)

@@ -19,6 +19,10 @@ AllowPickle = Annotated[
 Encoding = Annotated[
     str | None, Option(help="A text file's encoding, such as utf-8 or cp1250.", show_default="detected")
 ]
+Delimiter = Annotated[
+    str | None,
+    Option(help="The character between a text file's cells, or the word tab.", show_default="detected"),
+]
 Features = Annotated[
     Path | None, Option(help="An .npy matrix with a row for each row of the table, or a column of vectors.")
 ]

@@ -14,26 +14,35 @@ from fairjax.data.memory import check_memory
 from fairjax.data.request import Request
 from fairjax.data.roles import Roles, gather
 from fairjax.data.sources import open_source
-from fairjax.data.splits import TRAIN, assign_split, parse_split, strata
-from fairjax.intake.cells import complete_rows, texts_of
-from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, encode, encode_groups, find_class
+from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
+from fairjax.intake.cells import complete_rows, is_blank, texts_of
+from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
 from fairjax.intake.matrices import column_names
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.scores import find_score_class
-from fairjax.system.errors import listing
+from fairjax.intake.truth import checked_labels
+from fairjax.system.errors import InputError, listing
 from fairjax.text.embedding import Embedder
 from fairjax.text.reading import Groups
 
 
 def assemble(
-    data: Any, request: Request, allow_pickle: bool, encoding: str | None, title: str | None
+    data: Any,
+    request: Request,
+    allow_pickle: bool,
+    encoding: str | None,
+    delimiter: str | None,
+    title: str | None,
 ) -> tuple[Dataset, Roles]:
     """The data set, and the columns of the rows that it kept."""
-    source = open_source({} if data is None else data, request.wanted, allow_pickle, encoding)
+    source = open_source(
+        {} if data is None else data, request.wanted, allow_pickle, encoding, delimiter, only_wanted=True
+    )
     table, notes = None if data is None else source.table, list(source.notes)
     request = request.completed(source, notes)
     roles = gather(table, request)
     matrix = None if request.features is None else read_features(request.features, table, len(roles.label))
+    roles = _with_checked_labels(roles, request, notes)
     kept = np.flatnonzero(complete_rows(roles.never_empty, str(request.missing), notes, roles.groups))
     roles = roles.take(kept)
     features = None if matrix is None else _features(matrix, kept, table, request)
@@ -41,9 +50,24 @@ def assemble(
     checks.refuse_unusable(dataset)
     notes += [*checks.row_notes(dataset), *checks.cell_notes(dataset)]
     if roles.split_by is not None:
-        notes += checks.overlap_notes(roles.split_by, dataset.splits, repr(roles.split_by.name))
+        notes += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
     inputs = _inputs(dataset, roles, request, features, notes)
     return replace(dataset, notes=tuple(notes), inputs=inputs), roles
+
+
+def _with_checked_labels(roles: Roles, request: Request, notes: list[str]) -> Roles:
+    """Benchmarks publish their test rows without labels. The labelled rows are then divided anew."""
+    parts = None if roles.split is None else split_codes(roles.split)
+    label = checked_labels(roles.label, request.missing, notes, score_names=roles.score_names, parts=parts)
+    if parts is None or not (parts == TEST).any() or not is_blank(label)[parts == TEST].all():
+        return replace(roles, label=label)
+    if request.missing == "error":
+        raise InputError(
+            f"No test row has a label in column {label.name!r}. Pass --missing drop to leave those rows out, "
+            "and to divide the others anew."
+        )
+    notes.append("No test row has a label, so the labelled rows were divided anew.")
+    return replace(roles, label=label, split=None)
 
 
 def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
@@ -90,8 +114,8 @@ def _divided(dataset: Dataset, roles: Roles, request: Request) -> Dataset:
         parts=parts,
         classes=classes,
         groups=groups,
-        positive=find_class(request.positive, classes),
-        score_of=find_score_class(request.score_of, classes),
+        positive=find_class(class_by_name(request.positive, roles.label), classes),
+        score_of=find_score_class(request.score_of, classes, roles.label),
     )
 
 
@@ -119,7 +143,7 @@ def _inputs(
     dataset: Dataset, roles: Roles, request: Request, features: Features | None, notes: list[str]
 ) -> Inputs:
     if roles.text is not None:
-        notes += checks.overlap_notes(roles.text, dataset.splits, "text")
+        notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
         training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
         embedder = Embedder.of(request.encoder, request.pooling, request.max_length, request.prefix, training)
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None

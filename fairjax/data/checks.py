@@ -1,5 +1,6 @@
 """What is wrong or weak in a data set, found before any training."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,12 +8,18 @@ import pandas as pd
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.splits import Split
+from fairjax.intake.cells import texts_of
 from fairjax.intake.labels import BANDS
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.system.errors import InputError, listing
 
 # Weights get a note if their effective sample size is under this share of the rows.
 UNEVEN = 0.25
+OVERLAPS = (
+    ("test", "train", "training", "flatters the scores"),
+    ("test", "dev", "dev", "flatters the settings that were selected on dev"),
+    ("dev", "train", "training", "favours the settings that memorise"),
+)
 
 
 def refuse_unusable(dataset: Dataset) -> None:
@@ -98,8 +105,24 @@ def row_notes(dataset: Dataset) -> list[str]:
     return notes
 
 
-def overlap_notes(values: pd.Series, splits: tuple[Split, ...], what: str) -> list[str]:
-    codes = pd.factorize(values)[0]
-    shared = sum(int(np.isin(codes[split.test], codes[split.train]).sum()) for split in splits)
-    message = f"{shared:,} test rows have the same {what} as a training row, which flatters the scores."
-    return [message] if shared else []
+def overlap_notes(codes: np.ndarray, splits: tuple[Split, ...], what: str) -> list[str]:
+    """For each pair of train, dev and test, how many rows have a code that is in both."""
+    notes = []
+    for part, other, other_name, effect in OVERLAPS:
+        rows = [(getattr(split, part), getattr(split, other)) for split in splits]
+        if shared := len(
+            np.unique(np.concatenate([own[np.isin(codes[own], codes[seen])] for own, seen in rows]))
+        ):
+            notes.append(
+                f"{shared:,} {part} rows have the same {what} as a {other_name} row, which {effect}."
+            )
+    return notes
+
+
+def repeated_text_notes(texts: pd.Series, splits: tuple[Split, ...], is_drawn: bool) -> list[str]:
+    """Texts that differ only in white space, or in how their accents are stored, are one input."""
+    plain = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts_of(texts)]
+    notes = overlap_notes(pd.factorize(np.array(plain, object))[0], splits, "text")
+    if notes and is_drawn:
+        notes[-1] += " Remove the repeats, or name the column of texts as --split-by to keep them together."
+    return notes

@@ -8,7 +8,8 @@ import pandas as pd
 
 from fairjax.data.memory import check_memory
 from fairjax.intake.cells import holds_lists, is_blank
-from fairjax.intake.labels import lookalike_notes, loose_key, spelling_key
+from fairjax.intake.class_labels import as_codes
+from fairjax.intake.labels import are_codes, lookalike_notes, loose_key, spelling_key
 from fairjax.intake.numbers import parse_numbers
 from fairjax.system.errors import InputError, listing
 
@@ -116,6 +117,7 @@ def unseen_notes(column: pd.Series, fit: dict[str, Any], loose: bool) -> list[st
 
 
 def _category_codes(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
+    values = as_codes(values) if are_codes(filter(None, fit["categories"]), values) else values
     return pd.Index(fit["categories"]).get_indexer(
         _categories(values, loose_category if loose else spelling_key)
     )

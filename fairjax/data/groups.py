@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairjax.intake.class_labels import as_codes
 from fairjax.intake.containers import check_aligned, group_columns
-from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, label_key, loose_key
+from fairjax.intake.labels import (
+    MOST_GROUPS,
+    Label,
+    are_codes,
+    encode_groups,
+    group_name,
+    label_key,
+    loose_key,
+)
 from fairjax.intake.names import are_named, column_key, find_column, has_columns, trained_order
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
@@ -28,6 +37,9 @@ class TrainedGroups:
         """Each row's position in `groups`. `given` are the arguments that must speak of the same rows."""
         columns = self._columns(table, group)
         check_aligned(given, columns)
+        for position, column in enumerate(columns):
+            if are_codes((own[position] for own in self.groups), column):
+                columns[position] = as_codes(column)
         name = str(columns[0].name)
         if column_key(name) != column_key(self.columns[0]) and are_named([name]) and are_named(self.columns):
             say(f"The column {name!r} is taken for the model's group {self.columns[0]!r}.")

@@ -32,6 +32,7 @@ def load(
     finetune: bool = False,
     allow_pickle: bool = False,
     encoding: str | None = None,
+    delimiter: str | None = None,
     title: str | None = None,
 ) -> Dataset:
     """Check the data and divide it. Texts are embedded later, when training needs them.
@@ -58,6 +59,7 @@ def load(
         finetune: Train the encoder too.
         allow_pickle: Open a folder of Bios pickles. A pickle can run any code.
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
+        delimiter: The character between the cells of a text file. Without it, it is detected.
         title: The data's name in reports.
     """
     request = Request(
@@ -80,4 +82,4 @@ def load(
         prefix=prefix,
         finetune=finetune,
     )
-    return assemble(data, request, allow_pickle, encoding, title)[0]
+    return assemble(data, request, allow_pickle, encoding, delimiter, title)[0]

@@ -57,7 +57,7 @@ class Request:
     def wanted(self) -> list[Any]:
         """The arguments that may name columns."""
         people = [self.label, self.group, self.identity, self.weight]
-        inputs = [self.text, self.features, *(self.column_names or ()), *score_names(self.score)]
+        inputs = [self.text, self.features, *map(str, self.column_names or ()), *score_names(self.score)]
         return [*people, *inputs, self.split, self.split_by]
 
     def completed(self, source: Source, notes: list[str]) -> "Request":

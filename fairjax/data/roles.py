@@ -10,6 +10,7 @@ import pandas as pd
 from fairjax.data.request import Request
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import unit_codes
+from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns
 from fairjax.intake.scores import score_columns
 from fairjax.system.errors import InputError, listing
@@ -56,7 +57,7 @@ class Roles:
 def gather(table: pd.DataFrame | None, request: Request) -> Roles:
     identities = identity_columns(table, request.identity)
     if request.label is None or (request.group is None and not identities):
-        choices = "" if table is None else f" The columns are {listing(table.columns, 20)}."
+        choices = "" if table is None else f" The columns are {listing(file_columns(table), 20)}."
         raise InputError(
             f"Name the classes with --label and the protected attribute with --group or --identity.{choices}"
         )

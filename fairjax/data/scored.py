@@ -16,8 +16,7 @@ from fairjax.data.memory import check_memory
 from fairjax.intake.containers import group_columns
 from fairjax.intake.labels import Label
 from fairjax.intake.names import are_named, find_column, has_columns
-from fairjax.intake.numbers import finite_numbers
-from fairjax.intake.scores import class_order
+from fairjax.intake.scores import class_order, finite_scores
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import digest
 
@@ -108,7 +107,9 @@ def table_of_scores(given: Any, description: dict[str, Any]) -> pd.DataFrame:
 
 def encode_new_scores(table: pd.DataFrame, description: dict[str, Any]) -> Encoded:
     """The first 2C columns for new rows."""
-    columns = [finite_numbers(column, "score") for column in _score_columns(table, description)]
+    columns = [
+        finite_scores(column, description["threshold"]) for column in _score_columns(table, description)
+    ]
     scores = columns[0] if len(columns) == 1 else np.column_stack(columns)
     return Encoded(_logits(scores, description), description, tuple(_scale_notes(scores, description)))
 
@@ -124,8 +125,18 @@ def _score_columns(table: pd.DataFrame, description: dict[str, Any]) -> list[pd.
 
 
 def _scale_notes(scores: np.ndarray, description: dict[str, Any]) -> list[str]:
-    """Percentages in place of probabilities, say, would give confident nonsense."""
+    """Scores on another scale give confident nonsense. Where that is beyond doubt, they are refused."""
     low, high = description["range"]
+    if (
+        low >= 0
+        and high <= 1
+        and description["calibration"]["link"] != "none"
+        and (abs(scores - 0.5) > 0.5 + FAR).any()
+    ):
+        raise InputError(
+            f"The model was fitted on scores between 0 and 1, but these run from {scores.min():g} to "
+            f"{scores.max():g}. Give them on the same scale, and not as percentages or logits."
+        )
     floor, ceiling = low - FAR * (high - low), high + FAR * (high - low)
     if description["calibration"]["link"] != "none":
         floor, ceiling = max(floor, min(low, 0)), min(ceiling, max(high, 1))

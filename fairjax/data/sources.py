@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from fairjax.data import shards
 from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
-from fairjax.data.readers import pieces
-from fairjax.data.readers.formats import read_file
-from fairjax.data.readers.pieces import Pieces, read_in_pieces
+from fairjax.data.readers.formats import open_file, read_file
+from fairjax.data.readers.pieces import Options, Pieces
 from fairjax.intake.containers import as_table, is_table
-from fairjax.intake.labels import MOST_GROUPS
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
 
+MOST_NAMES = 1000
 LAYOUTS = (bios, moji, trustpilot, civil_comments)
 NAMED: dict[str, Callable[[], Source]] = {
     "bios": bios.fetch,
@@ -29,11 +30,17 @@ NAMED: dict[str, Callable[[], Source]] = {
 
 
 def open_source(
-    data: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False, encoding: str | None = None
+    data: Any,
+    wanted: Sequence[Any] = (),
+    allow_pickle: bool = False,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    only_wanted: bool = False,
 ) -> Source:
     """A file or a known layout on disk comes before a data set of the same name.
 
-    `wanted` are the caller's arguments. Those that name columns help to find the header.
+    `wanted` are the caller's arguments. Those that name columns help to find the header, and with
+    `only_wanted` a file's other columns are not read.
     """
     if _is_dict_of_splits(data):
         return shards.join([(name, name, as_table(part)) for name, part in data.items()], "your data")
@@ -47,7 +54,8 @@ def open_source(
     for module in LAYOUTS:
         if module.holds(path):
             return module.read(path)
-    read = partial(read_file, wanted=_names_among(wanted), encoding=encoding)
+    names, delimiter = _names_among(wanted), _character(delimiter)
+    read = partial(read_file, wanted=names, encoding=encoding, delimiter=delimiter, only_wanted=only_wanted)
     if path.exists() and not path.is_dir():
         return Source(read(path), path.name)
     if name.lower() in NAMED:
@@ -56,7 +64,8 @@ def open_source(
         return tfds.fetch(name.removeprefix("tfds:"))
     if files := shards.find_shards(path):
         say(f"Reading as one table: {listing(files, 4)}.")
-        return shards.join([(str(file), shards.split_of(file), read(file)) for file in files], path.name)
+        tables = {file: shards.with_partitions(read(file), file, path) for file in files}
+        return shards.join([(str(file), shards.split_of(file), tables[file]) for file in files], path.name)
     if path.is_dir():
         inside = sorted(file.name for file in path.glob("[!.]*"))
         advice = f" Name a table in it: it holds {listing(inside)}." if inside else ""
@@ -73,21 +82,38 @@ def open_source(
     raise InputError(f"There is no file {path}. {hint}")
 
 
-def file_pieces(data: str, wanted: Sequence[Any], encoding: str | None) -> Pieces | None:
-    """For a plain file or shards. None for what `open_source` must read whole."""
+def file_pieces(
+    data: str, wanted: Sequence[Any], encoding: str | None, delimiter: str | None
+) -> Pieces | None:
+    """For a file or shards. None for what only `open_source` can read, or can explain."""
     path = Path(data).expanduser()
     is_named = not path.exists() and (data.lower() in NAMED or data.startswith("tfds:"))
     if is_named or bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS):
         return None
-    read = partial(read_in_pieces, wanted=_names_among(wanted), encoding=encoding)
-    if path.is_file():
-        return read(path)
-    files = shards.find_shards(path)
-    return (
-        shards.in_pieces(files, read)
-        if sum(file.stat().st_size for file in files) > pieces.PIECE_BYTES
-        else None
-    )
+    options = Options(_names_among(wanted), encoding, _character(delimiter))
+    if path.exists() and not path.is_dir():
+        return open_file(path, options)
+    if not (files := shards.find_shards(path)):
+        return None
+    say(f"Reading as one table: {listing(files, 4)}.")
+    return partial(shards.in_pieces, {file: open_file(file, options) for file in files}, path)
+
+
+def source_files(data: str) -> list[Path]:
+    """The files that reading it may open."""
+    path = Path(data).expanduser()
+    in_layout = bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS)
+    patterns = ("*.pickle", "*.pkl", "**/???_???.npy", civil_comments.FILE, "united_states*")
+    published = [file for pattern in patterns for file in path.glob(pattern)] if in_layout else []
+    return [path, *published, *shards.shard_files(path)]
+
+
+def _character(delimiter: str | None) -> str | None:
+    """A tab is hard to type in a shell."""
+    character = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(delimiter).lower(), delimiter)
+    if character is not None and (len(character) != 1 or character in '"\\\r\n'):
+        raise InputError(f"--delimiter takes one character such as ';', or the word tab, not {delimiter!r}.")
+    return character
 
 
 def _is_dict_of_splits(data: Any) -> bool:
@@ -98,5 +124,8 @@ def _is_dict_of_splits(data: Any) -> bool:
 
 def _names_among(arguments: Sequence[Any]) -> list[str]:
     """A long list gives each row's value, and names no columns."""
-    lists = [one if isinstance(one, list | tuple) and len(one) <= MOST_GROUPS else [one] for one in arguments]
-    return [str(item) for items in lists for item in items if isinstance(item, str | Path)]
+    lists = [
+        one if isinstance(one, list | tuple | pd.Index) and len(one) <= MOST_NAMES else [one]
+        for one in arguments
+    ]
+    return list(dict.fromkeys(str(item) for items in lists for item in items if isinstance(item, str | Path)))

@@ -29,12 +29,16 @@ class Split:
         return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, DEV, TEST)))
 
 
+def split_codes(column: pd.Series) -> np.ndarray:
+    """TRAIN, DEV or TEST, and -1 for any other cell."""
+    return column.astype(str).str.strip().str.casefold().map(NAMES).fillna(-1).to_numpy(np.int8, copy=True)
+
+
 def parse_split(column: pd.Series) -> np.ndarray:
-    parts = column.astype(str).str.strip().str.casefold().map(NAMES)
-    if parts.isna().any():
-        strange = listing(map(repr, column[parts.isna()].unique()), 5)
+    if ((parts := split_codes(column)) < 0).any():
+        strange = listing(map(repr, column[parts < 0].unique()), 5)
         raise InputError(f"Column {column.name!r} must say train, dev or test, but also holds {strange}.")
-    return parts.to_numpy(np.int8, copy=True)
+    return parts
 
 
 def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

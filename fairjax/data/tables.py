@@ -1,88 +1,128 @@
-"""A table in and out. Writing changes no value."""
+"""A table in and out. Writing changes no value, and gives the same file however the table is cut up."""
 
 import base64
-import gzip
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from xopen import xopen
 
-from fairjax.data.readers.columnar import to_frame
+from fairjax.data.column_types import ColumnType
 from fairjax.data.sources import open_source
-from fairjax.intake.cells import holds_lists
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
 
 FORMULA_START = r"\s*[=+\-@]"
 HARMLESS = r"\s*[+\-]+\s*|\s*[+\-][\d.,]+(?:[eE][+\-]?\d+)?%?\s*"
+PACKINGS = (".gz", ".bz2", ".xz", ".zst")
+NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".npy", ".arrow", ".feather", ".zip", ".tar")
 
 
-def read_table(
-    source: Any, wanted: Sequence[Any] = (), allow_pickle: bool = False, encoding: str | None = None
-) -> pd.DataFrame:
-    """The table of a file, a named data set or a DataFrame. Text files are read as text."""
-    return open_source(source, wanted, allow_pickle, encoding).table
+def read_table(source: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
+    """The table of `open_source`. Text files are read as text."""
+    return open_source(source, *arguments, **options).table
 
 
 def output_format(path: Path) -> str:
     """The format that a file's name asks for. A name that asks for none gets CSV."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".npy", ".arrow", ".feather"):
-        raise InputError(f"fairjax does not write {suffix} tables. Use .csv, .tsv, .jsonl or .parquet.")
+    suffix = (path.with_suffix("") if path.suffix.lower() in PACKINGS else path).suffix.lower()
+    if suffix in NOT_WRITTEN:
+        raise InputError(
+            f"fairjax does not write {suffix} tables. Use .csv, .csv.gz, .tsv, .jsonl or .parquet."
+        )
     return suffix
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    write_pieces([table], path)
+    writer = Writer(path)
+    writer.survey(table)
+    writer.write([table])
 
 
-def write_pieces(tables: Iterable[pd.DataFrame], path: Path) -> None:
-    """One table from its pieces. Except in JSON Lines, the first piece settles the columns.
+class Writer:
+    """Writes one table from its pieces, once it has surveyed all their columns.
 
     In CSV and TSV, a text that a spreadsheet would run as a formula gets an apostrophe before it.
     """
-    suffix, pieces = output_format(path), iter(tables)
-    first = next(pieces)
-    if suffix in (".parquet", ".jsonl") and len(twice := first.columns[first.columns.duplicated()]):
-        raise InputError(f"Two columns are called {listing(map(repr, twice))}. Rename one, or write CSV.")
-    pieces = chain([first], pieces if suffix == ".jsonl" else (_like(first, piece) for piece in pieces))
-    with atomic(path) as scratch:
-        if suffix == ".parquet":
-            _write_parquet(map(_as_arrow, pieces), scratch)
-            return
-        for number, piece in enumerate(pieces):
-            if number and suffix in (".zip", ".tar"):
-                raise InputError(f"A {suffix} file cannot be written in pieces. Write .csv.gz.")
-            if suffix == ".jsonl":
-                _write_lines(piece, scratch)
-            else:
-                _write_delimited(piece, scratch, "\t" if suffix == ".tsv" else ",", with_header=not number)
 
+    def __init__(self, path: Path):
+        self.path, self.format = path, output_format(path)
+        self._types = defaultdict[str, ColumnType](ColumnType)
+        self._time_widths = defaultdict[str, int](int)
+        self._has_returns = False
 
-def _like(first: pd.DataFrame, piece: pd.DataFrame) -> pd.DataFrame:
-    if piece.columns.equals(first.columns):
-        return piece
-    if new := [repr(name) for name in piece.columns if name not in first.columns]:
-        raise InputError(f"The column {listing(new)} first appears far down in the file. Write .jsonl.")
-    return piece.assign(**{name: None for name in first.columns if name not in piece.columns})[first.columns]
+    def survey(self, piece: pd.DataFrame) -> None:
+        if self.format in (".parquet", ".jsonl") and len(twice := piece.columns[piece.columns.duplicated()]):
+            raise InputError(f"Two columns are called {listing(map(repr, twice))}. Rename one, or write CSV.")
+        for name, column in piece.items() if self.format != ".jsonl" else ():
+            if self.format == ".parquet":
+                self._types[name].add(column)
+            elif pd.api.types.is_datetime64_dtype(column) and column.notna().any():
+                self._time_widths[name] = max(
+                    self._time_widths[name], int(column.astype(str).str.len().max())
+                )
+            elif column.dtype.kind in "OU" and not self._has_returns:
+                self._has_returns = _texts(column).str.contains("\r", regex=False).any()
 
+    def write(self, pieces: Iterable[pd.DataFrame]) -> None:
+        packing = self.path.suffix.lower()[1:] if self.path.suffix.lower() in PACKINGS else None
+        with atomic(self.path) as scratch:
+            if self.format == ".parquet":
+                self._write_parquet(pieces, scratch)
+                return
+            with xopen(scratch, "wt", threads=0, newline="", format=packing) as file:
+                columns = None
+                for piece in pieces:
+                    if self.format == ".jsonl":
+                        _write_lines(piece, file)
+                        continue
+                    is_first, columns = columns is None, piece.columns if columns is None else columns
+                    self._write_delimited(
+                        piece if piece.columns.equals(columns) else piece[columns], file, is_first
+                    )
 
-def _write_parquet(pieces: Iterator[pa.Table], path: Path) -> None:
-    first = next(pieces)
-    with pq.ParquetWriter(path, first.schema) as writer:
-        for piece in chain([first], pieces):
-            try:
-                # Promotion tells what fits without a change of kind, and the cast refuses to round.
-                pa.unify_schemas([first.schema, piece.schema], promote_options="permissive")
-                writer.write_table(piece.cast(first.schema))
-            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-                raise InputError(f"A column changes its type ({error}). Write .jsonl or .csv.") from None
+    def _write_delimited(self, table: pd.DataFrame, file: IO[str], with_header: bool) -> None:
+        pd.concat([self._as_cells(column) for _, column in table.items()], axis=1).to_csv(
+            file,
+            sep="\t" if self.format == ".tsv" else ",",
+            header=with_header and self._as_cells(pd.Series(map(str, table.columns))).tolist(),
+            index=False,
+            # The writer quotes a carriage return only if line ends have one too.
+            lineterminator="\r\n" if self._has_returns else "\n",
+        )
+
+    def _as_cells(self, column: pd.Series) -> pd.Series:
+        if pd.api.types.is_datetime64_dtype(column):  # pandas would show as many digits as this piece needs
+            text = pd.Series(np.datetime_as_string(column.to_numpy()), column.index).str.replace("T", " ")
+            return text.str[: self._time_widths[column.name]].where(column.notna())
+        if column.dtype.kind not in "OUSVm":
+            return column
+        column = _texts(column)
+        return column.mask(column.str.match(FORMULA_START) & ~column.str.fullmatch(HARMLESS), "'" + column)
+
+    def _write_parquet(self, pieces: Iterable[pd.DataFrame], path: Path) -> None:
+        kinds = {name: found.arrow() for name, found in self._types.items()}
+        schema = pa.schema(
+            {name: pa.large_string() if kind is None else kind for name, kind in kinds.items()}
+        )
+        # This note keeps pandas from reading whole numbers with gaps as floats.
+        whole = {
+            one.name: str(one.type).replace("u", "U").replace("i", "I")
+            for one in schema
+            if pa.types.is_integer(one.type)
+        }
+        noted = pa.Schema.from_pandas(pd.DataFrame(columns=list(whole)).astype(whole), preserve_index=False)
+        with pq.ParquetWriter(path, schema.with_metadata(noted.metadata)) as writer:
+            for piece in pieces:
+                columns = [_as_arrow(piece[name], kind) for name, kind in kinds.items()]
+                writer.write_table(pa.table(columns, schema=schema))
 
 
 def _plain(value: Any) -> Any:
@@ -103,65 +143,30 @@ def _plain(value: Any) -> Any:
     )
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    """Texts as they are, and anything else as JSON."""
-    plain = map(_plain, column.tolist())
-    cells = [one if isinstance(one, str | None) else json.dumps(one, ensure_ascii=False) for one in plain]
-    return pd.Series(cells, column.index, "str")
+def _as_text(value: Any) -> str | None:
+    """A text as it is, and anything else as JSON."""
+    plain = _plain(value)
+    return plain if isinstance(plain, str | None) else json.dumps(plain, ensure_ascii=False)
 
 
-def _write_lines(table: pd.DataFrame, path: Path) -> None:
+def _cell(value: Any) -> str | None:
+    is_plain = not isinstance(value, bytes) and not pd.api.types.is_list_like(value) and not pd.isna(value)
+    return str(value) if is_plain else _as_text(value)
+
+
+def _texts(column: pd.Series) -> pd.Series:
+    return column if column.dtype == "str" else pd.Series(map(_cell, column.tolist()), column.index, "str")
+
+
+def _write_lines(table: pd.DataFrame, file: IO[str]) -> None:
     names = list(map(str, table.columns))
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "at", encoding="utf-8") as file:
-        for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
-            record = dict(zip(names, map(_plain, row), strict=True))
-            file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+    for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
+        record = dict(zip(names, map(_plain, row), strict=True))
+        file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
-def _as_arrow(table: pd.DataFrame) -> pa.Table:
-    columns = {str(name): _typed(column) for name, column in table.items()}
-    # pandas cannot read its own note of an Arrow list, so such columns go in behind its back.
-    unnoted = [name for name, column in columns.items() if isinstance(column.dtype, pd.ArrowDtype)]
-    arrow = pa.Table.from_pandas(
-        pd.DataFrame(columns | dict.fromkeys(unnoted), table.index), preserve_index=False
-    )
-    for name in unnoted:
-        arrow = arrow.set_column(arrow.schema.get_field_index(name), name, pa.array(columns[name]))
-    return arrow
-
-
-def _typed(column: pd.Series) -> pd.Series:
-    """A column of JSON values in the one type that holds them all, which may be text."""
-    if column.dtype != object:
-        return column
-    kinds = set(map(type, column.dropna()))
-    try:
-        values = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        return _as_text(column)
-    if (len(kinds) > 1 and kinds != {int, float}) or "struct<>" in str(values.type):  # Parquet has no {}
-        return _as_text(column)
-    return to_frame(pa.table([values], ["values"]))["values"].set_axis(column.index)
-
-
-def _write_delimited(table: pd.DataFrame, path: Path, separator: str, with_header: bool) -> None:
-    columns = [_inert(column) for _, column in table.items()]
-    # The writer quotes a carriage return only if line ends have one too.
-    returns = any(c.dtype == "str" and c.str.contains("\r", regex=False).any() for c in columns)
-    pd.concat(columns, axis=1).to_csv(
-        path,
-        sep=separator,
-        mode="a",
-        header=with_header and _inert(pd.Series(map(str, table.columns))).tolist(),
-        index=False,
-        lineterminator="\r\n" if returns else "\n",
-    )
-
-
-def _inert(column: pd.Series) -> pd.Series:
-    if holds_lists(column) or pd.api.types.infer_dtype(column) == "bytes":
-        column = _as_text(column)
-    if column.dtype.kind not in "OU":
-        return column
-    text = column.astype(str)
-    return text.mask(text.str.match(FORMULA_START) & ~text.str.fullmatch(HARMLESS), "'" + text)
+def _as_arrow(column: pd.Series, kind: pa.DataType | None) -> pa.Array:
+    """Without a type that holds all its values, a column becomes text."""
+    if kind is None:
+        return pa.array(map(_as_text, column.tolist()), pa.large_string())
+    return pa.array(column, kind) if column.dtype == object else pa.array(column).cast(kind)

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairjax.intake.cells import with_whole_characters
-from fairjax.intake.names import find_column, has_columns
+from fairjax.intake.class_labels import names_in_table, with_class_names
+from fairjax.intake.names import file_columns, find_column, has_columns
 from fairjax.system.errors import InputError, listing
 
 
@@ -26,7 +28,7 @@ def as_table(given: Any) -> pd.DataFrame:
     if isinstance(given, pd.DataFrame):
         return given
     if hasattr(given, "to_pandas"):  # Arrow, Polars and Hugging Face tables
-        return pd.DataFrame(given.to_pandas())
+        return with_class_names(pd.DataFrame(given.to_pandas()), names_in_table(given))
     if not is_table(given) and not (isinstance(given, list) and not given):
         raise InputError(
             f"The data must be a file, a data set's name or a DataFrame, not {type(given).__name__}. "
@@ -55,6 +57,8 @@ def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
                 f"{role} must be one column, not a table of {own.shape[1]}: {listing(own.columns)}. Pass one."
             )
         given = own.iloc[:, 0].rename(own.columns[0] if isinstance(given, pd.DataFrame) else role)
+    if _has_categories(given):
+        given = pd.Series(given.to_pandas() if hasattr(given, "to_pandas") else given, name=role)
     if not isinstance(given, pd.Series):
         values = _as_array(given)
         if values.shape[1:] == (1,):
@@ -65,6 +69,13 @@ def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
             )
         given = pd.Series(values, dtype=object if values.dtype.kind in "OUST" else None)
     return with_whole_characters(given.rename(role if given.name is None else str(given.name)))
+
+
+def _has_categories(given: Any) -> bool:
+    """Whether it is a categorical of pandas, or an ordered one of Polars or Arrow. NumPy would lose that."""
+    is_enum = type(getattr(given, "dtype", None)).__name__ == "Enum"
+    is_ordered = isinstance(given, pa.Array | pa.ChunkedArray) and getattr(given.type, "ordered", False)
+    return isinstance(given, pd.Categorical) or is_enum or is_ordered
 
 
 def _as_array(given: Any) -> np.ndarray:
@@ -104,7 +115,7 @@ def _are_names(table: pd.DataFrame, items: Sequence[Any]) -> bool:
         return False
     if len(items) == len(table) and len(set(items)) < len(items):
         return False
-    return len(items) <= table.shape[1] or has_columns(table, items)
+    return len(items) <= len(file_columns(table)) or has_columns(table, items)
 
 
 def check_aligned(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.intake.cells import holds_lists, is_blank
+from fairjax.intake.class_labels import class_names
 from fairjax.intake.names import column_key
 from fairjax.system.errors import InputError, listing, unknown
 
@@ -65,8 +66,13 @@ def _plain(value: Any) -> Label:
     return value if isinstance(value, bool | int) else str(value).strip()
 
 
-def encode(values: pd.Series, most: float, notes: list[str]) -> tuple[np.ndarray, list[Label]]:
-    """Codes in sorted order, -1 for blanks, and each code's label in its commonest spelling."""
+def encode(
+    values: pd.Series, most: float, notes: list[str], by_name: bool = False
+) -> tuple[np.ndarray, list[Label]]:
+    """Codes, with -1 for blanks, and each code's label in its commonest spelling.
+
+    The labels are sorted, except that an ordered categorical keeps its order unless they go `by_name`.
+    """
     if holds_lists(values):
         raise InputError(f"Column {values.name!r} holds lists, but each row needs one value.")
     raw, distinct = pd.factorize(values)
@@ -81,7 +87,10 @@ def encode(values: pd.Series, most: float, notes: list[str]) -> tuple[np.ndarray
                 f"If it is an id, choose another column; {BANDS}."
             )
     codes, labels = np.full(len(spellings) + 1, -1, np.int32), []
-    for code, key in enumerate(sorted(merged)):
+    keys = sorted(merged)
+    if getattr(values.dtype, "ordered", False) and not by_name:
+        keys.sort(key=lambda key: distinct.codes[merged[key]].min())
+    for code, key in enumerate(keys):
         same = sorted(merged[key], key=lambda position: (-counts[position], str(spellings[position])))
         codes[same] = code
         labels.append(_plain(spellings[same[0]]))
@@ -125,7 +134,7 @@ def encode_groups(
 
     With `numbered`, whole numbers that count up from 0 or 1 are names however many there are.
     """
-    each = [encode(column, most, notes) for column in columns]
+    each = [encode(column, most, notes, by_name=not class_names(column)) for column in columns]
     for column, (_, labels) in zip(columns, each, strict=True):
         numbers = [loose_key(label)[1] for label in labels if is_number(label)]
         counted = numbered and numbers[:1] in ([0], [1]) and not any(map(is_fraction, labels))
@@ -162,6 +171,20 @@ def find_class(name: Any, classes: Sequence[Label], role: str = "positive class"
         if len(matches := [code for code, label in enumerate(classes) if key(label) == key(name)]) == 1:
             return matches[0]
     raise unknown(role, name, classes)
+
+
+def are_codes(labels: Iterable[object], column: pd.Series) -> bool:
+    """Whether the labels stand for a ClassLabel's codes, and not for its names."""
+    if not (names := class_names(column)):
+        return False
+    keys = set(map(spelling_key, labels))
+    return keys <= set(map(str, range(-1, len(names)))) and not keys <= set(map(spelling_key, names))
+
+
+def class_by_name(name: Any, labels: pd.Series) -> Any:
+    """The class that an option such as `--positive 1` names, which for a ClassLabel may be its code."""
+    key = spelling_key(name)
+    return class_names(labels)[int(key)] if key != "-1" and are_codes([key], labels) else name
 
 
 def _unsigned(label: object) -> str:

@@ -22,9 +22,23 @@ def has_columns(table: pd.DataFrame, names: Sequence[object]) -> bool:
     return set(map(column_key, names)) <= set(map(column_key, table.columns))
 
 
+def with_file_columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Note the file's columns for messages, if some were not read. pandas copies a string at no cost."""
+    if len(names) > table.shape[1]:
+        table.attrs["file_columns"] = "\0".join(filter(None, names))
+    return table
+
+
+def file_columns(table: pd.DataFrame) -> list[str]:
+    unread = table.attrs["file_columns"].split("\0") if "file_columns" in table.attrs else []
+    return list(dict.fromkeys([*unread, *map(str, table.columns)]))
+
+
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, or failing that the one that differs only in letter case and spaces."""
     names = list(map(str, table.columns))
+    if name not in names and not has_columns(table, [name]):
+        raise _unknown_column(name, file_columns(table))
     position = positions_of(names, [name])[0]
     return with_whole_characters(table.iloc[:, position].rename(names[position]))
 
@@ -40,12 +54,16 @@ def positions_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     def position_of(name: str) -> int:
         matches = exact.get(name) or alike.get(column_key(name))
         if not matches:
-            raise unknown("column", name, [repr(column)[1:-1][:60] for column in names])
+            raise _unknown_column(name, names)
         if len(matches) > 1:
             raise InputError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
         return matches[0]
 
     return list(map(position_of, wanted))
+
+
+def _unknown_column(name: str, names: Sequence[str]) -> InputError:
+    return unknown("column", name, [repr(column)[1:-1][:60] for column in names])
 
 
 def are_named(names: Sequence[str]) -> bool:

@@ -1,41 +1,74 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1234,5, 1.234,5 and 1 234,5."""
 
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 
 from fairjax.intake.cells import holds_lists, is_blank
+from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import TRUTH
 from fairjax.system.errors import InputError, listing
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:
-    """NaN wherever the value is not a number. The whole column has one decimal mark."""
-    if values.dtype.kind in "biuf":
+    """NaN wherever the value is not a number. The whole column has one decimal mark.
+
+    For a piece of a table, `attrs["count_marks"]` gives the counts of the whole column, by its name.
+    """
+    if (values := as_codes(values)).dtype.kind in "biuf":
         return values.to_numpy(float, na_value=np.nan)
-    text = values.astype(str).fillna("").str.strip().str.lower().replace(TRUTH)
-    if not text.str.isascii().all():
-        text = text.str.normalize("NFKC").str.replace("−", "-")
-    with_point = _read(text, decimal=".", thousands=",")
-    has_comma = text.str.contains(",", regex=False)
-    semicolons = values.attrs.get("separator") == ";"
-    if not has_comma.any() and not semicolons:
+    text, semicolons = _cleaned(values), values.attrs.get("separator") == ";"
+    counts = values.attrs["count_marks"](values.name) if "count_marks" in values.attrs else None
+    has_comma = counts["with a comma"] if counts else text.str.contains(",", regex=False).any()
+    if not has_comma and not semicolons:
+        return _read(text, decimal=".", thousands=",")
+    with_point, with_comma, own = _both_ways(text)
+    counts = counts or own
+    if counts["points"] > counts["commas"]:
         return with_point
-    with_comma = _read(text, decimal=",", thousands=".")
-    points, commas = (np.isfinite(numbers).sum() for numbers in (with_point, with_comma))
-    if points != commas:
-        return with_point if points > commas else with_comma
+    if counts["points"] < counts["commas"]:
+        return with_comma
     # Every value can be read in both ways, as 1,234 can.
     if not len(differing := np.flatnonzero(np.isfinite(with_point) & (with_point != with_comma))):
         return with_point
-    if semicolons and has_comma.any():
+    if semicolons and has_comma:
         return with_comma
-    if semicolons and len(differing) == points:  # three decimals throughout
+    if semicolons and counts["differing"] == counts["points"]:  # three decimals throughout
         return with_point
     raise InputError(
         f"In column {values.name!r}, row {values.index[differing[0]] + 1} has {values.iloc[differing[0]]!r}, "
         "whose mark may stand for decimals or for thousands. Save the column without thousands separators, "
         "and with a decimal point."
     )
+
+
+def may_have_decimal_comma(values: pd.Series) -> bool:
+    if values.dtype.kind in "biuf":
+        return False
+    return values.attrs.get("separator") == ";" or bool(_cleaned(values).str.contains(",", regex=False).any())
+
+
+def count_marks(values: pd.Series) -> Counter[str]:
+    """The evidence for each decimal mark. That of several pieces adds up to that of the whole column."""
+    return Counter() if values.dtype.kind in "biuf" else _both_ways(_cleaned(values))[2]
+
+
+def _cleaned(values: pd.Series) -> pd.Series:
+    text = values.astype(str).fillna("").str.strip().str.lower().replace(TRUTH)
+    return text if text.str.isascii().all() else text.str.normalize("NFKC").str.replace("−", "-")
+
+
+def _both_ways(text: pd.Series) -> tuple[np.ndarray, np.ndarray, Counter[str]]:
+    with_point = _read(text, decimal=".", thousands=",")
+    with_comma = _read(text, decimal=",", thousands=".")
+    marked = {
+        "points": np.isfinite(with_point),
+        "commas": np.isfinite(with_comma),
+        "differing": np.isfinite(with_point) & (with_point != with_comma),
+        "with a comma": text.str.contains(",", regex=False),
+    }
+    return with_point, with_comma, Counter({kind: int(rows.sum()) for kind, rows in marked.items()})
 
 
 def _read(text: pd.Series, decimal: str, thousands: str) -> np.ndarray:

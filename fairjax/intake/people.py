@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.intake.cells import is_blank
+from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import group_columns, is_table
 from fairjax.intake.labels import MOST_GROUPS
 from fairjax.intake.names import UNNAMED_GROUP, column_key, find_column
@@ -82,6 +83,8 @@ def _members(column: pd.Series) -> np.ndarray:
         numbers = parse_numbers(column)
     else:
         numbers = parse_numbers(column.astype(str).str.strip().str.lower().replace(ANSWERS))
+    if class_names(column) and np.isnan(numbers).all():  # names such as absent and present
+        numbers = parse_numbers(column)
     if (strange := ~np.isin(numbers, (0, 1))).any():
         are_shares = ((numbers >= 0) & (numbers <= 1)).all()
         advice = (

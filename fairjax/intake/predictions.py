@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from fairjax.intake.labels import Label, encode, is_fraction, is_number, label_key
+from fairjax.intake.cells import holds_lists
+from fairjax.intake.class_labels import class_names
+from fairjax.intake.labels import Label, are_codes, encode, is_fraction, is_number, label_key, spelling_key
 from fairjax.system.errors import InputError, listing
 
 # With fewer rows than this, predictions may miss every label by chance.
@@ -22,6 +24,7 @@ def shared_codes(
     predicted come last.
     """
     y, classes = encode(labels, most, notes)
+    predictions = [_as_names(column, labels) for column in predictions]
     known = {label_key(name): code for code, name in enumerate(classes)}
     codes, names, coded = dict(known), list(classes), []
     for column in predictions:
@@ -44,6 +47,16 @@ def shared_codes(
     return y, coded, names
 
 
+def _as_names(column: pd.Series, labels: pd.Series) -> pd.Series:
+    """A model that was trained on a ClassLabel predicts its codes."""
+    if not class_names(labels) or holds_lists(column):
+        return column
+    keys = column.astype(object).map(spelling_key)
+    if not are_codes(keys.unique(), labels):
+        return column
+    return keys.map({"-1": "-1"} | {str(code): name for code, name in enumerate(class_names(labels))})
+
+
 def _why_not_classes(
     classes: list[Label], spoken: list[Label], strange: list[Label], strange_rows: np.ndarray
 ) -> str | None:
@@ -54,6 +67,8 @@ def _why_not_classes(
         return "No prediction is one of the labels"
     if any(map(is_fraction, strange)) and not any(map(is_fraction, classes)):
         return "The predictions look like scores"
+    if many and len(classes) > 2 and set(map(spelling_key, spoken)) == {"0", "1"}:
+        return "The predictions are 0 or 1, but the labels are on another scale"
     if many and strange_rows.mean() > TELLING_SHARE and 1 < len(classes) <= len(strange):
         return f"{strange_rows.mean():.0%} of the predictions are no label"
     return None

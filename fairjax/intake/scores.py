@@ -4,30 +4,32 @@ Scores are an array of [rows] for two classes, where a high one stands for the c
 [rows, classes]. A caller takes these steps:
 
     named = score_columns(table, score)           # then align the columns, and drop rows
-    code = find_score_class(score_of, classes)
-    scores = read_scores(named.values(), classes, code, named.keys())
+    code = find_score_class(score_of, classes, labels)
+    scores = read_scores(named.values(), classes, code, by_class_name(named, labels), threshold)
+    check_confidence(scores, y, code, notes)      # this and the other checks are in score_checks.py
     check_direction(scores, y, classes, code, notes)
     check_threshold(scores, threshold, code, notes)
     prediction = decide(scores, threshold, code)
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
+from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import as_table, column_of, group_columns, is_table
-from fairjax.intake.labels import Label, find_class, spelling_key
+from fairjax.intake.labels import Label, class_by_name, find_class, spelling_key
 from fairjax.intake.names import UNNAMED_GROUP, column_key, find_column, has_columns
 from fairjax.intake.numbers import finite_numbers
 from fairjax.system.errors import InputError, listing
 
-# Scores clearly run the wrong way with an AUC below the first, and that many standard errors below a half.
-WRONG_AUC, WRONG_ERRORS = 0.45, 3.0
 SEPARATORS = "_ .:-"
+# How far a row of rounded scores may be from adding up.
+ROUNDING = 0.02
 
 
 def score_columns(table: pd.DataFrame | None, score: Any) -> dict[str, pd.Series]:
@@ -60,10 +62,9 @@ def score_columns(table: pd.DataFrame | None, score: Any) -> dict[str, pd.Series
 
 def score_names(score: Any) -> list[str]:
     """The names that `score=` may stand for, which help a reader to find a file's header."""
-    given = (
-        list(score.values()) if isinstance(score, Mapping) else [score] if isinstance(score, str) else score
-    )
-    return [name.rpartition("=")[2] for name in given] if _are_names(given) else []
+    given = score.values() if isinstance(score, Mapping) else score if _are_names(score) else [score]
+    names = [name for name in given if isinstance(name, str)]
+    return [name.split("=", cuts)[-1] for name in names for cuts in range(name.count("=") + 1)]
 
 
 def _are_names(given: Any) -> bool:
@@ -80,12 +81,24 @@ def _named_column(table: pd.DataFrame, name: str) -> tuple[str, pd.Series]:
     return label, find_column(table, own)
 
 
-def find_score_class(score_of: Any, classes: Sequence[Label]) -> int | None:
+def find_score_class(score_of: Any, classes: Sequence[Label], labels: pd.Series | None = None) -> int | None:
     """The code of the class that a high score stands for. Unless named, it is 1 or true, or else unknown."""
+    if labels is not None and class_names(labels):
+        is_binary = len(class_names(labels)) == len(classes) == 2
+        score_of = class_by_name(1 if score_of is None and is_binary else score_of, labels)
     if score_of is not None:
         return find_class(score_of, classes, "class for --score-of")
     keys = list(map(spelling_key, classes))
     return keys.index("1") if sorted(keys) == ["0", "1"] else None
+
+
+def by_class_name(names: Iterable[str], labels: pd.Series) -> list[str]:
+    """The keys of `score_columns`. For a ClassLabel, one such as `logit_0` becomes that code's name."""
+    names, classes = list(names), class_names(labels)
+    codes = [class_in(name, range(len(classes))) for name in names]
+    if len(names) < 2 or None in codes or all(class_in(name, classes) is not None for name in names):
+        return names
+    return [classes[code or 0] for code in codes]
 
 
 def need_score_class(score_of: int | None, classes: Sequence[Label]) -> int:
@@ -99,6 +112,7 @@ def read_scores(
     classes: Sequence[Label],
     score_of: int | None,
     names: Iterable[str] | None = None,
+    threshold: Any = None,
 ) -> np.ndarray:
     """Finite float64 scores: [rows] from one column, and otherwise [rows, classes] in the classes' order.
 
@@ -107,19 +121,30 @@ def read_scores(
     columns = list(columns)
     names = [str(column.name) for column in columns] if names is None else list(names)
     if len(columns) > 1 or len(classes) > 2:
-        return np.column_stack([finite_numbers(columns[i], "score") for i in class_order(names, classes)])
+        return np.column_stack([finite_scores(columns[i], threshold) for i in class_order(names, classes)])
     code, (column,), (name,) = need_score_class(score_of, classes), columns, names
-    if name != column.name and (stated := _class_in(name, classes)) not in (None, code):
+    if name != column.name and (stated := class_in(name, classes)) not in (None, code):
         raise InputError(
             f"Column {column.name!r} is given as the score of {name!r}, but a high score stands for "
             f"{classes[code]!r}. Pass --score-of {classes[stated or 0]}."
         )
-    return finite_numbers(column, "score")
+    return finite_scores(column, threshold)
+
+
+def finite_scores(column: pd.Series, threshold: Any) -> np.ndarray:
+    """In half precision 0.9 is 0.8999. A score that stands for the threshold itself is raised to it."""
+    scores = finite_numbers(column, "score")
+    kind = getattr(column.dtype, "numpy_dtype", column.dtype)
+    if isinstance(threshold, Real) and kind.name in ("float16", "bfloat16"):
+        with np.errstate(over="ignore"):
+            stored = float(kind.type(threshold))
+        return np.where(scores == stored, max(stored, float(threshold)), scores)
+    return scores
 
 
 def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
     """For each class, the position of its column: `cat`, `probability_cat` or `cat_score`, say."""
-    found = [_class_in(name, classes) for name in names]
+    found = [class_in(name, classes) for name in names]
     advice = "Give each class one column, as in --score CLASS=COLUMN."
     if lacking := [repr(label) for code, label in enumerate(classes) if code not in found]:
         raise InputError(
@@ -131,7 +156,7 @@ def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
     return [found.index(code) for code in range(len(classes))]
 
 
-def _class_in(name: str, classes: Sequence[Label]) -> int | None:
+def class_in(name: str, classes: Sequence[Label]) -> int | None:
     """The longest class that is the name, its end or its beginning, so that `p_not_spam` is not `spam`."""
 
     def plain(text: object) -> str:
@@ -145,57 +170,33 @@ def _class_in(name: str, classes: Sequence[Label]) -> int | None:
     return longest[0] if len(longest) == 1 else None
 
 
+def are_logits(scores: np.ndarray) -> bool:
+    """Whether a column per class means nothing alone, since each row may be shifted by a number of its own.
+
+    Probabilities, their logarithms, percentages and counts of votes can be compared down a column.
+    """
+    if scores.ndim == 1 or (scores.min() >= 0 and (scores.max() <= 1 + 1e-6 or (scores % 1 == 0).all())):
+        return False
+    constant_sum = np.ptp(scores.sum(axis=1)) <= ROUNDING * abs(scores).max()
+    if constant_sum and (scores.min() >= 0 or scores.shape[1] == 2):
+        return False
+    return bool(abs(logsumexp(scores, axis=1)).max() > ROUNDING)
+
+
 def per_class(scores: np.ndarray, score_of: int | None) -> np.ndarray:
-    """[rows, classes]. With one column, the other class gets its negative, which ranks the other way."""
-    if scores.ndim == 2:
+    """[rows, classes], of which each column ranks the rows for its class.
+
+    With one column, the other class gets its negative. Logits become each class's log-odds, which rank
+    the rows as the softmax does, and do not round to 1.
+    """
+    if scores.ndim == 1:
+        return np.column_stack([-scores, scores] if score_of == 1 else [scores, -scores])
+    if not are_logits(scores):
         return scores
-    return np.column_stack([-scores, scores] if score_of == 1 else [scores, -scores])
-
-
-def check_direction(
-    scores: np.ndarray, y: np.ndarray, classes: Sequence[Label], score_of: int | None, notes: list[str]
-) -> None:
-    """Refuse scores that are clearly lower for their own class. If that may be chance, add a note."""
-    columns = {score_of or 0: scores} if scores.ndim == 1 else dict(enumerate(scores.T))
-    for code, column in columns.items():
-        own = y == code
-        if not (pairs := int(own.sum()) * int((~own).sum())):
-            continue
-        auc = (pd.Series(column).rank().to_numpy()[own].mean() - (own.sum() + 1) / 2) / (~own).sum()
-        finding = f"Rows of the class {classes[code]!r} get lower scores for it than others (AUC {auc:.2f})"
-        advice = (
-            f"If a high score stands for {classes[1 - code]!r}, pass --score-of {classes[1 - code]}."
-            if scores.ndim == 1
-            else "Check which column is which class, and that a higher score means likelier."
-        )
-        if auc < min(WRONG_AUC, 0.5 - WRONG_ERRORS * math.sqrt((len(y) + 1) / (12 * pairs))):
-            raise InputError(f"The scores run the wrong way. {finding}. {advice}")
-        if auc < WRONG_AUC:
-            notes.append(f"The scores may run the wrong way. {finding}. {advice}")
-
-
-def check_threshold(scores: np.ndarray, threshold: Any, score_of: int | None, notes: list[str]) -> None:
-    """One column needs a threshold within its range. With a column per class the highest score decides."""
-    if threshold is None and scores.ndim == 2:
-        return
-    if scores.ndim == 2 and scores.shape[1] > 2:
-        raise InputError("With more than two classes the highest score decides. Leave --threshold out.")
-    if score_of is None:
-        raise InputError("Say which class a score at or above the threshold stands for, with --score-of.")
-    column = scores if scores.ndim == 1 else scores[:, score_of]
-    extent = f"from {column.min():g} to {column.max():g}"
-    if threshold is None:
-        raise InputError(f"Give the --threshold at which a row is flagged. The scores run {extent}.")
-    if not isinstance(threshold, Real) or not math.isfinite(threshold):
-        raise InputError(f"The threshold must be a finite number, not {threshold!r}.")
-    flagged = is_flagged(column, float(threshold))
-    if not flagged.any() or float(threshold) < column.min():
-        raise InputError(
-            f"The threshold {threshold:g} is outside the range of the scores, which run {extent}, so "
-            f"{'every' if flagged.any() else 'no'} row would be flagged. Give it on the scores' own scale."
-        )
-    if flagged.all():
-        notes.append(f"The threshold {threshold:g} is the lowest score, so every row is flagged.")
+    none = np.full((len(scores), 1), -np.inf)
+    before = np.logaddexp.accumulate(np.hstack([none, scores[:, :-1]]), axis=1)
+    after = np.logaddexp.accumulate(np.hstack([none, scores[:, :0:-1]]), axis=1)[:, ::-1]
+    return scores - np.logaddexp(before, after)
 
 
 def is_flagged(scores: np.ndarray, threshold: float) -> np.ndarray:

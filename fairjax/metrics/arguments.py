@@ -18,6 +18,7 @@ from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.predictions import shared_codes
+from fairjax.intake.truth import checked_labels
 from fairjax.system.errors import InputError
 
 Group = tuple[Label, ...]
@@ -39,12 +40,13 @@ def class_column(given: Any, role: str) -> pd.Series:
 
 
 def class_codes(
-    y: Any, predictions: Sequence[pd.Series], given: Sequence[Any]
+    y: Any, predictions: Sequence[pd.Series], given: Sequence[Any], score_names: Sequence[str] = ()
 ) -> tuple[pd.Series, np.ndarray, list[np.ndarray], list[Label]]:
     """The column of labels, its codes, those of the predictions, and the classes."""
     labels, notes = class_column(y, "y"), list[str]()
     _check_rows([y, *given], [labels, *predictions])
     refuse_blanks(labels, *predictions)
+    checked_labels(labels, None, notes, predictions, score_names)
     codes = shared_codes(labels, predictions, math.inf, notes)
     warn(notes)
     return labels, *codes

@@ -11,9 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import check_aligned, is_table
 from fairjax.intake.labels import spelling_key
-from fairjax.intake.scores import find_score_class, per_class, read_scores, score_columns
+from fairjax.intake.score_checks import check_confidence
+from fairjax.intake.scores import by_class_name, find_score_class, per_class, read_scores, score_columns
 from fairjax.metrics.arguments import class_codes, memberships, warn, weights
 from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
 from fairjax.system.errors import InputError
@@ -23,10 +25,10 @@ def _read(
     y: Any, score: Any, score_of: Any, weight: Any, identities: Any = None
 ) -> tuple[Sample, np.ndarray, list[str]]:
     """The rows, their scores as those of one seed, and the identities' names."""
-    labels, truth, _, classes = class_codes(y, [], [])
+    labels, truth, _, classes = class_codes(y, [], [], _names(score))
     if not is_table(score) and np.ndim(score) == 2 and (width := np.shape(score)[1]) > 1:
         numbers = list(map(str, range(width)))
-        if set(map(spelling_key, classes)) <= set(numbers):
+        if set(map(spelling_key, classes)) <= set(numbers) or len(class_names(labels)) == width:
             score = dict(zip(numbers, np.asarray(score).T, strict=True))
     named = score_columns(None, score)
     check_aligned([y, score], [labels, *named.values()])
@@ -37,14 +39,24 @@ def _read(
         code, scores = None, np.full((len(truth), 2), np.nan)
     else:
         code, columns = (
-            find_score_class(score_of, classes),
+            find_score_class(score_of, classes, labels),
             [c.reset_index(drop=True) for c in named.values()],
         )
         if score_of is not None and len(classes) > 2:
             raise InputError(f"score_of needs two classes. For one against the rest, pass y == {score_of!r}.")
-        scores = per_class(read_scores(columns, classes, code, named), code)
+        given, notes = read_scores(columns, classes, code, by_class_name(named, labels)), list[str]()
+        check_confidence(given, truth, code, notes)
+        warn(notes)
+        scores = per_class(given, code)
     sample = Sample(truth, None, (len(classes), 1), np.arange(len(truth)), weight, members, score_of=code)
     return sample, scores[None], names
+
+
+def _names(score: Any) -> list[str]:
+    """The columns of a matrix go by their numbers."""
+    if not is_table(score) and np.ndim(score) == 2:
+        return list(map(str, range(np.shape(score)[1])))
+    return list(score_columns(None, score))
 
 
 def _figure(name: str, *arguments: Any) -> float:

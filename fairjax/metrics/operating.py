@@ -7,6 +7,8 @@ from fairjax.system.errors import InputError
 KINDS = ("fpr", "recall")
 # Rounding never decides: 1 of 20 meets fpr=0.05.
 SLACK = 1e-9
+# A rate gets a note if ties leave it further from the point than this share of it.
+FAR = 0.2
 
 
 def parse_point(text: str) -> tuple[str, float]:
@@ -30,6 +32,40 @@ def parse_share(text: str, place: str) -> float:
     if not 0 <= value <= 1:
         raise InputError(f"In {place}, {text!r} is not a fraction between 0 and 1, such as 0.05 or 5%.")
     return value
+
+
+def check_reach(
+    kind: str,
+    value: float,
+    score: np.ndarray,
+    is_positive: np.ndarray,
+    weight: np.ndarray | None,
+    notes: list[str],
+) -> None:
+    """Tied scores move together, and may leave no rate near the point.
+
+    A model that then flags no row, or every row, has no gap and would pass any limit on one.
+    """
+    weight = np.ones(len(score)) if weight is None else np.asarray(weight, float)
+    score = np.asarray(score, float)
+    threshold = threshold_at(kind, value, score, is_positive, weight)
+    used = weight > 0
+    score, counted, weight = score[used], is_positive[used] == (kind == "recall"), weight[used]
+    flagged, point = score >= threshold, f"--at {kind}={value:g}"
+
+    def rate(rows: np.ndarray) -> float:
+        return float(np.average(rows[counted], weights=weight[counted]))
+
+    if not flagged.any() or flagged.all():
+        end, tied = ("lowest", score == score.min()) if flagged.any() else ("highest", score == score.max())
+        raise InputError(
+            f"{point} is out of reach: it would flag {'every' if flagged.any() else 'no'} row. The rows with "
+            f"the {end} score ({tied.sum():,} of {len(score):,}) move together, so the nearest {kind} is "
+            f"{rate(tied != flagged):.4g}. Ask for another rate, or give scores with fewer ties."
+        )
+    step = weight[counted].max() / weight[counted].sum()
+    if abs(rate(flagged) - value) > max(2 * step, FAR * min(value, 1 - value)):
+        notes.append(f"Tied scores leave {point} at a rate of {rate(flagged):.4g}.")
 
 
 def threshold_at(

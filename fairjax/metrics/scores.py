@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairjax.intake.containers import column_of
-from fairjax.intake.labels import find_class
+from fairjax.intake.labels import class_by_name, find_class
 from fairjax.metrics.arguments import (
     as_losses,
     class_codes,
@@ -38,7 +38,7 @@ def _count(
     g, groups = group_codes(group, labels, [y, prediction])
     tally = Tally.of(truth, predicted, g, (len(classes), len(groups)), weight)
     warn(empty_cell_notes(tally.rows, classes, groups) if by_cell else ())
-    return tally, find_class(positive, classes)
+    return tally, find_class(class_by_name(positive, labels), classes)
 
 
 def accuracy(y: ArrayLike, prediction: ArrayLike, *, sample_weight: ArrayLike | None = None) -> float:

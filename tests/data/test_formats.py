@@ -1,5 +1,8 @@
 import gzip
+import json
+import os
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -7,12 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import fairjax
 from fairjax import InputError
 from fairjax.data.tables import read_table, write_table
 from fairjax.intake.names import find_column
 from fairjax.intake.numbers import parse_numbers
 from tests import forms
-from tests.helpers import reviews
+from tests.helpers import reviews, run_cli
 
 TABLE = reviews(12)
 TABLE.loc[:3, "text"] = ['"Très bien", she said; 5 €', "two\nlines, a\ttab", "NA", "it’s naïve | 007"]
@@ -55,7 +59,7 @@ def test_any_cells_survive_any_separator(rows, width, separator, encoding, tmp_p
     ("encoding", "text"),
     [
         ("cp1252", "Café"),
-        ("cp1252", "don’t " * 300),
+        ("cp1252", "She said it wasn’t fair, and I don’t think it is. " * 30),
         ("cp1252", "Le film était très agréable, mais la fin m'a déçu à cause du rôle."),
         ("cp1252", "£5 in São Tomé – schön"),
         ("cp1252", "El niño está aquí, très naïve, größer. " * 40),
@@ -92,6 +96,9 @@ def test_an_encoding_that_does_not_fit_is_refused(tmp_path):
     for encoding, message in [("ascii", "Line 1 .* is not ascii"), ("latin-99", "Unknown encoding")]:
         with pytest.raises(InputError, match=message):
             read_table(tmp_path / "t.csv", encoding=encoding)
+    (tmp_path / "t.csv").write_bytes("text\nété\n".encode() * 5000 + b"caf\xe9 noir\n")
+    with pytest.raises(InputError, match=r"Line 10,001 .* is not utf-8 text. Name its --encoding"):
+        read_table(tmp_path / "t.csv", encoding="utf-8")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
@@ -136,6 +143,27 @@ def test_names_find_the_header_below_a_full_row(tmp_path, capsys):
     assert "header of" in capsys.readouterr().err
 
 
+def test_a_delimiter_overrules_the_detected_one(tmp_path):
+    assert list(read(tmp_path, "a,b~c\n1,2~3\n")) == ["a", "b~c"]
+    assert read_table(tmp_path / "t.csv", delimiter="~").to_dict("records") == [{"a,b": "1,2", "c": "3"}]
+    (tmp_path / "t.csv").write_text(forms.delimited(reviews(60), sep="^"))
+    assert (
+        len(fairjax.load(tmp_path / "t.csv", label="label", group="gender", columns="a", delimiter="^").y)
+        == 60
+    )
+    (tmp_path / "t.csv").write_text(forms.delimited(reviews(60).assign(guess="pos"), sep="\t"))
+    flags = ["--label", "label", "--prediction", "guess", "--group", "gender", "--json", "--delimiter"]
+    for typed in ("tab", "\\t", "\t"):
+        assert json.loads(run_cli("audit", tmp_path / "t.csv", *flags, typed).out)["rows"] == 60
+    assert "takes one character" in run_cli("audit", tmp_path / "t.csv", *flags, "::").err
+
+
+def test_a_pipe_is_read_once(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_bytes, args=[gzip.compress(forms.delimited(TABLE).encode())]).start()
+    assert read_table(pipe)["text"].tolist() == TABLE["text"].tolist()
+
+
 def test_a_sheet_that_is_passed_over_is_named(tmp_path, capsys):
     book = forms.workbook(train=forms.cells(TABLE[:4]), test=forms.cells(TABLE))
     assert len(read(tmp_path, book, ["text"], "t.xlsx")) == 4
@@ -155,8 +183,6 @@ REFUSED = {
     "Line 2 .* over 1,000,000 characters": f"text,label\n{'x' * 1_000_001},pos\n",
     "Line 2 .* is not JSON": '{"text": "a"}\n{"text": \n',
     "Row 2 .* not a JSON object": '{"text": "a"}\n[1]\n',
-    "Line 3 .* is not utf-8 text. Name its --encoding": "text\nété naïve\n".encode()
-    + "café\n".encode("cp1252"),
     "is a pickle": pickle.dumps(TABLE),
     "holds 2 files": forms.zipped(a="x", b="y"),
     "damaged or incomplete .EOFError": gzip.compress(b"text\n" * 99)[:-12],
@@ -227,7 +253,7 @@ def test_a_spreadsheet_runs_nothing_that_we_write(tmp_path):
     assert set(written["n"]) == {"-1.5"}
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "t.jsonl", "t.parquet"])
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "t.csv.xz", "t.jsonl", "t.parquet"])
 def test_the_name_of_the_output_chooses_its_format(name, tmp_path):
     write_table(TABLE, tmp_path / name)
     readers = {"t.tsv": pd.read_table, "t.jsonl": lambda path: pd.read_json(path, lines=True)}

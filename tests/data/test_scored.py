@@ -100,11 +100,13 @@ def test_the_store_and_new_rows_give_the_same_inputs(other, tiny_encoder, tmp_pa
     assert not alone.notes
 
 
-@pytest.mark.parametrize(("fitted", "new"), [(1, 100), (100, 1)])
-def test_scores_on_another_scale_are_noticed(fitted, new):
-    data = load_scores(TABLE.assign(s=TABLE["s"] * fitted), **ROLES | {"threshold": fitted / 2})
-    notes = apply_description(encoded(data).description, TABLE[["s"]] * new, None, None).notes
+def test_scores_on_another_scale_are_noticed():
+    of_percentages = load_scores(TABLE.assign(s=TABLE["s"] * 100), **ROLES | {"threshold": 50})
+    notes = apply_description(encoded(of_percentages).description, TABLE[["s"]], None, None).notes
     assert "on the same scale" in notes[0]
+    of_fractions = encoded(load_scores(TABLE, **ROLES | {"threshold": 0.5})).description
+    with pytest.raises(InputError, match="fitted on scores between 0 and 1, but these run from"):
+        apply_description(of_fractions, TABLE[["s"]] * 100, None, None)
 
 
 @pytest.mark.parametrize(

@@ -63,6 +63,21 @@ def test_the_subsets_of_a_data_set_are_not_pooled_unasked(tmp_path):
     assert len(read_table(tmp_path / "*/train-*")) == 2 * len(TABLE)
 
 
+@pytest.mark.parametrize("pattern", ["", "*/*/*.parquet"])
+def test_partitions_bring_their_split_and_their_columns(pattern, tmp_path):
+    table = TABLE.assign(split=SPLIT, row=range(240), gender=TABLE["gender"].replace("M", "M/other"))
+    table.to_parquet(folder := tmp_path / "seed=1", partition_cols=["split", "gender"])
+    found = read_table(folder / pattern).sort_values("row", ignore_index=True)
+    pd.testing.assert_frame_equal(found, table, check_like=True, check_dtype=False)
+    split = fairjax.load(folder / pattern, **ROLES).splits[0]
+    assert (len(split.train), len(split.dev), len(split.test)) == (160, 40, 40)
+
+
+def test_splits_that_are_pooled_get_a_note(tmp_path):
+    write(tmp_path, {"train.parquet": TABLE[:99], "test.parquet": TABLE[99:199], "more.parquet": TABLE[199:]})
+    assert "more.parquet, train, test are not just" in fairjax.load(tmp_path, **ROLES).notes[0]
+
+
 def test_no_shard_is_overwritten_by_the_output(tmp_path):
     write(tmp_path, {"test-0.parquet": TABLE})
     done = run_cli("predict", "model", tmp_path, "--out", tmp_path / "test-0.parquet")

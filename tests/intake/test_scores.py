@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairjax.intake import scores
+from fairjax.intake import score_checks, scores
 from fairjax.system.errors import InputError
 
 
@@ -51,14 +51,14 @@ def test_a_row_at_the_threshold_is_flagged():
 )
 def test_a_threshold_must_be_on_the_scale(threshold, message):
     with pytest.raises(InputError, match=message):
-        scores.check_threshold(np.arange(1.0, 11), threshold, 1, [])
+        score_checks.check_threshold(np.arange(1.0, 11), threshold, 1, [])
 
 
 def test_scores_that_run_the_wrong_way():
     y, notes = np.arange(40) % 2, []
-    scores.check_direction(y * 1.0, y, ["a", "b"], 1, notes)
+    score_checks.check_direction(y * 1.0, y, ["a", "b"], 1, notes)
     assert not notes
-    scores.check_direction(y[:4] * 1.0, y[:4], ["a", "b"], 0, notes)
+    score_checks.check_direction(y[:4] * 1.0, y[:4], ["a", "b"], 0, notes)
     assert "may run the wrong way" in notes[0]
     with pytest.raises(InputError, match="pass --score-of b"):
-        scores.check_direction(y * 1.0, y, ["a", "b"], 0, [])
+        score_checks.check_direction(y * 1.0, y, ["a", "b"], 0, [])

@@ -109,9 +109,7 @@ def test_a_file_in_pieces_gives_what_it_gives_whole(results, tmp_path, in_pieces
     in_pieces()
     joined, said = predicted(tmp_path / f"joined.{ending}")
     pd.testing.assert_frame_equal(joined, whole, atol=1e-5)
-    assert joined.note[:120].tolist() == TABLE.note.tolist() and ("Predicting" in said) != (
-        name == "array.json"
-    )
+    assert joined.note[:120].tolist() == TABLE.note.tolist() and "Predicting" in said
 
 
 def test_features_follow_their_rows_and_must_be_as_many(small, tmp_path, in_pieces):
@@ -140,9 +138,7 @@ def test_features_follow_their_rows_and_must_be_as_many(small, tmp_path, in_piec
     ("last", "ending", "words"),
     [
         (b'{"text": "", "id": 1}', "csv", "empty in 1 rows: 5. .* after the first 196 rows"),
-        (b'{"text": "good", "new": 1}', "csv", "'new' first appears far down"),
-        (b'{"text": "good", "id": 0.5}', "parquet", "changes its type"),
-        (b'{"text": "caf\xe9"}', "csv", "--encoding"),
+        (b'{"text": ', "parquet", "Line 201 of .* is not JSON"),
     ],
 )
 def test_what_goes_wrong_far_down_is_named_and_leaves_no_file(

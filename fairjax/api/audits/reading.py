@@ -16,6 +16,7 @@ from fairjax.intake.labels import (
     MOST_GROUPS,
     MOST_NUMBERS,
     Label,
+    class_by_name,
     encode,
     encode_groups,
     find_class,
@@ -24,9 +25,10 @@ from fairjax.intake.labels import (
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.predictions import shared_codes
 from fairjax.intake.scores import find_score_class, score_columns, score_names
+from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import parse_point
 from fairjax.metrics.resampling import Sample
-from fairjax.system.errors import InputError, unknown
+from fairjax.system.errors import InputError, listing, unknown
 
 MISSING = ("error", "drop", "keep")
 
@@ -106,21 +108,33 @@ def check_arguments(roles: Roles, choices: Choices) -> None:
 
 def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
     notes: list[str] = []
-    columns = _complete(_columns(table, roles), choices.missing, notes)
+    columns = _columns(table, roles)
+    guesses = list(columns["prediction"].values())
+    columns["label"][""] = checked_labels(
+        columns["label"][""], choices.missing, notes, guesses, list(columns["score"])
+    )
+    columns = _complete(columns, choices.missing, notes)
     weight = read_weights(columns["weight"][""]) if columns["weight"] else None
     task, classes, model, baseline = _models(columns, weight, choices, notes)
     members, checked = _identities(list(columns["identity"].values()), len(task.y), notes)
     identities, attributes = list(columns["identity"]), list(columns["group"].values())
     in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
     g, groups = _groups(attributes, notes) if attributes else (None, in_their_place)
-    alone = {str(one.name): encode(one, MOST_GROUPS, [])[0] for one in attributes if len(attributes) > 1}
+    alone = {
+        str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0]
+        for one in attributes
+        if len(attributes) > 1
+    }
 
     keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
     order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
     authors = columns["split_by"]
     units = unit_codes(authors[""], sort=True)[order] if authors else np.arange(len(order))
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
-    shape, positive = (len(classes), len(groups)), find_class(choices.positive, classes)
+    shape, positive = (
+        (len(classes), len(groups)),
+        find_class(class_by_name(choices.positive, task.labels), classes),
+    )
     return Audited(
         Sample(task.y[order], g, shape, units, weight, members, positive, task.score_of),
         model.in_order(order),
@@ -186,13 +200,14 @@ def _models(
     """Also the classes, with those that are only predicted at the end."""
     labels, scored, old = columns["label"][""], columns["score"], columns["baseline"]
     y, classes = encode(labels, MOST_CLASSES, notes)
-    task = Task(y, classes, find_score_class(choices.score_of, classes), weight)
+    task = Task(labels, y, classes, find_score_class(choices.score_of, classes, labels), weight)
     old_scored = len(old) > 1 or choices.baseline_threshold is not None
     for column in old.values():  # beside predictions, a few other numbers are stray predictions
         old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and task.holds_scores(column)
     if choices.score_of is not None and (len(classes) > 2 or not (scored or old_scored)):
         raise InputError(
-            "--score-of is for the scores of two classes. --positive names the advantaged class."
+            f"--score-of is for the scores of two classes, and {labels.name!r} holds "
+            f"{listing(map(repr, classes))}. --positive names the advantaged class."
         )
 
     guesses = [*columns["prediction"].values(), *([] if old_scored else old.values())]
@@ -202,7 +217,9 @@ def _models(
     if not columns["prediction"]:
         model = task.model(scored, choices.threshold, point, notes)
     else:
-        model = replace(plain.pop(0), scores=task.per_class(task.scores(scored, notes)) if scored else None)
+        model = plain.pop(0)
+        if scored:
+            model = replace(model, scores=task.per_class(task.scores(scored, notes, prediction=predicted[0])))
     if not old_scored:
         return task, classes, model, plain[0] if plain else None
     threshold = choices.threshold if choices.baseline_threshold is None else choices.baseline_threshold

@@ -1,32 +1,29 @@
-"""One file to one table. The content shows the format, because names are often wrong."""
+"""One file to one table, whole or in pieces. The content shows the format, because names are often wrong."""
 
-import bz2
-import gzip
 import io
-import lzma
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import chardet
 import pandas as pd
 import python_calamine as calamine
-from pyarrow import feather, ipc, parquet
 
-from fairjax.data.readers.columnar import to_frame
-from fairjax.data.readers.decoding import decode
+from fairjax.data.memory import within_memory
+from fairjax.data.readers.columnar import ARROW_FILE, ARROW_STREAM, PARQUET, read_columnar
+from fairjax.data.readers.content import ZIP, Content, Text
 from fairjax.data.readers.delimited import read_delimited
+from fairjax.data.readers.pieces import Options, Pieces
 from fairjax.data.readers.records import read_json
-from fairjax.data.readers.sheets import Sheet, filled, has_names, header_position, to_table
+from fairjax.data.readers.sheets import Sheet, filled, has_names, header_position, read_rows
+from fairjax.intake.class_labels import stacked
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import reading
 from fairjax.system.progress import say
 
-PACKED = {"application/gzip": gzip, "application/x-bzip2": bz2, "application/x-xz": lzma}
-PARQUET = "application/vnd.apache.parquet"
-COLUMNAR = {PARQUET: parquet, "application/vnd.apache.arrow.file": feather}
-ARROW_STREAM, OLD_WORKBOOK = b"\xff\xff\xff\xff", b"\xd0\xcf\x11\xe0"  # which chardet does not know
+OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
 NOT_TABLES = {
     rb"\x93NUMPY": "a NumPy array. Pass it as --features, beside a table of labels and groups",
     rb"%PDF": "a PDF document, not a table",
@@ -34,57 +31,39 @@ NOT_TABLES = {
 }
 
 
-def read_file(path: Path, wanted: Sequence[str] = (), encoding: str | None = None) -> pd.DataFrame:
-    """`wanted` are columns that the caller will ask for. They help to find the header and the sheet."""
-    name, raw = str(path), path.read_bytes()
+def read_file(path: Path, wanted: Sequence[str] = (), **options: Any) -> pd.DataFrame:
+    return stacked(list(within_memory(open_file(path, Options(wanted, **options))(), str(path))))
+
+
+def open_file(path: Path, options: Options) -> Pieces:
+    """Settle the format, the encoding, the dialect and the columns, once for all pieces."""
     with reading(path):
-        raw = _unpack(raw, name)
-        if (kind := kind_of(raw)) in COLUMNAR:
-            return to_frame(COLUMNAR[kind].read_table(io.BytesIO(raw)))
-        if raw.startswith(ARROW_STREAM):
-            return to_frame(ipc.open_stream(raw).read_all())
-        if kind == "application/zip" or raw.startswith(OLD_WORKBOOK):
-            return _read_workbook(raw, wanted, name)
-        if what := next((what for start, what in NOT_TABLES.items() if re.match(start, raw)), None):
-            raise InputError(f"{name} is {what}.")
-        text = decode(raw, name, encoding)[0]
-        del raw
-        if is_json(text, path):
-            return read_json(text, name)
-    return read_delimited(text, wanted, name)
+        pieces = _reader(Content(path), options)
+
+    def guarded() -> Iterator[pd.DataFrame]:
+        with reading(path):
+            yield from pieces()
+
+    return guarded
 
 
-def is_text(raw: bytes) -> bool:
-    """Whether `read_file` would decode a file that begins so."""
-    starts = (*NOT_TABLES, ARROW_STREAM, OLD_WORKBOOK)
-    return kind_of(raw) not in (*COLUMNAR, "application/zip") and not any(
-        re.match(one, raw) for one in starts
-    )
+def _reader(content: Content, options: Options) -> Pieces:
+    if content.start.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)):
+        return partial(read_columnar, content, options)
+    if content.start.startswith((ZIP, OLD_WORKBOOK)):
+        return _read_workbook(content, options)
+    if what := next((what for start, what in NOT_TABLES.items() if re.match(start, content.start)), None):
+        raise InputError(f"{content.path} is {what}.")
+    file, endings = Text(content, options.encoding), set(map(str.lower, content.path.suffixes))
+    if re.match(r'\s*(\[\s*)?\{\s*"', head := file.head()) or {".json", ".jsonl"} & endings:
+        return read_json(file, options)
+    return read_delimited(file, head, options)
 
 
-def is_json(text: str, path: Path) -> bool:
-    return bool(
-        re.match(r'\s*(\[\s*)?\{\s*"', text) or {".json", ".jsonl"} & set(map(str.lower, path.suffixes))
-    )
-
-
-def kind_of(raw: bytes) -> str:
-    return chardet.detect(raw, max_bytes=8)["mime_type"] or ""  # more than the signature may pass for UTF-16
-
-
-def _unpack(raw: bytes, name: str) -> bytes:
-    if (kind := kind_of(raw)) != "application/zip":
-        return PACKED[kind].decompress(raw) if kind in PACKED else raw
-    with zipfile.ZipFile(io.BytesIO(raw)) as archive:
-        members = [member for member in archive.namelist() if not re.search(r"^__MACOSX/|/$", member)]
-        if {"[Content_Types].xml", "mimetype"} & set(members):  # a workbook is a zip file too
-            return raw
-        if len(members) != 1:
-            raise InputError(f"{name} holds {len(members)} files: {listing(members)}. Unpack one.")
-        return archive.read(members[0])
-
-
-def _read_workbook(raw: bytes, wanted: Sequence[str], name: str) -> pd.DataFrame:
+def _read_workbook(content: Content, options: Options) -> Pieces:
+    name, wanted = str(content.path), options.wanted
+    if (raw := content.whole()).startswith(ZIP):
+        content.check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
     except calamine.PasswordError:
@@ -98,7 +77,7 @@ def _read_workbook(raw: bytes, wanted: Sequence[str], name: str) -> pd.DataFrame
     chosen = max(sheets, key=lambda title: (named[title], 0 if named[title] else len(sheets[title])))
     if others := [title for title in sheets if title != chosen]:
         say(f"Read the sheet {chosen!r} of {name}, and not {listing(map(repr, others))}.")
-    return to_table(sheets[chosen], wanted, name)
+    return read_rows(sheets[chosen].__iter__, options, name)
 
 
 def _as_text(cells: Sequence[Sequence[object]]) -> Sheet:

@@ -1,38 +1,80 @@
-"""JSON. pandas' reader rounds long ids where a row lacks one, so pandas only lays out what `json` read."""
+"""JSON. pandas rounds long ids, and pyarrow refuses mixed types, so `json` streams the rows."""
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, compress, islice
+from typing import Any
 
 import pandas as pd
 
+from fairjax.data.readers.content import Text
+from fairjax.data.readers.pieces import Options, Pieces, batches, check_limit
 from fairjax.intake.cells import whole_characters
+from fairjax.intake.names import with_file_columns
 from fairjax.system.errors import InputError
 
-IN_LINES = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]")
+IN_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]")
+HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
+MOST_KEYS, MOST_LEVELS = 10_000, 100
 
 
-def read_json(text: str, name: str) -> pd.DataFrame:
+def read_json(file: Text, options: Options) -> Pieces:
     """One object a line, one array of objects, or one object of columns as pandas writes it."""
-    in_lines = IN_LINES.match(text)
-    values = []
-    for number, piece in enumerate(re.split(r"\r\n|\r|\n", text) if in_lines else [text]):
-        try:
-            values += [json.loads(piece)] if piece.strip() else []
-        except json.JSONDecodeError as error:
-            line = number + error.lineno
-            raise InputError(f"Line {line:,} of {name} is not JSON ({error.msg}).") from None
-    if re.search(r"\\u[dD][89a-fA-F]", text):
-        values = json.loads(whole_characters(json.dumps(values, ensure_ascii=False)))
-    match values:
-        case [list() as records] | [{"schema": _, "data": list() as records}]:
-            values = records
-        case [{"columns": list() as names, "data": list() as rows}]:
-            return pd.DataFrame(rows, columns=names, dtype=object)
-        case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
-            table = pd.DataFrame(one, dtype=object)
-            return table.reset_index(drop=table.index.astype(str).str.isdigit().all())
-    if not values:
+    name, values = file.name, partial(_values, file)
+    if not (top := [value for value, _ in islice(values(), 2)]):
         raise InputError(f"{name} is empty.")
-    if strange := [number for number, record in enumerate(values, 1) if not isinstance(record, dict)]:
-        raise InputError(f"Row {strange[0]:,} of {name} is not a JSON object. Write one on each line.")
-    return pd.DataFrame(values, dtype=object)
+    match top:
+        case [list() as rows] | [{"schema": _, "data": list() as rows}]:
+            values = partial(zip, rows, [0] * len(rows))
+        case [{"columns": list() as names, "data": list() as rows}]:
+            return lambda: iter([pd.DataFrame(rows, columns=names, dtype=object)])
+        case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
+            check_limit(len(one), MOST_KEYS, "different keys", name)
+            table = pd.DataFrame(one, dtype=object)
+            return lambda: iter([table.reset_index(drop=table.index.astype(str).str.isdigit().all())])
+
+    def records() -> Iterator[tuple[dict[str, Any], int]]:
+        for number, (record, size) in enumerate(values(), 1):
+            if not isinstance(record, dict):
+                raise InputError(f"Row {number:,} of {name} is not a JSON object. Write one on each line.")
+            yield record, size
+
+    keys: dict[str, Any] = {}
+    for record, _ in () if options.only_wanted else records():  # a key may first appear in the last row
+        keys |= record
+        check_limit(len(keys), MOST_KEYS, "different keys", name)
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        for batch in batches((record, size + 8 * len(keys)) for record, size in records()):
+            found = list(keys or dict.fromkeys(chain.from_iterable(batch)))
+            table = pd.DataFrame(batch, columns=list(compress(found, options.kept(found))), dtype=object)
+            yield with_file_columns(table, found)
+
+    return pieces
+
+
+def _values(file: Text) -> Iterator[tuple[Any, int]]:
+    """Each line's value with its length, or else the one value that the file holds."""
+    name, texts = file.name, file.lines()
+    in_lines = IN_LINES.match(next(filter(str.strip, file.lines()), ""))
+    for number, text in enumerate(texts if in_lines else ["".join(texts)]):
+        if not text.strip():
+            continue
+        try:
+            value = json.loads(text.rstrip())
+            levels = _levels([value]) if text.count("[") + text.count("{") > MOST_LEVELS else 0
+        except json.JSONDecodeError as error:
+            raise InputError(f"Line {number + error.lineno:,} of {name} is not JSON ({error.msg}).") from None
+        except RecursionError:
+            levels = MOST_LEVELS + 1
+        check_limit(levels, MOST_LEVELS, "levels of nested lists and objects", name)
+        if HALF_CHARACTER.search(text):
+            value = json.loads(whole_characters(json.dumps(value, ensure_ascii=False)))
+        yield value, len(text)
+
+
+def _levels(values: Iterable[Any]) -> int:
+    inner = [one.values() if type(one) is dict else one for one in values if type(one) in (dict, list)]
+    return 1 + _levels(chain.from_iterable(inner)) if inner else 0
