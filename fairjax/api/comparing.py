@@ -21,6 +21,7 @@ from fairjax.core.method import Method
 from fairjax.core.recipe import Mask
 from fairjax.data.dataset import Dataset
 from fairjax.data.pairs import BUILT_IN, gendered_terms_matter, read_pairs, swapped_texts
+from fairjax.data.score_loading import check_stored_point
 from fairjax.engine import hosts
 from fairjax.engine.identities import Identities
 from fairjax.engine.monitor import Monitor
@@ -234,6 +235,7 @@ def report(
         stored = Rule(**plan.rule)
         rule = replace(stored, **changes)
         rule.check(dataset, plan.metrics)
+        check_stored_point(dataset, changes.get("at"))
         # Which model is recommended changes no model.
         same_rule = rule.for_models == stored.for_models
         if not same_rule:

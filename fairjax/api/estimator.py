@@ -20,6 +20,7 @@ from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import encode_groups, label_key
 from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
 from fairjax.intake.people import identity_columns, read_identities, read_weights
+from fairjax.intake.truth import checked_labels
 from fairjax.metrics.arguments import class_codes, class_column
 from fairjax.system.errors import InputError, listing
 
@@ -117,8 +118,9 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"validation_fraction must be between 0 and 1, not {self.validation_fraction}.")
         groups = [] if sensitive_features is None else group_columns(None, sensitive_features)
         given, names = [X, y, sample_weight, sensitive_features, identities], column_names(X)
+        kind = getattr(y, "dtype", None)
         if y is not None:
-            refuse_blanks(class_column(y, "y"))
+            refuse_blanks(checked_labels(class_column(y, "y"), None, []))
         X, y = validate_data(self, with_vectors_stacked(X), y, accept_sparse="csr")
         check_classification_targets(y)
         check_aligned(given, [pd.Series(y, name="y"), *groups, *named])
@@ -129,7 +131,14 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
         name = Combination.of(self.method).name
         results = compare(
-            self._hold_out(X, y, groups, names, weight, named),
+            self._hold_out(
+                X,
+                pd.Categorical(y, dtype=kind) if getattr(kind, "ordered", False) else y,
+                groups,
+                names,
+                weight,
+                named,
+            ),
             {name: self.method},
             settings=self.settings,
             seeds=1,
@@ -157,7 +166,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def _hold_out(
         self,
         X: Any,
-        y: np.ndarray,
+        y: Any,
         groups: list[pd.Series],
         columns: list[str] | None = None,
         weight: np.ndarray | None = None,
@@ -170,7 +179,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             read_identities([one.reset_index(drop=True) for one in identities]) if identities else None
         )
         within = strata(alike, alike, membership, weight)
-        cells = np.unique(y, return_inverse=True)[1] * (g.max() + 2) + g + 1
+        cells = np.unique(np.asarray(y), return_inverse=True)[1] * (g.max() + 2) + g + 1
         cells = (cells * (within.max() + 1) + within)[order]
         parts = divide(cells, np.arange(len(y)), (1 - self.validation_fraction, self.validation_fraction))
         parts[g[order] < 0] = TRAIN
@@ -217,7 +226,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
         """The accuracy."""
-        prediction = self.predict(X, sensitive_features=sensitive_features)
+        prediction = pd.Categorical(self.predict(X, sensitive_features=sensitive_features), self.classes_)
         _, truth, [predicted], _ = class_codes(y, [column_of(None, prediction, "prediction")], [])
         return float(np.average(truth == predicted, weights=_weights(sample_weight, truth)))
 

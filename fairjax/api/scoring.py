@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import partial, update_wrapper
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+
 from fairjax import metrics
 from fairjax.system.errors import InputError, unknown
 
@@ -50,7 +53,13 @@ class Scorer:
             raise InputError(f"{self.metric} needs each row's group. {ROUTING}")
         figure = getattr(metrics, self.metric.removeprefix("neg_"))
         options |= {} if self.positive is None else {"positive": self.positive}
-        value = figure(y, model.predict(X), sensitive_features, **options)
+        prediction = model.predict(X)
+        if (
+            np.ndim(prediction) == 1
+            and np.isin(prediction, known := getattr(estimator, "classes_", [])).all()
+        ):
+            prediction = pd.Categorical(prediction, known)  # so that -1 counts as a class, predicted or not
+        value = figure(y, prediction, sensitive_features, **options)
         return -value if self.metric.startswith("neg_") else value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:

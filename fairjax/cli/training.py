@@ -53,6 +53,7 @@ def compare(
     missing: options.Missing = None,
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
     methods: Annotated[
         list[str] | None, Option(help="Such as standard,rw-eo,gate+rw-eo. Repeatable.")
     ] = None,
@@ -129,6 +130,7 @@ def compare(
         finetune=finetune,
         allow_pickle=allow_pickle,
         encoding=encoding,
+        delimiter=delimiter,
     )
     results = fairjax.compare(
         dataset,
@@ -180,6 +182,7 @@ def repair(
     positive: options.Positive = None,
     missing: options.Missing = None,
     encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
     metric: options.Metric = None,
     tolerance: Annotated[float, Option(help=options.TOLERANCE)] = 0.01,
     performance: Annotated[str, Option(help=options.PERFORMANCE)] = "accuracy",

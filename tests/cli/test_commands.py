@@ -192,8 +192,8 @@ def test_too_many_runs_are_refused_before_the_data_is_opened(tmp_path):
     ],
 )
 def test_a_full_disk_leaves_the_old_output_and_says_how_to_go_on(error, trained, tmp_path, monkeypatch):
-    def half_written(self, path, **options):
-        path.write_text("half")
+    def half_written(self, file, **options):
+        file.write("half")
         raise error
 
     (tmp_path / "p.csv").write_text("old")
