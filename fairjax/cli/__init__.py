@@ -59,7 +59,10 @@ def _explained(command: Callable[..., int | None]) -> Callable[..., None]:
         # With a limit, 1 says that the model broke it. Python and Typer would give 1 for a failure too.
         is_check = bool(arguments.get("limit"))
         try:
-            status = command(**arguments)
+            from fairjax.system.compiled import keeping_programs
+
+            with keeping_programs():  # a second command then skips compiling
+                status = command(**arguments)
             flags = typer.main.get_command(app).commands[command.__name__].params  # type: ignore[attr-defined]
             single = [
                 flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
@@ -119,11 +122,6 @@ def _root(
 
 
 def main() -> None:
-    from fairjax.system.files import cache_folder
-
-    # JAX reads these when it is imported. A second command then skips compiling.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache_folder("compiled")))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="fairjax")

@@ -1,11 +1,16 @@
 """Compiling less: keeping programs on disk for the next process, and not tuning the brief ones."""
 
+import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+import filelock
 import jax
+from jax._src.compilation_cache import decompress_executable  # JAX has no public way to read an entry
 from jax.experimental.compilation_cache import compilation_cache
 
 from fairjax.system.files import cache_folder
@@ -15,16 +20,22 @@ UNTUNED = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 TUNED: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
 brief_jit: Any = partial(jax.jit, compiler_options=UNTUNED)
 """Such a program cannot be called inside another."""
+LARGEST_CACHE = 2**28
 
 
 @contextmanager
 def keeping_programs() -> Iterator[None]:
     """A cache that the user has set up stays in charge. Without one, JAX is left as it was found."""
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
+    users_cache = jax.config.values["jax_compilation_cache_dir"]
+    if users_cache is not None or not _is_ours_alone(folder := cache_folder("compiled")):
         yield
         return
+    with suppress(OSError):  # another process holds the lock, or the disk is full
+        _drop_truncated(folder)
+    users_cap = jax.config.values["jax_compilation_cache_max_size"]
     ours = {
-        "jax_compilation_cache_dir": str(cache_folder("compiled")),
+        "jax_compilation_cache_dir": str(folder),
+        "jax_compilation_cache_max_size": LARGEST_CACHE if users_cap < 0 else users_cap,
         "jax_persistent_cache_min_compile_time_secs": 0,
     }
     before = {name: jax.config.values[name] for name in ours}
@@ -33,6 +44,32 @@ def keeping_programs() -> Iterator[None]:
         yield
     finally:
         _configure(before)
+
+
+def _is_ours_alone(folder: Path) -> bool:
+    """An entry is machine code, so whoever can write to the folder could run anything as this user."""
+    if not os.access(folder, os.W_OK):
+        return False
+    found = folder.stat()
+    is_shared = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return os.name == "nt" or (found.st_uid == os.geteuid() and not is_shared)
+
+
+def _drop_truncated(folder: Path) -> None:
+    """JAX writes an entry in place, and never replaces one that a kill or a full disk has cut short."""
+    checked = folder / ".checked"
+    with filelock.FileLock(folder / ".lockfile", timeout=1):  # which JAX holds while it writes
+        since = checked.stat().st_mtime if checked.exists() else 0
+        for entry in folder.glob("*-cache"):
+            if entry.stat().st_mtime < since:
+                continue
+            try:
+                decompress_executable(entry.read_bytes())
+            except Exception:  # each compression fails in its own way
+                entry.unlink()
+            else:  # JAX adds nothing to a capped cache in which an entry lacks its time of last use
+                entry.with_name(entry.name.removesuffix("cache") + "atime").touch()
+        checked.touch()
 
 
 def _configure(settings: dict[str, Any]) -> None:

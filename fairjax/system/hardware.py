@@ -1,5 +1,6 @@
 """What the devices of this host can do."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,9 @@ from typing import Any
 import jax
 import psutil
 
-CONTAINER, CPU = Path("/sys/fs/cgroup"), Path("/proc/cpuinfo")
+CGROUPS, MEMBERSHIPS, CPU = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"), Path("/proc/cpuinfo")
+# By the controller in /proc/self/cgroup, for versions 2 and 1: the file of the limit, and the memory in use.
+MEMORY_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def is_accelerator() -> bool:
@@ -25,11 +28,20 @@ def on_host() -> AbstractContextManager[Any]:
 
 
 def free_host_bytes() -> int:
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError, KeyError):  # no container, or one without a limit
-        used = dict(line.split() for line in (CONTAINER / "memory.stat").read_text().splitlines())
-        free = min(free, int((CONTAINER / "memory.max").read_text()) - int(used["anon"]))
-    return free
+    return max(min([psutil.virtual_memory().available, *_free_in_cgroups()]), 0)
+
+
+def _free_in_cgroups() -> Iterator[int]:
+    """Under each limit on this process. A container's is on the root, and SLURM's on a cgroup in between."""
+    for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
+        _, controller, path = line.split(":", 2)
+        if controller not in MEMORY_FILES:
+            continue
+        (limit, in_use), cgroup = MEMORY_FILES[controller], Path(path.lstrip("/"))
+        for folder in (CGROUPS / controller / one for one in (cgroup, *cgroup.parents)):
+            with suppress(OSError, ValueError, KeyError):  # this cgroup is not mounted, or has no limit
+                used = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
+                yield int((folder / limit).read_text()) - int(used[in_use])
 
 
 def free_device_bytes() -> int:
