@@ -1,6 +1,7 @@
 """Several hosts on one result folder. Each trains whole runs, so they exchange nothing but files."""
 
 import itertools
+import json
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -70,19 +71,41 @@ def own_share(items: Sequence[T], cost: Callable[[T], float]) -> Sequence[T]:
 def _client() -> Any:
     from jax._src.distributed import global_state  # JAX has no public way to its store of keys
 
+    if global_state.client is None:  # a TPU pod has several processes even if they were never connected
+        raise InputError(
+            f"This is one of {jax.process_count()} hosts, as on a TPU pod, and they are not connected. Pass "
+            "--distributed on each, or call jax.distributed.initialize() first."
+        )
     return global_state.client
 
 
-def wait_for_all() -> None:
-    """Until every host has come this far, or one has failed. One that dies is noticed by JAX's heartbeat."""
+def gathered(value: T) -> list[T]:
+    """Every host's value, which JSON must be able to hold, once all have come this far.
+
+    It stops if a host has failed. One that dies is noticed by JAX's heartbeat.
+    """
     if is_alone():
-        return
+        return [value]
     barrier = f"fairjax/{_meeting}/barrier-{next(_barriers)}/"
-    _client().key_value_set(f"{barrier}{jax.process_index()}", "here")
-    while len(_client().key_value_dir_get(barrier)) < jax.process_count():
+    _client().key_value_set(f"{barrier}{jax.process_index()}", json.dumps(value))
+    while len(arrived := _client().key_value_dir_get(barrier)) < jax.process_count():
         for _, message in _client().key_value_dir_get(f"fairjax/{_meeting}/failed/"):
             raise OtherHostError(message)
         time.sleep(SECONDS_BETWEEN_LOOKS)
+    return [json.loads(one) for _, one in sorted(arrived)]
+
+
+def wait_for_all() -> None:
+    gathered(None)
+
+
+def check_same_data(fingerprint: str) -> None:
+    """Wait for all hosts. A run's key holds the fingerprint, so hosts that differ could share no run."""
+    if len(set(gathered(fingerprint))) > 1:
+        raise InputError(
+            "The hosts have different data: their rows, columns, splits or encoders differ. Give each the "
+            "same files and flags, and pin the encoder with NAME@REVISION."
+        )
 
 
 @contextmanager
@@ -90,10 +113,11 @@ def together() -> Iterator[None]:
     """Work that all hosts do. If one fails, the others stop at their next barrier, and say why."""
     global _meeting, _barriers
     _meeting, _barriers = _meeting + 1, itertools.count()
+    client = None if is_alone() else _client()
     try:
         yield
     except BaseException as error:
-        if not is_alone() and not isinstance(error, OtherHostError):
+        if client is not None and not isinstance(error, OtherHostError):
             message = f"Host {jax.process_index()} stopped: {str(error) or type(error).__name__}"
-            _client().key_value_set(f"fairjax/{_meeting}/failed/{jax.process_index()}", message)
+            client.key_value_set(f"fairjax/{_meeting}/failed/{jax.process_index()}", message)
         raise

@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pandas.testing import assert_frame_equal
 
+import fairjax
 from fairjax.engine.hosts import deal
 from tests.engine import job
+from tests.helpers import quick
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
 
-def on_two_hosts(out, *flags):
+def on_two_hosts(*arguments, module="tests.engine.job"):
     """The first has one device, and the second two."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
@@ -24,7 +26,7 @@ def on_two_hosts(out, *flags):
 
     def host(number):
         own = {"JAX_PROCESS_ID": str(number), "JAX_NUM_CPU_DEVICES": str(number + 1)}
-        command = [sys.executable, "-m", "tests.engine.job", out, "--distributed", *flags]
+        command = [sys.executable, "-m", module, *arguments]
         return subprocess.run(
             command, env=os.environ | cluster | own, capture_output=True, text=True, timeout=280
         )
@@ -34,7 +36,7 @@ def on_two_hosts(out, *flags):
 
 
 def test_hosts_with_unequal_devices_share_the_runs_and_change_nothing(tmp_path):
-    alone, hosts = job.run(tmp_path / "alone"), on_two_hosts(tmp_path / "shared")
+    alone, hosts = job.run(tmp_path / "alone"), on_two_hosts(tmp_path / "shared", "--distributed")
     assert [host.returncode for host in hosts] == [0, 0], [host.stderr for host in hosts]
     printed = [host.stdout.split()[-4:] for host in hosts]
     assert printed == [[devices, "2", "True", str(len(alone.runs))] for devices in "12"]
@@ -42,9 +44,23 @@ def test_hosts_with_unequal_devices_share_the_runs_and_change_nothing(tmp_path):
 
 
 def test_an_error_on_the_first_host_stops_the_other_with_its_message(tmp_path):
-    first, second = on_two_hosts(tmp_path, "--fail-first-host")
+    first, second = on_two_hosts(tmp_path, "--distributed", "--fail-first-host")
     assert first.returncode and second.returncode
     assert "Host 0 stopped: The disk is full." in second.stderr
+
+
+def test_unlike_hosts_agree_on_a_precision_and_refuse_unlike_data(tiny_encoder, tmp_path):
+    hosts = on_two_hosts(tiny_encoder, tmp_path, module="tests.engine.unlike_hosts")
+    assert [host.returncode for host in hosts] == [0, 0], [host.stderr for host in hosts]
+    for host in hosts:
+        assert "2 runs in float32" in host.stdout and "The hosts have different data" in host.stdout
+
+
+def test_hosts_that_were_never_connected_are_told_how(small, tmp_path, monkeypatch):
+    monkeypatch.setattr("jax.process_count", lambda: 4)  # as on a TPU pod
+    with pytest.raises(fairjax.InputError, match=r"one of 4 hosts.* --distributed"):
+        quick(small, [], out=tmp_path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_runs_are_dealt_by_cost_and_by_devices():
