@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fairjax.core.batch import PyTree
-from fairjax.nn.transformer import Dropouts, TransformerConfig, dropped, embeddings, layer
+from fairjax.nn.transformer import Dropouts, TransformerConfig, dropped, embeddings, layer, pool
 
 ADAPTERS_KEY = 1  # folded into the key of the first weights
 
@@ -63,7 +63,7 @@ class Tuning:
         lowest = self.config.depth - self.trained_layers
         if block == "embeddings":
             return lowest == 0 and not self.rank
-        return lowest <= int(block.removeprefix("layer_"))
+        return block != "head" and lowest <= int(block.removeprefix("layer_"))
 
     @property
     def shared_depth(self) -> int:
@@ -107,3 +107,7 @@ class Tuning:
             noise = (self.dropouts, jax.random.fold_in(key, n + 1)) if trained and key is not None else None
             states = layer(config, config.attention(n), weights | trained, states, x.mask, precision, noise)
         return Begun(states, x.mask, depth)
+
+    def pooled(self, frozen: PyTree, x: Begun) -> Float[Array, "rows width"]:
+        """The publisher's Dense layers stay frozen, since the classifier's first layer follows them."""
+        return pool(x.states, x.mask, self.pooling, frozen.get("head"))

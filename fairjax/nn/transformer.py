@@ -21,8 +21,11 @@ Mask = Bool[Array, "rows tokens"]
 Weights = Mapping[str, Any]
 
 ACTIVATIONS = {"gelu": lambda x: x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5)), "silu": jax.nn.silu}
-# After a pooling's name: the vector is then scaled to length 1.
-UNIT = "+unit"
+# What may follow a pooling's name, each after a `+`, besides an activation of `DENSE_ACTIVATIONS`.
+UNIT, DENSE, FIRST = "unit", "dense", "first"
+DENSE_ACTIVATIONS = ACTIVATIONS | {"tanh": jnp.tanh, "relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid}
+# Attention holds at most so many scores at once, which is 512 MB. Their number grows with the squared length.
+MOST_SCORES = 2**27
 ADAPTER_SCALE = 2.0  # LoRA's α / r
 # Large and unrelated, so that the elements of an array get all but distinct numbers in 32 bits.
 STRIDES = np.array([0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 1], np.uint32)
@@ -72,15 +75,18 @@ class Dropouts:
     output: float = 0.0
 
 
-def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0) -> Array:
-    """Dropout whose mask for a token does not depend on how far the batch is padded."""
+def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0, start: Array | int = 0) -> Array:
+    """Dropout whose mask for a token does not depend on how far the batch is padded.
+
+    `start` is the place of the first of these tokens in its text.
+    """
     if not rate:
         return x
     places: Any = sum(
         jax.lax.broadcasted_iota(jnp.uint32, x.shape, x.ndim + axis) * STRIDES[axis]
         for axis in range(-x.ndim, 0)
     )
-    return dropout_at(x, rate, key, site, places)
+    return dropout_at(x, rate, key, site, places + jnp.asarray(start, jnp.uint32) * STRIDES[-2])
 
 
 def embeddings(
@@ -116,18 +122,20 @@ def layer(
             y += ADAPTER_SCALE * product(product(x, own["down"], precision), own["up"], precision)
         return y + own["bias"] if "bias" in own else y
 
-    def drop(place: str, x: Array) -> Array:
+    def drop(place: str, x: Array, start: Array | int = 0) -> Array:
         if noise is None:
             return x
         by_text = x if x.ndim > 2 else x.reshape(*mask.shape, -1)
         site = list(vars(noise[0])).index(place)
-        return dropped(by_text, getattr(noise[0], place), noise[1], site).reshape(x.shape)
+        return dropped(by_text, getattr(noise[0], place), noise[1], site, start).reshape(x.shape)
 
     def attend(x: Array) -> Array:
         size = len(weights["query"]["kernel"]) // config.heads
         query, key, value = (
             dense(name, x).reshape(*mask.shape, -1, size).swapaxes(1, 2) for name in ("query", "key", "value")
         )
+        query = _norm(config, weights.get("query_norm"), query)
+        key = _norm(config, weights.get("key_norm"), key)
         attended = _attended(attention, weights.get("distances"), query, key, value, mask, drop)
         return drop("attention_out", dense("attention_out", attended.swapaxes(1, 2).reshape(mask.size, -1)))
 
@@ -159,27 +167,39 @@ def _attended(
     key: Array,
     value: Array,
     mask: Mask,
-    drop: Callable[[str, Array], Array],
+    drop: Callable[[str, Array, Array | int], Array],
 ) -> Array:
     """All are [rows, heads, tokens, size]. Several queries' heads may share a key's.
 
     `distances` is [heads, 2k + 1]: what to add for a key that lies -k to k tokens ahead of the query.
     """
     places = jnp.arange(mask.shape[1])
-    ahead, seen = places - places[:, None], mask[:, None, None, :]
     if attention.frequencies:
         angles = places[:, None] * jnp.array(attention.frequencies, jnp.float32)
         query, key = _rotated(query, angles), _rotated(key, angles)
     if (sharing := query.shape[1] // key.shape[1]) > 1:
         key, value = key.repeat(sharing, axis=1), value.repeat(sharing, axis=1)
-    scores = jnp.einsum("bhqd,bhkd->bhqk", query * query.shape[-1] ** -0.5, key)
-    if distances is not None:
-        furthest = distances.shape[1] // 2
-        scores += jnp.asarray(distances).T[ahead.clip(-furthest, furthest) + furthest].transpose(2, 0, 1)
-    for distance, limit in ((-ahead, attention.before), (ahead, attention.after)):
-        seen = seen if limit is None else seen & (distance <= limit)
-    shares = jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30))
-    return jnp.einsum("bhqk,bhkd->bhqd", drop("attention", shares), value)
+
+    def attend(queries: Array, at: Array, start: Array | int) -> Array:
+        ahead, seen = places - at[:, None], mask[:, None, None, :]
+        scores = jnp.einsum("bhqd,bhkd->bhqk", queries * queries.shape[-1] ** -0.5, key)
+        if distances is not None:
+            furthest = distances.shape[1] // 2
+            scores += jnp.asarray(distances).T[ahead.clip(-furthest, furthest) + furthest].transpose(2, 0, 1)
+        for distance, limit in ((-ahead, attention.before), (ahead, attention.after)):
+            seen = seen if limit is None else seen & (distance <= limit)
+        shares = jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30))
+        return jnp.einsum("bhqk,bhkd->bhqd", drop("attention", shares, start), value)
+
+    per_query = mask.size * query.shape[1]
+    if jax.export.is_symbolic_dim(per_query) or per_query * mask.shape[1] <= MOST_SCORES:
+        return attend(query, places, 0)
+
+    @jax.checkpoint  # or the gradient would keep every block's scores
+    def attend_from(place: Array) -> Array:
+        return attend(query[:, :, place, None], place[None], place)[:, :, 0]
+
+    return jnp.moveaxis(jax.lax.map(attend_from, places, batch_size=max(MOST_SCORES // per_query, 1)), 0, 2)
 
 
 def _rotated(x: Array, angles: Array) -> Array:
@@ -188,9 +208,13 @@ def _rotated(x: Array, angles: Array) -> Array:
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 
-def pool(states: States, mask: Mask, pooling: str) -> Float[Array, "rows width"]:
-    """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean."""
-    kind, real = pooling.removesuffix(UNIT), states * mask[..., None]
+def pool(states: States, mask: Mask, pooling: str, head: Weights | None = None) -> Float[Array, "rows width"]:
+    """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean.
+
+    Steps may follow, as in `cls+dense0+tanh+unit+first256`: a linear layer of `head`, an activation, scaling
+    to length 1, and keeping the first dimensions.
+    """
+    (kind, *steps), real = pooling.split("+"), states * mask[..., None]
     xp, counts = namespace(real), mask.sum(axis=1, keepdims=True)
     if kind == "cls":
         vectors = states[:, 0]
@@ -198,6 +222,14 @@ def pool(states: States, mask: Mask, pooling: str) -> Float[Array, "rows width"]
         vectors = xp.sum(real * (xp.arange(mask.shape[1]) == counts - 1)[..., None], axis=1)
     else:
         vectors = xp.sum(real, axis=1) / xp.maximum(counts, 1).astype(real.dtype)
-    if kind == pooling:
-        return vectors
-    return vectors / xp.sqrt(xp.maximum(xp.sum(vectors**2, axis=1, keepdims=True), 1e-24))
+    for step in steps:
+        if step == UNIT:
+            vectors = vectors / xp.sqrt(xp.maximum(xp.sum(vectors**2, axis=1, keepdims=True), 1e-24))
+        elif step.startswith(FIRST):
+            vectors = vectors[:, : int(step.removeprefix(FIRST))]
+        elif step.startswith(DENSE):
+            assert head is not None
+            vectors = jnp.matmul(vectors, head[step]["kernel"].T, precision="highest") + head[step]["bias"]
+        else:
+            vectors = DENSE_ACTIVATIONS[step](vectors)
+    return vectors

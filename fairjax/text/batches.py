@@ -28,6 +28,8 @@ _pool = jax.jit(transformer.pool, static_argnums=2)
 def padded_lengths(tokens: Sequence[np.ndarray], config: TransformerConfig) -> np.ndarray:
     lengths = np.array([len(ids) for ids in tokens])
     steps = np.where((lengths > 128) | hardware.is_accelerator(), 32, 8)
+    # Beyond 512 tokens, each doubling of the length adds only eight shapes.
+    steps = np.maximum(steps, 2 ** np.ceil(np.log2(lengths.clip(1))).astype(int) // 16)
     return np.minimum(-(-lengths // steps) * steps, config.positions)
 
 
@@ -77,8 +79,9 @@ def encode(
     def run(batch: Batch, weights: PyTree) -> tuple[list[int], np.ndarray]:
         depth = result if isinstance(result, int) else None
         states = hidden_states(encoder.config, weights, batch.ids, precision, depth)
-        found = _pooled(states, batch.ids >= 0, result) if isinstance(result, str) else states
-        return batch.members, np.asarray(found)[: len(batch.members)]
+        if isinstance(result, str):
+            states = _pooled(states, batch.ids >= 0, result, weights.get("head"))
+        return batch.members, np.asarray(states)[: len(batch.members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
     threads, begun = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
@@ -100,10 +103,10 @@ def _embedded(config: TransformerConfig, weights: PyTree, ids: np.ndarray | Arra
     return jax.device_put(transformer.embeddings(config, weights, ids), place)
 
 
-def _pooled(states: Any, mask: Any, pooling: str) -> Array:
+def _pooled(states: Any, mask: Any, pooling: str, head: PyTree) -> Array:
     if hardware.is_accelerator():
-        return _pool(states, mask, pooling)
-    return transformer.pool(jax.device_get(states), mask, pooling)
+        return _pool(states, mask, pooling, head)
+    return transformer.pool(jax.device_get(states), mask, pooling, head)
 
 
 def hidden_states(

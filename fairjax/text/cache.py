@@ -17,17 +17,14 @@ def text_keys(texts: Sequence[str]) -> np.ndarray:
 
 
 def read_into(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
-    """Fill in the rows whose (distinct) keys are cached, and return which those are.
-
-    A shard may lack `tokens`, whose rows then stay as they are.
-    """
+    """Fill in the rows whose (distinct) keys are cached, and return which those are."""
     wanted, found = pd.Index(keys.astype(object)), np.zeros(len(keys), bool)
     for path in sorted(folder.glob("[!.]*.npz")):
         try:
             with np.load(path) as shard:
                 rows = wanted.get_indexer(shard["keys"].astype(object))
                 if (hit := rows >= 0).any():
-                    for name in {"vectors", "cut", *shard.files} & set(arrays):
+                    for name in arrays:
                         arrays[name][rows[hit]] = shard[name][hit]
                     found[rows[hit]] = True
         except (OSError, ValueError, KeyError, EOFError, BadZipFile):

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from fairjax.intake.containers import column_of, is_table
+from fairjax.nn.transformer import DENSE
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import cache_folder, digest
 from fairjax.text import cache
 from fairjax.text.batches import batched, encode
-from fairjax.text.finding import DEFAULT_ENCODER, find_encoder
+from fairjax.text.choosing import choose_encoder
+from fairjax.text.finding import find_encoder
 from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Reading
-from fairjax.text.sentence_settings import published_settings
 
-MAX_LENGTH = 256
 POOLINGS = ("mean", "cls", "last", "model")
 PRECISIONS = ("auto", "float32", "bfloat16")
 SECONDS_BETWEEN_SAVES = 30
@@ -43,6 +43,9 @@ def embed(
     `texts` may be a table of one column. Vectors are cached by text and encoder, so a second call,
     or an interrupted one, is cheap. `encoder_precision` is that of the matrix products: `float32`,
     `bfloat16`, or `auto` for whichever is faster here.
+
+    `pooling`, `max_length` and `prefix` default to the publisher's. The default encoder is the English
+    MiniLM for any texts, so that the vectors of separate calls can be used together.
     """
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
@@ -53,20 +56,21 @@ def embed(
     check_options(pooling, max_length)
     precision = precisions(encoder_precision)[0]
     with keeping_programs():
-        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix, cells), precision=precision)
+        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix), precision=precision)
         vectors, reading = embedder.cached(cells)
     for note in reading.notes():
         progress.say(note)
     return vectors
 
 
-def precisions(asked: str) -> list[str]:
-    """Those that meet the request, the fastest here first."""
+def precisions(asked: str, has_bfloat16: bool | None = None) -> list[str]:
+    """Those that meet the request, the fastest first. By default this host's hardware decides."""
     if asked not in PRECISIONS:
         raise unknown("encoder precision", asked, PRECISIONS)
     if asked != "auto":
         return [asked]
-    return ["bfloat16", "float32"] if hardware.has_bfloat16() else ["float32", "bfloat16"]
+    has_bfloat16 = hardware.has_bfloat16() if has_bfloat16 is None else has_bfloat16
+    return ["bfloat16", "float32"] if has_bfloat16 else ["float32", "bfloat16"]
 
 
 def check_options(pooling: str | None, max_length: int | None) -> None:
@@ -85,6 +89,8 @@ class Embedder:
     max_length: int
     prefix: str = ""
     precision: str = "float32"
+    notes: tuple[str, ...] = ()
+    """What the report should say of the encoder's choice."""
 
     @staticmethod
     def of(
@@ -94,19 +100,19 @@ class Embedder:
         prefix: str | None,
         texts: Sequence[str] = (),
     ) -> "Embedder":
-        """None leaves a choice open. `texts` are the training texts, which the encoder has to read."""
-        name, pooling = name or DEFAULT_ENCODER, pooling or "mean"
-        max_length, prefix = max_length or MAX_LENGTH, prefix or ""
-        encoder = find_encoder(name, with_settings=pooling == "model")
-        if pooling == "model":
-            pooling, max_length, prefix = published_settings(encoder.folder, max_length, prefix)
+        """None leaves a choice to the publisher. `texts` are the training texts, which choose the encoder."""
+        encoder, notes = (find_encoder(name), ()) if name else choose_encoder(texts)
+        prefix = encoder.settings.prompt if prefix is None else prefix
+        max_length = max_length or encoder.settings.max_length(encoder.config.positions)
+        if pooling is None or pooling == "model":
+            pooling = encoder.settings.pooling(scaled=pooling == "model", prefix=prefix)
         if pooling.startswith("cls") and encoder.config.attention(0).after == 0:
             raise InputError(
                 f"{name} is a decoder, whose first token sees no other. Take --pooling last or mean."
             )
         if prefix and len(encoder.tokenize([prefix.strip()], max_length)[0][0]) >= encoder.limit(max_length):
             raise InputError("--prefix leaves no room for a text. Shorten it, or raise --max-length.")
-        return Embedder(encoder, pooling, max_length, prefix)
+        return Embedder(encoder, pooling, max_length, prefix, notes=notes)
 
     @staticmethod
     def from_description(encoder: Encoder, description: dict[str, Any]) -> "Embedder":
@@ -118,21 +124,27 @@ class Embedder:
     @property
     def width(self) -> int:
         """The length of each vector."""
-        return self.encoder.config.width
+        return self.encoder.width(self.pooling)
 
     def description(self) -> dict[str, Any]:
         later = {"prefix": self.prefix} if self.prefix else {}
         later |= {} if self.precision == "float32" else {"precision": self.precision}
+        # These two only tell one use of the encoder's folder from another, in fingerprints and cache keys.
+        if DENSE in self.pooling:
+            later["dense"] = digest(*self.encoder.settings.dense_files)
+        if self.encoder.settings.lowers_case:
+            later["case"] = "lower"
         return {"pooling": self.pooling, "max_length": self.max_length} | later
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
         tokens, cut = self.encoder.tokenize([self.prefix + text for text in texts], self.max_length)
-        counts = self.encoder.unknown_tokens(tokens)
+        unread, around = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
         if self.prefix:
-            counts -= self.encoder.unknown_tokens(
-                self.encoder.tokenize([self.prefix.strip()], self.max_length)[0]
-            )
-        return tokens, Reading(cut, counts.clip(0))
+            (alone,) = self.encoder.tokenize([self.prefix.strip()], self.max_length)[0]
+            unread -= np.count_nonzero(alone == self.encoder.tokens.unknown_id)
+            around = len(alone)
+        total = np.array([max(len(ids) - around, 0) for ids in tokens], np.int32)
+        return tokens, Reading(cut, np.column_stack([unread.clip(0, total), total]))
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         """For prediction, which must leave no trace of a text."""
@@ -143,14 +155,10 @@ class Embedder:
 
     def cached(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         keys, first, inverse = np.unique(cache.text_keys(texts), return_index=True, return_inverse=True)
-        # A prefix could spell the precision.
-        used = [*replace(self, precision="float32").description().values()]
-        used += [] if self.precision == "float32" else [[self.precision]]
-        folder = cache_folder("embeddings") / digest(self.encoder.fingerprint, *used)
+        used = self.encoder.fingerprint, self.encoder.tokens.fingerprint, self.description()
+        folder = cache_folder("embeddings") / digest(*used)
         arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
         found = cache.read_into(folder, keys, arrays)
-        if len(uncounted := np.flatnonzero(found & (arrays["tokens"][:, 0] < 0))):
-            self._tokenize(arrays, distinct, uncounted)
         missing, unsaved, saved_at = np.flatnonzero(~found), list[int](), time.monotonic()
         left = len(missing)
         for rows in self._fill(arrays, distinct, missing, hurried=False) if left else ():
@@ -162,8 +170,8 @@ class Embedder:
         return arrays["vectors"][inverse], Reading(arrays["cut"][inverse], arrays["tokens"][inverse])
 
     def _blank(self, rows: int) -> dict[str, np.ndarray]:
-        vectors = np.zeros((rows, self.encoder.config.width), np.float32)
-        return {"vectors": vectors, "cut": np.zeros(rows, bool), "tokens": np.full((rows, 2), -1, np.int32)}
+        vectors = np.zeros((rows, self.width), np.float32)
+        return {"vectors": vectors, "cut": np.zeros(rows, bool), "tokens": np.zeros((rows, 2), np.int32)}
 
     def _tokenize(self, arrays: dict[str, np.ndarray], texts: Sequence[str], rows: np.ndarray) -> Any:
         tokens, (arrays["cut"][rows], arrays["tokens"][rows]) = self.tokens([texts[row] for row in rows])

@@ -1,35 +1,30 @@
 """Finding a pretrained encoder, in a folder or on the Hugging Face Hub."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
 from fairjax.system.files import read_json
+from fairjax.text import tokenizing
 from fairjax.text.families import FAMILIES
-from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, WEIGHTS, Encoder
+from fairjax.text.families.common import optional_json
+from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, Encoder
+from fairjax.text.sentence_settings import WEIGHTS, SentenceSettings
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MODULES = "modules.json"
-# What sentence-transformers adds. They are no part of an encoder's fingerprint.
-SETTINGS = (
-    MODULES,
-    "*_Pooling/config.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-)
 
 
-def find_encoder(name: str | Path, with_settings: bool = False) -> Encoder:
+def find_encoder(name: str | Path) -> Encoder:
     """A folder, or NAME or NAME@REVISION on the Hub. What is unsupported is refused before its weights."""
     folder, origin = Path(name).expanduser(), None
     if not folder.is_dir():
         repository, _, revision = str(name).partition("@")
         with _explained(str(name)):
-            folder = _fetch(repository, revision or None, with_settings)
+            folder = _fetch(repository, revision or None)
         origin = f"{repository}@{folder.name}"
-    encoder = _supported(name, Encoder(folder, origin))
+    encoder = _supported(name, Encoder(folder, origin, is_stored=False))
     if lacking := _lacking_weights(folder):
         raise InputError(f"The encoder {name} has no {lacking[0]}. Save it again with safetensors weights.")
     if not _has_tokenizer(folder):
@@ -50,36 +45,80 @@ def _lacking_weights(folder: Path) -> list[str]:
 def _supported(name: str | Path, encoder: Encoder) -> Encoder:
     if not (path := encoder.folder / "config.json").is_file():
         raise InputError(f"{name} is not an encoder: it has no config.json.")
+    advice = "Embed the texts with another tool and pass them as --features."
     if (kind := read_json(path).get("model_type")) not in FAMILIES:
         raise InputError(
-            f"The encoder {name} is of type {kind!r}, and fairjax runs {', '.join(FAMILIES)}. Embed the "
-            "texts with another tool and pass them as --features."
+            f"The encoder {name} is of type {kind!r}, and fairjax runs {', '.join(FAMILIES)}. {advice}"
+        )
+    for file in ("config.json", tokenizing.SETTINGS):
+        if optional_json(encoder.folder / file).get("auto_map"):
+            raise InputError(
+                f"The encoder {name} has code of its own (auto_map in {file}), which fairjax does not "
+                f"run. {advice}"
+            )
+    if encoder.settings.uses_chat_template:
+        raise InputError(
+            f"The encoder {name} puts each text into a chat template, which fairjax does not follow. {advice}"
         )
     _ = encoder.config  # which refuses an option that the family does not run
     return encoder
 
 
-def _fetch(name: str, revision: str | None, with_settings: bool) -> Path:
+def _fetch(name: str, revision: str | None) -> Path:
     import huggingface_hub as hub
 
-    # The weights are fetched last, so with them in the cache the rest is there too.
-    cached = hub.try_to_load_from_cache(name, MODULES if with_settings else "config.json", revision=revision)
+    cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     if (
         isinstance(cached, str)
         and _has_tokenizer(folder := Path(cached).parent)
         and not _lacking_weights(folder)
     ):
+        if unfetched := _unfetched(name, folder):
+            with _explained(name, f"may lack {unfetched[0]} in its cached copy {folder}"):
+                check_hub(name, "config.json", revision=folder.name)
+            _complete(name, folder)
         return folder
     check_hub(name, "config.json", revision=revision)
-    small = [*FILES, INDEX, *SETTINGS]
     folder = Path(
-        hub.snapshot_download(name, revision=revision, allow_patterns=small, ignore_patterns=WEIGHTS)
+        hub.snapshot_download(
+            name, revision=revision, allow_patterns=[*FILES, INDEX], ignore_patterns=WEIGHTS
+        )
     )
+    _complete(name, folder)
     _supported(name, Encoder(folder))
     hub.snapshot_download(
         name, revision=folder.name, allow_patterns=SHARDS if (folder / INDEX).exists() else WEIGHTS
     )
     return folder
+
+
+def _unfetched(name: str, folder: Path) -> list[str]:
+    """The files that would change the vectors, which the Hub may have and its cache lacks.
+
+    Other tools fetch only what they need, so a file's absence from the cache says nothing by itself.
+    """
+    import huggingface_hub as hub
+
+    wanted = [tokenizing.SETTINGS, tokenizing.PUBLISHED, *tokenizing.python_class_files(folder)]
+    if not (folder / tokenizing.PUBLISHED).is_file():
+        wanted += ["added_tokens.json", "special_tokens_map.json"]
+        wanted += ["merges.txt"] if (folder / "vocab.json").is_file() else []
+    wanted += SentenceSettings(folder).file_names
+    with suppress(hub.errors.CachedRepoTreeNotFoundError):
+        listed = {file.path for file in hub.get_cached_repo_tree(name, revision=folder.name)}
+        wanted = [file for file in wanted if file in listed]
+    # The cache also records the files that the Hub was asked for and does not have.
+    return [file for file in wanted if hub.try_to_load_from_cache(name, file, revision=folder.name) is None]
+
+
+def _complete(name: str, folder: Path) -> None:
+    """In rounds, because a file may name further ones."""
+    import huggingface_hub as hub
+
+    asked: set[str] = set()
+    while files := set(_unfetched(name, folder)) - asked:
+        hub.snapshot_download(name, revision=folder.name, allow_patterns=sorted(files))
+        asked |= files
 
 
 def _status(error: BaseException | None) -> int | None:
@@ -90,7 +129,7 @@ def _status(error: BaseException | None) -> int | None:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explained(name: str, state: str = "is not on this machine") -> Iterator[None]:
     from huggingface_hub import errors
 
     try:
@@ -113,6 +152,6 @@ def _explained(name: str) -> Iterator[None]:
                 "needs HF_TOKEN."
             ) from error
         raise InputError(
-            f"The encoder {name!r} is not on this machine, and the Hugging Face Hub could not be reached "
+            f"The encoder {name!r} {state}, and the Hugging Face Hub could not be reached "
             f"({type(error).__name__}). Check the network, or pass a copy of its folder as --encoder."
         ) from error

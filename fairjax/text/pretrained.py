@@ -1,9 +1,6 @@
 """A pretrained encoder's files, and what they hold."""
 
-import os
 import shutil
-import threading
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +11,15 @@ import jax
 import numpy as np
 
 from fairjax.core.batch import PyTree
-from fairjax.nn.transformer import Dropouts, TransformerConfig
+from fairjax.nn.transformer import Dropouts, TransformerConfig, pool
 from fairjax.system.files import atomic, digest, reading
+from fairjax.text import tokenizing
 from fairjax.text.families import FAMILIES
 from fairjax.text.families.common import read_tensors
+from fairjax.text.languages import Vocabulary
+from fairjax.text.sentence_settings import WEIGHTS, SentenceSettings
 
-WEIGHTS, INDEX, SHARDS = "model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"
+INDEX, SHARDS = "model.safetensors.index.json", "model-*-of-*.safetensors"
 VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
 FILES = (
     *VOCABULARIES,
@@ -30,15 +30,6 @@ FILES = (
     "special_tokens_map.json",
     "tokenizer_config.json",
 )
-# A call sets the tokenizer's truncation, which two threads must not do at once.
-_TOKENIZING = threading.Lock()
-
-
-def _transformers() -> Any:
-    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # it would ask for PyTorch
-    import transformers
-
-    return transformers
 
 
 @dataclass(frozen=True)
@@ -48,15 +39,30 @@ class Encoder:
     folder: Path
     origin: str | None = None
     """NAME@COMMIT, if it came from the Hub."""
+    is_stored: bool = True
+    """Whether it is the copy in a result folder or a saved model, which must tokenise as in training."""
 
     @property
     def files(self) -> list[Path]:
-        named = [self.folder / name for name in FILES if (self.folder / name).is_file()]
+        """The transformer's and the tokenizer's, which make up the fingerprint."""
+        is_built = (self.folder / tokenizing.BUILT).is_file()
+        names = dict.fromkeys(FILES if is_built else [*FILES, *tokenizing.python_class_files(self.folder)])
+        named = [self.folder / name for name in names if (self.folder / name).is_file()]
         return (
             named
             if self.folder / WEIGHTS in named
             else [*named, *sorted(self.folder.glob(SHARDS)), *self.folder.glob(INDEX)]
         )
+
+    @property
+    def all_files(self) -> list[Path]:
+        """With the publisher's settings and Dense layers, and any built tokenizer."""
+        others = (self.folder / name for name in (*self.settings.file_names, tokenizing.BUILT))
+        return [*self.files, *filter(Path.is_file, others)]
+
+    @cached_property
+    def settings(self) -> SentenceSettings:
+        return SentenceSettings(self.folder)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -65,7 +71,9 @@ class Encoder:
     @cached_property
     def _given(self) -> Any:
         with reading(self.folder / "config.json"):
-            return _transformers().AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            return tokenizing.import_transformers().AutoConfig.from_pretrained(
+                self.folder, trust_remote_code=False
+            )
 
     @cached_property
     def config(self) -> TransformerConfig:
@@ -77,20 +85,27 @@ class Encoder:
 
     @cached_property
     def weights(self) -> PyTree:
-        """The blocks `embeddings`, `layer_0`, `layer_1`, ..."""
+        """The blocks `embeddings`, `layer_0`, `layer_1`, ..., and `head` if there are Dense layers."""
         paths = [path for path in self.files if path.suffix == ".safetensors"]
         with reading(paths[0] if len(paths) == 1 else self.folder):
-            return FAMILIES[self._given.model_type].blocks(read_tensors(paths), self.config)
+            blocks = FAMILIES[self._given.model_type].blocks(read_tensors(paths), self.config)
+        return blocks | {"head": self.settings.head} if self.settings.head else blocks
+
+    def width(self, pooling: str) -> int:
+        """The length of the vectors that this pooling gives."""
+        one_token: Any = np.zeros((1, 1, self.config.width), np.float32), np.ones((1, 1), bool)
+        return pool(one_token[0], one_token[1], pooling, self.settings.head).shape[1]
 
     @cached_property
     def _copies(self) -> dict[tuple[Any, str], PyTree]:
         return {}
 
     def on_device(self, device: Any, precision: str) -> PyTree:
-        """The weights, with the matrices in the precision of their products."""
+        """The weights, with the layers' matrices in the precision of their products."""
 
         def cast(path: Any, leaf: np.ndarray) -> np.ndarray:
-            return leaf.astype(precision, copy=False) if path[-1].key == "kernel" else leaf
+            is_matrix = path[-1].key == "kernel" and path[0].key != "head"
+            return leaf.astype(precision, copy=False) if is_matrix else leaf
 
         if (device, precision) not in self._copies:
             self._copies[device, precision] = jax.device_put(
@@ -100,10 +115,27 @@ class Encoder:
 
     @cached_property
     def tokenizer(self) -> Any:
+        """As the installed transformers builds it."""
         with reading(self.folder):
-            return _transformers().AutoTokenizer.from_pretrained(
+            return tokenizing.import_transformers().AutoTokenizer.from_pretrained(
                 self.folder, trust_remote_code=False, truncation_side="right"
             )
+
+    @cached_property
+    def tokens(self) -> tokenizing.Tokens:
+        """A copy in format 1 or 2 has no built tokenizer, and was trained with that of transformers."""
+        if (built := self.folder / tokenizing.BUILT).is_file():
+            return tokenizing.BuiltTokens(tokenizing.read_tokenizer(built))
+        lowers_case = self.settings.lowers_case
+        if not self.is_stored and (published := tokenizing.published_tokenizer(self.folder)):
+            return tokenizing.BuiltTokens(published, lowers_case)
+        if hasattr(self.tokenizer, "backend_tokenizer") and not self.tokenizer.split_special_tokens:
+            return tokenizing.BuiltTokens(self.tokenizer.backend_tokenizer, lowers_case)
+        return tokenizing.PythonTokens(self.tokenizer, lowers_case)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokens)
 
     def limit(self, max_length: int) -> int:
         """The most tokens that a text keeps."""
@@ -112,31 +144,16 @@ class Encoder:
 
     def tokenize(self, texts: Sequence[str], max_length: int) -> tuple[list[np.ndarray], np.ndarray]:
         """Each text's token ids, and whether it was cut to fit `max_length` or the encoder's limit."""
-        limit, tokens, cut = self.limit(max_length), [], []
-        for start in range(0, len(texts), 4096):  # the tokenizer's own objects are large
-            # macOS stores accents as separate characters, which some tokenizers read differently.
-            batch = [unicodedata.normalize("NFC", text) for text in texts[start : start + 4096]]
-            # Room for one more token shows which texts do not fit. Their last own token is then dropped.
-            options = {"truncation": True, "max_length": limit + 1, "return_special_tokens_mask": True}
-            with _TOKENIZING:
-                encoded = self.tokenizer(batch, **options)
-            for ids, special in zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True):
-                cut.append(len(ids) > limit)
-                if cut[-1]:
-                    del ids[limit - special[::-1].index(0)]
-                tokens.append(np.array(ids, np.int32))
-        return tokens, np.array(cut, bool)
-
-    def unknown_tokens(self, tokens: Sequence[np.ndarray]) -> np.ndarray:
-        """[texts, 2]: how many of each text's tokens are unknown, and how many it has of its own."""
-        unknown, added = self.tokenizer.unk_token_id, self.tokenizer.num_special_tokens_to_add()
-        return np.array([(np.count_nonzero(ids == unknown), len(ids) - added) for ids in tokens], np.int32)
+        return self.tokens.tokenize(texts, self.limit(max_length))
 
     def copy_to(self, folder: Path) -> None:
+        """The copy keeps the publisher's layout, so it can serve as `--encoder` too."""
         with atomic(folder) as scratch:
-            scratch.mkdir()
-            for file in self.files:
-                shutil.copyfile(file, scratch / file.name)
+            for file in self.all_files:
+                (target := scratch / file.relative_to(self.folder)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, target)
+            if self.tokens.built:
+                (scratch / tokenizing.BUILT).write_bytes(self.tokens.built.encode())
 
 
 def pad(tokens: Sequence[np.ndarray], rows: int, length: int) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 from fairjax.system.errors import listing
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# A group with this share of unknown tokens gets a warning, even if each of its texts is mostly known.
+# This share of a group's tokens that are unknown gets a warning, even if each of its texts is mostly known.
+# This share of training texts in other languages gets the multilingual encoder.
 NOTABLE_SHARE = 0.05
 
 
@@ -22,12 +23,12 @@ class Reading(NamedTuple):
     cut: np.ndarray
     """Whether each text was truncated."""
     tokens: np.ndarray
-    """[texts, 2]: its unknown tokens, and all of its own tokens."""
+    """[texts, 2]: the tokens that the encoder cannot read, and all of the text's own tokens."""
 
     def notes(self, groups: Groups | None = None) -> list[str]:
         cut, total = int(self.cut.sum()), len(self.cut)
         truncated = f"{cut:,} of {total:,} texts were truncated to fit --max-length or the encoder."
-        return [truncated] * bool(cut) + self._unknown_notes(groups)
+        return ([truncated] if cut else []) + self._unknown_notes(groups)
 
     def _unknown_notes(self, groups: Groups | None) -> list[str]:
         unknown, total = self.tokens.T
@@ -44,10 +45,11 @@ class Reading(NamedTuple):
         if unread:
             finding = (
                 f"{unread:,} of {len(total):,} texts are half or more unknown to the encoder, "
-                "which gives such texts much the same vector."
+                "so their vectors say little of their meaning."
             )
         worst_first = [f"{shares[name]:.1%} in {name}" for name in sorted(shares, key=lambda n: -shares[n])]
         return [
-            f"{finding} Unknown tokens: {listing(worst_first, 64) or 'all'}. For other scripts and emoji, "
-            f"use a multilingual encoder, such as --encoder {MULTILINGUAL_ENCODER}."
+            f"{finding} Unknown tokens: {listing(worst_first, 64) or 'all'}. That includes the tokens that "
+            "spell out a script or a language that the encoder lacks. Such texts need an encoder that was "
+            f"made for them: --encoder {MULTILINGUAL_ENCODER} reads many languages, and emoji."
         ]

@@ -1,48 +1,173 @@
-"""`--pooling model`: what an encoder's sentence-transformers files say of its vectors."""
+"""What an encoder's sentence-transformers files say of its vectors."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from fairjax.nn.transformer import UNIT
+import numpy as np
+
+from fairjax.nn.transformer import DENSE, FIRST, UNIT
 from fairjax.system.errors import InputError
 from fairjax.system.files import read_json, reading
-from fairjax.text.families.common import require
-from fairjax.text.finding import MODULES
+from fairjax.text.families.common import optional_json, read_tensors
 
+MAX_LENGTH = 256
+MODULES, MODEL_SETTINGS, WEIGHTS = "modules.json", "config_sentence_transformers.json", "model.safetensors"
+# Early releases named this file after the architecture.
+TRANSFORMER_SETTINGS = tuple(
+    f"sentence_{name}_config.json" for name in ("bert", "roberta", "distilbert", "camembert", "xlm-roberta")
+)
+MODULE_FILES = {"Pooling": ("config.json",), "Dense": ("config.json", WEIGHTS)}
 POOLINGS = {"mean": "mean", "mean_tokens": "mean", "cls": "cls", "cls_token": "cls", "lasttoken": "last"}
+ACTIVATIONS = ("Identity", "Tanh", "ReLU", "GELU", "SiLU", "Sigmoid")
+# Options for PyTorch's side, each of which may change the vectors in any way.
+OPAQUE_OPTIONS = (
+    *(f"{part}_args" for part in ("model", "tokenizer", "config")),
+    *(f"{part}_kwargs" for part in ("model", "processor", "config", "processing")),
+)
 
 
-class Settings(NamedTuple):
-    pooling: str
-    max_length: int
-    prefix: str
+@dataclass(frozen=True)
+class SentenceSettings:
+    """Those of an encoder's folder. A plain transformer has none, and takes the mean of up to 256 tokens."""
+
+    folder: Path
+
+    @cached_property
+    def modules(self) -> list[tuple[str, str]]:
+        """Each module's kind and folder, in the order in which they run."""
+        if not (path := self.folder / MODULES).is_file():
+            return []
+        with reading(path):
+            found = [
+                (one["type"].rpartition(".")[2] if _is_built_in(one["type"]) else one["type"], one["path"])
+                for one in read_json(path)
+            ]
+            if any(Path(place).anchor or ".." in Path(place).parts for _, place in found):
+                raise ValueError("a module lies outside the encoder's folder")
+        return found
+
+    @property
+    def file_names(self) -> list[str]:
+        """Those that it reads, if they exist."""
+        if not self.modules:
+            return [MODULES]
+        of_modules = [
+            f"{place}/{name}" for kind, place in self.modules for name in MODULE_FILES.get(kind, ())
+        ]
+        present = [name for name in TRANSFORMER_SETTINGS if (self.folder / name).is_file()]
+        return [MODULES, MODEL_SETTINGS, *(present or TRANSFORMER_SETTINGS), *of_modules]
+
+    @cached_property
+    def _of_transformer(self) -> dict[str, Any]:
+        found = (optional_json(self.folder / name) for name in TRANSFORMER_SETTINGS if self.modules)
+        return next(filter(None, found), {})
+
+    @cached_property
+    def _of_model(self) -> dict[str, Any]:
+        return optional_json(self.folder / MODEL_SETTINGS) if self.modules else {}
+
+    @property
+    def lowers_case(self) -> bool:
+        return bool(self._of_transformer.get("do_lower_case"))
+
+    @property
+    def uses_chat_template(self) -> bool:
+        """A tokenizer may have a template that the model does not use, as Qwen3-Embedding's does."""
+        return "message" in self._of_transformer.get("modality_config", ())
+
+    @property
+    def prompt(self) -> str:
+        return self._of_model.get("prompts", {}).get(self._of_model.get("default_prompt_name")) or ""
+
+    def max_length(self, positions: int) -> int:
+        """sentence-transformers 5.4 and later keep it only among the tokenizer's settings."""
+        of_tokenizer = optional_json(self.folder / "tokenizer_config.json").get("model_max_length")
+        longest = positions if self.modules else MAX_LENGTH
+        return int(self._of_transformer.get("max_seq_length") or min(of_tokenizer or longest, longest))
+
+    def pooling(self, scaled: bool, prefix: str) -> str:
+        """In the form that `transformer.pool` takes. A last scaling to length 1 is kept only if `scaled`."""
+        if not self.modules:
+            if scaled:
+                raise InputError(
+                    f"--pooling model needs the encoder's {MODULES} from sentence-transformers, and it has "
+                    "none. Choose mean, cls or last."
+                )
+            return "mean"
+        for option in OPAQUE_OPTIONS:
+            _require(option, self._of_transformer.get(option) or None, [None])
+        _require("model_type", self._of_model.get("model_type"), [None, "SentenceTransformer"])
+        modules = [(kind, self.folder / place) for kind, place in self.modules if kind != "Dropout"]
+        if modules[0][0] == "Transformer":
+            _require("its transformer in the folder", modules.pop(0)[1], [self.folder])
+        _require("the first module", modules[0][0] if modules else None, ["Pooling"])
+        steps, dense_layers = [_pooling_mode(modules[0][1], prefix)], 0
+        for kind, folder in modules[1:]:
+            _require("a module", kind, ("Dense", "Normalize"))
+            if kind == "Normalize":
+                steps.append(UNIT)
+            else:
+                steps += [f"{DENSE}{dense_layers}", *_dense_activation(folder)]
+                dense_layers += 1
+        if steps[-1] == UNIT and not scaled:
+            steps.pop()
+        if size := self._of_model.get("truncate_dim"):
+            steps.append(f"{FIRST}{size}")
+        return "+".join(steps)
+
+    @property
+    def dense_files(self) -> list[Path]:
+        return [self.folder / place / WEIGHTS for kind, place in self.modules if kind == "Dense"]
+
+    @cached_property
+    def head(self) -> dict[str, dict[str, np.ndarray]]:
+        """The weights of the Dense layers. `pooling` refuses a layer whose file is absent."""
+        found = {}
+        for number, path in enumerate(self.dense_files):
+            if path.is_file():
+                with reading(path):
+                    kernel = (tensors := read_tensors([path]))["linear.weight"]
+                bias = tensors.get("linear.bias", np.zeros(len(kernel), np.float32))
+                found[f"{DENSE}{number}"] = {"kernel": kernel, "bias": bias}
+        return found
 
 
-def published_settings(folder: Path, max_length: int, prefix: str) -> Settings:
-    """The shorter of the two lengths holds. A prefix that is given takes the place of the model's prompt."""
-    if not (folder / MODULES).is_file():
-        raise InputError(
-            f"--pooling model needs the encoder's {MODULES} from sentence-transformers, and it has none. "
-            "Choose mean, cls or last."
-        )
-    with reading(folder / MODULES):
-        paths = {one["type"].rpartition(".")[2]: one["path"] for one in read_json(folder / MODULES)}
-        for kind in paths:
-            require("a sentence-transformers module", kind, ("Transformer", "Pooling", "Normalize"))
-        pooling = read_json(folder / paths["Pooling"] / "config.json")
-    own, prompts = (
-        _optional(folder / f"{n}.json") for n in ("sentence_bert_config", "config_sentence_transformers")
-    )
+def _is_built_in(module: str) -> bool:
+    return module.startswith("sentence_transformers.")
+
+
+def _pooling_mode(folder: Path, prefix: str) -> str:
+    given = read_json(folder / "config.json")
     switched_on = [
-        key.removeprefix("pooling_mode_") for key, on in pooling.items() if on is True and "mode_" in key
+        key.removeprefix("pooling_mode_") for key, on in given.items() if on is True and "mode_" in key
     ]
-    require("pooling_mode", mode := str(pooling.get("pooling_mode") or "+".join(switched_on)), POOLINGS)
-    require("do_lower_case", own.get("do_lower_case", False), [False])
-    if prefix := prefix or prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), ""):
-        require("include_prompt", pooling.get("include_prompt", True), [True])
-    limit = min(max_length, own.get("max_seq_length") or max_length)
-    return Settings(POOLINGS[mode] + UNIT * ("Normalize" in paths), limit, prefix)
+    modes = given.get("pooling_mode") or switched_on or "mean"
+    _require("pooling_mode", mode := modes if isinstance(modes, str) else "+".join(modes), POOLINGS)
+    if prefix and POOLINGS[mode] != "last":
+        _require("include_prompt", given.get("include_prompt", True), [True])
+    return POOLINGS[mode]
 
 
-def _optional(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.is_file() else {}
+def _dense_activation(folder: Path) -> list[str]:
+    """As steps of a pooling: one, or none."""
+    given = read_json(folder / "config.json")
+    _require(f"{WEIGHTS} in its Dense layer", (folder / WEIGHTS).is_file(), [True])
+    _require("use_residual", given.get("use_residual", False), [False])
+    for option in ("module_input_name", "module_output_name"):
+        _require(option, given.get(option), [None, "sentence_embedding"])
+    activation = given.get("activation_function", "torch.nn.Tanh")
+    activation = activation.rpartition(".")[2] if activation.startswith("torch.") else activation
+    _require("activation_function", activation, ACTIVATIONS)
+    return [] if activation == "Identity" else [activation.lower()]
+
+
+def _require(option: str, value: Any, allowed: Iterable[Any]) -> None:
+    if value not in allowed:
+        raise InputError(
+            f"fairjax cannot follow the encoder's sentence-transformers settings ({option}: {value}). Embed "
+            "the texts with another tool and pass them as --features, or pool the last layer with --pooling "
+            "mean, cls or last."
+        )

@@ -47,6 +47,23 @@ def _llama(**config):
     return {"model_type": "llama", "num_key_value_heads": 2, "head_dim": 8} | config, shapes, biased
 
 
+def _qwen3():
+    config, shapes, biased = _llama(model_type="qwen3", rope_theta=1e6)
+    return config, shapes | _stack("layers", {"self_attn.q_norm": (8,), "self_attn.k_norm": (8,)}), biased
+
+
+def _camembert():
+    layer = {f"attention.self.{name}": SQUARE for name in ("query", "key", "value")}
+    layer |= {"attention.output.dense": SQUARE, "attention.output.LayerNorm": NORM}
+    layer |= {"intermediate.dense": UP, "output.dense": DOWN, "output.LayerNorm": NORM}
+    tables = {"word": TOKENS, "position": (130, WIDTH), "token_type": (1, WIDTH)}
+    shapes = {f"embeddings.{name}_embeddings": shape for name, shape in tables.items()}
+    shapes |= {"embeddings.LayerNorm": NORM} | _stack("encoder.layer", layer)
+    shapes = {f"roberta.{name}": shape for name, shape in shapes.items()}
+    biased = [name for name in shapes if not name.endswith("_embeddings")]
+    return {"layer_norm_eps": 1e-5, "type_vocab_size": 1}, shapes, biased
+
+
 def _stack(prefix, layer):
     return {f"{prefix}.{n}.{name}": shape for n in range(DEPTH) for name, shape in layer.items()}
 
@@ -54,6 +71,8 @@ def _stack(prefix, layer):
 FAMILIES = {
     "mpnet": _mpnet,
     "modernbert": _modernbert,
+    "camembert": _camembert,
+    "qwen3": _qwen3,
     "llama": _llama,
     "llama-3": lambda: _llama(
         attention_bias=True, rope_theta=500.0, rope_scaling={"rope_type": "llama3"} | LLAMA_3
@@ -85,3 +104,73 @@ def write_checkpoint(folder, family, **changes):
         {"format": "pt"},
     )
     return folder
+
+
+def write_json(folder, **files):
+    """Each keyword names a file without its `.json`. Those of a subfolder come as `**{"a/b": ...}`."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
+def write_settings(folder, pooling, after=("Normalize",), **files):
+    """sentence-transformers' files. `after` has kinds of module, or a Dense layer's configuration."""
+    modules, rng = [("Transformer", ""), ("Pooling", "1_Pooling")], np.random.default_rng(1)
+    write_json(folder, **{"1_Pooling/config": {"word_embedding_dimension": WIDTH} | pooling}, **files)
+    for number, module in enumerate(after, 2):
+        kind = module if isinstance(module, str) else "Dense"
+        modules.append((kind, place := f"{number}_{kind}"))
+        if isinstance(module, dict):
+            write_json(folder, **{f"{place}/config": module})
+            shape = module["out_features"], module["in_features"]
+            shapes = {"linear.weight": shape} | ({"linear.bias": shape[:1]} if module["bias"] else {})
+            tensors = {name: rng.normal(0, 0.3, one).astype("f4") for name, one in shapes.items()}
+            save_file(tensors, folder / place / "model.safetensors")
+    listed = [
+        {"idx": n, "name": str(n), "path": place, "type": f"sentence_transformers.models.{kind}"}
+        for n, (kind, place) in enumerate(modules)
+    ]
+    return write_json(folder, modules=listed)
+
+
+def dense(inputs, outputs, activation, bias=True):
+    named = f"torch.nn.modules.{'linear' if activation == 'Identity' else 'activation'}.{activation}"
+    return {"in_features": inputs, "out_features": outputs, "bias": bias, "activation_function": named}
+
+
+def _cls_and_dense(folder):
+    return write_settings(
+        write_encoder(folder), {"pooling_mode_cls_token": True}, [dense(16, 12, "Tanh"), "Normalize"]
+    )
+
+
+def _cased_with_a_prompt(folder):
+    """Its tokenizer keeps case, and sentence-transformers lowers it first."""
+    return write_settings(
+        write_encoder(folder),
+        {"pooling_mode": "mean"},
+        ["Normalize", dense(16, 24, "GELU"), dense(24, 10, "Identity", bias=False), "Normalize"],
+        tokenizer_config={"tokenizer_class": "BertTokenizer", "do_lower_case": False, "model_max_length": 30},
+        sentence_bert_config={"max_seq_length": 9, "do_lower_case": True},
+        config_sentence_transformers={
+            "prompts": {"q": "She said "},
+            "default_prompt_name": "q",
+            "truncate_dim": 6,
+        },
+    )
+
+
+def _qwen3_embedding(folder):
+    """It has a chat template that it does not use, and a prompt that is not the default."""
+    settings = json.loads((write_checkpoint(folder, "qwen3") / "tokenizer_config.json").read_text())
+    return write_settings(
+        folder,
+        {"pooling_mode_lasttoken": True},
+        tokenizer_config=settings | {"chat_template": "he {{ messages }}", "model_max_length": 20},
+        sentence_bert_config={"do_lower_case": False},
+        config_sentence_transformers={"prompts": {"query": "the "}, "default_prompt_name": None},
+    )
+
+
+SENTENCE_MODELS = {"dense": _cls_and_dense, "prompted": _cased_with_a_prompt, "decoder": _qwen3_embedding}

@@ -1,4 +1,6 @@
-"""Writes reference.npz, the hidden states that PyTorch computes. It needs torch; the tests do not.
+"""Writes reference.npz, the hidden states that PyTorch computes.
+
+It needs torch and sentence-transformers; the tests do not.
 
 python -m tests.text.make_reference
 """
@@ -15,6 +17,7 @@ FAMILIES = ("bert", "distilbert", "roberta")
 TEXTS = ["she said the film was good", "awful", "he said the book was fine the film was bad"]
 # Longer than any window, and than the furthest distance that MPNet tells apart.
 WITH_A_LONG_ONE = [*TEXTS, " ".join(WORDS * 10)]
+SENTENCES = [*WITH_A_LONG_ONE, "The FILM was Awful"]
 REAL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PATH = Path(__file__).with_name("reference.npz")
 
@@ -28,10 +31,18 @@ def hidden_states(source, texts=TEXTS):
     return states[batch["attention_mask"].bool()].detach().numpy()
 
 
+def sentence_vectors(folder):
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(str(folder), device="cpu").encode(SENTENCES)
+
+
 if __name__ == "__main__":
     tiny = {family: hidden_states(write_encoder(Path(tempfile.mkdtemp()), family)) for family in FAMILIES}
     for family in checkpoints.FAMILIES:
         tiny[family] = hidden_states(
             checkpoints.write_checkpoint(Path(tempfile.mkdtemp()), family), WITH_A_LONG_ONE
         )
+    for name, write in checkpoints.SENTENCE_MODELS.items():
+        tiny[f"sentences-{name}"] = sentence_vectors(write(Path(tempfile.mkdtemp())))
     np.savez(PATH, **tiny, real=hidden_states(REAL_ENCODER))

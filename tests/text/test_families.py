@@ -1,4 +1,4 @@
-"""MPNet, ModernBERT and Llama, and the ways to use an encoder."""
+"""The families beyond BERT's, and the ways to use an encoder."""
 
 import json
 
@@ -20,14 +20,6 @@ pytestmark = pytest.mark.usefixtures("without_plots")
 
 def pytorch_states(family):
     return np.split(np.load(PATH)[family], np.cumsum([len(text.split()) + 2 for text in TEXTS]))
-
-
-def write_settings(folder, pooling, modules=("Pooling", "Normalize"), **files):
-    listed = [{"type": f"sentence_transformers.models.{kind}", "path": f"1_{kind}"} for kind in modules]
-    (folder / "1_Pooling").mkdir(exist_ok=True)
-    for name, content in ({"modules": listed, "1_Pooling/config": pooling} | files).items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    return folder
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -53,46 +45,13 @@ def test_a_tokenizer_without_a_closing_token_cuts_at_the_end(tmp_path):
     assert np.array(tokens).tolist() == [[0, 1, 2, 3]] * 2 and cut.tolist() == [True, False]
 
 
-def test_the_models_own_settings_are_followed(tmp_path):
-    folder = write_settings(write_checkpoint(tmp_path, "mpnet"), {"pooling_mode_cls_token": True})
-    first = np.array([states[0] for states in pytorch_states("mpnet")])
-    expected = first / np.linalg.norm(first, axis=1, keepdims=True)
-    np.testing.assert_allclose(fairjax.embed(WITH_A_LONG_ONE, folder, pooling="model"), expected, atol=1e-5)
-    prompts = {"prompts": {"query": "she said "}, "default_prompt_name": "query"}
-    files = {"sentence_bert_config": {"max_seq_length": 6}, "config_sentence_transformers": prompts}
-    write_settings(folder, {"pooling_mode": "mean"}, ["Pooling"], **files)
-    by_hand = fairjax.embed(["she said the film"], folder)
-    np.testing.assert_allclose(
-        fairjax.embed(["the film was good"], folder, pooling="model"), by_hand, atol=1e-6
-    )
-
-
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        (None, "modules.json"),
-        ({"pooling": {"pooling_mode_max_tokens": True}}, "max_tokens"),
-        (
-            {"pooling": {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": True}},
-            "cls_token.mean_tokens",
-        ),
-        ({"pooling": {"pooling_mode": "mean"}, "modules": ["Pooling", "Dense"]}, "Dense"),
-    ],
-)
-def test_settings_that_cannot_be_followed_are_named(tmp_path, settings, words):
-    write_checkpoint(tmp_path, "mpnet")
-    if settings:
-        write_settings(tmp_path, **settings)
-    with pytest.raises(InputError, match=words):
-        fairjax.embed(TEXTS, tmp_path, pooling="model")
-
-
 @pytest.mark.parametrize(
     ("family", "changes", "words"),
     [
         ("llama", {"rope_scaling": {"rope_type": "yarn", "factor": 2.0}}, "rope_type = 'yarn'"),
         ("llama", {"quantization_config": {"quant_method": "gptq"}}, "quantization_config"),
         ("modernbert", {"hidden_activation": "gelu_new"}, "hidden_activation = 'gelu_new'"),
+        ("qwen3", {"use_sliding_window": True}, "use_sliding_window"),
         ("mpnet", {"relative_attention_num_buckets": 64}, "relative_attention_num_buckets"),
     ],
 )
@@ -127,7 +86,7 @@ def test_a_prefix_is_put_before_each_text_and_hides_no_unreadable_one(tiny_encod
         fairjax.embed(["good"], tiny_encoder, prefix="she said ", max_length=4)
 
 
-@pytest.mark.parametrize(("family", "pooling"), [("mpnet", "cls"), ("modernbert", "mean"), ("llama", "last")])
+@pytest.mark.parametrize(("family", "pooling"), [("mpnet", "cls"), ("modernbert", "mean"), ("qwen3", "last")])
 def test_each_family_is_fine_tuned_saved_and_exported_with_its_prefix(family, pooling, tmp_path):
     options = {"encoder": write_checkpoint(tmp_path, family), "pooling": pooling, "prefix": "the book "}
     data = fairjax.load(

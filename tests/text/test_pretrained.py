@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import pytest
 
@@ -15,6 +17,8 @@ from fairjax.text.finding import find_encoder
 from fairjax.text.pretrained import Encoder
 from tests.helpers import quick, reviews, run_cli
 from tests.offline import COMMIT, hub_headers, model_repository, serving, stand_in_for_the_hub
+from tests.text.checkpoints import SENTENCE_MODELS
+from tests.text.make_reference import PATH, SENTENCES
 
 NAME = "someone/tiny"
 ROOT = f"/{NAME}/resolve/{COMMIT}"
@@ -39,6 +43,28 @@ def test_an_encoder_is_fetched_once_and_then_needs_no_network(mirror, hub, tiny_
     assert not any("pytorch_model" in path for _, path in hub.requests)
     hub.requests.clear()
     assert find_encoder(NAME).fingerprint == Encoder(tiny_encoder).fingerprint
+    assert not hub.requests
+
+
+@pytest.mark.parametrize("cached", [(), ("config.json", "vocab.txt", "model.safetensors")])
+def test_the_publishers_files_are_fetched_even_if_another_tool_cached_the_rest(
+    cached, hub, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "published").mkdir()
+    paths = filter(Path.is_file, SENTENCE_MODELS["prompted"](folder).rglob("*"))
+    hub.files = model_repository(NAME, {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths})
+    for file in cached:
+        huggingface_hub.hf_hub_download(NAME, file)
+    with monkeypatch.context() as offline:
+        offline.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+        with pytest.raises(
+            InputError, match="may lack tokenizer_config" if cached else "not on this machine"
+        ):
+            find_encoder(NAME)
+    vectors = fairjax.embed(SENTENCES, NAME, pooling="model")
+    np.testing.assert_allclose(vectors, np.load(PATH)["sentences-prompted"], atol=1e-5)
+    hub.requests.clear()
+    assert find_encoder(NAME).fingerprint == Encoder(folder).fingerprint
     assert not hub.requests
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from fairjax.text.families import bert, llama, modernbert, mpnet
 
 FAMILIES: dict[str, Any] = {
-    **dict.fromkeys(("bert", "distilbert", "roberta", "xlm-roberta"), bert),
+    **dict.fromkeys(("bert", "distilbert", "roberta", "xlm-roberta", "camembert"), bert),
     "mpnet": mpnet,
     "modernbert": modernbert,
-    "llama": llama,
+    **dict.fromkeys(("llama", "qwen3"), llama),
 }

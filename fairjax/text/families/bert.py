@@ -1,4 +1,4 @@
-"""BERT, DistilBERT and RoBERTa: a table of positions, and a norm after each residual."""
+"""BERT, DistilBERT, RoBERTa and CamemBERT: a table of positions, and a norm after each residual."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ def configure(given: Any) -> TransformerConfig:
         given,
         "activation" if given.model_type == "distilbert" else "hidden_act",
         epsilon=getattr(given, "layer_norm_eps", 1e-12),
-        padding_id=given.pad_token_id if "roberta" in given.model_type else None,
+        padding_id=None if given.model_type in ("bert", "distilbert") else given.pad_token_id,
     )
 
 

@@ -11,15 +11,20 @@ from safetensors.numpy import load_file
 
 from fairjax.nn.transformer import ACTIVATIONS, TransformerConfig
 from fairjax.system.errors import InputError
+from fairjax.system.files import read_json
 
 Tensors = Mapping[str, np.ndarray]
+
+
+def optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
 
 
 def read_tensors(paths: Iterable[Path]) -> Tensors:
     """Without the prefix that a checkpoint with a head gives its names."""
 
     def plain(name: str) -> str:
-        name = re.sub(r"^(bert|distilbert|roberta|mpnet|model)\.", "", name)
+        name = re.sub(r"^(bert|distilbert|roberta|camembert|mpnet|model)\.", "", name)
         return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
     return {

@@ -1,0 +1,170 @@
+"""Telling which texts are in a script or a language that a tokenizer's vocabulary was not made for."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, cached_property
+
+import numpy as np
+
+from fairjax.text.tokenizing import Tokens
+
+# English vocabularies have a few hundred tokens in another script, and those made for it have thousands.
+TOKENS_OF_A_SCRIPT = 1000
+SAMPLED_TOKENS = 16_000
+# A text's language shows in its beginning.
+CHARACTERS_READ = 1000
+BYTES = "bytes"
+WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
+NO_LANGUAGE = re.compile(r"(?:https?://|www\.|[@#&])\S+")
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# Frequent words. Those that English shares with another of these languages are in neither list.
+ENGLISH = _words(
+    "the and to that it you with this be are have not they but from or by at he she we his her their them "
+    "my your our been were would could should what which who when where why how there about because just "
+    "like if out up get got can don't it's i'm ain't can't that's these those than then him its some any "
+    "very"
+)
+OTHER_LANGUAGES = {
+    "French": _words(
+        "le la les des du une et est dans pour qui que pas sur avec je il elle nous vous ils ce cette ces "
+        "mais ou au aux sont été être très tout c'est j'ai ça à ne se sa ses leur aussi comme fait quand "
+        "tu suis moi toi de un en"
+    ),
+    "German": _words(
+        "der das und ist nicht ein eine einen einem ich sie wir mit für auf den dem zu von sich auch aber "
+        "oder wird werden sind haben kann sehr nach bei wenn noch nur wie über dass es zum zur aus wurde "
+        "keine"
+    ),
+    "Spanish": _words(
+        "el la los las una del que por para con es está pero muy más como su sus se lo al este esta "
+        "también porque cuando hay fue ser tiene todo puede sin sobre de un en y"
+    ),
+    "Portuguese": _words(
+        "os uma um não que para com por mais muito você ele ela está são foi ser tem mas também dos das "
+        "ao pelo pela isso este seu sua quando pode de em é"
+    ),
+    "Italian": _words(
+        "il gli una che di della del dei è sono per con più molto anche questo questa nel nella alla ma "
+        "essere può stato perché quando tutto si un la le"
+    ),
+    "Dutch": _words(
+        "het een en niet dat ik zijn voor op te aan ook maar bij naar wordt worden deze dit hij zij wij "
+        "heeft hebben geen kan zeer uit als om van de"
+    ),
+}
+FOREIGN = frozenset().union(*OTHER_LANGUAGES.values())
+
+
+@cache
+def script_of(character: str) -> str | None:
+    """Such as ARABIC or CJK. None for a Latin letter, and for what is no letter."""
+    plain = unicodedata.normalize("NFKD", character)[0]  # as for bold or full-width letters
+    script = unicodedata.name(plain, "LATIN").split()[0].replace("KATAKANA", "HIRAGANA")  # Japanese has both
+    is_letter = character.isalpha() and plain.isalpha() and unicodedata.category(plain) != "Lm"
+    return script if is_letter and script != "LATIN" else None
+
+
+def _prose(text: str) -> str:
+    """Without links, handles and hashtags."""
+    return NO_LANGUAGE.sub(" ", unicodedata.normalize("NFC", text[:CHARACTERS_READ]))
+
+
+def _is_sentence(prose: str, words: set[str]) -> bool:
+    """As against a few words, or a list of terms, which in English too may all be rare."""
+    return len(words) >= max(5, 3 * sum(map(prose.count, ",;:|/")))
+
+
+def is_in_another_script(text: str) -> bool:
+    """Whether a third of its letters are not Latin. A Chinese character says as much as several of those."""
+    if text.isascii():
+        return False
+    letters = [script_of(character) for character in _prose(text) if character.isalpha()]
+    others = len(letters) - letters.count(None)
+    return others > 1 and 3 * others >= len(letters)
+
+
+class Vocabulary:
+    """What a tokenizer can read."""
+
+    def __init__(self, tokens: Tokens):
+        self._tokens = tokens
+
+    def unread(self, texts: Sequence[str], tokens: Sequence[np.ndarray]) -> np.ndarray:
+        """For each text, how many of its tokens are unknown, or spell out a script that the vocabulary lacks.
+
+        If an English vocabulary meets another language in Latin letters, all of that text's tokens count.
+        """
+        counts = np.array([np.count_nonzero(ids == self._tokens.unknown_id) for ids in tokens], np.int32)
+        lacked = {row: scripts for row, text in enumerate(texts) if (scripts := self._lacked_scripts(text))}
+        used = sorted({one for row in lacked for one in tokens[row].tolist()} - {self._tokens.unknown_id})
+        kinds = dict(zip(used, map(_spelled, self._tokens.pieces(used)), strict=True))
+        for row, scripts in lacked.items():
+            counts[row] += sum(kinds.get(one) in (BYTES, *scripts) for one in tokens[row].tolist())
+        for row in np.flatnonzero(self.in_another_language(texts)).tolist() if self._is_english_only else ():
+            counts[row] = len(tokens[row])
+        return counts
+
+    def in_another_language(self, texts: Sequence[str]) -> np.ndarray:
+        """Whether each text is in Latin letters and not in English, which this vocabulary must be made for.
+
+        Such a text has another language's frequent words, or mostly words that the vocabulary must split.
+        """
+        found, doubtful = np.zeros(len(texts), bool), {}
+        for row, text in enumerate(texts):
+            prose = _prose(text).replace("’", "'")
+            words = set(WORD.findall(prose.lower()))
+            english, foreign = len(words & ENGLISH), len(words & FOREIGN)
+            if foreign >= 2 and foreign > 2 * english and 8 * foreign >= len(words):
+                found[row] = True
+            elif 12 * english < len(words) and _is_sentence(prose, words) and not is_in_another_script(text):
+                doubtful[row] = [word for word in words if len(word) > 3]
+        whole = self._whole({word for longer in doubtful.values() for word in longer})
+        for row, longer in doubtful.items():
+            split = sum(word not in whole for word in longer)
+            found[row] = split >= 4 and split >= 0.75 * len(longer)
+        return found
+
+    def _lacked_scripts(self, text: str) -> set[str]:
+        scripts = () if text.isascii() else filter(None, map(script_of, set(text)))
+        return {script for script in scripts if self._tokens_by_script[script] < TOKENS_OF_A_SCRIPT}
+
+    @cached_property
+    def _tokens_by_script(self) -> Counter[str | None]:
+        """Estimated from evenly spaced ids, since a multilingual vocabulary is large."""
+        step = max(self._tokens.size // SAMPLED_TOKENS, 1)
+        pieces = self._tokens.pieces(range(0, self._tokens.size, step))
+        counts = Counter(script for piece in pieces for script in set(map(script_of, piece)))
+        return Counter({script: count * step for script, count in counts.items()})
+
+    @cached_property
+    def _is_english_only(self) -> bool:
+        def knows(words: frozenset[str]) -> bool:
+            plain = {word for word in words if "'" not in word}
+            return len(self._whole(plain)) >= 0.9 * len(plain)
+
+        return knows(ENGLISH) and not any(map(knows, OTHER_LANGUAGES.values()))
+
+    def _whole(self, words: set[str] | frozenset[str]) -> set[str]:
+        """Those that are one known token in the middle of a sentence."""
+        listed, one_word = sorted(words), self._tokens.n_added + 1
+        tokens, cut = self._tokens.tokenize([f" {word}" for word in listed], one_word)
+        return {
+            word
+            for word, ids, is_longer in zip(listed, tokens, cut, strict=True)
+            if not is_longer and self._tokens.unknown_id not in ids.tolist()
+        }
+
+
+def _spelled(piece: str) -> str | None:
+    """The script of a token that is one letter, or `BYTES` for a part of one."""
+    if "\ufffd" in piece:
+        return BYTES
+    letters = [character for character in piece if character.isalpha()]
+    return script_of(letters[0]) if len(letters) == 1 else None
