@@ -4,8 +4,6 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-import jax
-
 from fairjax.store.model import Model
 from fairjax.store.model_reader import load_model
 from fairjax.system.errors import InputError, listing
@@ -14,7 +12,6 @@ from fairjax.system.files import atomic
 TOLERANCE = 1e-3
 # A product in bfloat16 may round the other way.
 COARSE_TOLERANCE = 2e-2
-LARGEST_FILE = 2**31
 
 
 def export(model: Model | str | Path, out: str | Path) -> float:
@@ -60,7 +57,4 @@ def _obstacle(model: Model) -> str:
         return f"the step {listing(steps)} runs your own Python at prediction"
     if model._inputs["kind"] == "scores":
         return "it is a repair, which calibrates its scores in Python"
-    weights = jax.tree.leaves([model._predictor.params, model._encoder and model._encoder.weights])
-    return "its weights are over the 2 GB of an ONNX file" * (
-        sum(one.nbytes for one in weights) >= LARGEST_FILE
-    )
+    return ""

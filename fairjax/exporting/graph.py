@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from fairjax.system.files import digest
+
 OPSET, IR_VERSION = 18, 9
+# A protocol buffer ends at 2 GB, of which the nodes need a little.
+LARGEST_INLINE = 2**31 - 2**26
+# ONNX Runtime reads shapes and axes from the graph itself, and maps external weights by whole pages.
+SMALLEST_EXTERNAL, ALIGNMENT = 1024, 2**16
 
 
 class Unsupported(Exception):
@@ -20,10 +27,13 @@ def element_type(dtype: Any) -> int:
 
 
 class Graph:
+    """Equal constants and equal nodes are kept once, so an ensemble's members share their frozen encoder."""
+
     def __init__(self) -> None:
         self.inputs: list[Any] = []
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        self._nodes: dict[bytes, Any] = {}
+        """By what they compute."""
+        self._constants: dict[str, np.ndarray] = {}
         self._sizes: dict[str, str] = {}
         """By the name of a dimension that varies, its value."""
 
@@ -35,9 +45,10 @@ class Graph:
         return name
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        names = list(map(self._named, inputs))
-        self.nodes.append(helper.make_node(kind, names, [name := f"v{len(self.nodes)}"], **attributes))
-        return name
+        node = helper.make_node(kind, list(map(self._named, inputs)), [], **attributes)
+        content = node.SerializeToString()
+        node.output.append(f"v{len(self._nodes)}")
+        return self._nodes.setdefault(content, node).output[0]
 
     def cast(self, value: Any, dtype: Any) -> str:
         """ONNX Runtime cannot compute in bfloat16 on a CPU, so that only rounds."""
@@ -53,15 +64,23 @@ class Graph:
             "Concat", *(reduce(lambda a, b: self.node("Mul", a, b), one) for one in products), axis=0
         )
 
-    def model(self, outputs: dict[str, tuple[Any, Any]]) -> onnx.ModelProto:
-        """`outputs` maps each name to its value and its type in JAX."""
+    def save(self, path: Path, outputs: dict[str, tuple[Any, Any]]) -> None:
+        """`outputs` maps each name to its value and its type in JAX. Weights past 2 GB go to `PATH.data`."""
         last = [
             helper.make_node("Identity", [self._named(value)], [name]) for name, (value, _) in outputs.items()
         ]
         declared = [_declared(name, kind.shape, kind.dtype) for name, (_, kind) in outputs.items()]
-        graph = helper.make_graph([*self.nodes, *last], "fairjax", self.inputs, declared, self.constants)
+        fits = sum(array.nbytes for array in self._constants.values()) <= LARGEST_INLINE
+        constants = [
+            numpy_helper.from_array(array, name)
+            if fits or array.nbytes < SMALLEST_EXTERNAL
+            else _external(array, name, path.with_name(f"{path.name}.data"))
+            for name, array in self._constants.items()
+        ]
+        graph = helper.make_graph([*self._nodes.values(), *last], "fairjax", self.inputs, declared, constants)
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="fairjax")
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="fairjax")
+        path.write_bytes(model.SerializeToString())
 
     def _factor(self, text: str) -> Any:
         if not text.isdigit() and text not in self._sizes:
@@ -73,8 +92,21 @@ class Graph:
             return value
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-        self.constants.append(numpy_helper.from_array(array, name := f"c{len(self.constants)}"))
+        self._constants.setdefault(name := f"c{digest(array)}", array)
         return name
+
+
+def _external(array: np.ndarray, name: str, path: Path) -> Any:
+    """Append an array to a file. onnx's helper first puts it in a protocol buffer, which may not hold it."""
+    with path.open("ab") as file:
+        file.write(bytes(-file.tell() % ALIGNMENT))
+        place = {"location": path.name, "offset": file.tell(), "length": array.nbytes}
+        file.write(np.ascontiguousarray(array).data)
+    tensor = onnx.TensorProto(name=name, dims=array.shape, data_type=element_type(array.dtype))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in place.items():
+        tensor.external_data.add(key=key, value=str(value))
+    return tensor
 
 
 def _declared(name: str, shape: Sequence[Any], dtype: Any) -> Any:

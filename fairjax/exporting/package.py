@@ -9,11 +9,12 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 from scipy.special import softmax
-from tokenizers import Tokenizer, normalizers
+from tokenizers import Tokenizer
 
 from fairjax.core.inference import forward
-from fairjax.exporting.graph import Graph
+from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
+from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
 from fairjax.nn.transformer import layer, pool
 from fairjax.store.model import Model
 from fairjax.store.model_writer import CARD
@@ -23,10 +24,11 @@ from fairjax.text.batches import hidden_states
 from fairjax.text.embedding import Embedder
 
 NETWORK, TOKENIZER, FACTS = "model.onnx", "tokenizer.json", "labels.json"
-# Of unequal lengths, with a decomposed accent. The last is cut by most limits.
+# Of unequal lengths, with a decomposed accent and odd white space. The last is cut by most limits.
 TEXTS = (
     "Good.",
     "She said that the cafe\u0301 was fine, and he did not.",
+    " Two  spaces,\ta tab,\nCAPITALS and 你好，世界… 👍 ",
     "A bad film, and a worse book. " * 80,
 )
 ROWS = 64
@@ -34,7 +36,9 @@ ROWS = 64
 
 def write_files(model: Model, folder: Path) -> None:
     folder.mkdir()
-    (folder / NETWORK).write_bytes(_network(model).SerializeToString())
+    if model._encoder:
+        _write_tokenizer(Embedder.from_description(model._encoder, model._inputs), folder / TOKENIZER)
+    _write_network(model, folder / NETWORK)
     facts: dict[str, Any] = {"classes": model.classes}
     if model._predictor.needs_group:
         facts |= {"group_columns": model.group_columns, "groups": model.groups}
@@ -42,13 +46,11 @@ def write_files(model: Model, folder: Path) -> None:
         folder / FACTS,
         facts | {key: model._inputs[key] for key in ("columns", "names") if key in model._inputs},
     )
-    if model._encoder:
-        _tokenizer(Embedder.from_description(model._encoder, model._inputs)).save(str(folder / TOKENIZER))
     if model._card:
         (folder / CARD).write_text(model._card, encoding="utf-8")
 
 
-def _network(model: Model) -> Any:
+def _write_network(model: Model, path: Path) -> None:
     predictor, encoder = model._predictor, model._encoder
     rows, tokens = jax.export.symbolic_shape("rows, tokens")
     shapes: dict[str, Any] = dict.fromkeys(("input_ids", "attention_mask"), (rows, tokens))
@@ -60,7 +62,7 @@ def _network(model: Model) -> Any:
         x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
         if encoder and not predictor.network.tuning:
             states = hidden_states(encoder.config, encoder.weights, x, layer=layer)
-            x = pool(states, x >= 0, model._inputs["pooling"])
+            x = pool(states, x >= 0, model._inputs["pooling"], encoder.weights.get("head"))
         logits = forward(
             predictor.replace(probe=None), x, given.get("group", jnp.zeros(rows, jnp.int32))
         ).logits
@@ -75,21 +77,16 @@ def _network(model: Model) -> Any:
         program = jax.make_jaxpr(probabilities)(
             *(jax.ShapeDtypeStruct(shapes[n], f"{k}4") for n, k in kinds.items())
         )
-    return graph.model({"probabilities": (*translate(graph, program, inputs), program.out_avals[0])})
+    graph.save(path, {"probabilities": (*translate(graph, program, inputs), program.out_avals[0])})
 
 
-def _tokenizer(embedder: Embedder) -> Tokenizer:
-    """It does by itself what `Embedder.tokens` does around the encoder's own."""
-    tokenizer = Tokenizer.from_str(embedder.encoder.tokenizer.backend_tokenizer.to_str())
-    steps = [
-        embedder.prefix and normalizers.Prepend(embedder.prefix),
-        normalizers.NFC(),
-        tokenizer.normalizer,
-    ]
-    tokenizer.normalizer = normalizers.Sequence([step for step in steps if step not in ("", None)])
-    tokenizer.enable_truncation(embedder.encoder.limit(embedder.max_length))
-    tokenizer.enable_padding()
-    return tokenizer
+def _write_tokenizer(embedder: Embedder, path: Path) -> None:
+    """Ids are checked on their own, since a wrong token need not move the probabilities of made-up texts."""
+    exported_tokenizer(embedder).save(str(path))
+    written, texts = Tokenizer.from_file(str(path)), awkward_texts(embedder)
+    for text, ids in zip(texts, embedder.tokens(texts)[0], strict=True):
+        if written.encode(text).ids != ids.tolist():
+            raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 
 
 def largest_difference(model: Model, folder: Path) -> float:

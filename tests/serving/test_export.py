@@ -5,12 +5,13 @@ import json
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import fairjax
 from fairjax import InputError
-from fairjax.exporting import operations
+from fairjax.exporting import graph, operations, tokenizer
 from tests.helpers import quick, reviews, run_cli, run_python
 from tests.own import ideas
 from tests.pages import read_page
@@ -52,9 +53,43 @@ def test_the_docs_service_gives_the_labels_of_predict_on_raw_texts_without_jax(t
     assert run_cli("export", folder, "--out", tmp_path / "served").status == 0
     service = read_page("serving.md").split("```python\n")[-1].partition("```")[0]
     before = f"import os, sys; os.chdir({str(tmp_path)!r}); sys.modules.update(jax=None, fairjax=None)\n"
-    printed = run_python("-c", f"{before}{service}\nprint(*classify({table.text.tolist()!r}))")
-    assert printed.split() == fairjax.load_model(folder).predict(table).tolist()
+    texts = [*table.text, *(f"[SEP] he  [SEP] {word}" for word in ("good", "bad"))]
+    printed = run_python("-c", f"{before}{service}\nprint(*classify({texts!r}))")
+    assert printed.split() == fairjax.load_model(folder).predict(texts).tolist()
     assert "already exists" in run_cli("export", folder, "--out", tmp_path / "served").err
+
+
+@pytest.fixture(scope="module")
+def tuned(tiny_encoder, without_plots):
+    options = {"encoder": tiny_encoder, "finetune": True, "prefix": "the "}
+    data = fairjax.load(reviews(), text="text", label="label", group="gender", **options)
+    return quick(data, ["ensemble"], {"finetune.layers": 1, "epochs": 1}, seeds=3).model("ensemble")
+
+
+def test_an_ensemble_shares_its_frozen_layers_and_large_weights_get_their_own_file(
+    tuned, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(graph, "LARGEST_INLINE", 10_000)
+    assert fairjax.export(tuned, tmp_path / "out") < 1e-5
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    onnx.checker.check_model(moved / "model.onnx")
+    assert (moved / "model.onnx.data").exists()
+    written = onnx.load(moved / "model.onnx").graph
+    # Of the two layers, one is frozen, and each of the three members has its own copy of the other.
+    assert sum(one.dims == [32, 16] for one in written.initializer) == 1 + 3
+    assert sum(node.op_type == "Erf" for node in written.node) == 1 + 3
+
+
+def test_a_tokenizer_that_repeats_the_prefix_is_not_written(tuned, tmp_path, monkeypatch):
+    def prepending(built, rewrites, prefix):
+        plain = tokenizer.Tokenizer.from_str(built)
+        plain.normalizer = tokenizer.normalizers.Sequence([*rewrites, plain.normalizer])
+        return plain
+
+    monkeypatch.setattr(tokenizer, "_for_whole_texts", prepending)
+    with pytest.raises(InputError, match=r"its tokenizer's reading of '\[CLS\]'"):
+        fairjax.export(tuned, tmp_path / "out")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_users_module_is_exported_or_its_operation_is_named(small, tmp_path):

@@ -1,0 +1,103 @@
+"""An exported tokenizer, which does by itself what `Embedder.tokens` does around the encoder's own."""
+
+import json
+import re
+from typing import Any
+
+from tokenizers import Regex, Tokenizer, normalizers
+
+from fairjax.exporting.graph import Unsupported
+from fairjax.text.embedding import Embedder
+
+# A noncharacter, which no text holds; and two rare symbols, which normalizers leave as they are.
+MARK, OPEN, CLOSE = "\ufdd0", "␞", "␟"
+# A whole run, so that a long one is not tried again from each of its spaces.
+SPACES = r"(?<!\s)\s+"
+
+
+def exported_tokenizer(embedder: Embedder) -> Tokenizer:
+    if (built := embedder.encoder.tokens.built) is None:
+        raise Unsupported("a tokenizer that runs in Python")
+    # These act on a whole text, before the encoder's tokenizer sees it.
+    rewrites = [normalizers.Prepend(embedder.prefix)] if embedder.prefix else []
+    if rewrites:
+        tokenizer = _for_whole_texts(built, rewrites, embedder.prefix)
+    else:
+        tokenizer = Tokenizer.from_str(built)
+        tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), *_flattened(tokenizer.normalizer)])
+    tokenizer.enable_truncation(embedder.encoder.limit(embedder.max_length))
+    tokenizer.enable_padding()
+    return tokenizer
+
+
+def _for_whole_texts(built: str, rewrites: list[Any], prefix: str) -> Tokenizer:
+    """The tokenizer with `rewrites` first, which then act once on each text.
+
+    The tokenizers library would cut a text at tokens such as `[SEP]`, and normalise each piece. It would also
+    normalise the other added tokens, which could then no longer match. So here every added token is matched
+    after normalising, and its name begins with `MARK`, which takes the prefix off again. No id changes.
+    """
+    parts = json.loads(built)
+    raw = [token for token in parts["added_tokens"] if not token["normalized"]]
+    spellings = [_spelling(token) for token in sorted(raw, key=lambda token: -len(token["content"]))]
+    for token in raw:
+        token |= {"lstrip": False, "rstrip": False}
+    _rename(parts["model"], {one["content"]: MARK + one["content"] for one in parts["added_tokens"]})
+    own = [step for one in _flattened(Tokenizer.from_str(built).normalizer) for step in _on_each_piece(one)]
+    steps = [*rewrites, normalizers.Replace(prefix + MARK, ""), normalizers.NFC(), *spellings, *own]
+    parts["normalizer"] = json.loads(normalizers.Sequence(steps).__getstate__())
+    for token in parts["added_tokens"]:
+        token |= {"content": MARK + token["content"], "normalized": True}
+    return Tokenizer.from_str(json.dumps(parts))
+
+
+def _spelling(token: dict[str, Any]) -> Any:
+    """A token that matched before normalising gets a form that normalising can neither make nor destroy."""
+    before, after = (f"(?:{SPACES})?" if token[side] else "" for side in ("lstrip", "rstrip"))
+    pattern = Regex(before + re.escape(token["content"]) + after) if before or after else token["content"]
+    return normalizers.Replace(pattern, f"{OPEN}{token['id']}{CLOSE}")
+
+
+def _rename(model: dict[str, Any], names: dict[str, str]) -> None:
+    """An added token takes its id from the vocabulary's entry of the same name."""
+    if model["type"] == "Unigram":
+        model["vocab"] = [[names.get(piece, piece), score] for piece, score in model["vocab"]]
+        return
+    if any(piece in names for pair in model.get("merges", ()) for piece in (*pair, "".join(pair))):
+        raise Unsupported("a prefix with added tokens that the tokenizer's merges use too")
+    model["vocab"] = {names.get(piece, piece): number for piece, number in model["vocab"].items()}
+    model["unk_token"] = names.get(model["unk_token"], model["unk_token"])
+
+
+def _flattened(normalizer: Any) -> list[Any]:
+    if isinstance(normalizer, normalizers.Sequence):
+        return [step for one in normalizer for step in _flattened(one)]
+    return [] if normalizer is None else [normalizer]
+
+
+def _on_each_piece(step: Any) -> list[Any]:
+    """Steps that act at a text's ends did so between its special tokens too."""
+    if isinstance(step, normalizers.Strip):
+        ends = {f"(?<={CLOSE}){SPACES}": step.left, f"{SPACES}(?={OPEN})": step.right}
+        return [step, *(normalizers.Replace(Regex(end), "") for end, is_cut in ends.items() if is_cut)]
+    if isinstance(step, normalizers.Prepend):
+        return [
+            step,
+            normalizers.Replace(Regex(rf"\A{re.escape(step.prepend)}{OPEN}"), OPEN),
+            normalizers.Replace(Regex(rf"{CLOSE}(?=[^{OPEN}])"), CLOSE + step.prepend),
+        ]
+    return [step]
+
+
+def awkward_texts(embedder: Embedder) -> list[str]:
+    """Texts on which a tokenizer that only resembles the model's would give other ids."""
+    texts = [
+        " Two  spaces,   three,\ta tab\r\n\nand new lines. ",
+        "UPPER CASE, ﬁ, ①, İ, cafe\u0301, 你好，世界… مرحبا 👍🏽",
+        "\u0301, 12345",
+        "a b " * embedder.encoder.limit(embedder.max_length),
+    ]
+    for token in json.loads(embedder.encoder.tokens.built or "")["added_tokens"]:
+        name = token["content"]
+        texts += [name, f"{name} a{name}b {name} {name}{name} {name.swapcase()}, c {name}"]
+    return [text for text in texts if text.strip()]
