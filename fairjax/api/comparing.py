@@ -35,6 +35,7 @@ from fairjax.results.own_metrics import Metric, OwnMetrics, check_metrics
 from fairjax.results.selection import Rule
 from fairjax.results.summarising import history_row
 from fairjax.store.folder import Plan, Store
+from fairjax.system import hardware
 from fairjax.system.clock import Clock
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing
@@ -157,6 +158,7 @@ def compare(
     if out is None and not hosts.is_alone():
         raise InputError("Several hosts need `out`, a folder that they all can write to.")
     store, clock, leads = Store(_temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
+    hosts.check_same_data(fingerprint)
     store.check_usable(fingerprint)
     hosts.wait_for_all()
     with showing(progress and leads), store.locked() if leads else nullcontext():
@@ -286,7 +288,8 @@ def _with_current_steps(methods: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _in_precision(data: Dataset, asked: str, out: str | Path | None) -> Dataset:
-    offered = [inputs for one in precisions(asked) if (inputs := data.inputs.in_precision(one))]
+    wanted = precisions(asked, all(hosts.gathered(hardware.has_bfloat16())))  # the hosts must agree
+    offered = [inputs for one in wanted if (inputs := data.inputs.in_precision(one))]
     if not offered:
         raise InputError(
             "--encoder-precision acts where texts become fixed features. To train in bfloat16, take "

@@ -30,7 +30,7 @@ Encoder = Annotated[
     str | None,
     Option(
         help="A pretrained transformer: a folder, or a Hub NAME or NAME@REVISION.",
-        show_default="a MiniLM that reads the texts",
+        show_default="MiniLM; the multilingual one to train on other languages",
     ),
 ]
 Pooling = Annotated[

@@ -22,7 +22,6 @@ from fairjax.core.tuning import Begun, Tuning
 from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
-from fairjax.nn.transformer import pool
 
 HEADED = ("encoder", "head", "group_head")
 INPUT_SITE = 100  # beyond any hidden layer's
@@ -126,7 +125,7 @@ class Network:
             return x
         x = Begun(x["states"], x["mask"], tuning.mix_layer)
         x = tuning.run(params["transformer"], frozen, x, tuning.config.depth, self.precision, key)
-        return pool(x.states, x.mask, tuning.pooling)
+        return tuning.pooled(frozen, x)
 
     def classify(
         self,

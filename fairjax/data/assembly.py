@@ -146,6 +146,7 @@ def _inputs(
         notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
         training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
         embedder = Embedder.of(request.encoder, request.pooling, request.max_length, request.prefix, training)
+        notes += embedder.notes
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
         return Texts(roles.text, embedder, request.finetune, groups)
     inputs: Features | Columns

@@ -59,9 +59,10 @@ class Blueprint:
     def _plain_network(self) -> Network:
         training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
         tuning, cells = build_tuning(dataset, self.recipe.one(Finetune)), self.recipe.one(Cells)
+        encoder = dataset.inputs.encoder
         columns = dataset.trained_shape[1] if dataset.has_groups else len(dataset.identities) + 1
         return Network(
-            tuning.config.width if tuning else self.fold.x.shape[1],
+            encoder.width(tuning.pooling) if tuning and encoder else self.fold.x.shape[1],
             *dataset.trained_shape,
             width=training.width,
             depth=training.depth,

@@ -13,10 +13,10 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Encoded, Stored, main_input
+from fairjax.data.inputs import Encoded, Stored, Texts, main_input
 from fairjax.intake.scores import find_score_class
 from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
-from fairjax.store.encoders import check_encoder, file_checksums
+from fairjax.store.encoders import check_encoder, check_same_tokens, file_checksums
 from fairjax.store.format_2_data import describe_dataset
 from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
@@ -154,6 +154,8 @@ class Store:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
         folder, inputs = self.root / "data", dataset.inputs
         if (folder / "dataset.json").exists():
+            if isinstance(texts := getattr(inputs, "other", inputs), Texts):  # they may stand beside scores
+                check_same_tokens(Encoder(self.root / "encoder"), texts.encoder, texts.texts)
             self.save_score_of(dataset.score_of)
             return
         descriptions, of_inputs = write_inputs(folder, dataset)
@@ -164,7 +166,7 @@ class Store:
         write_npz(folder / "rows.npz", rows)
         encoder = inputs.encoder and {
             "checksum": inputs.encoder.fingerprint,
-            "files": file_checksums(inputs.encoder),
+            "files": file_checksums(Encoder(self.root / "encoder")),
         }
         write_json(
             folder / "dataset.json", names | {"notes": notes, "inputs": descriptions, "encoder": encoder}

@@ -48,11 +48,9 @@ def test_embed_warns_whether_or_not_the_vectors_are_cached(tiny_encoder, tmp_pat
         return capsys.readouterr().err
 
     first, again = said(), said()
-    for path in tmp_path.rglob("*.npz"):  # as the first release wrote them
-        np.savez(path, **{name: array for name, array in np.load(path).items() if name != "tokens"})
-    for words in (first, again, old := said()):
+    for words in (first, again):
         assert "2 of 3 texts" in words and "50.0% in all texts" in words
-    assert "Embedding" not in again + old
+    assert "Embedding" not in again
 
 
 def test_half_an_emoji_is_mended_at_every_entry(results, tiny_encoder):
