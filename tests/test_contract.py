@@ -79,6 +79,6 @@ def test_a_branch_on_a_traced_setting_fails():
 
 
 def test_a_model_that_loses_something_when_saved_fails(monkeypatch):
-    monkeypatch.setattr("fairjax.store.format_2.ARRAYS", ("params",))
+    monkeypatch.setattr("fairjax.store.format_3.ARRAYS", ("params",))
     with pytest.raises(AssertionError, match="saved and loaded"):
         fairjax.check_method("leace")

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import stat
 from dataclasses import replace
 
@@ -117,3 +118,23 @@ def test_the_rows_are_for_their_owner_and_a_copy_has_none(tiny_encoder, tmp_path
     assert {path.parent.name for path in files if path.suffix in (".npy", ".npz")} == {"weights"}
     assert fairjax.load_model(copy / "models" / "mask").predict(["she said good"]).shape == (1,)
     assert "already exists" in run_cli("report", folder, "--out", copy).err
+
+
+@pytest.mark.parametrize("lost", ["weights/arrays.npz", "model.json", "README.md", "encoder/vocab.txt"])
+def test_report_writes_an_incomplete_model_again_and_keeps_its_remains(text_results, tmp_path, lost):
+    folder = shutil.copytree(text_results.folder, tmp_path / "copy")
+    model, texts = folder / "models" / "standard", ["she said good", "he was bad"]
+    (model / lost).unlink()
+    (model / "notes.txt").write_text("mine")
+    fairjax.report(folder)
+    expected = text_results.model("standard").predict_proba(texts)
+    np.testing.assert_array_equal(fairjax.load_model(model).predict_proba(texts), expected)
+    assert (model / lost).exists() and (folder / "earlier/1/models/standard/notes.txt").read_text() == "mine"
+    fairjax.report(folder)
+    assert not (folder / "earlier" / "2").exists()
+
+
+@pytest.fixture(scope="module")
+def text_results(tiny_encoder, tmp_path_factory):
+    data = fairjax.load(reviews(), text="text", label="label", group="gender", encoder=tiny_encoder)
+    return quick(data, [], seeds=1, out=tmp_path_factory.mktemp("text"))

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
-from fairjax.core.inference import forward
+from fairjax.core.inference import forward, reported
 from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
 from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
@@ -22,6 +22,7 @@ from fairjax.system.files import write_json
 from fairjax.system.progress import showing
 from fairjax.text.batches import hidden_states
 from fairjax.text.embedding import Embedder
+from fairjax.text.masking import TermMask
 
 NETWORK, TOKENIZER, FACTS = "model.onnx", "tokenizer.json", "labels.json"
 # Of unequal lengths, with a decomposed accent and odd white space. The last is cut by most limits.
@@ -37,7 +38,8 @@ ROWS = 64
 def write_files(model: Model, folder: Path) -> None:
     folder.mkdir()
     if model._encoder:
-        _write_tokenizer(Embedder.from_description(model._encoder, model._inputs), folder / TOKENIZER)
+        embedder = Embedder.from_description(model._encoder, model._inputs)
+        _write_tokenizer(embedder, TermMask(model._inputs.get("mask", [])), folder / TOKENIZER)
     _write_network(model, folder / NETWORK)
     facts: dict[str, Any] = {"classes": model.classes}
     if model._predictor.needs_group:
@@ -63,10 +65,9 @@ def _write_network(model: Model, path: Path) -> None:
         if encoder and not predictor.network.tuning:
             states = hidden_states(encoder.config, encoder.weights, x, layer=layer)
             x = pool(states, x >= 0, model._inputs["pooling"], encoder.weights.get("head"))
-        logits = forward(
-            predictor.replace(probe=None), x, given.get("group", jnp.zeros(rows, jnp.int32))
-        ).logits
-        return jax.nn.softmax(logits if predictor.point is None else logits + predictor.point)
+        g = given.get("group", jnp.zeros(rows, jnp.int32))
+        output, kept = forward(predictor.replace(probe=None), x, g)
+        return jax.nn.softmax(reported(output.logits, kept, predictor.point))
 
     # ONNX tools expect whole numbers in 64 bits, and JAX has 32.
     graph, kinds = Graph(), {name: "f" if name == "features" else "i" for name in shapes}
@@ -80,11 +81,11 @@ def _write_network(model: Model, path: Path) -> None:
     graph.save(path, {"probabilities": (*translate(graph, program, inputs), program.out_avals[0])})
 
 
-def _write_tokenizer(embedder: Embedder, path: Path) -> None:
+def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
     """Ids are checked on their own, since a wrong token need not move the probabilities of made-up texts."""
-    exported_tokenizer(embedder).save(str(path))
-    written, texts = Tokenizer.from_file(str(path)), awkward_texts(embedder)
-    for text, ids in zip(texts, embedder.tokens(texts)[0], strict=True):
+    exported_tokenizer(embedder, mask).save(str(path))
+    written, texts = Tokenizer.from_file(str(path)), awkward_texts(embedder, mask)
+    for text, ids in zip(texts, embedder.tokens(mask.apply(texts))[0], strict=True):
         if written.encode(text).ids != ids.tolist():
             raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 

@@ -1,4 +1,4 @@
-"""An exported tokenizer, which does by itself what `Embedder.tokens` does around the encoder's own."""
+"""An exported tokenizer, which does what a mask and `Embedder.tokens` do around the encoder's own."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 
 from fairjax.exporting.graph import Unsupported
 from fairjax.text.embedding import Embedder
+from fairjax.text.masking import TermMask
 
 # A noncharacter, which no text holds; and two rare symbols, which normalizers leave as they are.
 MARK, OPEN, CLOSE = "\ufdd0", "␞", "␟"
@@ -15,11 +16,15 @@ MARK, OPEN, CLOSE = "\ufdd0", "␞", "␟"
 SPACES = r"(?<!\s)\s+"
 
 
-def exported_tokenizer(embedder: Embedder) -> Tokenizer:
+def exported_tokenizer(embedder: Embedder, mask: TermMask) -> Tokenizer:
     if (built := embedder.encoder.tokens.built) is None:
         raise Unsupported("a tokenizer that runs in Python")
     # These act on a whole text, before the encoder's tokenizer sees it.
-    rewrites = [normalizers.Prepend(embedder.prefix)] if embedder.prefix else []
+    rewrites: list[Any] = [normalizers.Replace(Regex(term), neutral) for term, neutral in mask.replacements]
+    if rewrites:
+        rewrites.insert(0, normalizers.NFC())
+    if embedder.prefix:
+        rewrites.append(normalizers.Prepend(embedder.prefix))
     if rewrites:
         tokenizer = _for_whole_texts(built, rewrites, embedder.prefix)
     else:
@@ -64,7 +69,7 @@ def _rename(model: dict[str, Any], names: dict[str, str]) -> None:
         model["vocab"] = [[names.get(piece, piece), score] for piece, score in model["vocab"]]
         return
     if any(piece in names for pair in model.get("merges", ()) for piece in (*pair, "".join(pair))):
-        raise Unsupported("a prefix with added tokens that the tokenizer's merges use too")
+        raise Unsupported("a prefix or a mask with added tokens that the tokenizer's merges use too")
     model["vocab"] = {names.get(piece, piece): number for piece, number in model["vocab"].items()}
     model["unk_token"] = names.get(model["unk_token"], model["unk_token"])
 
@@ -89,7 +94,7 @@ def _on_each_piece(step: Any) -> list[Any]:
     return [step]
 
 
-def awkward_texts(embedder: Embedder) -> list[str]:
+def awkward_texts(embedder: Embedder, mask: TermMask) -> list[str]:
     """Texts on which a tokenizer that only resembles the model's would give other ids."""
     texts = [
         " Two  spaces,   three,\ta tab\r\n\nand new lines. ",
@@ -100,4 +105,6 @@ def awkward_texts(embedder: Embedder) -> list[str]:
     for token in json.loads(embedder.encoder.tokens.built or "")["added_tokens"]:
         name = token["content"]
         texts += [name, f"{name} a{name}b {name} {name}{name} {name.swapcase()}, c {name}"]
+    for term in (term for _, terms in mask.terms for term in terms):
+        texts.append(f"{term.title()}'s {term.upper()}, ({term})-{term}’ x{term}")
     return [text for text in texts if text.strip()]

@@ -94,12 +94,13 @@ def _metadata(model: Model) -> str:
 def _input(model: Model) -> str:
     main = main_input(model._inputs)
     parts = [f"the scores {listing(model._inputs['scores'])}"] if "scores" in model._inputs else []
-    if main["kind"] == "text":
+    if model._encoder:
+        limit = model._encoder.limit(main["max_length"])
         encoder = (
             f"{'a fine-tuned copy of ' * main['finetune']}{main.get('encoder', 'the encoder in its folder')}"
         )
         parts.append(
-            f"the texts in {main['column']}, cut at {main['max_length']} tokens and read by {encoder}"
+            f"the texts in {main['column']}, cut at {limit} tokens and read by {encoder}"
             + (", with identity terms masked" if "mask" in main else "")
         )
     elif names := columns_read(main):

@@ -16,8 +16,8 @@ from fairjax.reporting import tables, verdict, wording
 from fairjax.reporting.numbers import one_line, plural
 from fairjax.results.comparison import Comparison
 
-# The method, its performance and its fairness stay in a terminal of any width.
-LEADING_COLUMNS = 3
+# The columns that a narrow terminal does without, in this order.
+DISPENSABLE = ("DTO ↓", "ΔG", "GAP 95% CI", "95% CI", "log loss ↓")
 
 
 def render(comparison: Comparison, report: Path | None = None) -> Group:
@@ -52,35 +52,32 @@ class _Line:
 
 @dataclass(frozen=True)
 class _Fitted:
-    """A table that wraps its headings, and then leaves out its last columns, before it wraps a name."""
+    """A table that wraps its headings, and then leaves out some columns, before it wraps a name."""
 
     texts: tables.TextTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         headings, rows, bold = self.texts
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        shown = list(range(len(headings)))
 
-        def is_too_wide(titles: list[str]) -> bool:
-            pairs = zip(titles, widths, strict=False)
-            return (
-                sum(max(width, *map(len, title.split("\n"))) + 2 for title, width in pairs) + 2
-                > options.max_width
-            )
+        def is_too_wide() -> bool:
+            needed = (max(widths[n], *map(len, headings[n].split("\n"))) + 2 for n in shown)
+            return sum(needed) + 2 > options.max_width
 
-        if is_too_wide(headings):
-            headings = [
-                fill(title, max(width, 6), break_long_words=False)
-                for title, width in zip(headings, widths, strict=True)
-            ]
-        while is_too_wide(headings) and len(headings) > LEADING_COLUMNS:
-            headings = headings[:-1]
+        if is_too_wide():
+            pairs = zip(headings, widths, strict=True)
+            headings = [fill(title, max(width, 6), break_long_words=False) for title, width in pairs]
+        for name in DISPENSABLE:
+            if is_too_wide() and name in self.texts.headings:
+                shown.remove(self.texts.headings.index(name))
         # Plain strings would be read as markup, and labels are not ours.
-        figures = (Column(Text(heading), justify="right", no_wrap=True) for heading in headings[1:])
+        figures = (Column(Text(headings[n]), justify="right", no_wrap=True) for n in shown[1:])
         table = Table(
             Column(headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
         )
         for row, is_bold in zip(rows, bold, strict=True):
-            table.add_row(*map(Text, row[: len(headings)]), style="bold" if is_bold else None)
+            table.add_row(*(Text(row[n]) for n in shown), style="bold" if is_bold else None)
         yield table
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import each_run
+from fairjax.store.model_reader import is_whole
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, digest, write_json
@@ -43,7 +44,7 @@ def write_views(comparison: Comparison, shows: Any) -> None:
             comparison.recommended,
         ]
     if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
-        _set_aside(folder)
+        _set_aside(folder, [folder / name for name in VIEWS], "The earlier tables and models")
         write_json(stamp, digest(shows))
     write_table(comparison.summary, folder / "summary.csv")
     write_table(comparison.runs, folder / "runs.csv")
@@ -53,6 +54,8 @@ def write_views(comparison: Comparison, shows: Any) -> None:
         write_table(cells.reset_index("method"), folder / "cells.csv")
     _write(folder / "summary.md", tables.as_markdown(comparison).encode())
     _write(folder / "summary.tex", latex.as_latex(comparison).encode())
+    broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
+    _set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
     for name in trained:
         if not comparison.model_folder(name).exists():
             card.carded_model(comparison, name, runnable=False).save(comparison.model_folder(name))
@@ -96,10 +99,11 @@ def _write(path: Path, content: bytes) -> None:
         scratch.write_bytes(content)
 
 
-def _set_aside(folder: Path) -> None:
-    if existing := [folder / name for name in VIEWS if (folder / name).exists()]:
+def _set_aside(folder: Path, paths: list[Path], what: str) -> None:
+    if existing := [path for path in paths if path.exists()]:
         target = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
-        target.mkdir(parents=True)
         for path in existing:
-            path.rename(target / path.name)
-        progress.say(f"The earlier tables and models are now in {target}.")
+            moved = target / path.relative_to(folder)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(moved)
+        progress.say(f"{what} are now in {target}.")

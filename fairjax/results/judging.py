@@ -175,8 +175,8 @@ class Judge:
 
     def _scores(self, tally: Tally) -> Scores:
         scores = self.rule.scores(tally, self.fold.dataset.positive)
-        if self.rule.at or self.fold.dataset.has_scores:  # the user chose how seldom a class is flagged
-            return replace(scores, variety=np.ones_like(scores.variety))
+        if self.rule.at or self.fold.dataset.has_scores:  # the user chose how seldom to flag, but not never
+            return replace(scores, variety=1.0 * (scores.variety > 1e-9))
         return scores
 
     def _predicted(

@@ -1,4 +1,4 @@
-"""Writing and reading format 2.
+"""Reading format 2.
 
 It is format 1 with more facts: ensembles, decision rules and the user's own code that a model needs, a run's
 version and divergence, and a plan's seeds, metrics and notes. A model's weights are an .npz file, and hold
@@ -6,12 +6,12 @@ no path.
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import unflatten_dict
 
 from fairjax.core.module import Body
 from fairjax.core.parts import as_plain
@@ -20,59 +20,9 @@ from fairjax.core.tuning import Tuning
 from fairjax.nn.transformer import Attention
 from fairjax.store import format_1, format_2_data
 from fairjax.store.format_1 import Json
-from fairjax.system.arrays import storable
 from fairjax.system.files import reading
 
 WEIGHTS = "arrays.npz"
-ARRAYS = (
-    "params",
-    "routing",
-    "prior",
-    "projection",
-    "shift",
-    "gains",
-    "offsets",
-    "thresholds",
-    "learnt",
-    "point",
-    "probe",
-)
-
-
-def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """Its facts, and everything but the frozen transformer under flat names."""
-    network, body = asdict(replace(predictor.network, body=None)), predictor.network.body
-    del network["body"], network["knows_groups"]
-    if network["tuning"]:
-        del network["tuning"]["dropouts"]  # they act in training alone
-    facts = {
-        "format": 3,
-        "needs_group": predictor.needs_group,
-        "network": network,
-        "members": predictor.members,
-        "module": body
-        and {
-            "name": body.name,
-            "class": body.class_name,
-            "arguments": dict(body.constants),
-            "width": body.width,
-        },
-        "steps": [
-            {
-                "name": step.name,
-                "class": step.class_name,
-                "values": dict(step.values),
-                "needs_group": step.needs_group,
-            }
-            for step in predictor.steps
-        ],
-    }
-    flat = flatten_dict({name: getattr(predictor, name) for name in ARRAYS}, sep=".")
-    arrays = {name: np.asarray(array) for name, array in flat.items() if array is not None}
-    facts["types"] = {
-        name: array.dtype.name for name, array in arrays.items() if storable(array) is not array
-    }
-    return facts, {name: storable(array) for name, array in arrays.items()}
 
 
 def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
@@ -106,7 +56,6 @@ def stored_predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor
         ),
         members=facts["members"],
         gains=tree.get("gains"),
-        thresholds=tree.get("thresholds"),
         point=tree.get("point"),
         steps=tuple(
             OwnStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]

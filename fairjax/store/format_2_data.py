@@ -1,4 +1,4 @@
-"""Writing and reading a data set's rows and names in format 2.
+"""Writing and reading a data set's rows and names in formats 2 and 3.
 
 It adds weights, identities and the class of a high score to format 1. A folder that was begun in format 1
 keeps its files, so each of these may be absent.

@@ -1,5 +1,6 @@
 """Opening a saved model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,22 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> M
         code: A list of your other classes that it needs: post-hoc steps that define `apply`.
             Code that does not give the results that it gave in training is refused.
     """
-    folder = Path(folder)
+    model = _read(Path(folder))
+    predictor, encoder = model._predictor, model._encoder
+    frozen = encoder.weights if encoder and predictor.network.tuning else None
+    return replace(model, _predictor=Code.of(module, code).completed(predictor.replace(frozen=frozen)))
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether a saved model has its card, and all of its other files with their checksums."""
+    try:
+        return _read(folder)._card is not None
+    except InputError:
+        return False
+
+
+def _read(folder: Path) -> Model:
+    """The model without any code of a user's, and without the weights of a fine-tuned one's encoder."""
     if not (folder / "model.json").is_file():
         inside = [str(path.parent) for path in sorted(folder.glob("models/*/model.json"))]
         hint = f" Choose one of {listing(inside)}." if inside else ""
@@ -44,8 +60,5 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> M
     encoder = Encoder(folder / "encoder") if of_encoder else None
     if encoder:
         check_encoder(encoder, of_encoder, facts.get("encoder_files", {}))
-        predictor = predictor.replace(frozen=encoder.weights if predictor.network.tuning else None)
     card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
-    return Model(
-        **fields, _card=card, _predictor=Code.of(module, code).completed(predictor), _encoder=encoder
-    )
+    return Model(**fields, _card=card, _predictor=predictor, _encoder=encoder)

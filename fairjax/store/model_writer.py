@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairjax.core.predictor import Predictor
-from fairjax.store import format_2
+from fairjax.store import format_2, format_3
 from fairjax.store.encoders import file_checksums
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, checksum, link_or_copy, write_json, write_npz
@@ -19,7 +19,7 @@ def write_model(
 ) -> None:
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the model.")
-    described, arrays = format_2.describe(predictor)
+    described, arrays = format_3.describe(predictor)
     checksums = {
         "weights_checksum": checksum(arrays),
         "encoder_checksum": encoder.fingerprint if encoder else None,

@@ -16,7 +16,7 @@ from fairjax.core.setup import Trained
 from fairjax.data.dataset import Dataset
 from fairjax.data.folds import Fold
 from fairjax.metrics.ranking import ranking_evidence
-from fairjax.store import format_2
+from fairjax.store import format_3
 from fairjax.store.formats import reader_for
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 from fairjax.system.threads import side_by_side
@@ -52,7 +52,7 @@ class Record:
     """Changes with the weights, so that nothing that was made from a run outlasts its retraining."""
 
     def save(self, predictor: Predictor, arrays: Mapping[str, np.ndarray]) -> None:
-        facts, weights = format_2.describe(predictor)
+        facts, weights = format_3.describe(predictor)
         replace(self, version=checksum(weights))._write(
             facts, {f"weights:{name}": array for name, array in weights.items()} | dict(arrays)
         )

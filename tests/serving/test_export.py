@@ -59,6 +59,23 @@ def test_the_docs_service_gives_the_labels_of_predict_on_raw_texts_without_jax(t
     assert "already exists" in run_cli("export", folder, "--out", tmp_path / "served").err
 
 
+@pytest.mark.parametrize("prefix", ["", "she "])
+def test_an_exported_mask_acts_on_raw_texts_and_not_on_the_prefix(tiny_encoder, tmp_path, prefix):
+    data = fairjax.load(
+        reviews(), text="text", label="label", group="gender", encoder=tiny_encoder, prefix=prefix
+    )
+    model = quick(data, "mask+plug-in", seeds=1, swap="gender,film:book", encoder_precision="float32").model(
+        "mask+plug-in"
+    )
+    fairjax.export(model, tmp_path / "out")
+    texts = ["She said the FILM was good", "he said the book was good", "Mrs. said [SEP] her bad", "good"]
+    rows = tokenizer.Tokenizer.from_file(str(tmp_path / "out" / "tokenizer.json")).encode_batch(texts)
+    feed = {"input_ids": [row.ids for row in rows], "attention_mask": [row.attention_mask for row in rows]}
+    (found,) = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx").run(None, feed)
+    np.testing.assert_allclose(found, model.predict_proba(texts), atol=1e-4)
+    assert rows[0].ids == rows[1].ids and ("she" in rows[3].tokens) == bool(prefix)
+
+
 @pytest.fixture(scope="module")
 def tuned(tiny_encoder, without_plots):
     options = {"encoder": tiny_encoder, "finetune": True, "prefix": "the "}
