@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import pickle
 import shutil
 import stat
 from dataclasses import replace
@@ -15,6 +16,7 @@ import fairjax
 from fairjax.methods.balance import Reweight
 from fairjax.posthoc.leace import Leace
 from tests.helpers import quick, reviews, run_cli
+from tests.own import ideas
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -120,7 +122,7 @@ def test_the_rows_are_for_their_owner_and_a_copy_has_none(tiny_encoder, tmp_path
     assert "already exists" in run_cli("report", folder, "--out", copy).err
 
 
-@pytest.mark.parametrize("lost", ["weights/arrays.npz", "model.json", "README.md", "encoder/vocab.txt"])
+@pytest.mark.parametrize("lost", ["weights/arrays.npz", "model.json", "encoder/vocab.txt"])
 def test_report_writes_an_incomplete_model_again_and_keeps_its_remains(text_results, tmp_path, lost):
     folder = shutil.copytree(text_results.folder, tmp_path / "copy")
     model, texts = folder / "models" / "standard", ["she said good", "he was bad"]
@@ -138,3 +140,25 @@ def test_report_writes_an_incomplete_model_again_and_keeps_its_remains(text_resu
 def text_results(tiny_encoder, tmp_path_factory):
     data = fairjax.load(reviews(), text="text", label="label", group="gender", encoder=tiny_encoder)
     return quick(data, [], seeds=1, out=tmp_path_factory.mktemp("text"))
+
+
+def test_a_card_follows_the_latest_command(text_results, tmp_path):
+    folder = shutil.copytree(text_results.folder, tmp_path / "copy")
+    (card := folder / "models" / "standard" / "README.md").write_text("An outdated card.")
+    fairjax.report(folder)
+    assert card.read_text() == text_results.model("standard")._card and not (folder / "earlier").exists()
+
+
+def test_a_pickled_model_is_its_saved_form_and_needs_no_folder(text_results, small, tmp_path):
+    folder, texts = (
+        shutil.copytree(text_results.model_folder("standard"), tmp_path / "model"),
+        ["she said good"],
+    )
+    pickled = pickle.dumps(fairjax.load_model(folder))
+    shutil.rmtree(folder)
+    assert b"fairjax.core" not in pickled
+    np.testing.assert_array_equal(
+        pickle.loads(pickled).predict_proba(texts), text_results.model("standard").predict_proba(texts)
+    )
+    own, x = quick(small, {"own": fairjax.module(ideas.Bottleneck)}, seeds=1).model("own"), small.inputs.array
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(own)).predict_proba(x), own.predict_proba(x))

@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import fairjax
-from tests.helpers import quick
+from tests.helpers import quick, reviews
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -104,7 +104,8 @@ def test_identities_alone_are_measured_balanced_and_selected_on(table, tmp_path)
     assert results.identities("standard")["bpsn_auc"][0] == pytest.approx(
         sk.roc_auc_score(test.y[bpsn], margin[bpsn])
     )
-    assert "BPSN AUC" in (tmp_path / "report.html").read_text("utf-8") and "0 / first" in repr(results)
+    assert "BPSN AUC" in (tmp_path / "report.html").read_text("utf-8")
+    assert "0 / first" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("method", ["gate", "leace", "thresholds", "adv+rw-eo"])
@@ -117,3 +118,20 @@ def test_an_operating_point_needs_its_class(table):
     data = load(table.assign(y=np.where(table.y, "toxic", "fine")), group="g")
     with pytest.raises(fairjax.InputError, match="--at needs --score-of"):
         quick(data, [], at="fpr=0.1")
+
+
+def test_a_users_metric_gets_the_weights_if_it_takes_them():
+    def weighted(y, probabilities, group, sample_weight):
+        return np.average(probabilities.argmax(axis=1) != y, weights=sample_weight)
+
+    def plain(y, probabilities, group):
+        return np.mean(probabilities.argmax(axis=1) != y)
+
+    data = fairjax.load(
+        reviews(), label="label", group="gender", columns=["b"], sample_weight=reviews().a ** 2
+    )
+    results = quick(data, [], seeds=1, metrics={"weighted": weighted, "plain": plain})
+    row = results.summary.iloc[0]
+    assert row.test_weighted == pytest.approx(1 - row.test_accuracy) != row.test_plain
+    assert row.dev_weighted == pytest.approx(1 - row.dev_accuracy)
+    assert "The metric plain has no argument sample_weight" in " ".join(results.warnings)

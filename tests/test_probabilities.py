@@ -61,6 +61,8 @@ def test_a_fairness_rule_changes_a_probability_only_where_it_overrules_the_model
     same = ruled.argmax(axis=1) == plain.argmax(axis=1)
     assert 0.03 < 1 - same.mean() < 0.3 and table.test_gap[rule] < table.test_gap[base] / 2
     np.testing.assert_allclose(ruled[same], plain[same], atol=1e-4)
+    unruled = results.model(rule).predict_proba(x[test], group=g[test], before_rule=True)
+    np.testing.assert_allclose(unruled, plain, atol=1e-5)
     np.testing.assert_array_equal(ruled.argmax(axis=1), results.predictions(rule).prediction)
     assert table.test_log_loss[rule] < table.test_log_loss[base] + 0.04
     by_seed = [log_loss(y[test], softmax(one.astype(float), axis=1)) for one in results.logits(rule)]
@@ -93,3 +95,36 @@ def test_a_users_step_chooses_whether_the_probabilities_move(small):
     np.testing.assert_allclose(offsets, softmax(np.log(plain) + np.array([0, 1]), axis=1), atol=1e-5)
     assert (offsets.argmax(axis=1) == thresholds.argmax(axis=1)).all()
     np.testing.assert_allclose(thresholds[plain[:, 1] > 0.51], plain[plain[:, 1] > 0.51], atol=1e-5)
+
+
+def test_a_users_code_after_a_rule_starts_from_the_probabilities(skewed, tmp_path):
+    x, y, g = skewed
+    results = quick(
+        fairjax.load(features=x, label=y, group=g), {"rule": "plug-in", "same": "plug-in" + Same()}, seeds=1
+    )
+    results.model("same").save(tmp_path / "model")
+    saved = fairjax.load_model(tmp_path / "model", code=[Same])
+    np.testing.assert_allclose(saved.predict_proba(x), results.model("rule").predict_proba(x), atol=1e-6)
+
+
+class Same(fairjax.PostHoc):
+    def fit(self, model):
+        return fairjax.Adjustment(learnt=np.float32(1))
+
+    def apply(self, learnt, output, group):
+        return learnt * output.logits
+
+
+def test_a_step_that_only_calibrates_can_win_on_a_users_metric_called_log_loss(small):
+    class Cooling(Same):
+        def fit(self, model):
+            return fairjax.Adjustment(learnt=np.float32(0.6))
+
+    def doubled(y, probabilities, group):
+        return 2 * log_loss(y, probabilities)
+
+    results = quick(small, {"cool": Cooling()}, seeds=1, metrics={"log_loss": doubled}, metric="log_loss")
+    assert results.recommended == "cool"
+    assert results.summary.test_log_loss[1] == pytest.approx(
+        2 * results.predictions("cool").loss.mean(), abs=1e-5
+    )

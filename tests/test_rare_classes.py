@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score
 import fairjax
 from fairjax.results.imbalance import class_offsets
 from tests.helpers import quick
+from tests.own import ideas
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -75,10 +76,33 @@ def test_under_a_measure_of_scores_the_decisions_still_find_the_class():
     assert results.recommended == "standard" and results.summary.test_balanced_accuracy[0] > 0.65
 
 
+def test_the_measure_follows_the_rule_through_reports_and_needs_no_code(tmp_path):
+    class Nudge(fairjax.PostHoc):
+        def fit(self, model):
+            return fairjax.Adjustment(thresholds=[0, 0.05])
+
+    assert quick(load(1.1), {"nudge": Nudge()}, seeds=1).summary.test_balanced_accuracy.min() > 0.65
+    quick(load(1.1), {"own": fairjax.module(ideas.Bottleneck)}, seeds=1, out=tmp_path)
+    reports = [
+        fairjax.report(tmp_path, **one)
+        for one in ({"select": "dto"}, {"select": "constrained", "tolerance": 0.01})
+    ]
+    assert ["judged by balanced" in str(one) for one in reports] == [False, True]
+
+
+def test_a_constant_standard_model_is_not_one_to_keep():
+    results = quick(load(1.1), ["rw-jb"], performance="accuracy")
+    assert (results.recommended, results.verdict) == ("rw-jb", "not enough evidence")
+
+
 def test_the_estimator_finds_it_too():
     x, y, g = rows(1.1)
     settings = {"lr": 1e-2, "width": 16, "epochs": 4, "batch_size": 64}
-    classifier = fairjax.FairClassifier(settings=settings).fit(x, y, sensitive_features=g)
+    with pytest.warns(UserWarning, match="judged by balanced accuracy"):
+        classifier = fairjax.FairClassifier(settings=settings).fit(x, y, sensitive_features=g)
+    assert classifier.model_.predict_proba(x, before_rule=True)[:, 1].mean() == pytest.approx(
+        y.mean(), abs=0.02
+    )
     assert balanced_accuracy_score(y, classifier.predict(x)) > 0.65
 
 

@@ -31,7 +31,7 @@ def test_the_command_repairs_with_and_without_the_group_and_its_models_take_new_
     table.to_csv(path := tmp_path / "scores.csv", index=False)
     done = run_cli("repair", path, *FLAGS, "--columns", "hint", "--folds", 2, "--out", tmp_path / "out")
     assert done.status == 0 and "your model as it stands" in done.out, done.err
-    assert "Recommended, on dev: plug-in" in done.out
+    assert "Ship plug-in" in done.out
     summary = pd.read_csv(tmp_path / "out" / "summary.csv", index_col="method")
     assert summary["needs_group"].to_dict() == {"standard": False, "thresholds": True, "plug-in": False}
     assert summary.test_accuracy["standard"] == pytest.approx(((table.s >= 0.5) == table.y).mean())

@@ -180,7 +180,9 @@ def test_a_gated_model_that_reads_only_the_group_learnt_nothing():
     )
     assert found.summary["dev_accuracy"][1] > 0.8
     assert found.recommended is None and set(found.summary["status"]) == {"learnt nothing"}
-    assert "tell the classes apart within a group" in " ".join(repr(found).split())
+    assert "Nothing was learnt" in repr(found) and "tell the classes apart within the groups" in " ".join(
+        found.warnings
+    )
 
 
 def test_a_good_ranking_of_a_rare_class_is_not_flagged_but_its_free_gap_is_named():
@@ -188,7 +190,9 @@ def test_a_good_ranking_of_a_rare_class_is_not_flagged_but_its_free_gap_is_named
     y, g = rng.random(2800) < 0.03, rng.integers(2, size=2800)
     x = rng.normal(size=(2800, 8)) + 1.47 * np.outer(y, np.eye(8)[0])  # an AUC of 0.85
     split = np.repeat(["train", "dev", "test"], [1600, 1000, 200])
-    found = quick(fairjax.load(features=x, label=y, group=g, split=split), [], {"epochs": 8})
+    found = quick(
+        fairjax.load(features=x, label=y, group=g, split=split), [], {"epochs": 8}, performance="accuracy"
+    )
     assert found.summary["dev_accuracy"][0] < 1 - y[1600:2600].mean() + 0.005
-    assert found.recommended == "standard" and found.summary["status"][0] == "ok"
-    assert "its predictions hardly tell them apart" in found.warnings[-1]
+    assert found.recommended is None and found.summary["status"][0] == "ok"
+    assert "it almost always gives one answer" in found.warnings[-1]

@@ -15,7 +15,7 @@ from experiments.made_up import reviews, write_encoder
 
 SETTINGS = {"lr": 1e-2, "width": 16, "epochs": 2, "batch_size": 64}
 FINE_TUNED = "fine-tuned"
-OTHERS = ("rw-cb", "ds-cb", "cda", "strong", "cells", "ensemble", FINE_TUNED)
+OTHERS = ("rw-cb", "ds-cb", "cda", "mask", "strong", "cells", "ensemble", FINE_TUNED)
 METHODS = tuple(name for name in (*NO_AXIS, *OWN_AXIS, *OTHERS) if name != "leace-plain")
 # Of a probability. A step that searches may take the neighbour of the CPU's choice, so it is held to labels.
 TOLERANCE, SAME_LABELS = 1e-3, 0.98
@@ -31,7 +31,7 @@ def probabilities(methods: Sequence[str], on_cpu: bool) -> dict[str, np.ndarray]
         os.environ["FAIRJAX_CACHE"] = str(Path(folder) / "cache")
         texts = {"label": "label", "group": "gender", "text": "text", "encoder": write_encoder(Path(folder))}
         of_texts = {
-            "cda": ("cda", fairjax.load(reviews(), **texts)),
+            **{name: (name, fairjax.load(reviews(), **texts)) for name in ("cda", "mask")},
             FINE_TUNED: ("dmix", fairjax.load(reviews(), **texts, finetune=True)),
         }
         jobs = [({name: of_texts[name][0]}, of_texts[name][1]) for name in methods if name in of_texts]

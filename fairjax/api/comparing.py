@@ -1,8 +1,5 @@
 """The main job: plan the runs, train those that the folder lacks, select, and write the views."""
 
-import atexit
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -39,7 +36,7 @@ from fairjax.system import hardware
 from fairjax.system.clock import Clock
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing
-from fairjax.system.files import remove, write_json
+from fairjax.system.files import remove, temporary_folder, write_json
 from fairjax.system.progress import showing
 from fairjax.text.embedding import precisions
 from fairjax.text.swapping import Pairs
@@ -97,7 +94,8 @@ def compare(
             methods gain one that masks the terms. They take `"gender"` unasked where its terms are common
             and tied to the group, unless this is `"none"`.
         metrics: Your own, by name. Each is called as `metric(y, probabilities, group)` with integer
-            codes, and returns a number of which lower is better. Each gets columns and intervals.
+            codes, and returns a number of which lower is better. An argument `sample_weight` gets the
+            rows' weights. Each metric gets columns and intervals.
         out: The result folder. If it holds results for the same data, only what is new is trained.
             Without it, results go to a temporary folder and no views are written.
         retrain: Train every run and fit every post-hoc step again, even if the folder has it.
@@ -157,7 +155,7 @@ def compare(
 
     if out is None and not hosts.is_alone():
         raise InputError("Several hosts need `out`, a folder that they all can write to.")
-    store, clock, leads = Store(_temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
+    store, clock, leads = Store(temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
     hosts.check_same_data(fingerprint)
     store.check_usable(fingerprint)
     hosts.wait_for_all()
@@ -168,9 +166,9 @@ def compare(
                 store.save_dataset(data)
         hosts.wait_for_all()
         with clock.timing("preparing data"):
-            keys = _save_terms(store, data, pairs, planned) if pairs else (None, None)
-        stored = store.with_terms(store.load_dataset(), *keys)
-        data = store.with_terms(data, *keys)
+            swapped, masked = _save_terms(store, data, pairs, planned) if pairs else (None, None)
+        stored = store.with_terms(store.load_dataset(), swapped, masked)
+        data = store.with_terms(data, swapped, masked)
         # How columns are encoded may change between releases, and all runs of a folder must get the same.
         schedule = Schedule(
             replace(data, inputs=stored.inputs) if data.inputs.depends_on_split else data,
@@ -181,8 +179,18 @@ def compare(
         Sweep(store, Identities(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
 
         notes = [note for method in planned for note in method.notes]
-        plan = Plan(schedule.methods(), rule.described(), command, seed_list, list(metrics), notes, *keys)
-        plan = replace(plan, rule=settled_rule(rule, performance is None, store, plan, stored).described())
+        plan = Plan(
+            schedule.methods(),
+            rule.described(),
+            command,
+            seed_list,
+            list(metrics),
+            notes,
+            swapped,
+            masked,
+            performance is None,
+        )
+        plan = replace(plan, rule=settled_rule(rule, store, plan, stored).described())
         codes = {method.name: Code.of(method.recipe.parts) for method in planned}
         evaluation = Evaluation(store, stored, plan, codes, own_metrics, refit=retrain and leads)
         if not leads:
@@ -240,8 +248,10 @@ def report(
         check_stored_point(dataset, changes.get("at"))
         # Which model is recommended changes no model.
         same_rule = rule.for_models == stored.for_models
+        if performance is not None:
+            plan = replace(plan, chooses_measure=False)
         if not same_rule:
-            rule = settled_rule(rule, stored.switched and performance is None, store, plan, dataset)
+            rule = settled_rule(rule, store, plan, dataset)
             plan = replace(plan, methods=_with_current_steps(plan.methods))
         if rule != stored:
             first_command = plan.command.partition("\nfairjax report ")[0]
@@ -346,9 +356,3 @@ def _as_flags(rule: Rule, before: Rule) -> str:
     if rule.blind or before.blind:
         flags.append("--blind" if rule.blind else "--no-blind")
     return " ".join(flags)
-
-
-def _temporary_folder() -> Path:
-    folder = tempfile.mkdtemp(prefix="fairjax-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)

@@ -22,6 +22,7 @@ from fairjax.intake.matrices import column_names, in_trained_order, with_vectors
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.arguments import class_codes, class_column
+from fairjax.results.cautions import notes_on_rule
 from fairjax.system.errors import InputError, listing
 
 try:
@@ -159,6 +160,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             self.warnings_ = [note for note in results.warnings if "test rows" not in note]
         finally:
             shutil.rmtree(results.folder)
+        for note in notes_on_rule(results._comparison.rule):
+            warnings.warn(note, stacklevel=2)
         if row["status"] != "ok":
             warnings.warn(f"{name} does not clearly tell the classes apart within the groups.", stacklevel=2)
         return self

@@ -73,6 +73,8 @@ class Predictor(struct.PyTreeNode):
     thresholds: Any = None
     """Like `offsets`, but they move only the decisions."""
     steps: tuple[OwnStep, ...] = struct.field(pytree_node=False, default=())
+    steps_read_probabilities: bool = struct.field(pytree_node=False, default=False)
+    """Whether `steps` are given the logits of the probabilities, in place of a decision rule's scores."""
     learnt: Any = None
     """What each of `steps` is given, by its position."""
     point: Any = None
@@ -102,14 +104,19 @@ class Predictor(struct.PyTreeNode):
 
         They are on the host unless they may stay `on_device`.
         """
-        output, _ = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
+        output, kept = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
+        if self.steps_read_probabilities:
+            output = output.replace(logits=reported(output.logits, kept, None))
         return self._through_steps(output, g[index])
 
-    def logits(self, x: Inputs, g: np.ndarray, index: np.ndarray) -> np.ndarray:
-        """The logits of the rows' probabilities. The largest is the prediction."""
+    def logits(self, x: Inputs, g: np.ndarray, index: np.ndarray, before_rule: bool = False) -> np.ndarray:
+        """The logits of the rows' probabilities. The largest is the prediction, unless `before_rule`."""
         if self.steps:  # a user's step may calibrate, so its logits stand
-            return reported(np.asarray(self.outputs(x, g, index).logits), None, self.point)
-        scores, kept = self._in_chunks(logits_of, x, g, index)
+            scores, kept = np.asarray(self.outputs(x, g, index).logits), None
+        else:
+            scores, kept = self._in_chunks(logits_of, x, g, index)
+        if before_rule:
+            return scores if kept is None else kept
         return reported(scores, kept, self.point)
 
     def branch_logits(self, x: Inputs, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Any:
@@ -124,7 +131,9 @@ class Predictor(struct.PyTreeNode):
         index: np.ndarray,
         on_device: bool = False,
     ) -> Any:
-        arrays = jax.device_put(self.replace(steps=(), learnt=None, point=None, probe=None))
+        arrays = jax.device_put(
+            self.replace(steps=(), steps_read_probabilities=False, learnt=None, point=None, probe=None)
+        )
         chunks, back = chunked(self.network, x, index)
         with jax.default_matmul_precision("highest"):  # a prediction must not depend on the device
             pieces = [function(arrays, taken, g[rows].astype(np.int32)) for rows, taken in chunks]

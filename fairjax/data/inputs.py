@@ -156,12 +156,13 @@ class Texts(Inputs):
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self._vectors[0]
 
-    def encode_others(self, texts: Sequence[str]) -> np.ndarray:
-        """Other texts as inputs of the same width. Under fine-tuning, a longer one is cut."""
+    def encode_others(self, texts: Sequence[str], same_width: bool) -> np.ndarray:
+        """Other texts as inputs. Under fine-tuning, a longer one is cut if they need the `same_width`."""
         if not self.finetune:
             return self.embedder.cached(texts)[0]
         width = self._tokens[0].shape[1]
-        return pad(replace(self.embedder, max_length=width).tokens(texts)[0], len(texts), width)
+        tokens = (replace(self.embedder, max_length=width) if same_width else self.embedder).tokens(texts)[0]
+        return pad(tokens, len(tokens), max(width, *map(len, tokens)))
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, Reading]:

@@ -12,9 +12,10 @@ import fairjax
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
 from fairjax.reporting import people, plots, reasons, tables, verdict, wording
-from fairjax.reporting.headline import headline_of, reference_of
+from fairjax.reporting.headline import Shown, headline_of, reference_of
 from fairjax.reporting.numbers import plural
 from fairjax.results.comparison import Comparison
+from fairjax.results.flips import FLIP_RATE
 
 
 @cache
@@ -46,6 +47,7 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
         counts={part: dataset.counts(rows).tolist() for part, rows in parts.items()},
         people=people,
         few=FEW_ROWS,
+        flips=Shown(FLIP_RATE),
         most_classes=plots.MOST_CLASSES,
         encoder=dataset.inputs.encoder and dataset.inputs.encoder.origin,
         version=fairjax.__version__,

@@ -92,7 +92,7 @@ def _limit(comparison: Comparison) -> str:
 
 def _no_gap(comparison: Comparison) -> str:
     recommender, fair = comparison.recommender, headline_of(comparison)[1]
-    if not recommender.shows_no_gap:
+    if not recommender.shows_no_gap or fair.key in comparison.verdict.gains:  # then the test rows show one
         return ""
     dev, reference = recommender.interval("standard", fair.key), reference_of(comparison)
     finding = (

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fairjax.metrics.figures import FIGURES
-from fairjax.reporting import wording
+from fairjax.reporting import verdict, wording
 from fairjax.reporting.headline import Shown, headline_of
 from fairjax.reporting.numbers import number, one_line, percent, span
 from fairjax.results.breakdown import score_figures
 from fairjax.results.comparison import Comparison
+from fairjax.results.summarising import shows_log_loss
 
 
 class TextTable(NamedTuple):
@@ -34,7 +35,7 @@ def main_table(comparison: Comparison) -> TextTable:
         own |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in comparison.metrics.names}
         if "test_flip_rate" in row:
             own["flips % ↓"] = number(row["test_flip_rate"])
-        if "test_log_loss" in row:
+        if shows_log_loss(comparison.dataset, comparison.metrics):
             own["log loss ↓"] = number(row["test_log_loss"], ".3f", 1)
         if wording.shows_papers_columns(comparison):
             own |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
@@ -75,7 +76,9 @@ def scores_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         own = {one.heading: with_interval(row, f"test_{one.key}") for one in figures}
         return own | (
-            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)} if "test_log_loss" in row else {}
+            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)}
+            if shows_log_loss(comparison.dataset, comparison.metrics)
+            else {}
         )
 
     return _text_table(comparison, cells)
@@ -186,5 +189,5 @@ def as_markdown(comparison: Comparison) -> str:
 
 
 def legend(comparison: Comparison) -> str:
-    marked = "Bold: recommended on dev." if comparison.recommended else "No model is recommended."
+    marked = "Bold: recommended on dev." if comparison.recommended else verdict.finding(comparison)
     return " ".join([f"{wording.caption(comparison)}.", marked, *wording.footnotes(comparison)])

@@ -14,7 +14,8 @@ from fairjax.results.verdict import KEEP, SHIP, of_majority_class
 
 class KeyFigures(NamedTuple):
     models: list[str]
-    """The headings of the columns."""
+    """The headings of the columns, but for the last, which is the majority class's."""
+    majority: str
     rows: list[tuple[Shown, list[tuple[str, str]]]]
     """Each metric, with each model's value and interval as text."""
 
@@ -46,7 +47,11 @@ def finding(comparison: Comparison) -> str:
     if chosen == "standard":
         return _for_standard(comparison)
     if verdict.harms:
-        return f"{chosen} led on dev, but on test {_moves(comparison, verdict.harms)}."
+        unfit = "" if verdict.kind == KEEP else f" {reference.capitalize()} does not tell the classes apart."
+        return f"{chosen} led on dev, but on test {_moves(comparison, verdict.harms)}.{unfit}"
+    if verdict.gains and verdict.kind != SHIP:
+        cost = _moves(comparison, [comparison.rule.performance])
+        return f"{chosen} gains on test, but may cost far more than the tolerance: {cost}."
     if verdict.gains:
         rest = [name for name in verdict.changes if name == comparison.rule.performance]
         moves = _moves(comparison, list(dict.fromkeys([*verdict.gains, *rest])))
@@ -65,7 +70,8 @@ def _for_standard(comparison: Comparison) -> str:
     if not others:
         return f"{own}, and no other method was compared with it."
     if all(map(recommender.changes_nothing, others)):
-        return f"{own}, but no repair within the tolerance changes a decision."
+        kind = "repair" if comparison.dataset.has_scores else "method"
+        return f"{own}, but no {kind} within the tolerance changes a decision."
     return f"{own}, but no eligible method does clearly better on dev."
 
 
@@ -106,8 +112,11 @@ def key_figures(comparison: Comparison) -> KeyFigures:
         return [(share(one.value), span(one.low, one.high)) for one in intervals]
 
     models = [headings.get(method, "Recommended") for method in methods]
-    constant = f"Always “{dataset.class_names[majority_class(dataset)]}”"
-    return KeyFigures([*models, constant], [(metric, cells(metric.key)) for metric in metrics])
+    return KeyFigures(
+        models,
+        dataset.class_names[majority_class(dataset)],
+        [(metric, cells(metric.key)) for metric in metrics],
+    )
 
 
 def method_meaning(comparison: Comparison) -> str:

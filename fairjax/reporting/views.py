@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from fairjax.data.tables import write_table
 from fairjax.results.comparison import Comparison
 from fairjax.results.summarising import each_run
 from fairjax.store.model_reader import is_whole
+from fairjax.store.model_writer import CARD
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, digest, write_json
@@ -57,13 +59,15 @@ def write_views(comparison: Comparison, shows: Any) -> None:
     broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
     _set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
     for name in trained:
-        if not comparison.model_folder(name).exists():
-            card.carded_model(comparison, name, runnable=False).save(comparison.model_folder(name))
+        model, path = card.carded_model(comparison, name, runnable=False), comparison.model_folder(name)
+        if not path.exists():
+            model.save(path)
+        _write(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
     _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
 
 
 def check_copy(target: Path) -> None:
-    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+    if os.path.lexists(target):
         raise InputError(f"{target} already exists. Choose a new folder for the copy.")
 
 

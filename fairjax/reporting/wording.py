@@ -62,7 +62,7 @@ def _change(
     interval = span(change.low, change.high, "+.1f") or "undefined"
     return (
         f"{figure.opening} on the test rows goes from {reference}'s {before} to {after}: "
-        f"{number(change.value, '+.1f')} points (95% interval {interval}). "
+        f"{number(change.value, '+.1f')} points (simultaneous 95% interval {interval}). "
         f"That {finding} at the 5% level."
     )
 
@@ -135,12 +135,17 @@ def caption(comparison: Comparison) -> str:
 
 
 def marks(comparison: Comparison) -> list[str]:
-    """What the marks after the methods' names mean."""
+    """What the names and marks in the table's first column mean."""
     meanings = {
         "needs_group": "* needs each row's group at prediction.",
         "infers_group": "† infers the group.",
     }
-    return [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
+    notes = [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
+    if comparison.dataset.has_scores:
+        notes.append(
+            f"The row standard is your model {'at the operating point' if comparison.rule.at else 'as it stands'}."
+        )
+    return notes
 
 
 def footnotes(comparison: Comparison) -> list[str]:
@@ -156,9 +161,7 @@ def footnotes(comparison: Comparison) -> list[str]:
         notes.append(
             f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
         )
-    if dataset.has_scores:
-        notes.append(f"The row standard is your model {'at that point' if rule.at else 'as it stands'}.")
-    elif len(comparison.seeds) == 1:
+    if len(comparison.seeds) == 1 and not dataset.has_scores:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
     elif len(comparison.seeds) == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")

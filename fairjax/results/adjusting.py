@@ -95,7 +95,10 @@ class Adjuster:
         return models, list(tuner.fit(rest[0], models)) if rest else [], rest
 
     def _path(self, base: Record) -> Path:
-        context = self.tuner.judge.context if self.uses_dev else []
+        judge = self.tuner.judge
+        context = judge.context if self.uses_dev else []
+        if judge.rule.balance and not self.described:  # there is no choice for the rest of the rule to make
+            context = [judge.rule.balance]
         version = [base.version] if base.version else []
         return base.path.with_stem(digest(base.path.stem, list(self.described), *context, *version))
 

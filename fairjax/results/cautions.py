@@ -19,7 +19,8 @@ def notes_on_rule(rule: Rule) -> list[str]:
     return [
         "On the dev rows the standard model does not clearly beat always answering with the majority class. "
         "So the models are judged by balanced accuracy, and their decisions are set for it. --performance "
-        "chooses another measure."
+        "chooses another measure. A rare class is reported as the likeliest wherever it is predicted, which "
+        "overstates its probability there: predict_proba(before_rule=True) gives the network's own."
     ]
 
 

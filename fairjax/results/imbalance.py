@@ -19,14 +19,14 @@ LEAST_IMBALANCE = 1.25
 FITTING_ROUNDS = 25
 
 
-def settled_rule(rule: Rule, is_default: bool, store: Store, plan: Plan, dataset: Dataset) -> Rule:
+def settled_rule(rule: Rule, store: Store, plan: Plan, dataset: Dataset) -> Rule:
     """Return the rule with its measure of performance, and with the class weights that decisions are set for.
 
-    `is_default` says that the user named no measure. The other selection rules are defined on accuracy.
+    Only the constrained rule switches to balanced accuracy. The others are defined on accuracy.
     """
-    may_switch = is_default and rule.select == "constrained"
+    may_switch = plan.chooses_measure and rule.select == "constrained"
     is_rare = (may_switch or rule.needs_scores) and not _beats_majority(store, plan, dataset)
-    if is_default:
+    if plan.chooses_measure:
         rule = replace(rule, performance="balanced_accuracy" if may_switch and is_rare else "accuracy")
     # AUC and average precision ignore the decisions, but GAP means nothing unless they find the rare class.
     balance = WEIGHT_POWERS.get(rule.performance, float(is_rare))
@@ -51,8 +51,12 @@ def _beats_majority(store: Store, plan: Plan, dataset: Dataset) -> bool:
     predictions = [
         _dev_prediction(folds) for folds in settings if not any(r.failed for f in folds for r in f)
     ]
-    if not predictions or sizes.max() < LEAST_IMBALANCE * sizes.min():
+    rows = np.bincount(dataset.y[dataset.splits[0].train])
+    # Weights that alone make a class the commonest are the user's own costs, which balancing would undo.
+    if sizes.max() < LEAST_IMBALANCE * sizes.min() or rows[sizes.argmax()] < LEAST_IMBALANCE * rows.min():
         return True
+    if not predictions:
+        return False
     sample = dataset.sample(np.concatenate([split.dev for split in dataset.splits]))
     best = max(predictions, key=lambda prediction: sample.values("accuracy", prediction).mean())
     majority = sample.accuracy(sample.y[None] == sizes.argmax())

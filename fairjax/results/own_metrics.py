@@ -1,5 +1,6 @@
 """A user's own metrics. Their values are kept in the store, so that a report needs no code to show them."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -14,10 +15,10 @@ from fairjax.data.folds import Fold
 from fairjax.metrics.figures import FIGURES
 from fairjax.metrics.uncertainty import Estimate
 from fairjax.store.records import Record, probabilities
-from fairjax.system.errors import InputError, blaming
+from fairjax.system.errors import InputError, blaming, listing
 from fairjax.system.files import digest
 
-Metric = Callable[[np.ndarray, np.ndarray, np.ndarray], Any]
+Metric = Callable[..., Any]
 
 RESAMPLES = 200
 # Names that would take the place of a built-in column, alone or with an ending such as `_low`.
@@ -58,7 +59,7 @@ class OwnMetrics:
             self.of_logits(name, dataset, dev, logits)
 
     def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
-        return self._call(name, dataset.y[rows], _by_row(logits, dataset), dataset.g[rows])
+        return self._call(name, dataset, rows, _by_row(logits, dataset))
 
     def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
         key = f"{part} {record.path.stem} {record.version}"
@@ -83,7 +84,9 @@ class OwnMetrics:
             ]
             y, g, seeds = dataset.y[rows], dataset.g[rows], _by_row(np.concatenate(by_fold, axis=1), dataset)
             samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
-            values = np.array([[self._call(name, y[s], one[s], g[s]) for one in seeds] for s in samples])
+            values = np.array(
+                [[self._call(name, dataset, rows[s], one[s]) for one in seeds] for s in samples]
+            )
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
         if key not in self.kept[name]:
             self.gaps[name] = "its code was not given. Pass it with --code or code="
@@ -96,8 +99,13 @@ class OwnMetrics:
     def notes(self, dataset: Dataset) -> list[str]:
         """What the metrics' columns lack, and what the metrics are not told."""
         notes = [f"The metric {name} has empty cells, because {why}." for name, why in self.gaps.items()]
-        if self.names and dataset.weight is not None:
-            notes.append("Your own metrics are not given the weights, so every row counts the same in them.")
+        unweighted = [
+            name for name in self.names if (one := self.code.metric(name)) and not _takes_weights(one)
+        ]
+        if unweighted and dataset.weight is not None:
+            notes.append(
+                f"The metric {listing(unweighted)} has no argument sample_weight, so it ignores the weights."
+            )
         held_out = np.concatenate([rows for split in dataset.splits for rows in (split.dev, split.test)])
         if self.names and (dataset.g[held_out] < 0).any():
             notes.append("Your own metrics get the group -1 for rows whose group is unknown.")
@@ -108,17 +116,23 @@ class OwnMetrics:
             raise missing_code(f"the metric {name}", name)
         return function
 
-    def _call(self, name: str, y: np.ndarray, chances: np.ndarray, group: np.ndarray) -> float:
-        function = self.require(name)
+    def _call(self, name: str, dataset: Dataset, rows: np.ndarray, chances: np.ndarray) -> float:
+        function, weights = self.require(name), {}
+        if _takes_weights(function):
+            weights["sample_weight"] = np.ones(len(rows)) if dataset.weight is None else dataset.weight[rows]
         with (
             blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
             under_revision(self.code.revision),
         ):
-            value = function(y, chances, group)
+            value = function(dataset.y[rows], chances, dataset.g[rows], **weights)
         if not isinstance(value, Real) and getattr(value, "shape", None) != ():
             found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise InputError(f"The metric {name} must return one number, not {found}.")
         return float(value) if np.isfinite(value) else np.nan
+
+
+def _takes_weights(function: Metric) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
 
 
 def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:

@@ -79,6 +79,8 @@ class Recommender:
     def changes_nothing(self, method: str) -> bool:
         """Whether it is a repair, or a rule on top of the standard model, that leaves every dev decision."""
         outcome, standard = self.outcomes[method], self.outcomes["standard"]
+        if self.rule.has_own_metric or self.rule.needs_scores:  # other probabilities may be the gain
+            return False
         if not (
             outcome.dataset.has_scores or outcome.selected[0][0].history == standard.selected[0][0].history
         ):

@@ -62,9 +62,7 @@ def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetri
             figures |= flip_rate(outcomes[name], "test").interval().columns("test_flip_rate")
         if rule.counts_flips:
             figures["dev_flip_rate"] = flip_rate(outcomes[name], "dev").by_seed.mean()
-        if (
-            not dataset.has_scores
-        ):  # as for the calibration error, only the order of given scores is the user's
+        if shows_log_loss(dataset, metrics):
             figures |= sample.log_loss(outcomes[name].test_loss).interval().columns("test_log_loss")
         return dict.fromkeys(figures, np.nan) if outcomes[name].failed else figures
 
@@ -74,6 +72,11 @@ def summary_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: OwnMetri
         table = table.join(_own_columns(name, outcomes, metrics), on="method")
     table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
     return table[[*FIRST_COLUMNS, *(column for column in table if column not in FIRST_COLUMNS)]]
+
+
+def shows_log_loss(dataset: Dataset, metrics: OwnMetrics) -> bool:
+    """Of given scores only the order is the user's, and a user's metric of this name keeps its columns."""
+    return not dataset.has_scores and "log_loss" not in metrics.names
 
 
 def _further_intervals(

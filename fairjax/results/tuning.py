@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from fairjax.core.adjustments import adjusted, averaged
 from fairjax.core.identity import is_own
-from fairjax.core.parts import key_of
-from fairjax.core.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc
+from fairjax.core.parts import key_of, overrides
+from fairjax.core.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, is_tuned
 from fairjax.core.revisions import under_revision
 from fairjax.core.setup import Trained, predictor_of, with_predictor
 from fairjax.results.judging import Judge
@@ -24,6 +24,8 @@ class Adjusted:
     model: Trained
     details: dict[str, float] = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    is_balanced: bool = False
+    """Whether a step that was told the class weights has set its decisions."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,19 @@ class Tuner:
 
     def fit(self, step: PostHoc, models: Sequence[Adjusted]) -> Sequence[Any]:
         with self.running(step):
-            return step.fit_all([one.model for one in models])
+            return step.fit_all([_as_seen_by(step, one.model) for one in models])
 
     def after(self, step: PostHoc, before: Adjusted, change: Adjustment) -> Adjusted:
-        predictor = adjusted(predictor_of(before.model), step, change, self.revision)
+        predictor = adjusted(predictor_of(_as_seen_by(step, before.model)), step, change, self.revision)
         with blaming(f"The details of the step {step.name} must be single numbers, and reading them"):
             details = {
                 name if "." in name else key_of(step, name): float(v) for name, v in change.details.items()
             }
         arrays = {name: np.asarray(array) for name, array in change.arrays.items()}
+        decides = is_tuned(step) and (change.gains is not None or change.thresholds is not None)
+        model = with_predictor(before.model, predictor)
         return Adjusted(
-            with_predictor(before.model, predictor), before.details | details, before.arrays | arrays
+            model, before.details | details, before.arrays | arrays, before.is_balanced or decides
         )
 
     def tuned(
@@ -71,8 +75,7 @@ class Tuner:
     def at_point(self, before: Adjusted, marked: np.ndarray) -> Adjusted:
         """With the operating point that `--at` or the measure of performance asks for, if any."""
         rule = self.judge.rule
-        # A step that has set the decisions was told the class weights, and would be undone.
-        if not (rule.at or (rule.balance and not predictor_of(before.model).has_decision_rule)):
+        if not (rule.at or (rule.balance and not before.is_balanced)):
             return before
         rows = self.judge.rows(marked)
         point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
@@ -87,7 +90,7 @@ class Tuner:
             rows, judge.fold.dataset.shape, lambda own: self._choose(own, marked), judge.rule.metric, worth
         )
         with self.running(step):
-            offered = step.candidates(before.model, fitted, dev)
+            offered = step.candidates(_as_seen_by(step, before.model), fitted, dev)
             if isinstance(offered, Candidates):
                 return offered
             with blaming(f"The step {step.name} must offer a list of fairjax.Adjustment, and listing them"):
@@ -115,6 +118,14 @@ class Tuner:
         return (
             0 if offered.count == 1 else self.judge.choose(self.judge.of_candidates(offered, marked), marked)
         )
+
+
+def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
+    """The logits that a step's `apply` returns become the probabilities, so it must start from those."""
+    predictor = predictor_of(model)
+    if overrides(step, PostHoc, "apply") and predictor.has_decision_rule and not predictor.steps:
+        return with_predictor(model, predictor.replace(steps_read_probabilities=True))
+    return model
 
 
 def joined(team: Sequence[Adjusted]) -> Adjusted:

@@ -14,6 +14,7 @@ from fairjax.results.imbalance import majority_class
 from fairjax.results.recommending import Choice, Recommender
 
 SHIP, KEEP, UNDECIDED = "ship", "keep", "not enough evidence"
+LEAST_SLACK = 0.01
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,12 @@ def verdict_of(recommender: Recommender, choice: Choice, summary: pd.DataFrame) 
         for name in significant
         if name not in gains and (name != rule.performance or changes[name].high < -allowed)
     )
-    kind = KEEP if harms else SHIP if gains and not misses_limit else UNDECIDED
+    # A method may use up the tolerance on dev, and so exceeds it a little on half of all test sets.
+    may_cost_more = changes[rule.performance].value < -(allowed + max(allowed, LEAST_SLACK))
+    if harms:
+        kind = KEEP if outcomes["standard"].dev.is_usable else UNDECIDED
+    else:
+        kind = SHIP if gains and not (misses_limit or may_cost_more) else UNDECIDED
     return Verdict(kind, changes, gains, harms, misses_limit)
 
 

@@ -71,7 +71,7 @@ def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: b
     key = digest(pairs.swaps, list(changed.items()))
     if not (path := folder / f"swapped-{key}.npz").exists():
         progress.say(f"Swapping identity terms in {len(changed):,} texts, to measure how often that decides.")
-        write_npz(path, _encoded(dataset, changed))
+        write_npz(path, _encoded(dataset, changed, same_width=True))  # a batch holds both copies
     return key
 
 
@@ -91,9 +91,15 @@ def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
     return key
 
 
-def _encoded(dataset: Dataset, texts: dict[int, str], prefix: str = "") -> dict[str, np.ndarray]:
+def _encoded(
+    dataset: Dataset, texts: dict[int, str], prefix: str = "", same_width: bool = False
+) -> dict[str, np.ndarray]:
     assert isinstance(dataset.inputs, Texts)
-    x = dataset.inputs.encode_others(list(texts.values())) if texts else np.empty((0, 1), np.float32)
+    x = (
+        dataset.inputs.encode_others(list(texts.values()), same_width)
+        if texts
+        else np.empty((0, 1), np.float32)
+    )
     return {f"{prefix}rows": np.array(list(texts), int), f"{prefix}x": x}
 
 
@@ -113,8 +119,13 @@ def with_terms(folder: Path, dataset: Dataset, swapped_key: str, masked_key: str
 
 def _patched(x: np.ndarray, file: Any, prefix: str = "") -> np.ndarray:
     if len(rows := file[f"{prefix}rows"]):
-        x = np.array(x)
-        x[rows] = file[f"{prefix}x"]
+        new = file[f"{prefix}x"]
+        # Masked texts may have more tokens than the longest of the others.
+        x, new = (
+            np.pad(one, [(0, 0), (0, max(x.shape[1], new.shape[1]) - one.shape[1])], constant_values=-1)
+            for one in (x, new)
+        )
+        x[rows] = new
     return x
 
 

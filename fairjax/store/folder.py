@@ -51,6 +51,8 @@ class Plan:
     """The key of the swapped texts, if there are any."""
     masked: str | None = None
     """The key of the masked texts, which the methods that are marked `masks` read."""
+    chooses_measure: bool = False
+    """Whether the user named no measure of performance, so that the dev rows decide it."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,19 @@ class Store:
             if fingerprint not in (None, self.manifest().get("data")):
                 raise InputError(
                     f"{self.folder} holds results for other data: the rows, columns, splits or encoder "
-                    "differ, or the encoder's precision. Choose a new folder for --out."
+                    f"differ, or the encoder's precision.{self._encoder_hint()} Choose a new folder for "
+                    "--out."
                 )
         elif any(path.name != LOCK and not path.name.startswith(PARTIAL) for path in self.folder.glob("*")):
             raise InputError(f"{self.folder} already holds other files. Choose a new folder for --out.")
+
+    def _encoder_hint(self) -> str:
+        if not (path := self.root / "data" / "dataset.json").is_file():
+            return ""
+        main = main_input(read_json(path)["inputs"][0])
+        if "encoder" not in main:
+            return ""
+        return f" Its texts were read by --encoder {main['encoder']}, with --max-length {main['max_length']}."
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -42,6 +42,7 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
         "needs_group": predictor.needs_group,
         "network": network,
         "members": predictor.members,
+        "steps_read_probabilities": predictor.steps_read_probabilities,
         "module": body
         and {
             "name": body.name,
@@ -68,11 +69,13 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
 
 
 def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
-    return format_2.stored_predictor(facts, arrays).replace(thresholds=arrays.get("thresholds"))
+    return format_2.stored_predictor(facts, arrays).replace(
+        thresholds=arrays.get("thresholds"), steps_read_probabilities=facts["steps_read_probabilities"]
+    )
 
 
 def plan(saved: Json) -> dict[str, Any]:
-    return format_2.plan(saved) | {"masked": saved["masked"]}
+    return format_2.plan(saved) | {"masked": saved["masked"], "chooses_measure": saved["chooses_measure"]}
 
 
 model, dataset = format_1.model, format_2_data.dataset

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -40,17 +41,37 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model {self.method}: {listing(self.classes)}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model pickles as its saved form, which every later release opens, and any code of the user's."""
+        from fairjax.store.model_reader import from_files
+
+        body, steps = self._predictor.network.body, self._predictor.steps
+        code = [*([body.code] if body else []), *(step.code for step in steps)]
+        with TemporaryDirectory() as scratch:
+            self.save(folder := Path(scratch) / "model")
+            files = {
+                path.relative_to(folder).as_posix(): path.read_bytes()
+                for path in folder.rglob("*")
+                if path.is_file()
+            }
+        return from_files, (files, code)
+
     @property
     def needs_group(self) -> bool:
         """Whether each row's group must be known at prediction, if only as one of the input columns."""
         return self._predictor.needs_group or reads_group(self._inputs, self.group_columns)
 
-    def predict_proba(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, data: Any = None, *, features: Any = None, group: Any = None, before_rule: bool = False
+    ) -> np.ndarray:
         """[rows, classes] probabilities, in the order of `classes`.
 
         `data` is a file or a DataFrame with the columns used in training; or simply a list of
         texts or scores, or a matrix of features, whichever the model takes. `group` stands in for the
         group columns. Columns that have names are matched by them, in any order.
+
+        The likeliest class is the prediction, so a row on which a decision rule overrules the network has
+        its leading classes pooled. With `before_rule`, every row has the network's own probabilities.
         """
         table, features = self._as_table(data, features)
         if table is not None and not len(table):
@@ -74,7 +95,9 @@ class Model:
         size = len(encoded.x)
         if g is not None and len(g) != size:
             raise InputError(f"There are {size:,} rows, but {len(g):,} groups.")
-        logits = self._predictor.logits(encoded.x, np.zeros(size) if g is None else g, np.arange(size))
+        logits = self._predictor.logits(
+            encoded.x, np.zeros(size) if g is None else g, np.arange(size), before_rule
+        )
         return softmax(logits.astype(float), axis=1)
 
     def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:

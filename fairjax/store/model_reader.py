@@ -10,7 +10,7 @@ from fairjax.store.formats import reader_for
 from fairjax.store.model import Model
 from fairjax.store.model_writer import CARD
 from fairjax.system.errors import InputError, listing
-from fairjax.system.files import checksum, read_json, reading
+from fairjax.system.files import checksum, read_json, reading, remove, temporary_folder
 from fairjax.text.pretrained import Encoder
 
 
@@ -29,12 +29,25 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> M
     return replace(model, _predictor=Code.of(module, code).completed(predictor.replace(frozen=frozen)))
 
 
+def from_files(files: dict[str, bytes], code: list[Any]) -> Model:
+    """Open a pickled model. Pickles hold this function's name."""
+    folder = temporary_folder()
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    model = load_model(folder, code=code)
+    if model._encoder is None:  # which reads its files when it is first used
+        remove(folder)
+    return model
+
+
 def is_whole(folder: Path) -> bool:
-    """Whether a saved model has its card, and all of its other files with their checksums."""
+    """Whether a saved model has all of its files, with their checksums."""
     try:
-        return _read(folder)._card is not None
+        _read(folder)
     except InputError:
         return False
+    return True
 
 
 def _read(folder: Path) -> Model:

@@ -1,5 +1,6 @@
 """Writing files so that a crash never leaves half of one, and naming things by their content."""
 
+import atexit
 import errno
 import hashlib
 import json
@@ -8,6 +9,7 @@ import platform
 import re
 import shutil
 import stat
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -45,6 +47,13 @@ def make_private(folder: Path) -> None:
     if folder.stat().st_mode & stat.S_IRWXO:
         with suppress(PermissionError):  # the folder is another user's, or the file system has no modes
             folder.chmod(0o700)
+
+
+def temporary_folder() -> Path:
+    """A new folder for its owner alone, which lasts as long as the process."""
+    folder = tempfile.mkdtemp(prefix="fairjax-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 def remove(path: Path) -> None:

@@ -18,7 +18,7 @@ def watch(losses, **settings):
 
 
 def test_the_rate_halves_after_two_epochs_without_improvement():
-    monitor = watch([5, 4, 4, 4, 3, 3.5, 2, 2, 2, 2, 2, 2])
+    monitor = watch([5, 4, 4, 4, 3, 3.5, 2, 2, 2, 2, 2, 2], patience=10)
     assert [epoch["lr"] for epoch in monitor.history] == [1] * 4 + [0.5] * 5 + [0.25] * 2 + [0.125]
 
 

@@ -10,7 +10,7 @@ NAMES = [*all_methods.NO_AXIS, *all_methods.OWN_AXIS]
 
 
 def test_every_method_gets_three_settings():
-    assert CATALOG.keys() - set(NAMES) == {"rw-cb", "ds-cb", "strong", "ensemble", "cells", "cda"}
+    assert CATALOG.keys() - set(NAMES) == {"rw-cb", "ds-cb", "strong", "ensemble", "cells", "cda", "mask"}
     rows = plan_methods(*all_methods.plan(NAMES), finetune=False)
     assert {row.name: len(row.points(None)) for row in rows} == dict.fromkeys(NAMES, 3)
 

@@ -38,7 +38,7 @@ def test_a_method_is_ranked_on_the_corpora_where_it_ran():
 
 
 def test_all_methods_and_the_other_libraries_are_ranked(printed, tmp_path):
-    assert CATALOG.keys() - set(ranks.METHODS) == {"rw-cb", "ds-cb", "ensemble", "cells"}
+    assert CATALOG.keys() - set(ranks.METHODS) == {"rw-cb", "ds-cb", "ensemble", "cells", "mask"}
     table = printed(ranks, "--corpora", "happydb", "--methods", "rw-eo", "--seeds", "2", *QUICK_FLAGS)
     gaps = {
         name: float(gap) for name, gap in re.findall(r"^\| (.+?) +\| [\d.]+ / ([\d.]+)", table, re.MULTILINE)

@@ -24,14 +24,19 @@ def test_no_swap_changes_a_masked_model_and_the_saved_one_is_the_one_that_was_sc
     tiny_encoder, tmp_path, finetune
 ):
     data, settings = load(tiny_encoder, finetune=finetune), {"standardise": True, "epochs": 2}
-    results = quick(data, "mask", settings, seeds=1, out=tmp_path, encoder_precision="float32")
+    results = quick(
+        data, "mask", settings, seeds=1, swap="he:she,film:book", out=tmp_path, encoder_precision="float32"
+    )
     masked, standard = (fairjax.load_model(results.model_folder(name)) for name in ("mask", "standard"))
     test = results.predictions("mask").index
     chances = masked.predict_proba(TABLE.text[test])
     np.testing.assert_array_equal(chances, masked.predict_proba(SWAPPED[test]))
     np.testing.assert_allclose(chances, softmax(results.logits("mask")[0], axis=1), atol=1e-4)
     np.testing.assert_array_equal(masked.labels(chances), results.predictions("mask").prediction)
-    flips = np.mean(standard.predict(TABLE.text[test]) != standard.predict(SWAPPED[test]))
+    swapped = SWAPPED[test].str.replace(
+        "film|book", lambda m: "film" if m[0] == "book" else "book", regex=True
+    )
+    flips = np.mean(standard.predict(TABLE.text[test]) != standard.predict(swapped))
     assert results.summary.test_flip_rate.tolist() == pytest.approx([flips, 0]) and flips > 0
     pd.testing.assert_frame_equal(fairjax.report(tmp_path).summary, results.summary)
 

@@ -16,7 +16,7 @@ from matplotlib.text import Text
 
 import fairjax
 from fairjax import metrics
-from fairjax.reporting import canvas, page, plots, wording
+from fairjax.reporting import canvas, page, plots, verdict, wording
 from tests.helpers import quick
 from tests.reporting import made_up
 
@@ -56,10 +56,10 @@ def test_every_view_is_written(gated):
         assert (gated.folder / "plots" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     report = (gated.folder / "report.html").read_text()
     assert re.findall(r'<section id="(.*?)"', report) == [
-        *("recommendation", "results", "tradeoff", "recall", "scores", "counts"),
+        *("verdict", "recommendation", "results", "tradeoff", "recall", "scores", "counts"),
         *("selection", "curves", "soft-gate", "warnings", "command"),
     ]
-    assert f"<h1>Recommended, on dev: {gated.recommended}</h1>" in report and "fairjax x &lt;y" in report
+    assert f"<h2>Why {gated.recommended} is recommended</h2>" in report and "fairjax x &lt;y" in report
     assert all(
         link.startswith(("data:image/png", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', report)
     )
@@ -89,15 +89,15 @@ def test_the_heat_map_has_alpha_across_and_marks_the_choice(gated):
 @pytest.mark.parametrize(
     ("recalls", "rows", "phrases"),
     [
-        ((0.81, 0.81), 4000, ["dev: new", "That gain is more than luck", "do not prove that it has a gap"]),
-        ((0.82, 0.76), 20_000, ["That cost is more than luck", "does have a real gap"]),
-        ((0.895, 0.705), 4000, ["GAP on the test rows", "could be luck"]),
-        ((0.7, 0.7), 4000, ["dev: standard", "lowest GAP among the methods within 2 points"]),
+        ((0.81, 0.81), 4000, ["Ship new", "That gain is significant", "do not prove that it has a gap"]),
+        ((0.82, 0.76), 20_000, ["That cost is significant", "does have a real gap"]),
+        ((0.895, 0.705), 4000, ["GAP on the test rows", "is not significant"]),
+        ((0.7, 0.7), 4000, ["Keep the standard model", "lowest GAP among the methods within 2 points"]),
     ],
 )
 def test_the_recommendation_says_how_sure_it_is(recalls, rows, phrases):
     results = made_up.results({"standard": (0.9, 0.7), "new": recalls}, rows=rows, seeds=5)
-    text = " ".join([wording.headline(results._comparison), *wording.recommendation(results._comparison)])
+    text = " ".join([verdict.title(results._comparison), *wording.recommendation(results._comparison)])
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
@@ -117,7 +117,9 @@ def test_each_attribute_is_shown_alone(odd):
     second = scored[0]["group"].str.endswith("$x$")
     alone = np.mean([metrics.gap(one["label"], one["prediction"], second) for one in scored])
     assert odd.summary["test_gap_by_[/b]"][0] == pytest.approx(alone)
-    assert all("GAP % by [/b]" in view for view in (repr(odd), (odd.folder / "report.html").read_text()))
+    assert all(
+        "GAP % by [/b]" in view for view in (odd._repr_html_(), (odd.folder / "report.html").read_text())
+    )
 
 
 def test_odd_names_stay_text_in_html_and_the_terminal(odd):
@@ -146,11 +148,11 @@ def test_odd_names_stay_text_in_plots_and_file_names(odd):
 
 
 # The report runs no script, so a page around it looks on its behalf.
-INSPECTOR = """<iframe src="report.html" width="1000" height="800" onload="
+INSPECTOR = """<iframe src="report.html" width="375" height="800" onload="
 const page = this.contentDocument, images = [...page.images];
 document.body.textContent = [
   'broken', images.filter(image => !image.naturalWidth).length, 'of', images.length,
-  'scripts', page.scripts.length, 'overflow', page.documentElement.scrollWidth > 1000,
+  'scripts', page.scripts.length, 'overflow', page.documentElement.scrollWidth > 375,
   'classes', page.querySelectorAll('#counts tbody tr').length].join(' ')"></iframe>"""
 
 

@@ -56,6 +56,15 @@ def test_a_model_that_fails_on_test_is_not_shipped():
     assert (results.recommended, results.verdict) == ("new", "keep") and "new led on dev, but" in str(results)
 
 
+def test_a_cost_far_past_the_tolerance_is_not_shipped_for_want_of_rows():
+    results = made_up.results({"standard": (1.0, 0.5), "new": (0.8, 0.8)}, rows=300, seeds=1)
+    standard, new = (results._comparison.outcomes[name].selected[0][0] for name in ("standard", "new"))
+    y = results._comparison.dataset.y[results._comparison.dataset.splits[0].test]
+    right = np.flatnonzero(new.test_prediction == y)
+    new.test_prediction[right[: len(right) - np.sum(standard.test_prediction == y) + 18]] ^= 1
+    assert results.verdict == "not enough evidence" and "may cost far more than the tolerance" in str(results)
+
+
 def test_equal_models_are_seldom_shipped():
     draws = (
         made_up.results({"standard": UNFAIR, "new": UNFAIR}, rows=600, rule=ORDER, draw=n) for n in range(20)
@@ -74,7 +83,7 @@ def test_printing_gives_the_table_and_three_lines():
 def test_the_recommended_model_stands_beside_the_standard_one_and_the_majority_class():
     results = made_up.results({"standard": UNFAIR, "new": FAIR}, classes=3)
     figures, scored = verdict.key_figures(results._comparison), results.predictions("new")
-    assert figures.models == ["Recommended", "Standard model", "Always “class 0”"]
+    assert (figures.models, figures.majority) == (["Recommended", "Standard model"], "class 0")
     (_, accuracy), (_, gap) = figures.rows
     expected = [*results.summary.test_accuracy[::-1], np.mean(scored.label == "class 0")]
     assert [value for value, _ in accuracy] == [f"{100 * one:.1f}%" for one in expected]

@@ -8,6 +8,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 from fairjax.exporting.tokenizer import exported_tokenizer
 from fairjax.text.embedding import Embedder
 from fairjax.text.finding import find_encoder
+from fairjax.text.masking import TermMask
 from tests.helpers import write_encoder
 from tests.text.checkpoints import write_json
 
@@ -55,9 +56,9 @@ def test_ids_are_those_of_the_publishers_tokenizer_on_the_prefixed_text(kind, pr
     write_json(tmp_path, tokenizer_config={"tokenizer_class": "PreTrainedTokenizerFast"})
     published.enable_truncation(12)
 
-    exported = Tokenizer.from_str(
-        exported_tokenizer(Embedder(find_encoder(tmp_path), "mean", 12, prefix)).to_str()
-    )
+    mask = TermMask([("b c", ["a"])] if prefix == "q:" else [])
+    embedder = Embedder(find_encoder(tmp_path), "mean", 12, prefix)
+    exported = Tokenizer.from_str(exported_tokenizer(embedder, mask).to_str())
     for text in ("".join(parts) for size in (1, 2, 3) for parts in itertools.product(PARTS, repeat=size)):
-        expected = published.encode(prefix + text.replace("e\u0301", "é")).ids
+        expected = published.encode(prefix + mask.apply([text])[0].replace("e\u0301", "é")).ids
         assert exported.encode(text).ids == expected, text

@@ -94,13 +94,17 @@ def test_the_store_keeps_the_swapped_inputs(finetune, tiny_encoder, tmp_path):
 
     table, pairs, store = reviews(60), read_pairs("good:bad"), Store(tmp_path)
     stored(data := load(table), tmp_path)
-    key, x, changed = vars(store.load_swapped(store.save_swapped(data, pairs))).values()
+
+    def kept(pairs):
+        return store.with_terms(data, store.save_swapped(data, pairs, False), None).swapped
+
+    key, x, changed = vars(kept(pairs)).values()
     np.testing.assert_array_equal(changed, table["text"].str.contains("good|bad"))
     by_hand = load(table.assign(text=[swap(text, pairs) for text in table["text"]]))
     np.testing.assert_array_equal(x, by_hand.inputs.encode(np.arange(0)).x)
-    assert (longer := store.save_swapped(data, read_pairs("good:the bad bad film"))) != key
-    assert store.load_swapped(longer).x.shape == x.shape
+    longer = kept(read_pairs("good:the bad bad film"))
+    assert longer.key != key and longer.x.shape == x.shape
     with pytest.raises(InputError, match="No text holds"):
-        store.save_swapped(data, read_pairs("cat:dog"))
+        kept(read_pairs("cat:dog"))
     with pytest.raises(InputError, match="Pass --text"):
-        store.save_swapped(fairjax.load(table, label="label", group="gender", columns="a"), pairs)
+        store.save_swapped(fairjax.load(table, label="label", group="gender", columns="a"), pairs, False)
