@@ -13,7 +13,7 @@ import pandas as pd
 
 from fairjax.data.features import mapped_features
 from fairjax.data.inputs import main_input
-from fairjax.data.readers.pieces import Pieces
+from fairjax.data.readers.content import Pieces
 from fairjax.data.sources import file_pieces
 from fairjax.data.tables import Writer
 from fairjax.intake.class_labels import as_codes

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from fairjax.data.named.source import Source
-from fairjax.data.readers.pieces import Pieces
+from fairjax.data.readers.content import Pieces
 from fairjax.data.splits import NAMES, TEST, TRAIN
 from fairjax.intake.class_labels import stacked
 from fairjax.intake.names import has_columns

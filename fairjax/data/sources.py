@@ -12,8 +12,8 @@ import pandas as pd
 from fairjax.data import shards
 from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
+from fairjax.data.readers.content import File, Pieces
 from fairjax.data.readers.formats import open_file, read_file
-from fairjax.data.readers.pieces import Options, Pieces
 from fairjax.intake.containers import as_table, is_table
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
@@ -90,13 +90,13 @@ def file_pieces(
     is_named = not path.exists() and (data.lower() in NAMED or data.startswith("tfds:"))
     if is_named or bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS):
         return None
-    options = Options(_names_among(wanted), encoding, _character(delimiter))
+    options = _names_among(wanted), encoding, _character(delimiter)
     if path.exists() and not path.is_dir():
-        return open_file(path, options)
+        return open_file(File(path, *options))
     if not (files := shards.find_shards(path)):
         return None
     say(f"Reading as one table: {listing(files, 4)}.")
-    return partial(shards.in_pieces, {file: open_file(file, options) for file in files}, path)
+    return partial(shards.in_pieces, {file: open_file(File(file, *options)) for file in files}, path)
 
 
 def source_files(data: str) -> list[Path]:

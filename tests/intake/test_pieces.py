@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 import fairjax
 from fairjax import InputError
 from fairjax.api.predicting import predict_file
-from fairjax.data.readers import pieces
+from fairjax.data.readers import content
 from fairjax.system import files
 from tests.helpers import run_cli
 from tests.intake.rows import TABLE
@@ -37,7 +37,7 @@ def model(by_columns):
 def predicted(model, source, ending, rows):
     """The written table, or the message of a refusal."""
     out = source.with_name(f"out.{ending}")
-    with mock.patch.object(pieces, "PIECE_ROWS", rows):
+    with mock.patch.object(content, "PIECE_ROWS", rows):
         try:
             predict_file(model, str(source), None, out, False, None, None)
         except InputError as error:

@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 
 import fairjax
 from fairjax.core.inference import logits_of
-from fairjax.data.readers import pieces
+from fairjax.data.readers import content
 from fairjax.text import batches
 from tests.helpers import quick, reviews, run_cli
 
@@ -52,8 +52,8 @@ def results(tiny_encoder, without_plots, tmp_path_factory):
 @pytest.fixture
 def in_pieces(monkeypatch):
     def start():
-        monkeypatch.setattr(pieces, "PIECE_BYTES", 1501)
-        monkeypatch.setattr(pieces, "PIECE_ROWS", 7)
+        monkeypatch.setattr(content, "PIECE_BYTES", 1501)
+        monkeypatch.setattr(content, "PIECE_ROWS", 7)
 
     return start
 

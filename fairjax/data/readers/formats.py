@@ -2,28 +2,27 @@
 
 import io
 import re
-import zipfile
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import python_calamine as calamine
+import pyarrow as pa
+from pyarrow import ipc, parquet
 
 from fairjax.data.memory import within_memory
-from fairjax.data.readers.columnar import ARROW_FILE, ARROW_STREAM, PARQUET, read_columnar
-from fairjax.data.readers.content import ZIP, Content, Text
-from fairjax.data.readers.delimited import read_delimited
-from fairjax.data.readers.pieces import Options, Pieces
+from fairjax.data.readers import content
+from fairjax.data.readers.content import ZIP, File, Pieces
 from fairjax.data.readers.records import read_json
-from fairjax.data.readers.sheets import Sheet, filled, has_names, header_position, read_rows
-from fairjax.intake.class_labels import stacked
-from fairjax.system.errors import InputError, listing
+from fairjax.data.readers.sheets import read_delimited, read_workbook
+from fairjax.intake.class_labels import names_in_schema, stacked, with_class_names
+from fairjax.intake.names import with_file_columns
+from fairjax.system.errors import InputError
 from fairjax.system.files import reading
-from fairjax.system.progress import say
 
-OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"
+PARQUET, ARROW_FILE, ARROW_STREAM, OLD_WORKBOOK = b"PAR1", b"ARROW1", b"\xff" * 4, b"\xd0\xcf\x11\xe0"
 NOT_TABLES = {
     rb"\x93NUMPY": "a NumPy array. Pass it as --features, beside a table of labels and groups",
     rb"%PDF": "a PDF document, not a table",
@@ -32,53 +31,75 @@ NOT_TABLES = {
 
 
 def read_file(path: Path, wanted: Sequence[str] = (), **options: Any) -> pd.DataFrame:
-    return stacked(list(within_memory(open_file(path, Options(wanted, **options))(), str(path))))
+    return stacked(list(within_memory(open_file(File(path, wanted, **options))(), str(path))))
 
 
-def open_file(path: Path, options: Options) -> Pieces:
+def open_file(file: File) -> Pieces:
     """Settle the format, the encoding, the dialect and the columns, once for all pieces."""
-    with reading(path):
-        pieces = _reader(Content(path), options)
+    with reading(file.path):
+        pieces = _reader(file)
 
     def guarded() -> Iterator[pd.DataFrame]:
-        with reading(path):
+        with reading(file.path):
             yield from pieces()
 
     return guarded
 
 
-def _reader(content: Content, options: Options) -> Pieces:
-    if content.start.startswith((PARQUET, ARROW_FILE, ARROW_STREAM)):
-        return partial(read_columnar, content, options)
-    if content.start.startswith((ZIP, OLD_WORKBOOK)):
-        return _read_workbook(content, options)
-    if what := next((what for start, what in NOT_TABLES.items() if re.match(start, content.start)), None):
-        raise InputError(f"{content.path} is {what}.")
-    file, endings = Text(content, options.encoding), set(map(str.lower, content.path.suffixes))
-    if re.match(r'\s*(\[\s*)?\{\s*"', head := file.head()) or {".json", ".jsonl"} & endings:
-        return read_json(file, options)
-    return read_delimited(file, head, options)
+def _reader(file: File) -> Pieces:
+    start = next(file.blocks(), b"")
+    if start.startswith(PARQUET):
+        return partial(_read_parquet, file)
+    if start.startswith((ARROW_FILE, ARROW_STREAM)):
+        return partial(_read_arrow, file, ipc.open_file if start.startswith(ARROW_FILE) else ipc.open_stream)
+    if start.startswith((ZIP, OLD_WORKBOOK)):
+        return read_workbook(file)
+    if what := next((what for pattern, what in NOT_TABLES.items() if re.match(pattern, start)), None):
+        raise InputError(f"{file.path} is {what}.")
+    head = "".join(islice(file.lines(256), 8192))  # many lines, but at most 2 MB
+    if re.match(r'\s*(\[\s*)?\{\s*"', head) or {".json", ".jsonl"} & set(map(str.lower, file.path.suffixes)):
+        return read_json(file)
+    return read_delimited(file, head)
 
 
-def _read_workbook(content: Content, options: Options) -> Pieces:
-    name, wanted = str(content.path), options.wanted
-    if (raw := content.whole()).startswith(ZIP):
-        content.check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
-    try:
-        workbook = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw))
-    except calamine.PasswordError:
-        raise InputError(f"{name} is protected by a password. Save a copy without one.") from None
-    shown = [one.name for one in workbook.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible]
-    sheets = {title: _as_text(workbook.get_sheet_by_name(title).to_python()) for title in shown}
-    sheets = {title: rows for title, rows in sheets.items() if any(map(filled, rows))}
-    if not sheets:
-        raise InputError(f"{name} is empty.")
-    named = {title: has_names(rows[header_position(rows, wanted)], wanted) for title, rows in sheets.items()}
-    chosen = max(sheets, key=lambda title: (named[title], 0 if named[title] else len(sheets[title])))
-    if others := [title for title in sheets if title != chosen]:
-        say(f"Read the sheet {chosen!r} of {name}, and not {listing(map(repr, others))}.")
-    return read_rows(sheets[chosen].__iter__, options, name)
+def _read_arrow(file: File, reader: Any) -> Iterator[pd.DataFrame]:
+    table = reader(file.whole()).read_all()
+    kept = list(compress(range(table.num_columns), file.kept(table.column_names)))
+    yield _to_frame(table.select(kept), table.schema, 0, len(table))
 
 
-def _as_text(cells: Sequence[Sequence[object]]) -> Sheet:
-    return [[str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row] for row in cells]
+def _read_parquet(file: File) -> Iterator[pd.DataFrame]:
+    with file.open() as stream:
+        is_plain = isinstance(
+            getattr(stream, "raw", None), io.FileIO
+        )  # Parquet seeks, which unpacking cannot
+        seekable = stream if is_plain else pa.BufferReader(file.whole())
+        source = parquet.ParquetFile(seekable, buffer_size=2**20, pre_buffer=False)
+        schema, facts, done = source.schema_arrow, source.metadata, 0
+        size = sum(facts.row_group(number).total_byte_size for number in range(facts.num_row_groups))
+        rows = min(content.PIECE_ROWS, 1 + content.PIECE_BYTES * facts.num_rows // max(size, 1))
+        batches = source.iter_batches(rows, columns=list(compress(schema.names, file.kept(schema.names))))
+        for batch in batches if facts.num_rows else [schema.empty_table()]:
+            yield _to_frame(pa.table(batch), schema, done, facts.num_rows)
+            done += len(batch)
+
+
+def _to_frame(table: pa.Table, schema: pa.Schema, first: int, total: int) -> pd.DataFrame:
+    """A saved index becomes a column, unless it has no name or repeats a column."""
+    frame = table.replace_schema_metadata(schema.metadata).to_pandas(types_mapper=_exact_type)
+    for saved in (schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(saved, dict):  # a range, of which only the ends are stored
+            index = pd.RangeIndex(saved["start"], saved["stop"], saved["step"], name=saved["name"])
+            frame.index = (index if len(index) == total else pd.RangeIndex(total))[first:][: len(frame)]
+    names = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = (frame.reset_index(names) if names else frame).reset_index(drop=True)
+    return with_file_columns(with_class_names(frame, names_in_schema(schema)), schema.names)
+
+
+def _exact_type(kind: pa.DataType) -> object:
+    """Left to itself, pandas makes floats of whole numbers that have gaps, inside lists too."""
+    if pa.types.is_integer(kind):
+        return pd.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
+    if pa.types.is_float32(kind):  # whose text, and so the data's fingerprint, depends on the type
+        return pd.Float32Dtype()
+    return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or pa.types.is_time(kind) else None

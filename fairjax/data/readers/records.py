@@ -9,8 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairjax.data.readers.content import Text
-from fairjax.data.readers.pieces import Options, Pieces, batches, check_limit
+from fairjax.data.readers.content import File, Pieces, batches
 from fairjax.intake.cells import whole_characters
 from fairjax.intake.names import with_file_columns
 from fairjax.system.errors import InputError
@@ -20,9 +19,9 @@ HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
 MOST_KEYS, MOST_LEVELS = 10_000, 100
 
 
-def read_json(file: Text, options: Options) -> Pieces:
+def read_json(file: File) -> Pieces:
     """One object a line, one array of objects, or one object of columns as pandas writes it."""
-    name, values = file.name, partial(_values, file)
+    name, values = str(file.path), partial(_values, file)
     if not (top := [value for value, _ in islice(values(), 2)]):
         raise InputError(f"{name} is empty.")
     match top:
@@ -31,7 +30,7 @@ def read_json(file: Text, options: Options) -> Pieces:
         case [{"columns": list() as names, "data": list() as rows}]:
             return lambda: iter([pd.DataFrame(rows, columns=names, dtype=object)])
         case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
-            check_limit(len(one), MOST_KEYS, "different keys", name)
+            file.check_limit(len(one), MOST_KEYS, "different keys")
             table = pd.DataFrame(one, dtype=object)
             return lambda: iter([table.reset_index(drop=table.index.astype(str).str.isdigit().all())])
 
@@ -42,22 +41,22 @@ def read_json(file: Text, options: Options) -> Pieces:
             yield record, size
 
     keys: dict[str, Any] = {}
-    for record, _ in () if options.only_wanted else records():  # a key may first appear in the last row
+    for record, _ in () if file.only_wanted else records():  # a key may first appear in the last row
         keys |= record
-        check_limit(len(keys), MOST_KEYS, "different keys", name)
+        file.check_limit(len(keys), MOST_KEYS, "different keys")
 
     def pieces() -> Iterator[pd.DataFrame]:
         for batch in batches((record, size + 8 * len(keys)) for record, size in records()):
             found = list(keys or dict.fromkeys(chain.from_iterable(batch)))
-            table = pd.DataFrame(batch, columns=list(compress(found, options.kept(found))), dtype=object)
+            table = pd.DataFrame(batch, columns=list(compress(found, file.kept(found))), dtype=object)
             yield with_file_columns(table, found)
 
     return pieces
 
 
-def _values(file: Text) -> Iterator[tuple[Any, int]]:
+def _values(file: File) -> Iterator[tuple[Any, int]]:
     """Each line's value with its length, or else the one value that the file holds."""
-    name, texts = file.name, file.lines()
+    name, texts = file.path, file.lines()
     in_lines = IN_LINES.match(next(filter(str.strip, file.lines()), ""))
     for number, text in enumerate(texts if in_lines else ["".join(texts)]):
         if not text.strip():
@@ -69,7 +68,7 @@ def _values(file: Text) -> Iterator[tuple[Any, int]]:
             raise InputError(f"Line {number + error.lineno:,} of {name} is not JSON ({error.msg}).") from None
         except RecursionError:
             levels = MOST_LEVELS + 1
-        check_limit(levels, MOST_LEVELS, "levels of nested lists and objects", name)
+        file.check_limit(levels, MOST_LEVELS, "levels of nested lists and objects")
         if HALF_CHARACTER.search(text):
             value = json.loads(whole_characters(json.dumps(value, ensure_ascii=False)))
         yield value, len(text)
