@@ -16,6 +16,7 @@ from xopen import xopen
 
 from fairjax.data.column_types import ColumnType
 from fairjax.data.sources import open_source
+from fairjax.intake.numbers import plain_numbers
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
 
@@ -102,7 +103,7 @@ class Writer:
         if pd.api.types.is_datetime64_dtype(column):  # pandas would show as many digits as this piece needs
             text = pd.Series(np.datetime_as_string(column.to_numpy()), column.index).str.replace("T", " ")
             return text.str[: self._time_widths[column.name]].where(column.notna())
-        if column.dtype.kind not in "OUSVm":
+        if column.dtype.kind not in "OUSVm" or plain_numbers(column) is not None:
             return column
         column = _texts(column)
         return column.mask(column.str.match(FORMULA_START) & ~column.str.fullmatch(HARMLESS), "'" + column)
@@ -127,6 +128,8 @@ class Writer:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it. What JSON has no type for becomes text, with all its digits."""
+    if type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+        return value  # as most are, and pandas' tests below are slow
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if pd.api.types.is_list_like(value):
@@ -159,10 +162,12 @@ def _texts(column: pd.Series) -> pd.Series:
 
 
 def _write_lines(table: pd.DataFrame, file: IO[str]) -> None:
-    names = list(map(str, table.columns))
+    names, encoder = (
+        list(map(str, table.columns)),
+        json.JSONEncoder(ensure_ascii=False, separators=(",", ":")),
+    )
     for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
-        record = dict(zip(names, map(_plain, row), strict=True))
-        file.write(json.dumps(record, ensure_ascii=False, separators=(",", ":")) + "\n")
+        file.write(encoder.encode(dict(zip(names, map(_plain, row), strict=True))) + "\n")
 
 
 def _as_arrow(column: pd.Series, kind: pa.DataType | None) -> pa.Array:

@@ -1,9 +1,11 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1234,5, 1.234,5 and 1 234,5."""
 
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.class_labels import as_codes
@@ -18,8 +20,11 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     """
     if (values := as_codes(values)).dtype.kind in "biuf":
         return values.to_numpy(float, na_value=np.nan)
-    text, semicolons = _cleaned(values), values.attrs.get("separator") == ";"
+    semicolons = values.attrs.get("separator") == ";"
     counts = values.attrs["count_marks"](values.name) if "count_marks" in values.attrs else None
+    if not semicolons and not counts and (numbers := plain_numbers(values)) is not None:
+        return numbers
+    text = _cleaned(values)
     has_comma = counts["with a comma"] if counts else text.str.contains(",", regex=False).any()
     if not has_comma and not semicolons:
         return _read(text, decimal=".", thousands=",")
@@ -43,10 +48,21 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     )
 
 
+def plain_numbers(values: pd.Series) -> np.ndarray | None:
+    """If every cell is a finite number as programs write it. That is far quicker to tell than by patterns."""
+    if values.dtype == "str":
+        with suppress(pa.ArrowInvalid):
+            numbers = np.array(pa.array(values).cast(pa.float64()))
+            return numbers if np.isfinite(numbers).all() else None
+    return None
+
+
 def may_have_decimal_comma(values: pd.Series) -> bool:
     if values.dtype.kind in "biuf":
         return False
-    return values.attrs.get("separator") == ";" or bool(_cleaned(values).str.contains(",", regex=False).any())
+    if values.attrs.get("separator") == ";":
+        return True
+    return plain_numbers(values) is None and bool(_cleaned(values).str.contains(",", regex=False).any())
 
 
 def count_marks(values: pd.Series) -> Counter[str]:

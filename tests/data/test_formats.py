@@ -243,6 +243,13 @@ def test_numbers_are_read_as_written_or_called_ambiguous(separator, cells, numbe
         assert parse_numbers(column).tolist() == numbers
 
 
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from([*"0017.e+-_ xd", "E", "inf", "nan"]), max_size=5).map("".join))
+def test_a_cell_is_the_same_number_among_numbers_and_among_words(cell):
+    alone, beside = (parse_numbers(pd.Series([cell, other]))[0] for other in ("1", "word"))
+    np.testing.assert_equal(alone, beside)
+
+
 def test_a_spreadsheet_runs_nothing_that_we_write(tmp_path):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "-1+cmd|' /C calc'!A0"]
     harmless = ["-1", "+1", "-0.5", "-1e-3", "-", "a=b", "<script>", "50%_&", "$x$", "../x", "a\r=1"]
@@ -251,6 +258,8 @@ def test_a_spreadsheet_runs_nothing_that_we_write(tmp_path):
     written = pd.read_csv(tmp_path / "t.csv", dtype=str)
     assert written["'=name"].tolist() == [f"'{formula}" for formula in formulas] + harmless
     assert set(written["n"]) == {"-1.5"}
+    write_table(pd.DataFrame({"n": ["-1", "-inf"]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text().split() == ["n", "-1", "'-inf"]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.csv.gz", "t.csv.xz", "t.jsonl", "t.parquet"])
