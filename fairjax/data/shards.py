@@ -55,11 +55,8 @@ def _partitions(folders: Iterable[Path]) -> dict[str, str]:
 def split_of(file: Path) -> str | None:
     """From `split=test/0.parquet`, `test-00000-of-00002.parquet` or `test/0000.parquet`."""
     partitions = _partitions(file.parents)
-    words = [
-        *partitions.values(),
-        *re.findall("[a-z]+", file.name.lower())[::-1],
-        _above_partitions(file).name,
-    ]
+    in_name = re.findall("[a-z]+", file.name.lower())[::-1]
+    words = [*in_name, _above_partitions(file).name, *partitions.values()]  # `env=dev` must not overrule
     return partitions.get("split") or next((word for word in map(str.lower, words) if word in NAMES), None)
 
 

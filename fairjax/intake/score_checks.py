@@ -17,6 +17,8 @@ WRONG_AUC, WRONG_ERRORS = 0.45, 3.0
 # Scores with this AUC for the predicted class are that class's own, whatever rule cut them.
 AGREEMENT = 0.9
 TELLING_ROWS = 30
+# Fewer scores than this share do not show a scale.
+OUTLIERS = 0.01
 CONFIDENCE = "the confidence in whichever class was predicted"
 
 
@@ -59,7 +61,11 @@ def own_class_scores(
 
 def check_confidence(scores: np.ndarray, y: np.ndarray, score_of: int | None, notes: list[str]) -> None:
     """Without predictions, a winning class's confidence cannot be turned back into one class's score."""
-    if not (top := _upper_half_of(scores)) or scores.min() > 0.6 * top or scores.max() < 0.9 * top:
+    if not (top := _upper_half_of(scores)):
+        return
+    fill_the_half = scores.min() <= 0.6 * top and scores.max() >= 0.9 * top
+    crowd_the_top = np.median(scores) >= 0.9 * top and scores.max() >= 0.99 * top  # as a sure model's do
+    if not fill_the_half and not crowd_the_top:
         return
     finding = f"The scores run from {scores.min():g} to {scores.max():g}"
     advice = "give one class's probability, or audit them beside the --prediction."
@@ -117,7 +123,7 @@ def check_threshold(scores: np.ndarray, threshold: Any, score_of: int | None, no
             f"The threshold {cut:g} is outside the range of the scores, which run {extent}, so "
             f"{'every' if flagged.any() else 'no'} row would be flagged. Give it on the scores' own scale."
         )
-    if 0 < cut < 1 and (top := _scale_of(column)):
+    if 0 < cut < 1 and (top := _scale_of(column, cut)):
         raise InputError(
             f"The scores run {extent}, as on a scale up to {top:,}, but the threshold {cut:g} looks like a "
             f"probability. Give it on the scores' scale, as {cut * top:g}. If you do mean {cut:g}, divide "
@@ -127,8 +133,10 @@ def check_threshold(scores: np.ndarray, threshold: Any, score_of: int | None, no
         notes.append(f"The threshold {cut:g} is the lowest score, so every row is flagged.")
 
 
-def _scale_of(scores: np.ndarray) -> int | None:
+def _scale_of(scores: np.ndarray, cut: float) -> int | None:
     """The top of a scale of points or percentages. Only percentages are taken to stay far below theirs."""
+    if 10 < scores.max() < 100 * cut and np.mean(scores > 10) < OUTLIERS:
+        return None  # the tail of counts, odds or losses: as a percentage, the threshold would flag no row
     reached = {10: 9, 100: 10, 1000: 900}
     return next(
         (top for top, least in reached.items() if scores.min() >= 0 and least < scores.max() <= top), None

@@ -177,6 +177,8 @@ def are_logits(scores: np.ndarray) -> bool:
     """
     if scores.ndim == 1 or (scores.min() >= 0 and (scores.max() <= 1 + 1e-6 or (scores % 1 == 0).all())):
         return False
+    if 0 <= scores.min() < 10 and 90 < scores.max() <= 100:  # percentages, of one class against the rest too
+        return False
     constant_sum = np.ptp(scores.sum(axis=1)) <= ROUNDING * abs(scores).max()
     if constant_sum and (scores.min() >= 0 or scores.shape[1] == 2):
         return False

@@ -73,6 +73,13 @@ def test_partitions_bring_their_split_and_their_columns(pattern, tmp_path):
     assert (len(split.train), len(split.dev), len(split.test)) == (160, 40, 40)
 
 
+@pytest.mark.parametrize("layout", ["env=dev/{}.parquet", "{}/env=dev/0.parquet"])
+def test_a_partition_does_not_overrule_the_name_of_a_split(layout, tmp_path):
+    write(tmp_path, {layout.format(split): part for split, part in PARTS.items()})
+    split = fairjax.load(tmp_path / layout.format("*"), **ROLES).splits[0]
+    assert (len(split.train), len(split.dev), len(split.test)) == (160, 40, 40)
+
+
 def test_splits_that_are_pooled_get_a_note(tmp_path):
     write(tmp_path, {"train.parquet": TABLE[:99], "test.parquet": TABLE[99:199], "more.parquet": TABLE[199:]})
     assert "more.parquet, train, test are not just" in fairjax.load(tmp_path, **ROLES).notes[0]

@@ -88,6 +88,13 @@ def test_a_class_minus_one_counts_for_a_model_that_knows_it():
     assert fairjax.scorer("neg_tpr_gap")(Cautious(), X, y, sensitive_features=GROUP) == -expected
 
 
+def test_a_class_minus_one_counts_if_the_baseline_predicts_it():
+    y = np.where(np.arange(400) % 4, Y, -1)
+    assert fairjax.audit(label=y, prediction=GUESS, baseline=y, group=GROUP)["accuracy"] == np.mean(
+        y == GUESS
+    )
+
+
 ORDER = ("low", "mid", "high")
 GRADES = pd.Categorical.from_codes(Y + GUESS, ORDER, ordered=True)
 

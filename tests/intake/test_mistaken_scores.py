@@ -73,6 +73,27 @@ def test_the_winning_confidence_is_turned_back_or_refused(top):
             call()
 
 
+def test_the_confidence_of_a_model_that_is_never_in_doubt_is_refused():
+    confidence = expit(2 + 5 * abs(np.log(P / (1 - P))))
+    with pytest.raises(InputError, match="look like the confidence in whichever class"):
+        metrics.auc(Y, confidence)
+
+
+def test_percentages_of_each_class_against_the_rest_are_no_logits():
+    shares = np.column_stack([expit(np.random.default_rng(0).normal(size=600) - Y), P])
+    found, expected = (
+        fairjax.audit(score=columns(top * shares), threshold=top / 2, **ROWS) for top in (100, 1)
+    )
+    assert found["cells"] == expected["cells"] and found["auc"] == pytest.approx(expected["auc"])
+
+
+def test_a_long_tail_does_not_make_percentages_of_losses():
+    losses = np.r_[14, -np.log1p(-P[1:])]
+    assert fairjax.audit(score=losses, threshold=0.7, **ROWS)["accuracy"] == np.mean((losses >= 0.7) == Y)
+    with pytest.raises(InputError, match="as on a scale up to 100"):
+        fairjax.audit(score=30 * P**4, threshold=0.5, **ROWS)
+
+
 def test_high_scores_of_one_class_stay_as_they_are():
     similarity = 0.5 + P / 2
     by_group = (similarity > 0.72 + 0.05 * GROUP) * 1

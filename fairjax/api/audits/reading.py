@@ -109,7 +109,10 @@ def check_arguments(roles: Roles, choices: Choices) -> None:
 def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
     notes: list[str] = []
     columns = _columns(table, roles)
-    guesses = list(columns["prediction"].values())
+    guesses, old = list(columns["prediction"].values()), list(columns["baseline"].values())
+    if not columns["score"] and len(old) == 1 and choices.baseline_threshold is None:
+        # A class that only the baseline predicts is a class too. Many different values are scores.
+        guesses += [column for column in old if column.astype(str).nunique() <= MOST_NUMBERS]
     columns["label"][""] = checked_labels(
         columns["label"][""], choices.missing, notes, guesses, list(columns["score"])
     )
