@@ -128,7 +128,7 @@ class Writer:
 
 def _plain(value: Any) -> Any:
     """As JSON can hold it. What JSON has no type for becomes text, with all its digits."""
-    if type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+    if (kind := type(value)) is str or kind is int or (kind is float and math.isfinite(value)):
         return value  # as most are, and pandas' tests below are slow
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -166,8 +166,8 @@ def _write_lines(table: pd.DataFrame, file: IO[str]) -> None:
         list(map(str, table.columns)),
         json.JSONEncoder(ensure_ascii=False, separators=(",", ":")),
     )
-    for row in zip(*(column.tolist() for _, column in table.items()), strict=True):
-        file.write(encoder.encode(dict(zip(names, map(_plain, row), strict=True))) + "\n")
+    for row in zip(*(map(_plain, column.tolist()) for _, column in table.items()), strict=True):
+        file.write(encoder.encode(dict(zip(names, row, strict=True))) + "\n")
 
 
 def _as_arrow(column: pd.Series, kind: pa.DataType | None) -> pa.Array:

@@ -50,9 +50,10 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
 
 def plain_numbers(values: pd.Series) -> np.ndarray | None:
     """If every cell is a finite number as programs write it. That is far quicker to tell than by patterns."""
-    if values.dtype == "str":
-        with suppress(pa.ArrowInvalid):
-            numbers = np.array(pa.array(values).cast(pa.float64()))
+    from_json = values.dtype == object and set(map(type, values.to_numpy())) <= {int, float}
+    if from_json or values.dtype == "str":
+        with suppress(pa.ArrowInvalid, OverflowError):
+            numbers = np.array(values if from_json else pa.array(values).cast(pa.float64()), float)
             return numbers if np.isfinite(numbers).all() else None
     return None
 

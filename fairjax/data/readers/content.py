@@ -111,8 +111,8 @@ class File:
 
     def check_size(self, unpacked: int) -> None:
         if unpacked > max(MOST_UNPACKED, MOST_RATIO * (len(self.piped or b"") or self.path.stat().st_size)):
-            limit = f"over {MOST_UNPACKED // 10**6} MB and over {MOST_RATIO} times its size, the limit"
-            raise InputError(f"{self.path} unpacks to {limit}. If you trust it, unpack it first.")
+            far = f"over {MOST_UNPACKED // 10**6} MB and over {MOST_RATIO} times its size, which is the limit"
+            raise InputError(f"{self.path} unpacks to {far}. If you trust it, unpack it first.")
 
     def check_limit(self, count: int, limit: int, what: str) -> None:
         if count > limit:

@@ -70,9 +70,7 @@ def _read_arrow(file: File, reader: Any) -> Iterator[pd.DataFrame]:
 
 def _read_parquet(file: File) -> Iterator[pd.DataFrame]:
     with file.open() as stream:
-        is_plain = isinstance(
-            getattr(stream, "raw", None), io.FileIO
-        )  # Parquet seeks, which unpacking cannot
+        is_plain = isinstance(getattr(stream, "raw", None), io.FileIO)
         seekable = stream if is_plain else pa.BufferReader(file.whole())
         source = parquet.ParquetFile(seekable, buffer_size=2**20, pre_buffer=False)
         schema, facts, done = source.schema_arrow, source.metadata, 0

@@ -16,29 +16,29 @@ from fairjax.system.errors import InputError
 
 IN_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]")
 HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
-MOST_KEYS, MOST_LEVELS = 10_000, 100
+MOST_KEYS, MOST_LEVELS, LEVELS = 10_000, 100, "levels of nested lists and objects"
 
 
 def read_json(file: File) -> Pieces:
     """One object a line, one array of objects, or one object of columns as pandas writes it."""
     name, values = str(file.path), partial(_values, file)
-    if not (top := [value for value, _ in islice(values(), 2)]):
-        raise InputError(f"{name} is empty.")
-    match top:
+    match [value for value, _ in islice(values(), 2)]:
+        case []:
+            raise InputError(f"{name} is empty.")
         case [list() as rows] | [{"schema": _, "data": list() as rows}]:
             values = partial(zip, rows, [0] * len(rows))
         case [{"columns": list() as names, "data": list() as rows}]:
-            return lambda: iter([pd.DataFrame(rows, columns=names, dtype=object)])
+            return [pd.DataFrame(rows, columns=names, dtype=object)].__iter__
         case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
             file.check_limit(len(one), MOST_KEYS, "different keys")
             table = pd.DataFrame(one, dtype=object)
-            return lambda: iter([table.reset_index(drop=table.index.astype(str).str.isdigit().all())])
+            return [table.reset_index(drop=table.index.astype(str).str.isdigit().all())].__iter__
 
     def records() -> Iterator[tuple[dict[str, Any], int]]:
         for number, (record, size) in enumerate(values(), 1):
             if not isinstance(record, dict):
                 raise InputError(f"Row {number:,} of {name} is not a JSON object. Write one on each line.")
-            yield record, size
+            yield record, size + 8 * len(keys)
 
     keys: dict[str, Any] = {}
     for record, _ in () if file.only_wanted else records():  # a key may first appear in the last row
@@ -46,7 +46,7 @@ def read_json(file: File) -> Pieces:
         file.check_limit(len(keys), MOST_KEYS, "different keys")
 
     def pieces() -> Iterator[pd.DataFrame]:
-        for batch in batches((record, size + 8 * len(keys)) for record, size in records()):
+        for batch in batches(records()):
             found = list(keys or dict.fromkeys(chain.from_iterable(batch)))
             table = pd.DataFrame(batch, columns=list(compress(found, file.kept(found))), dtype=object)
             yield with_file_columns(table, found)
@@ -56,19 +56,18 @@ def read_json(file: File) -> Pieces:
 
 def _values(file: File) -> Iterator[tuple[Any, int]]:
     """Each line's value with its length, or else the one value that the file holds."""
-    name, texts = file.path, file.lines()
-    in_lines = IN_LINES.match(next(filter(str.strip, file.lines()), ""))
-    for number, text in enumerate(texts if in_lines else ["".join(texts)]):
-        if not text.strip():
+    name, in_lines = file.path, IN_LINES.match(next(filter(str.strip, file.lines()), ""))
+    for number, text in enumerate(map(str.rstrip, file.lines() if in_lines else ["".join(file.lines())])):
+        if not text:
             continue
         try:
-            value = json.loads(text.rstrip())
-            levels = _levels([value]) if text.count("[") + text.count("{") > MOST_LEVELS else 0
+            value = json.loads(text)
+            if text.count("[") + text.count("{") > MOST_LEVELS:
+                file.check_limit(_levels([value]), MOST_LEVELS, LEVELS)
         except json.JSONDecodeError as error:
             raise InputError(f"Line {number + error.lineno:,} of {name} is not JSON ({error.msg}).") from None
         except RecursionError:
-            levels = MOST_LEVELS + 1
-        file.check_limit(levels, MOST_LEVELS, "levels of nested lists and objects")
+            file.check_limit(MOST_LEVELS + 1, MOST_LEVELS, LEVELS)
         if HALF_CHARACTER.search(text):
             value = json.loads(whole_characters(json.dumps(value, ensure_ascii=False)))
         yield value, len(text)

@@ -44,15 +44,13 @@ def read_workbook(file: File) -> Pieces:
         raise InputError(f"{file.path} is protected by a password. Save a copy without one.") from None
     shown = [one.name for one in workbook.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible]
     sheets = {title: _as_text(workbook.get_sheet_by_name(title).to_python()) for title in shown}
-    named = {
-        title: _header(rows, file.wanted)[1] for title, rows in sheets.items() if any(map(_filled, rows))
-    }
-    chosen = max(
-        named, key=lambda title: (named[title], 0 if named[title] else len(sheets[title])), default=""
-    )
-    if others := [title for title in named if title != chosen]:
+    if not (used := [title for title in sheets if any(map(_filled, sheets[title]))]):
+        raise InputError(f"{file.path} is empty.")
+    named = {title: _header(sheets[title], file.wanted)[1] for title in used}
+    chosen = max(used, key=lambda title: (named[title], 0 if named[title] else len(sheets[title])))
+    if others := [title for title in used if title != chosen]:
         say(f"Read the sheet {chosen!r} of {file.path}, and not {listing(map(repr, others))}.")
-    return _table(file, sheets.get(chosen, []).__iter__)
+    return _table(file, sheets[chosen].__iter__)
 
 
 def _as_text(cells: Sequence[Sequence[object]]) -> Sheet:
@@ -69,9 +67,7 @@ def read_delimited(file: File, head: str) -> Pieces:
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
     parse = partial(_parse, file, int(bool(declared)), delimiter=separator, skipinitialspace=spaced)
     rows = _quoting(file, parse, separator == "\t")
-    if (separator == "\t" or head.startswith('"')) and _has_row_names(rows):
-        return _table(file, partial(_with_untitled_column, rows), separator)
-    return _table(file, rows, separator)
+    return _table(file, rows, separator, (separator == "\t" or head.startswith('"')) and _has_row_names(rows))
 
 
 def _top(head: str, **dialect: Any) -> Sheet:
@@ -138,11 +134,6 @@ def _has_row_names(rows: Rows) -> bool:
     return any(row[-1].strip() for row in rows() if len(row) == width)  # or each row ends with a separator
 
 
-def _with_untitled_column(rows: Rows) -> Iterator[list[str]]:
-    body = filter(any, rows())
-    return chain([["", *next(body)]], body)
-
-
 def _filled(row: list[str]) -> int:
     return sum(map(bool, map(str.strip, row)))
 
@@ -160,11 +151,14 @@ def _header(rows: Sheet, wanted: Sequence[str]) -> tuple[int, int]:
     return position, names[position]
 
 
-def _table(file: File, rows: Rows, separator: str | None = None) -> Pieces:
+def _table(file: File, rows: Rows, separator: str | None = None, row_names: bool = False) -> Pieces:
     """Leave out what stands above the header, blank rows, and columns with neither name nor values."""
     if not any(map(_filled, rows())):
         raise InputError(f"{file.path} is empty.")
-    position, _ = _header(top := list(islice(rows(), HEADER_WITHIN)), file.wanted)
+    top = list(islice(rows(), HEADER_WITHIN))
+    if row_names:
+        next(filter(any, top), []).insert(0, "")
+    position, _ = _header(top, file.wanted)
     header, names = top[position], [cell.strip() for cell in top[position]]
     if above := sum(map(any, top[:position])):
         say(f"The header of {file.path} is in row {position + 1}. Rows above it that were left out: {above}.")
