@@ -142,9 +142,8 @@ def marks(comparison: Comparison) -> list[str]:
     }
     notes = [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
     if comparison.dataset.has_scores:
-        notes.append(
-            f"The row standard is your model {'at the operating point' if comparison.rule.at else 'as it stands'}."
-        )
+        state = "at the operating point" if comparison.rule.at else "as it stands"
+        notes.append(f"The row standard is your model {state}.")
     return notes
 
 
