@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 
 import fairjax
-from fairjax.core.tuning import padded_lengths
-from fairjax.data.folds import Fold
-from fairjax.engine import blueprints, devices
+from fairjax.data.dataset import Fold
+from fairjax.model.finetune import padded_lengths
 from fairjax.nn import transformer
 from fairjax.system import hardware
+from fairjax.train import sharding as devices
+from fairjax.train import spec as blueprints
 from tests.helpers import QUICK, quick, reviews
 
 TUNING = {"finetune.lr": 1e-2, "finetune.layers": 1}

@@ -62,7 +62,7 @@ def test_a_new_version_of_a_part_makes_only_its_own_results_again(small, tmp_pat
 
 def test_a_stored_step_without_a_setting_means_the_value_that_it_was_fitted_with():
     from fairjax.catalog import describe_step, find_step
-    from fairjax.core.code import Code
+    from fairjax.parts.code import Code
 
     assert (Leace().shrink, Leace().cutoff) == (True, 0.01)
     assert find_step({"name": "leace", "values": {"by_class": True}}, Code()) == Leace(True, False, 0.0)
@@ -156,7 +156,7 @@ def test_a_pickled_model_is_its_saved_form_and_needs_no_folder(text_results, sma
     )
     pickled = pickle.dumps(fairjax.load_model(folder))
     shutil.rmtree(folder)
-    assert b"fairjax.core" not in pickled
+    assert b"fairjax.model" not in pickled
     np.testing.assert_array_equal(
         pickle.loads(pickled).predict_proba(texts), text_results.model("standard").predict_proba(texts)
     )

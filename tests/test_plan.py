@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from fairjax import InputError
-from fairjax.catalog.plan import plan_methods
-from fairjax.catalog.sizes import check_size
-from fairjax.core.identity import run_key
+from fairjax.catalog.plan import check_size, plan_methods
+from fairjax.parts.identity import run_key
 
 
 def rows(methods, settings=None):

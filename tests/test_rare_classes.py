@@ -7,7 +7,7 @@ from scipy.stats import norm
 from sklearn.metrics import balanced_accuracy_score
 
 import fairjax
-from fairjax.results.imbalance import class_offsets
+from fairjax.evaluation.imbalance import class_offsets
 from tests.helpers import quick
 from tests.own import ideas
 

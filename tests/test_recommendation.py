@@ -10,9 +10,9 @@ from rich.console import Console
 from fairjax import InputError
 from fairjax.catalog.defaults import PREFERRED, WITH_GROUPS, WITH_IDENTITIES, WITH_TERMS
 from fairjax.catalog.plan import plan_methods, preferred_order
+from fairjax.evaluation.selection import Rule
 from fairjax.reporting import wording
 from fairjax.reporting.terminal import render
-from fairjax.results.selection import Rule
 from tests.reporting import made_up
 
 UNFAIR = (0.9, 0.7)

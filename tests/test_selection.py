@@ -8,8 +8,8 @@ import pytest
 
 import fairjax
 from fairjax import InputError, metrics
+from fairjax.evaluation.selection import METRICS, Rule
 from fairjax.metrics.tally import Tally
-from fairjax.results.selection import METRICS, Rule
 from tests.helpers import quick, run_cli
 
 pytestmark = pytest.mark.usefixtures("without_plots")

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.api.audits.cautions import cautions
-from fairjax.api.audits.limits import check_measured, judge, parse_limits
-from fairjax.api.audits.measuring import measure
-from fairjax.api.audits.reading import Audited, Choices, Roles, check_arguments, read
 from fairjax.data.tables import read_table
+from fairjax.evaluation.audit import cautions, check_measured, judge, measure, parse_limits
+from fairjax.evaluation.audited import Audited, Choices, Roles, check_arguments, read
 from fairjax.intake.labels import group_name
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, write_json
@@ -93,8 +91,10 @@ def _check_folder(folder: Path, data: Any) -> None:
 
 
 def _write(folder: Path, found: dict[str, Any], audited: Audited) -> None:
-    from fairjax.reporting.audit_page import audit_page  # matplotlib is slow to import
-    from fairjax.reporting.audit_plots import Curves
+    from fairjax.reporting.audit_page import (
+        Curves,
+        audit_page,  # matplotlib is slow to import
+    )
 
     sample, scores, curves = audited.sample, audited.model.scores, []
     if scores is not None and scores.shape[-1] == 2:

@@ -10,36 +10,42 @@ from fairjax import catalog
 from fairjax.api.results import Results
 from fairjax.api.scheduling import Schedule, points_of
 from fairjax.catalog.defaults import default_methods
-from fairjax.catalog.plan import Methods, Planned, check_groups, plan_methods, preferred_order
-from fairjax.catalog.sizes import check_size, seeds_of
-from fairjax.core.code import Code
-from fairjax.core.identity import is_own
-from fairjax.core.method import Method
-from fairjax.core.recipe import Mask
+from fairjax.catalog.plan import (
+    Methods,
+    Planned,
+    check_groups,
+    check_size,
+    plan_methods,
+    preferred_order,
+    seeds_of,
+)
 from fairjax.data.dataset import Dataset
+from fairjax.data.loading import check_stored_point
 from fairjax.data.pairs import BUILT_IN, gendered_terms_matter, read_pairs, swapped_texts
-from fairjax.data.score_loading import check_stored_point
-from fairjax.engine import hosts
-from fairjax.engine.identities import Identities
-from fairjax.engine.monitor import Monitor
-from fairjax.engine.runs import Run
-from fairjax.engine.sweep import Sweep
-from fairjax.reporting.views import check_copy, copy_views, write_views
-from fairjax.results.comparison import Comparison
-from fairjax.results.evaluation import Evaluation
-from fairjax.results.imbalance import settled_rule
-from fairjax.results.own_metrics import Metric, OwnMetrics, check_metrics
-from fairjax.results.selection import Rule
-from fairjax.results.summarising import history_row
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.imbalance import settled_rule
+from fairjax.evaluation.outcomes import Evaluation
+from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.tables import history_row
+from fairjax.evaluation.user_metrics import UserMetric, UserMetrics, check_metrics
+from fairjax.parts.code import Code
+from fairjax.parts.identity import is_user_part
+from fairjax.parts.method import Method
+from fairjax.parts.recipe import Mask
+from fairjax.reporting.files import check_copy, copy_report_files, write_report_files
 from fairjax.store.folder import Plan, Store
 from fairjax.system import hardware
-from fairjax.system.clock import Clock
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import remove, temporary_folder, write_json
-from fairjax.system.progress import showing
+from fairjax.system.progress import Clock, showing
 from fairjax.text.embedding import precisions
-from fairjax.text.swapping import Pairs
+from fairjax.text.terms import Pairs
+from fairjax.train import hosts
+from fairjax.train.keys import RunKeys
+from fairjax.train.monitor import Monitor
+from fairjax.train.spec import Run
+from fairjax.train.sweep import Sweep
 
 
 @hosts.together()
@@ -59,7 +65,7 @@ def compare(
     max_gap: float | None = None,
     blind: bool | None = None,
     swap: Any = None,
-    metrics: Mapping[str, Metric] | None = None,
+    metrics: Mapping[str, UserMetric] | None = None,
     out: str | Path | None = None,
     retrain: bool = False,
     slots: int | None = None,
@@ -126,8 +132,8 @@ def compare(
         is_default and not data.reads_group if blind is None else blind,
     )
     rule.check(data, list(metrics))
-    own_metrics = OwnMetrics(list(metrics), Code.of(metrics))
-    own_metrics.try_out(data)
+    user_metrics = UserMetrics(list(metrics), Code.of(metrics))
+    user_metrics.try_out(data)
     if methods is None:
         methods = default_methods(data.has_groups, bool(data.identities), has_terms)
     planned = plan_methods(methods, settings or {}, data.inputs.finetune)
@@ -176,7 +182,7 @@ def compare(
             seed_list,
             store,
         )
-        Sweep(store, Identities(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
+        Sweep(store, RunKeys(fingerprint), clock, slots, retrain, _reporter(on_epoch)).train(schedule.runs)
 
         notes = [note for method in planned for note in method.notes]
         plan = Plan(
@@ -192,7 +198,7 @@ def compare(
         )
         plan = replace(plan, rule=settled_rule(rule, store, plan, stored).described())
         codes = {method.name: Code.of(method.recipe.parts) for method in planned}
-        evaluation = Evaluation(store, stored, plan, codes, own_metrics, refit=retrain and leads)
+        evaluation = Evaluation(store, stored, plan, codes, user_metrics, refit=retrain and leads)
         if not leads:
             hosts.wait_for_all()  # for the leader to tune the post-hoc steps
             return _conclude(evaluation, clock, writes=False, views=False)
@@ -260,11 +266,11 @@ def report(
         codes = {method["name"]: given for method in plan.methods}
         kept = store.load_metrics() if plan.metrics else {}
         kept = {name: values for name, values in kept.items() if same_rule or not given.metric(name)}
-        metrics = OwnMetrics(plan.metrics, given, kept)
+        metrics = UserMetrics(plan.metrics, given, kept)
         evaluation = Evaluation(store, dataset, plan, codes, metrics, same_rule)
         results = _conclude(evaluation, Clock(), writes=True, views=True)
         if out is not None:
-            copy_views(store.folder, Path(out))
+            copy_report_files(store.folder, Path(out))
         return results
 
 
@@ -275,7 +281,7 @@ def _clears(option: Any) -> bool:
 def _save_terms(store: Store, data: Dataset, pairs: Pairs, planned: list[Planned]) -> tuple[str, str | None]:
     """Keep the swapped texts and, if a method reads them, the masked ones. Returns their keys."""
     parts = [part for method in planned for part in method.recipe.all(Method)]
-    trains_on_copies = any(is_own(part) or getattr(part, "swaps_terms", False) for part in parts)
+    trains_on_copies = any(is_user_part(part) or getattr(part, "swaps_terms", False) for part in parts)
     swapped = store.save_swapped(data, pairs, held_out_only=not trains_on_copies)
     return swapped, store.save_masked(data, pairs) if any(one.recipe.one(Mask) for one in planned) else None
 
@@ -326,7 +332,7 @@ def _conclude(evaluation: Evaluation, clock: Clock, writes: bool, views: bool) -
         store.save_plan(plan, metrics.kept)
     if views:
         with clock.timing("reporting"):
-            write_views(comparison, [plan.methods, plan.rule])
+            write_report_files(comparison, [plan.methods, plan.rule])
     return Results(store.folder, plan.command, clock.seconds, comparison)
 
 

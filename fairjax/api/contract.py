@@ -10,13 +10,12 @@ import numpy as np
 
 from fairjax.api.comparing import compare
 from fairjax.api.results import Results
-from fairjax.core.parts import Combination, Joinable
-from fairjax.core.predictor import score
 from fairjax.data.dataset import Dataset
 from fairjax.data.loading import load
-from fairjax.results.evaluation import Outcome
-from fairjax.store.model import Model
-from fairjax.store.model_reader import load_model
+from fairjax.evaluation.outcomes import Outcome
+from fairjax.model.predictor import score
+from fairjax.parts.settings import Combination, Joinable
+from fairjax.store.saved_model import Model, load_model
 
 # Classes by groups, and a last column for rows of unknown group. One cell is empty, and one has a single row.
 TRAINING_ROWS = np.array([[24, 9, 1, 16], [6, 18, 9, 14], [0, 8, 15, 17]])

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from fairjax.api.comparing import compare
-from fairjax.core.parts import Combination, Joinable
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Features
 from fairjax.data.loading import load
 from fairjax.data.splits import DEV, TRAIN, divide, strata
+from fairjax.evaluation.comparison import notes_on_rule
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import encode_groups, label_key
@@ -22,7 +22,7 @@ from fairjax.intake.matrices import column_names, in_trained_order, with_vectors
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.arguments import class_codes, class_column
-from fairjax.results.cautions import notes_on_rule
+from fairjax.parts.settings import Combination, Joinable
 from fairjax.system.errors import InputError, listing
 
 try:

@@ -4,8 +4,7 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairjax.store.model import Model
-from fairjax.store.model_reader import load_model
+from fairjax.store.saved_model import Model, load_model
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
 

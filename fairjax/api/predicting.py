@@ -20,7 +20,7 @@ from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes
 from fairjax.intake.names import column_key
 from fairjax.intake.numbers import count_marks, may_have_decimal_comma
-from fairjax.store.model import Model
+from fairjax.store.saved_model import Model
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from fairjax.api.comparing import compare
 from fairjax.api.results import Results
-from fairjax.core.parts import Combination
-from fairjax.data.score_loading import load_scores
+from fairjax.data.loading import load_scores
+from fairjax.parts.settings import Combination
 from fairjax.system.errors import InputError
 
 # The user's model has nothing to learn here.

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairjax.evaluation import tables as curves
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.tables import history_table
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
 from fairjax.reporting.card import carded_model
-from fairjax.results import curves
-from fairjax.results.comparison import Comparison
-from fairjax.results.summarising import history_table
-from fairjax.store.model import Model
+from fairjax.store.saved_model import Model
 from fairjax.system.errors import InputError, unknown
 
 

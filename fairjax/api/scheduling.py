@@ -6,22 +6,18 @@ from functools import cache, lru_cache
 from typing import Any
 
 from fairjax import catalog
-from fairjax.catalog.plan import Planned
-from fairjax.catalog.stages import first_stage
-from fairjax.core.code import Code
-from fairjax.core.method import Method
-from fairjax.core.posthoc import PostHoc
-from fairjax.core.recipe import Finetune, Mask, Recipe
-from fairjax.core.revisions import new_revision
-from fairjax.core.setup import Trained
-from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
-from fairjax.engine.blueprints import Blueprint, build_tuning
-from fairjax.engine.runs import Run
-from fairjax.results.summarising import setting_text
+from fairjax.catalog.plan import Planned, first_stage
+from fairjax.data.dataset import Dataset, Fold
+from fairjax.evaluation.tables import setting_text
+from fairjax.parts.code import Code
+from fairjax.parts.method import Method, Trained
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.recipe import Finetune, Mask, Recipe
 from fairjax.store.folder import Store
 from fairjax.store.records import Record
+from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.train.spec import Blueprint, Run, build_finetuning
 
 MOST_STAGES = 8
 
@@ -42,7 +38,7 @@ def points_of(data: Dataset, methods: Sequence[Planned], search: int | None) -> 
     def stages(recipe: Recipe, depth: int = 1) -> tuple[Recipe, dict[str, Any]]:
         if depth > MOST_STAGES:
             raise InputError("Each first stage asks for another, without end. One must be a plain method.")
-        build_tuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
+        build_finetuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
         firsts = {method.name: first_stage(recipe, method) for method in recipe.all(Method)}
         return recipe, {name: stages(first, depth + 1) for name, first in firsts.items() if first}
 

@@ -6,29 +6,26 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairjax.catalog.plan import plan_methods
-from fairjax.catalog.stages import first_stage
-from fairjax.core.batch import Output, Scalar
-from fairjax.core.chunks import rows_per_chunk
-from fairjax.core.method import Method
-from fairjax.core.parts import Joinable
-from fairjax.core.posthoc import PostHoc
-from fairjax.core.predictor import Predictor
-from fairjax.core.revisions import new_revision
-from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
-from fairjax.engine.blueprints import Blueprint
-from fairjax.engine.epochs import in_chunks
-from fairjax.engine.optimising import evaluation_params
-from fairjax.engine.passes import end_epoch
-from fairjax.engine.runs import Run
-from fairjax.engine.state import Data, State
-from fairjax.engine.step import train_step
+from fairjax.catalog.plan import first_stage, plan_methods
+from fairjax.data.dataset import Dataset, Fold
+from fairjax.model.batch import Output, Scalar
+from fairjax.model.predictor import Predictor, rows_per_chunk
+from fairjax.parts.method import Method
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.settings import Joinable
+from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.train.epochs import in_chunks
+from fairjax.train.optimizers import evaluation_params
+from fairjax.train.spec import Blueprint, Run
+from fairjax.train.state import Data, TrainState
+from fairjax.train.step import end_epoch, train_step
 
 
 @jax.jit
-def _step(data: Data, state: State, index: Any, lr_scale: Scalar, epoch: Any) -> tuple[State, Scalar]:
+def _step(
+    data: Data, state: TrainState, index: Any, lr_scale: Scalar, epoch: Any
+) -> tuple[TrainState, Scalar]:
     """`epoch` is its number of steps and the chunks of dev and training rows, if a method has `end_epoch`."""
     state, info = train_step(data, state, index, lr_scale)
     if epoch is None:
@@ -62,7 +59,7 @@ class Stepper:
             chunks = (in_chunks(index, size) for index in (run.fold.split.dev, self._rows.index))
             self._epoch = jax.device_put((run.steps_per_epoch, *chunks))
 
-    def init(self) -> State:
+    def init(self) -> TrainState:
         """The first state."""
         return jax.device_put(self._run.first_state(self._rows))
 
@@ -70,14 +67,14 @@ class Stepper:
         """The row indexes that `compare` would use in this epoch: [steps, batch size], padded with -1."""
         return self._run.batches(self._rows, epoch)
 
-    def step(self, state: State, index: Any, lr_scale: float = 1.0) -> tuple[State, Scalar]:
+    def step(self, state: TrainState, index: Any, lr_scale: float = 1.0) -> tuple[TrainState, Scalar]:
         """Return the state after training on these rows, and their loss.
 
         The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
         """
         return _step(self._data, state, index, lr_scale, self._epoch)
 
-    def outputs(self, state: State, index: Any) -> Output:
+    def outputs(self, state: TrainState, index: Any) -> Output:
         """Hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
         predictor = Predictor(self._run.blueprint.network, evaluation_params(state), fold.frozen)

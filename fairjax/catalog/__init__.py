@@ -14,11 +14,11 @@ from fairjax.catalog import (
     reweighting,
 )
 from fairjax.catalog.entry import Entry
-from fairjax.core.code import Code
-from fairjax.core.identity import is_own
-from fairjax.core.parts import Combination, Part, implied_values, member, plain_values, stated_values
-from fairjax.core.posthoc import PostHoc, is_tuned
-from fairjax.core.recipe import Cells, Gate
+from fairjax.parts.code import Code
+from fairjax.parts.identity import is_user_part
+from fairjax.parts.posthoc import PostHoc, is_tuned
+from fairjax.parts.recipe import Cells, Gate
+from fairjax.parts.settings import Combination, Part, implied_values, member, plain_values, stated_values
 from fairjax.system.errors import InputError, unknown
 
 # The grid that every method shares.
@@ -80,7 +80,7 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
     """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
-    if is_own(step):
+    if is_user_part(step):
         own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
         return {"name": step.name, "values": plain_values(step)} | own
     return with_current_version({"name": step.name, "values": stated_values(step)})

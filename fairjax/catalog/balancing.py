@@ -3,9 +3,9 @@
 from functools import partial
 
 from fairjax.catalog.entry import Entry
-from fairjax.core.recipe import Gate
 from fairjax.methods.adversary import Adversary
 from fairjax.methods.balance import Downsample, Reweight
+from fairjax.parts.recipe import Gate
 from fairjax.posthoc.inlp import INLP
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
 

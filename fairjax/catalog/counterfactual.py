@@ -1,8 +1,8 @@
 """Methods that keep identity terms from deciding."""
 
 from fairjax.catalog.entry import Entry
-from fairjax.core.recipe import Mask
 from fairjax.methods.cda import Cda
+from fairjax.parts.recipe import Mask
 
 ENTRIES: dict[str, Entry] = {
     "cda": Entry(

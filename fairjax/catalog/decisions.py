@@ -1,7 +1,7 @@
 """The rule that equalises rates without the group."""
 
 from fairjax.catalog.entry import Entry
-from fairjax.core.recipe import Cells
+from fairjax.parts.recipe import Cells
 from fairjax.posthoc.plug_in import PlugIn
 
 ENTRIES: dict[str, Entry] = {

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fairjax.core.parts import Combination, Part
+from fairjax.parts.settings import Combination, Part
 
 
 @dataclass(frozen=True)

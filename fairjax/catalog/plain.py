@@ -1,9 +1,9 @@
 """Better training, with no fairness step."""
 
 from fairjax.catalog.entry import Entry
-from fairjax.core.parts import Combination
-from fairjax.core.posthoc import Ensemble
-from fairjax.core.recipe import Cells
+from fairjax.parts.posthoc import Ensemble
+from fairjax.parts.recipe import Cells
+from fairjax.parts.settings import Combination
 
 STRONG = {
     "standardise": True,

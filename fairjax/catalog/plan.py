@@ -1,19 +1,30 @@
 """From methods and settings as the user wrote them to the recipes to train."""
 
 import itertools
+import math
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fairjax import catalog
 from fairjax.catalog.defaults import preference, terms_of
-from fairjax.core.module import Module
-from fairjax.core.optimizer import Optimizer
-from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
-from fairjax.core.recipe import Finetune, Recipe, Training
+from fairjax.parts.method import Method, Stage
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.recipe import Finetune, Recipe, Training
+from fairjax.parts.settings import (
+    Combination,
+    Joinable,
+    Part,
+    Setting,
+    as_axis,
+    key_of,
+    overrides,
+    settings_of,
+)
+from fairjax.parts.wrappers import Module, Optimizer
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
@@ -190,3 +201,70 @@ def _note_idle_settings(rows: list[Planned]) -> None:
         values = [value for row in having for value in row.grid.get(other, [row.recipe.values()[other]])]
         if values and len(having) == sum(key in row.fixed for row in rows) and not any(map(is_on, values)):
             having[0].notes.append(f"The setting {key} has no effect while {other} is {values[0]}.")
+
+
+MOST_RUNS = 20_000
+
+
+def check_size(rows: Sequence[Planned], search: int | None, seeds: int, folds: int) -> None:
+    if search is not None:
+        _check_count("--search", search)
+    runs = sum(search or math.prod(map(len, row.grid.values())) for row in rows) * seeds * folds
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer values, seeds or folds, "
+            "or draw from the grid with --search."
+        )
+
+
+def seeds_of(seeds: int | Iterable[int]) -> list[int]:
+    """A count stands for the seeds 0, 1, ..."""
+    if not isinstance(seeds, Iterable):
+        _check_count("--seeds", seeds)
+        if seeds > MOST_RUNS:
+            raise InputError(
+                f"--seeds {seeds} asks for that many runs per setting, and the limit is {MOST_RUNS:,}."
+            )
+        return list(range(seeds))
+    listed = list(seeds)
+    if not listed or not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**31 for seed in listed):
+        raise InputError(
+            f"--seeds is a count, or a list of whole numbers from 0 to {2**31 - 1:,}, not {listed}."
+        )
+    if len(set(listed)) < len(listed):
+        raise InputError(f"--seeds has a seed twice, which would count one run as two: {listed}.")
+    return list(map(int, listed))
+
+
+def _check_count(name: str, count: Any) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
+
+
+def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
+    """The recipe of the run that a two-stage method reads."""
+    if not overrides(method, Method, "first_stage") or (stage := method.first_stage()) is None:
+        return None
+    if not isinstance(stage, Stage):
+        raise InputError(
+            f"first_stage of {method.name} must return a fairjax.Stage, not {type(stage).__name__}."
+        )
+    name, wanted = f"the first stage of {method.name}", Combination.of(stage.method)
+    own = plan_method(name, wanted, finetune=False)
+    if own.recipe.all(PostHoc):
+        raise InputError(f"A post-hoc step cannot be part of {name}.")
+    added = [part for part in own.recipe.parts if not isinstance(part, Training)]
+    kept = [
+        part
+        for part in recipe.parts
+        if not isinstance(part, Method | PostHoc) and not any(type(other) is type(part) for other in added)
+    ]
+    grid = {
+        key: values for key, values in own.grid.items() if key not in catalog.BASE_GRID or key in wanted.grid
+    }
+    row = replace(own, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
+    for key, value in stage.settings.items():
+        apply_setting([row], key, value)
+    if several := [key for key, values in row.grid.items() if len(values) > 1]:
+        raise InputError(f"One value of {several[0]} is needed for {name}. Give it in the Stage's settings.")
+    return row.recipe.with_values(row.points(None)[0])

@@ -1,8 +1,7 @@
 """Steps that erase the group from a trained model, refit its head, or move its thresholds."""
 
 from fairjax.catalog.entry import Entry
-from fairjax.methods.hold_out import HoldOut
-from fairjax.posthoc.afr import Afr
+from fairjax.posthoc.afr import Afr, HoldOut
 from fairjax.posthoc.dfr import Dfr
 from fairjax.posthoc.leace import Leace
 from fairjax.posthoc.mimic import Mimic

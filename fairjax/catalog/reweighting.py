@@ -1,11 +1,11 @@
 """Methods that learn how much each row or cell should count."""
 
 from fairjax.catalog.entry import Entry
-from fairjax.core.parts import Combination
 from fairjax.methods.arl import Arl
 from fairjax.methods.fairbatch import FairBatch
 from fairjax.methods.group_dro import GroupDro
 from fairjax.methods.jtt import Jtt
+from fairjax.parts.settings import Combination
 
 ENTRIES: dict[str, Entry] = {
     "group-dro": Entry(

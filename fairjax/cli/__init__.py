@@ -7,14 +7,16 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import fairjax
-from fairjax.cli import applying, auditing, listing, repeats, training
+from fairjax.cli import applying, training
+from fairjax.cli import applying as auditing
+from fairjax.cli import applying as listing
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
@@ -67,7 +69,7 @@ def _explained(command: Callable[..., int | None]) -> Callable[..., None]:
             single = [
                 flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
             ]
-            for note in repeats.overridden(sys.argv, single):
+            for note in overridden(sys.argv, single):
                 print(_inert(note), file=sys.stderr)
         except KeyboardInterrupt:
             _stop(f"\nInterrupted. {again}", 2 if is_check else 130)
@@ -125,3 +127,18 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="fairjax")
+
+
+def overridden(words: Sequence[str], single: Collection[str]) -> list[str]:
+    """A note on each value that a later one replaced. `single` are the flags that take one value."""
+    seen: dict[tuple[str, str], str] = {}
+    notes = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        flag, equals, value = word.partition("=")
+        if flag in single or flag == "--set":
+            value = value if equals else following
+            key = flag, value.partition("=")[0] if flag == "--set" else ""
+            if seen.get(key, value) != value:
+                notes.append(f"Note: {flag} {value} took the place of {flag} {seen[key]}.")
+            seen[key] = value
+    return notes

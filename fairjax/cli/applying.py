@@ -1,16 +1,18 @@
-"""The commands that use a saved model or an encoder, and train nothing."""
+"""The commands that train nothing: they use a saved model or an encoder, audit, or list."""
 
+import json
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import fairjax
-from fairjax.cli import options, own_code
+from fairjax.cli import options
+from fairjax.cli import options as user_code
 from fairjax.system.errors import InputError, listing
 
 TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
@@ -24,7 +26,7 @@ def predict(
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
-    code: own_code.Code = None,
+    code: user_code.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     from fairjax.api.predicting import predict_file
@@ -33,7 +35,7 @@ def predict(
 
     output_format(out)
     _check_output(out, data, model, features)
-    classifier = fairjax.load_model(model, code=own_code.imported(code))
+    classifier = fairjax.load_model(model, code=user_code.imported(code))
     with _ending_cleanly():
         rows = predict_file(classifier, data, features, out, allow_pickle, encoding, delimiter)
     say(f"Wrote {rows:,} predictions to {out}")
@@ -42,10 +44,10 @@ def predict(
 def export(
     model: options.Model,
     out: Annotated[Path, Option(help="A new folder.")],
-    code: own_code.Code = None,
+    code: user_code.Code = None,
 ) -> None:
     """Write a saved model as ONNX, with its tokenizer and class names, for a service without JAX."""
-    difference = fairjax.export(fairjax.load_model(model, code=own_code.imported(code)), out)
+    difference = fairjax.export(fairjax.load_model(model, code=user_code.imported(code)), out)
     print(f"Wrote {out}. On made-up rows, ONNX Runtime and predict agree to {difference:.0e}.")
 
 
@@ -119,3 +121,128 @@ def _ending_cleanly() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+MET, BROKEN, UNDECIDED = 0, 1, 2
+
+
+def audit(
+    data: options.Data,
+    label: Annotated[str, Option(help="The column of true classes.")],
+    prediction: Annotated[str | None, Option(help="The column of predicted classes.")] = None,
+    score: Annotated[
+        list[str] | None,
+        Option(help="The column of scores. With more than two classes, repeat it as CLASS=COLUMN."),
+    ] = None,
+    threshold: Annotated[float | None, Option(help="A score at or above it is flagged.")] = None,
+    at: Annotated[str | None, Option(help="Set the threshold on these rows: fpr=0.05 or recall=0.9.")] = None,
+    score_of: Annotated[
+        str | None, Option(help="The class that a high score stands for.", show_default="1 or true")
+    ] = None,
+    group: Annotated[
+        list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")
+    ] = None,
+    identity: Annotated[
+        list[str] | None, Option(help="A column of 0 and 1. Repeat it: identities may overlap.")
+    ] = None,
+    weight: Annotated[str | None, Option(help="The column that says how much each row counts.")] = None,
+    baseline: Annotated[
+        list[str] | None, Option(help="Another model's predictions or scores, to compare with.")
+    ] = None,
+    baseline_threshold: Annotated[
+        float | None, Option(help="The baseline's own threshold.", show_default="the model's")
+    ] = None,
+    limit: Annotated[
+        list[str] | None,
+        Option(
+            help="The worst value allowed: gap=0.05 is a ceiling, and auc=0.9 a floor. Repeat it for more. "
+            "Exits with 0 if all are met, 1 if one is broken, and 2 for anything else."
+        ),
+    ] = None,
+    out: Annotated[Path | None, Option(help="A folder for report.html and audit.json.")] = None,
+    positive: Annotated[str | None, Option(help="The advantaged class.")] = None,
+    split_by: Annotated[
+        str | None, Option(help="A column, such as the author, whose rows are not independent.")
+    ] = None,
+    missing: Annotated[
+        str, Option(help="Rows with an empty cell: error, drop, or keep those that lack only the group.")
+    ] = "error",
+    allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> int:
+    """Measure the fairness of predictions or scores from any model."""
+    from rich.console import Console
+
+    from fairjax.reporting.audit import limit_line, render
+
+    found = fairjax.audit(
+        data,
+        label=label,
+        prediction=prediction,
+        score=score or None,
+        threshold=threshold,
+        at=at,
+        score_of=score_of,
+        group=group or None,
+        identity=identity or None,
+        weight=weight,
+        baseline=baseline or None,
+        baseline_threshold=baseline_threshold,
+        limit=limit,
+        out=out,
+        positive=positive,
+        split_by=split_by,
+        missing=missing,
+        allow_pickle=allow_pickle,
+        encoding=encoding,
+        delimiter=delimiter,
+    )
+    if as_json:
+        print(json.dumps(found, indent=1, allow_nan=False), flush=True)
+    else:
+        with (console := Console()).capture() as captured:  # rich would exit with 1 on a closed pipe
+            console.print(render(found))
+        print(captured.get(), end="", flush=True)
+    closing = [] if out is None else [f"Report: {out / 'report.html'}"]
+    for line in (*closing, *map(limit_line, found["limits"])):
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+    met = {check["met"] for check in found["limits"]}
+    return UNDECIDED if None in met else BROKEN if False in met else MET
+
+
+if TYPE_CHECKING:
+    from fairjax.parts.settings import Part
+
+
+def methods() -> None:
+    """List each method with its settings, its citation and whether it needs the group at prediction."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.padding import Padding
+
+    from fairjax import catalog
+    from fairjax.parts.recipe import Finetune, Training
+    from fairjax.parts.settings import Combination
+
+    console = Console(highlight=False)
+
+    def show(title: str, text: str, parts: Iterable["Part"], grid: Mapping[str, tuple[Any, ...]]) -> None:
+        console.print(f"[bold]{title}[/bold]  {escape(text)}")
+        for part in parts:
+            for field, setting in part.settings().items():
+                values = ",".join(str(value) for value in grid.get(part.key(field), [part.values()[field]]))
+                choices = f" ({' or '.join(setting.choices)})" if setting.choices else ""
+                line = f"[cyan]{part.key(field)}={values}[/cyan]  {escape(setting.help + choices)}"
+                console.print(Padding(line, (0, 0, 0, 4), expand=False))
+
+    for name, entry in catalog.CATALOG.items():
+        text = entry.summary + (f" ({entry.citation})." if entry.citation else ".")
+        text += " Needs the group at prediction." * entry.needs_group
+        default = Combination.of(entry.method)
+        show(name, text, default.parts, default.grid)
+    console.print("\nMethods join with +, as in gate+rw-eo. Change a setting with --set KEY=V1,V2.\n")
+    show("Every method", "has these settings too.", [Training()], catalog.BASE_GRID)
+    defaults = ", ".join(f"{key}={values[0]}" for key, values in catalog.FINETUNING_GRID.items())
+    show("--finetune", f"starts from {defaults}, and adds these.", [Finetune()], {})

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import fairjax
-from fairjax.cli import options, own_code
+from fairjax.cli import options
+from fairjax.cli import options as user_code
 from fairjax.system.errors import InputError
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def compare(
             show_default="gender, where its terms are common and tied to the group",
         ),
     ] = None,
-    code: own_code.Code = None,
+    code: user_code.Code = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train every run again, even if the folder has it.")
     ] = False,
@@ -95,16 +96,15 @@ def compare(
 ) -> None:
     """Train debiasing methods over seeds and settings, and say which is fairest at what cost."""
     from fairjax.catalog.defaults import default_methods
-    from fairjax.catalog.plan import plan_methods
-    from fairjax.catalog.sizes import check_size, seeds_of
-    from fairjax.engine import hosts
+    from fairjax.catalog.plan import check_size, plan_methods, seeds_of
     from fairjax.store.folder import Store
+    from fairjax.train import hosts
 
     if distributed:
         hosts.connect()
     # Loading may download, so the mistakes that need no data are caught first.
     axes, runs = _parse_settings(settings or []), _parse_seeds(seeds)
-    chosen, metrics = own_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
+    chosen, metrics = user_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
     rows = chosen or default_methods(bool(group or not identity), bool(identity), has_terms=False)
     check_size(plan_methods(rows, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
@@ -206,7 +206,7 @@ def report(
     at: Annotated[str | None, Option(help="The operating point: fpr=0.05, recall=0.9, or none.")] = None,
     max_gap: Annotated[str | None, Option(help="The limit on --metric, as a fraction, or none.")] = None,
     blind: options.Blind = None,
-    code: own_code.Code = None,
+    code: user_code.Code = None,
     out: Annotated[
         Path | None, Option(help="A new folder for a copy of the report and the models, without the rows.")
     ] = None,
@@ -225,7 +225,7 @@ def report(
             at=at,
             max_gap=max_gap if keeps_text else parse_share(str(max_gap), "--max-gap"),
             blind=blind,
-            code=own_code.imported(code),
+            code=user_code.imported(code),
             out=out,
         ),
         out,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.memory import check_memory
+from fairjax.data.features import check_memory
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes, lookalike_notes, loose_key, spelling_key

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.columns import column_notes, encode_columns, fit_column, was_misread
-from fairjax.data.memory import check_memory
+from fairjax.data.features import check_memory
 from fairjax.data.splits import Split
 from fairjax.intake.cells import texts_of
 from fairjax.system.files import digest
 from fairjax.text.embedding import Embedder
-from fairjax.text.masking import TermMask
 from fairjax.text.pretrained import Encoder, pad
 from fairjax.text.reading import Groups, Reading
+from fairjax.text.terms import TermMask
 
 # In a description: codes such as 0420 and 420 are different categories, classes and groups.
 MATCHING = {"matching": "spelling"}
@@ -127,22 +127,22 @@ class Columns(Inputs):
         return [note for pair in zip(self.columns, fitted, strict=True) for note in column_notes(*pair)]
 
 
-class Texts(Inputs):
+class TextInputs(Inputs):
     encoder: Encoder
 
     def __init__(self, column: pd.Series, embedder: Embedder, finetune: bool, groups: Groups | None):
         self.texts, self.groups, self.embedder = texts_of(column), groups, embedder
         self.encoder, self.pooling, self.finetune = embedder.encoder, embedder.pooling, finetune
-        self._column, self._twins = column, dict[str, Texts]()
+        self._column, self._twins = column, dict[str, TextInputs]()
         kind = {"kind": "text", "column": column.name, "finetune": finetune}
         self.description = kind | embedder.description()
 
-    def in_precision(self, precision: str) -> "Texts | None":
+    def in_precision(self, precision: str) -> "TextInputs | None":
         if precision == self.embedder.precision:
             return self
         if not self.finetune and precision not in self._twins:
             embedder = replace(self.embedder, precision=precision)
-            self._twins[precision] = Texts(self._column, embedder, False, self.groups)
+            self._twins[precision] = TextInputs(self._column, embedder, False, self.groups)
         return self._twins.get(precision)
 
     def fingerprint(self) -> str:
@@ -195,7 +195,7 @@ class Masked(Inputs):
 
     @cached_property
     def _vectors(self) -> np.ndarray:
-        if isinstance(self.unmasked, Texts) and self.finetune:
+        if isinstance(self.unmasked, TextInputs) and self.finetune:
             return self.unmasked.embedder.cached(self.mask.apply(self.unmasked.texts))[0]
         return self.x
 

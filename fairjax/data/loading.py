@@ -1,12 +1,41 @@
-"""`fairjax.load`: a table, or arrays, to a `Dataset`."""
+"""`fairjax.load`: from a table or arrays to a `Dataset`, with its rows, codes, splits and inputs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fairjax.data.assembly import assemble
-from fairjax.data.dataset import Dataset
-from fairjax.data.request import Request
+import numpy as np
+import pandas as pd
+
+from fairjax.data import checks
+from fairjax.data.dataset import EVERYONE, Dataset
+from fairjax.data.features import check_memory, read_features, vector_column
+from fairjax.data.inputs import Columns, Features, Inputs
+from fairjax.data.scored import Scores
+from fairjax.data.sources import open_source
+from fairjax.data.spec import Request
+from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
+from fairjax.intake.cells import complete_rows, is_blank, texts_of
+from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
+from fairjax.intake.matrices import column_names
+from fairjax.intake.people import read_identities, read_weights
+from fairjax.intake.roles import Roles, gather
+from fairjax.intake.scores import (
+    by_class_name,
+    check_confidence,
+    check_direction,
+    check_threshold,
+    class_order,
+    find_score_class,
+    per_class,
+    read_scores,
+)
+from fairjax.intake.truth import checked_labels
+from fairjax.metrics.operating import check_reach, parse_point
+from fairjax.system.errors import InputError, listing
+from fairjax.text.embedding import Embedder
+from fairjax.text.reading import Groups
 
 
 def load(
@@ -83,3 +112,259 @@ def load(
         finetune=finetune,
     )
     return assemble(data, request, allow_pickle, encoding, delimiter, title)[0]
+
+
+def assemble(
+    data: Any,
+    request: Request,
+    allow_pickle: bool,
+    encoding: str | None,
+    delimiter: str | None,
+    title: str | None,
+) -> tuple[Dataset, Roles]:
+    """The data set, and the columns of the rows that it kept."""
+    source = open_source(
+        {} if data is None else data, request.wanted, allow_pickle, encoding, delimiter, only_wanted=True
+    )
+    table, notes = None if data is None else source.table, list(source.notes)
+    request = request.completed(source, notes)
+    roles = gather(table, request)
+    matrix = None if request.features is None else read_features(request.features, table, len(roles.label))
+    roles = _with_checked_labels(roles, request, notes)
+    kept = np.flatnonzero(complete_rows(roles.never_empty, str(request.missing), notes, roles.groups))
+    roles = roles.take(kept)
+    features = None if matrix is None else _features(matrix, kept, table, request)
+    dataset = _divided(_coded(roles, kept, title or source.title, notes), roles, request)
+    checks.refuse_unusable(dataset)
+    notes += [*checks.row_notes(dataset), *checks.cell_notes(dataset)]
+    if roles.split_by is not None:
+        notes += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
+    inputs = _inputs(dataset, roles, request, features, notes)
+    return replace(dataset, notes=tuple(notes), inputs=inputs), roles
+
+
+def _with_checked_labels(roles: Roles, request: Request, notes: list[str]) -> Roles:
+    """Benchmarks publish their test rows without labels. The labelled rows are then divided anew."""
+    parts = None if roles.split is None else split_codes(roles.split)
+    label = checked_labels(roles.label, request.missing, notes, score_names=roles.score_names, parts=parts)
+    if parts is None or not (parts == TEST).any() or not is_blank(label)[parts == TEST].all():
+        return replace(roles, label=label)
+    if request.missing == "error":
+        raise InputError(
+            f"No test row has a label in column {label.name!r}. Pass --missing drop to leave those rows out, "
+            "and to divide the others anew."
+        )
+    notes.append("No test row has a label, so the labelled rows were divided anew.")
+    return replace(roles, label=label, split=None)
+
+
+def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
+    """Without splits or inputs."""
+    y, classes = encode(roles.label, MOST_CLASSES, notes)
+    g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
+    return Dataset(
+        title=title,
+        y=y,
+        g=g,
+        parts=np.empty((0, len(y)), np.int8),
+        units=roles.units(),
+        source_rows=kept,
+        classes=tuple(classes),
+        groups=tuple(groups),
+        label_column=str(roles.label.name),
+        group_columns=tuple(str(column.name) for column in roles.groups),
+        positive=None,
+        notes=(),
+        inputs=Inputs(),
+        weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
+        membership=read_identities(roles.identities) if roles.identities else None,
+        identities=tuple(str(column.name) for column in roles.identities),
+    )
+
+
+def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
+    """Equal weights are no weights, and give exactly the same results."""
+    weight = weight / weight.max()
+    return None if weight.min() == 1 else weight / weight.mean()
+
+
+def _divided(dataset: Dataset, roles: Roles, request: Request) -> Dataset:
+    given = None if roles.split is None else parse_split(roles.split)
+    cells = strata(dataset.y, dataset.g, dataset.membership, dataset.weight)
+    parts = assign_split(cells, dataset.units, dataset.g >= 0, given, request.folds)
+    trained = (parts == TRAIN).any(axis=0)
+    y, classes = _trained_first(dataset.y, dataset.classes, trained)
+    g, groups = _trained_first(dataset.g, dataset.groups, trained)
+    return replace(
+        dataset,
+        y=y,
+        g=g,
+        parts=parts,
+        classes=classes,
+        groups=groups,
+        positive=find_class(class_by_name(request.positive, roles.label), classes),
+        score_of=find_score_class(request.score_of, classes, roles.label),
+    )
+
+
+def _trained_first(
+    codes: np.ndarray, names: tuple[Any, ...], trained: np.ndarray
+) -> tuple[np.ndarray, tuple[Any, ...]]:
+    order = np.argsort(~np.isin(np.arange(len(names)), codes[trained]), kind="stable")
+    renumbered = np.append(np.argsort(order), -1).astype(np.int32)
+    return renumbered[codes], tuple(names[code] for code in order)
+
+
+def _features(matrix: np.ndarray, kept: np.ndarray, table: pd.DataFrame | None, request: Request) -> Features:
+    vectors = vector_column(table, request.features)
+    if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
+        check_memory(len(kept), matrix.shape[1])
+    return Features(
+        matrix if len(kept) == len(matrix) else matrix[kept],
+        request.pooling or "mean",
+        column_names(request.features),
+        None if vectors is None else str(vectors.name),
+    )
+
+
+def _inputs(
+    dataset: Dataset, roles: Roles, request: Request, features: Features | None, notes: list[str]
+) -> Inputs:
+    if roles.text is not None:
+        notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
+        training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
+        embedder = Embedder.of(request.encoder, request.pooling, request.max_length, request.prefix, training)
+        notes += embedder.notes
+        groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
+        return TextInputs(roles.text, embedder, request.finetune, groups)
+    inputs: Features | Columns
+    if features is not None:
+        inputs, flag = features, "the features"
+    elif roles.columns:
+        inputs, flag = Columns(roles.columns, dataset.splits), "--columns"
+        notes += inputs.notes()
+    else:
+        return Inputs()
+    for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities)):
+        if used := [repr(name) for name in inputs.column_names if name in names]:
+            notes.append(
+                f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
+            )
+    return replace(inputs, reads_identity=not set(inputs.column_names).isdisjoint(dataset.identities))
+
+
+def load_scores(
+    data: Any = None,
+    *,
+    label: Any,
+    score: Any,
+    threshold: float | None = None,
+    score_of: Any = None,
+    group: Any = None,
+    identity: Any = None,
+    sample_weight: Any = None,
+    text: Any = None,
+    features: Any = None,
+    columns: Sequence[str] | None = None,
+    split: Any = None,
+    split_by: Any = None,
+    folds: int | None = None,
+    positive: Any = None,
+    missing: str | None = None,
+    encoder: str | Path | None = None,
+    pooling: str | None = None,
+    max_length: int | None = None,
+    prefix: str | None = None,
+    allow_pickle: bool = False,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    title: str | None = None,
+    at: str | None = None,
+) -> Dataset:
+    """As `load`, but `text`, `features` and `columns` may all be left out. Its inputs are `Scores`.
+
+    If the models are set `at` an operating point later, no threshold is needed.
+    """
+    if score is None:
+        raise InputError("Name the model's scores with --score.")
+    request = Request(
+        label=label,
+        group=group,
+        identity=identity,
+        weight=sample_weight,
+        text=text,
+        features=features,
+        columns=columns,
+        split=split,
+        split_by=split_by,
+        folds=folds,
+        positive=positive,
+        score_of=score_of,
+        missing=missing,
+        encoder=encoder,
+        pooling=pooling,
+        max_length=max_length,
+        prefix=prefix,
+        score=score,
+    )
+    dataset, roles = assemble(data, request, allow_pickle, encoding, delimiter, title)
+    if untrained := dataset.class_names[dataset.trained_shape[0] :]:
+        raise InputError(
+            f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
+        )
+    notes = list(dataset.notes)
+    inputs = _score_inputs(dataset, roles, threshold, at, notes)
+    return replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
+
+
+def _score_inputs(
+    dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
+) -> Scores:
+    classes, score_of = dataset.classes, dataset.score_of
+    named = by_class_name(roles.score_names, roles.label)
+    scores = read_scores(roles.scores, classes, score_of, named, threshold)
+    check_confidence(scores, dataset.y, score_of, notes)
+    check_direction(scores, dataset.y, classes, score_of, notes)
+    if threshold is None and at and scores.ndim == 1:
+        threshold = float(scores.mean())  # any would do
+    else:
+        check_threshold(scores, threshold, score_of, notes)
+    if at and score_of is not None and len(classes) == 2:
+        own = per_class(scores, score_of)[:, score_of]
+        for split in dataset.splits:
+            _check_point(dataset, at, own[split.dev], split.dev, notes)
+    order = [0] if scores.ndim == 1 else class_order(named, classes)
+    if scores.ndim == 2 and threshold is not None:  # of two columns, one decides
+        scores, order = scores[:, score_of], [order[score_of or 0]]
+    names = [str(roles.scores[position].name) for position in order]
+    if len(set(names)) < len(names):
+        raise InputError(
+            f"Each class needs its own column of scores, but they are {listing(map(repr, names))}."
+        )
+    return Scores(
+        scores=scores,
+        names=names,
+        given_in_order=order == sorted(order),
+        threshold=None if threshold is None else float(threshold),
+        score_of=score_of if scores.ndim == 1 else None,
+        classes=classes,
+        y=dataset.y,
+        weight=dataset.weight,
+        other=None if type(dataset.inputs) is Inputs else dataset.inputs,
+    )
+
+
+def check_stored_point(dataset: Dataset, at: str | None) -> None:
+    """For a new `at` in a repair's folder, whose inputs begin with logits that rank as the scores do."""
+    if at and dataset.has_scores and dataset.score_of is not None and len(dataset.classes) == 2:
+        for split in dataset.splits:
+            logits = dataset.inputs.encode(split.train).x[split.dev, :2]
+            _check_point(
+                dataset, at, logits[:, dataset.score_of] - logits[:, 1 - dataset.score_of], split.dev, []
+            )
+
+
+def _check_point(dataset: Dataset, at: str, scores: np.ndarray, dev: np.ndarray, notes: list[str]) -> None:
+    """The point is set on the dev rows."""
+    weight = None if dataset.weight is None else dataset.weight[dev]
+    check_reach(*parse_point(at), scores, dataset.y[dev] == dataset.score_of, weight, notes)

@@ -13,14 +13,14 @@ import pandas as pd
 from scipy.stats.contingency import association, chi2_contingency
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Texts
+from fairjax.data.inputs import TextInputs
 from fairjax.data.readers.formats import read_file
 from fairjax.intake.containers import as_table, is_table
 from fairjax.intake.names import column_key
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
 from fairjax.text import gendered
-from fairjax.text.swapping import Pairs, swap
+from fairjax.text.terms import Pairs, swap
 
 BUILT_IN = "gender"
 # Gendered terms matter if this share of the texts has one, and Cramér's V with the group is at least this.
@@ -105,7 +105,7 @@ def _pair(item: Any, number: int) -> tuple[str, ...]:
 
 def gendered_terms_matter(dataset: Dataset) -> bool:
     """Whether the built-in terms are common in the training texts, and tied to the group or an identity."""
-    if not isinstance(dataset.inputs, Texts):
+    if not isinstance(dataset.inputs, TextInputs):
         return False
     train = dataset.splits[0].train
     leanings = np.array([gendered.leaning(dataset.inputs.texts[row]) for row in train], float)
@@ -126,7 +126,7 @@ def gendered_terms_matter(dataset: Dataset) -> bool:
 
 def swapped_texts(dataset: Dataset, pairs: Pairs) -> dict[int, str]:
     """The new text of each row that changes. There is at least one."""
-    if not isinstance(dataset.inputs, Texts):
+    if not isinstance(dataset.inputs, TextInputs):
         raise InputError("Swapping terms needs the texts themselves as the model's input. Pass --text.")
     texts = dataset.inputs.texts
     changed = {row: new for row, text in enumerate(texts) if (new := swap(text, pairs)) != text}

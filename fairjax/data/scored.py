@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.calibration import Calibration, calibrate
+from fairjax.data.features import check_memory
 from fairjax.data.inputs import MATCHING, Encoded, Inputs
-from fairjax.data.memory import check_memory
 from fairjax.intake.containers import group_columns
 from fairjax.intake.labels import Label
 from fairjax.intake.names import are_named, find_column, has_columns

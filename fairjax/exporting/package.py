@@ -11,18 +11,17 @@ import pandas as pd
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
-from fairjax.core.inference import forward, reported
 from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
 from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
+from fairjax.model.transforms import forward, reported
 from fairjax.nn.transformer import layer, pool
-from fairjax.store.model import Model
-from fairjax.store.model_writer import CARD
+from fairjax.store.saved_model import CARD, Model
 from fairjax.system.files import write_json
 from fairjax.system.progress import showing
 from fairjax.text.batches import hidden_states
 from fairjax.text.embedding import Embedder
-from fairjax.text.masking import TermMask
+from fairjax.text.terms import TermMask
 
 NETWORK, TOKENIZER, FACTS = "model.onnx", "tokenizer.json", "labels.json"
 # Of unequal lengths, with a decomposed accent and odd white space. The last is cut by most limits.
@@ -62,7 +61,7 @@ def _write_network(model: Model, path: Path) -> None:
     def probabilities(*arrays: Any) -> Any:
         given = dict(zip(shapes, arrays, strict=True))
         x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
-        if encoder and not predictor.network.tuning:
+        if encoder and not predictor.network.finetuning:
             states = hidden_states(encoder.config, encoder.weights, x, layer=layer)
             x = pool(states, x >= 0, model._inputs["pooling"], encoder.weights.get("head"))
         g = given.get("group", jnp.zeros(rows, jnp.int32))

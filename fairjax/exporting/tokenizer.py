@@ -8,7 +8,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 
 from fairjax.exporting.graph import Unsupported
 from fairjax.text.embedding import Embedder
-from fairjax.text.masking import TermMask
+from fairjax.text.terms import TermMask
 
 # A noncharacter, which no text holds; and two rare symbols, which normalizers leave as they are.
 MARK, OPEN, CLOSE = "\ufdd0", "␞", "␟"

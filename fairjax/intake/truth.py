@@ -9,13 +9,13 @@ from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_NUMBERS,
+    TELLING_ROWS,
     Label,
     is_fraction,
     is_number,
     loose_key,
     spelling_key,
 )
-from fairjax.intake.predictions import TELLING_ROWS
 from fairjax.intake.scores import class_in
 from fairjax.system.errors import InputError, listing
 

@@ -15,11 +15,10 @@ import pandas as pd
 
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
-from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups
+from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, shared_codes
 from fairjax.intake.people import identity_columns, read_identities, read_weights
-from fairjax.intake.predictions import shared_codes
 from fairjax.intake.truth import checked_labels
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, listing
 
 Group = tuple[Label, ...]
 
@@ -95,3 +94,27 @@ def _check_rows(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
     check_aligned(given, columns)
     if not len(columns[0]):
         raise InputError("The arrays are empty.")
+
+
+def empty_cell_notes(
+    rows: np.ndarray, classes: Sequence[Label], groups: Sequence[Sequence[Label]]
+) -> list[str]:
+    """From the rows of each cell, [classes, groups]. A class that is only predicted has no cells."""
+    occurs = rows.any(axis=1, keepdims=True)
+    notes = []
+    if len(groups) == 1:
+        notes.append(f"There is one group only, {group_name(groups[0])}, so GAP is undefined.")
+    elif np.count_nonzero(rows, axis=1).max() < 2:
+        notes.append("No class has rows in two groups, so GAP is undefined.")
+    if empty := [f"{classes[y]} / {group_name(groups[g])}" for y, g in np.argwhere((rows == 0) & occurs)]:
+        notes.append(
+            f"Cells with no rows: {listing(empty)}. Their recall is undefined, and GAP leaves it out."
+        )
+    return notes
+
+
+def empty_identity_notes(rows: np.ndarray, classes: Sequence[Label], names: Sequence[str]) -> list[str]:
+    """From the rows of each class within each identity, [classes, identities]."""
+    lacking = np.argwhere((rows == 0) & rows.any(axis=1, keepdims=True))
+    empty = [f"{classes[y]} / {names[k]}" for y, k in lacking]
+    return [f"Identities that lack a class: {listing(empty)}. That recall is undefined."] if empty else []

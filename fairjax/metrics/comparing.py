@@ -11,8 +11,15 @@ from numpy.typing import ArrayLike
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, group_columns
 from fairjax.intake.labels import unit_codes
-from fairjax.metrics.arguments import as_losses, class_codes, class_column, group_codes, warn, weights
-from fairjax.metrics.cautions import empty_cell_notes
+from fairjax.metrics.arguments import (
+    as_losses,
+    class_codes,
+    class_column,
+    empty_cell_notes,
+    group_codes,
+    warn,
+    weights,
+)
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import count_cells
 from fairjax.metrics.uncertainty import ALPHA, Estimate, Interval

@@ -14,8 +14,14 @@ from numpy.typing import ArrayLike
 from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import check_aligned, is_table
 from fairjax.intake.labels import spelling_key
-from fairjax.intake.score_checks import check_confidence
-from fairjax.intake.scores import by_class_name, find_score_class, per_class, read_scores, score_columns
+from fairjax.intake.scores import (
+    by_class_name,
+    check_confidence,
+    find_score_class,
+    per_class,
+    read_scores,
+    score_columns,
+)
 from fairjax.metrics.arguments import class_codes, memberships, warn, weights
 from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
 from fairjax.system.errors import InputError

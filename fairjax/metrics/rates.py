@@ -1,13 +1,16 @@
-"""Rates with their noise. Each kind is a pair of counts: the rows that count, out of which rows."""
+"""Rates with their noise, and intervals for the gaps and worst cells among them.
 
-from collections.abc import Callable
+The replicates of all cells would take gigabytes, so the noise comes one group at a time.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from fairjax.metrics.blocks import block_means
-from fairjax.metrics.tally import Tally, ratio
-from fairjax.metrics.uncertainty import REPLICATES
+from fairjax.metrics.tally import Tally, ratio, rms, spread
+from fairjax.metrics.uncertainty import REPLICATES, Estimate, block_means, share_margins, undefined
 
 # A cell's noise is at least what it would be with this many more hits and as many more misses
 # (Agresti and Coull 1998). Otherwise five hits in five rows would count as certain.
@@ -71,3 +74,96 @@ def noisy_rates(
     lacking = np.sqrt((cautious * (1 - cautious) - rate * (1 - rate)).clip(0) / rows)
     draws = generator.standard_normal((len(rate), REPLICATES))
     return Rates(rates, noise + (lacking[..., None] * draws).astype(np.float32))
+
+
+# The true differences between groups are tried at these shares of the measured ones.
+SHARES = np.linspace(0, 1, 9)
+# Differences this many times as large make a gap linear in the noise.
+MAGNIFIED = 100
+
+
+def largest(gaps: np.ndarray) -> np.ndarray:
+    return np.fmax.reduce(gaps, axis=-1)
+
+
+def gap_estimate(
+    rates: np.ndarray, noises: Iterable[np.ndarray], combine: Callable[[np.ndarray], np.ndarray], n_units: int
+) -> Estimate:
+    """From `rates` [seeds, groups, classes], whose gaps `combine` makes one: `rms` or `largest`.
+
+    Noise can only add to a true gap of 0, so the lower limit comes from inverting a test. It is the
+    least gap, among shrunken copies of the measured differences, from which noise could have led to
+    the measured value. A gap is convex, so its tangent gives a safe upper limit.
+    """
+    by_seed = combine(spread(rates.transpose(0, 2, 1)))
+    if np.isnan(by_seed).any():
+        return undefined(len(rates))
+    polarised = _polarised(rates, None if combine is rms else by_seed[:, None, None])
+    truths = np.stack([rates, MAGNIFIED * rates, *(share * polarised for share in SHARES)], dtype=np.float32)
+    variances = []
+
+    def replicated() -> Iterator[np.ndarray]:
+        for group, noise in enumerate(noises):
+            variances.append(noise.mean(axis=0).var(axis=-1))
+            yield truths[:, :, group, :, None] + noise
+
+    figures = gaps_of(replicated(), np.isfinite(rates[0]).sum(axis=0) > 1, combine).mean(axis=1)
+    measured, tangent, shrunken = figures[0], figures[1] - MAGNIFIED * by_seed.mean(), figures[2:]
+
+    def margins(critical: float) -> tuple[float, float]:
+        reached = np.maximum.accumulate(shrunken.mean(axis=1) + critical * shrunken.std(axis=1))
+        share = np.interp(by_seed.mean(), reached, SHARES)
+        above = max(tangent.mean(), 0) + critical * tangent.std()
+        if combine is not rms:  # the truly widest pair may be a noisy one that looks narrow
+            mean, variance = rates.mean(axis=0), np.stack(variances)
+            pairs = mean[:, None] - mean + critical * np.sqrt(variance[:, None] + variance)
+            above = max(above, np.fmax.reduce(pairs[~np.eye(len(mean), dtype=bool)], None) - by_seed.mean())
+        return (1 - share) * by_seed.mean(), above
+
+    return Estimate(by_seed, measured, n_units, (0, 1), margins)
+
+
+def gaps_of(
+    rates: Iterator[np.ndarray], compared: np.ndarray, combine: Callable[[np.ndarray], np.ndarray] = rms
+) -> np.ndarray:
+    """From each group's [..., classes, replicates] in turn to [..., replicates], for `compared` classes."""
+    low = next(rates)
+    high = low.copy()
+    for own in rates:
+        np.fmin(low, own, out=low)
+        np.fmax(high, own, out=high)
+    return combine((high - low)[..., compared, :].swapaxes(-1, -2)).astype(float)
+
+
+def _polarised(rates: np.ndarray, width: np.ndarray | None) -> np.ndarray:
+    """The same figure, where noise inflates it most.
+
+    Each rate moves to its class's nearer extreme. With `width`, every class's extremes are that far apart.
+    """
+    low, high = (extreme.reduce(rates, axis=1, keepdims=True) for extreme in (np.fmin, np.fmax))
+    top = high if width is None else low + width
+    return np.where(np.isnan(rates), np.nan, np.where(rates > (low + high) / 2, top, low))
+
+
+def worst_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
+    """The lowest of all rates.
+
+    The lowest of their lower limits is at most that of the truly worst, so it needs no correction. The
+    upper limit must hold for every rate that could be the worst, and gets Bonferroni's.
+    """
+    values, errors, lowest = [], [], np.full(REPLICATES, np.nan)
+    for own in groups:
+        values.append(own.values)
+        errors.append(own.noise.std(axis=-1))
+        lowest = np.fmin(lowest, np.fmin.reduce(own.values[..., None] + own.noise, axis=1))
+    rates, error = np.concatenate(values, axis=1), np.concatenate(errors, axis=1)
+    by_seed = np.fmin.reduce(rates, axis=1)
+
+    def margins(critical: float) -> tuple[float, float]:
+        below, above = share_margins(rates, error, critical)
+        contenders = (rates - below <= np.fmin.reduce(rates + above, axis=1, keepdims=True)).sum(axis=1)
+        strict = np.fmax(-ndtri(ndtr(-min(critical, 30)) / contenders.clip(1)), critical)
+        high = np.fmin.reduce(rates + share_margins(rates, error, strict[:, None])[1], axis=1)
+        return (by_seed - np.fmin.reduce(rates - below, axis=1)).mean(), (high - by_seed).mean()
+
+    return Estimate(by_seed, lowest.mean(axis=0), n_units, (0, 1), margins)

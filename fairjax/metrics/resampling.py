@@ -9,14 +9,38 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fairjax.metrics import rates
-from fairjax.metrics.blocks import BLOCKS, Scored, block_means, deal
-from fairjax.metrics.calibration import calibration_estimate, calibration_values
-from fairjax.metrics.curves import AREAS, area_estimates, area_values, roc_area
-from fairjax.metrics.extremes import gap_estimate, gaps_of, largest, worst_estimate
-from fairjax.metrics.figures import FIGURES
-from fairjax.metrics.rates import Kind, Rates, noisy_rates, of_classes
+from fairjax.metrics.curves import (
+    AREAS,
+    area_estimates,
+    area_values,
+    calibration_estimate,
+    calibration_values,
+    roc_area,
+)
+from fairjax.metrics.rates import (
+    Kind,
+    Rates,
+    gap_estimate,
+    gaps_of,
+    largest,
+    noisy_rates,
+    of_classes,
+    worst_estimate,
+)
+from fairjax.metrics.registry import METRICS
 from fairjax.metrics.tally import Tally, count_cells, defined_mean, ratio, rms, signed_loss_gap
-from fairjax.metrics.uncertainty import ALPHA, REPLICATES, Estimate, share_estimate, share_margins, undefined
+from fairjax.metrics.uncertainty import (
+    ALPHA,
+    BLOCKS,
+    REPLICATES,
+    Estimate,
+    Scored,
+    block_means,
+    deal,
+    share_estimate,
+    share_margins,
+    undefined,
+)
 
 GAP_RATES: dict[str, tuple[Kind, ...]] = {
     "eo_gap": (rates.recall,),
@@ -74,8 +98,8 @@ class Sample:
         return Tally.of(self.y, prediction, self.g, self.shape, self._weight, self.identities)
 
     def values(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
-        """[seeds]: one of `FIGURES`, without resampling."""
-        if not FIGURES[name].needs_scores:
+        """[seeds]: one of `METRICS`, without resampling."""
+        if not METRICS[name].needs_scores:
             figure = getattr(self.tally(prediction), "tpr_gap" if name == "eo_gap" else name)
             return figure(self.positive) if callable(figure) else figure
         if scores is None:
@@ -85,8 +109,8 @@ class Sample:
         return calibration_values(self._scored, self._judged(scores), np.ones(len(self.y), bool))
 
     def estimate(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> Estimate:
-        """One of `FIGURES`, with its noise."""
-        if FIGURES[name].needs_scores:
+        """One of `METRICS`, with its noise."""
+        if METRICS[name].needs_scores:
             return self.estimates([name], prediction, scores)[name]
         if name == "accuracy":
             return self.accuracy(prediction == self.y)
@@ -111,7 +135,7 @@ class Sample:
         self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None
     ) -> dict[str, Estimate]:
         """Faster than one by one."""
-        of_scores = [name for name in names if FIGURES[name].needs_scores]
+        of_scores = [name for name in names if METRICS[name].needs_scores]
         found = self._of_scores(of_scores, prediction, scores, np.ones(len(self.y), bool))
         return {name: found.get(name) or self.estimate(name, prediction) for name in names}
 

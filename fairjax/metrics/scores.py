@@ -16,12 +16,13 @@ from fairjax.metrics.arguments import (
     as_losses,
     class_codes,
     class_column,
+    empty_cell_notes,
+    empty_identity_notes,
     group_codes,
     memberships,
     warn,
     weights,
 )
-from fairjax.metrics.cautions import empty_cell_notes, empty_identity_notes
 from fairjax.metrics.tally import Tally, group_losses, signed_loss_gap, spread
 
 

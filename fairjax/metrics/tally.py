@@ -213,7 +213,7 @@ class Tally:
     def demographic_parity(self, positive: int | None) -> np.ndarray:
         return _worst(spread(self.selection_rate), positive)
 
-    def further_figures(self, positive: int | None) -> dict[str, np.ndarray]:
+    def further_metrics(self, positive: int | None) -> dict[str, np.ndarray]:
         """What summaries and audits give besides accuracy and GAP."""
         figures = {
             "macro_f1": self.macro_f1,

@@ -44,7 +44,7 @@ ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
-class Texts:
+class TrainingRows:
     """What a model believes about its training rows. Rows come last, where NumPy is quickest."""
 
     chances: np.ndarray
@@ -67,7 +67,7 @@ class Solution(NamedTuple):
 class Dual:
     """Multipliers are [rates, classes, groups]. Those outside the `aim` stay 0."""
 
-    def __init__(self, texts: Texts, aim: np.ndarray, worth: np.ndarray):
+    def __init__(self, texts: TrainingRows, aim: np.ndarray, worth: np.ndarray):
         self.texts, self.of_group = texts, texts.chances.sum(axis=0)
         self.prior = (texts.chances @ texts.share).astype(float)
         self.sizes = by_rate(self.prior, self.prior.sum(axis=0)).clip(1e-12)
@@ -139,15 +139,15 @@ class PlugIn(PostHoc):
         "plug-in needs the true probabilities of the cells, which reweighting changes",
     )
 
-    def fit(self, model: Trained) -> Texts:
+    def fit(self, model: Trained) -> TrainingRows:
         rows, setup = model.rows, model.setup
         pieces = np.array_split(rows.index, -(-len(rows) // ROWS_AT_ONCE))
         cells = np.concatenate([model.outputs(piece).cells for piece in pieces])
         filled = _members(rows, setup).sum(axis=0) > 0
         share = (rows.weight / rows.weight.sum()).astype(np.float32)
-        return Texts(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
+        return TrainingRows(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
 
-    def candidates(self, model: Trained, fitted: Texts, dev: Dev) -> Candidates:
+    def candidates(self, model: Trained, fitted: TrainingRows, dev: Dev) -> Candidates:
         worth = np.ones(model.setup.n_classes) if dev.worth is None else dev.worth
         if (key := (dev.metric, worth.tobytes())) not in fitted.solved:
             dual = Dual(fitted, aim_of(dev.metric, model.setup.positive, len(worth)), worth)

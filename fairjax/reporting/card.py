@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import fairjax
 from fairjax.data.inputs import columns_read, main_input
+from fairjax.evaluation.breakdown import cell_recalls
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import flip_rate
+from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
-from fairjax.reporting.headline import headline_of
-from fairjax.reporting.numbers import plural
-from fairjax.reporting.reasons import inference
+from fairjax.reporting.formatting import headline_of, plural
 from fairjax.reporting.tables import TextTable, escaped, markdown_table, with_interval
-from fairjax.results.breakdown import cell_recalls
-from fairjax.results.comparison import Comparison
-from fairjax.results.flips import flip_rate
-from fairjax.results.summarising import own_figures
-from fairjax.store.model import Model
+from fairjax.reporting.wording import inference
+from fairjax.store.saved_model import Model
 from fairjax.system.errors import listing
 
 LIMITS = (
@@ -35,7 +34,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
     outcome, dataset = comparison.outcome(model.method), comparison.dataset
     split, record = dataset.splits[0], outcome.selected[0][position]
     sample = dataset.sample(split.test)
-    own = own_figures(outcome, sample, comparison.rule, position)
+    own = saved_model_metrics(outcome, sample, comparison.rule, position)
     figures = [[one.opening, with_interval(own, f"saved_{one.key}")] for one in headline_of(comparison)]
     if not dataset.has_scores:
         loss = sample.log_loss(record.test_loss[None]).interval().columns("loss")

@@ -3,10 +3,10 @@
 import unicodedata
 from itertools import groupby
 
-from fairjax.reporting.fonts import code_points, font_with
-from fairjax.reporting.numbers import one_line
+from fairjax.evaluation.comparison import Comparison
+from fairjax.reporting.canvas import code_points, font_with
+from fairjax.reporting.formatting import one_line
 from fairjax.reporting.tables import legend, main_table
-from fairjax.results.comparison import Comparison
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},

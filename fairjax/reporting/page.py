@@ -9,13 +9,12 @@ import jinja2
 import numpy as np
 
 import fairjax
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import FLIP_RATE
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
-from fairjax.reporting import people, plots, reasons, tables, verdict, wording
-from fairjax.reporting.headline import Shown, headline_of, reference_of
-from fairjax.reporting.numbers import plural
-from fairjax.results.comparison import Comparison
-from fairjax.results.flips import FLIP_RATE
+from fairjax.reporting import plots, tables, verdict, wording
+from fairjax.reporting.formatting import Shown, headline_of, plural, reference_of
 
 
 @cache
@@ -45,7 +44,6 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
         front=list(learnt["method"].iloc[pareto_front(*scores)]),
         area=pareto_area(*scores),
         counts={part: dataset.counts(rows).tolist() for part, rows in parts.items()},
-        people=people,
         few=FEW_ROWS,
         flips=Shown(FLIP_RATE),
         most_classes=plots.MOST_CLASSES,
@@ -64,5 +62,5 @@ def _render(template: str, comparison: Comparison, images: Mapping[str, bytes], 
     page = _templates().get_template(template)
     kept, fair = headline_of(comparison)
     values |= {"kept": kept, "fair": fair, "reference": reference_of(comparison)}
-    values |= {"verdict": verdict, "inference": comparison.recommended and reasons.inference(comparison)}
+    values |= {"verdict": verdict, "inference": comparison.recommended and wording.inference(comparison)}
     return page.render(comparison=comparison, wording=wording, tables=tables, images=encoded, **values)

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
+from fairjax.evaluation.comparison import Comparison
 from fairjax.metrics.tally import spread
 from fairjax.reporting.canvas import (
     COLOURS,
@@ -20,9 +21,8 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
-from fairjax.reporting.numbers import one_line
+from fairjax.reporting.formatting import one_line
 from fairjax.reporting.tradeoff import fronts, tradeoff
-from fairjax.results.comparison import Comparison
 from fairjax.store.records import Record
 
 MOST_CLASSES = 40

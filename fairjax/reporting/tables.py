@@ -1,17 +1,18 @@
 """The tables of results as rows of text, and the main one as Markdown."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from fairjax.metrics.figures import FIGURES
+import pandas as pd
+
+from fairjax.evaluation.breakdown import score_metrics
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.tables import shows_log_loss
+from fairjax.metrics.registry import METRICS
 from fairjax.reporting import verdict, wording
-from fairjax.reporting.headline import Shown, headline_of
-from fairjax.reporting.numbers import number, one_line, percent, span
-from fairjax.results.breakdown import score_figures
-from fairjax.results.comparison import Comparison
-from fairjax.results.summarising import shows_log_loss
+from fairjax.reporting.formatting import Shown, headline_of, number, one_line, percent, span
 
 
 class TextTable(NamedTuple):
@@ -71,7 +72,7 @@ def intervals_table(comparison: Comparison) -> TextTable:
 
 
 def scores_table(comparison: Comparison) -> TextTable:
-    figures = list(map(Shown, score_figures(comparison.dataset)))
+    figures = list(map(Shown, score_metrics(comparison.dataset)))
 
     def cells(row: dict[str, Any]) -> dict[str, str]:
         own = {one.heading: with_interval(row, f"test_{one.key}") for one in figures}
@@ -111,7 +112,7 @@ def attributes_table(comparison: Comparison) -> TextTable:
     )
 
 
-def own_metric_tables(comparison: Comparison) -> list[TextTable]:
+def user_metric_tables(comparison: Comparison) -> list[TextTable]:
     """One for each of the user's metrics. Their scale is not known, so they are shown as they are."""
 
     def cells(name: str, row: dict[str, Any]) -> dict[str, str]:
@@ -125,10 +126,10 @@ def own_metric_tables(comparison: Comparison) -> list[TextTable]:
 
 
 def further_table(comparison: Comparison) -> TextTable:
-    elsewhere = [*comparison.rule.figures, *score_figures(comparison.dataset)]
+    elsewhere = [*comparison.rule.figures, *score_metrics(comparison.dataset)]
     names = {
         key: one.title
-        for key, one in FIGURES.items()
+        for key, one in METRICS.items()
         if f"test_{key}" in comparison.summary and key not in elsewhere
     }
     return _text_table(
@@ -191,3 +192,45 @@ def as_markdown(comparison: Comparison) -> str:
 def legend(comparison: Comparison) -> str:
     marked = "Bold: recommended on dev." if comparison.recommended else verdict.finding(comparison)
     return " ".join([f"{wording.caption(comparison)}.", marked, *wording.footnotes(comparison)])
+
+
+BORKAN = {"subgroup_auc": "subgroup AUC %", "bpsn_auc": "BPSN AUC %", "bnsp_auc": "BNSP AUC %"}
+
+
+def cells_table(comparison: Comparison, kind: str | None = None) -> TextTable:
+    """Who gains and who loses. `kind` is `group` or `identity`, for those cells alone."""
+    if not comparison.shown:
+        return TextTable([], [], [])
+    tables = {name: comparison.breakdown.cells(name).to_dict("records") for name in comparison.shown}
+    headings = ["cell", "test rows", *(f"{one_line(name)}: recall %" for name in tables)]
+    rows = [
+        [one_line(f"{last['class']} / {last['name']}"), f"{last['rows']:,}"]
+        + [with_interval(one, "recall") for one in (*before, last)]
+        + [number(last["change"], "+.1f")] * len(before)
+        for *before, last in zip(*tables.values(), strict=True)
+        if last["rows"] and kind in (None, last["kind"])
+    ]
+    return TextTable(headings + ["change"] * (len(tables) > 1), rows, [False] * len(rows))
+
+
+def groups_table(comparison: Comparison) -> TextTable:
+    figures = {key: Shown(key).heading for key in score_metrics(comparison.dataset)}
+    kind = "group" if comparison.dataset.has_groups else "identity"
+    return _by_name(comparison, kind, comparison.breakdown.groups, figures)
+
+
+def identities_table(comparison: Comparison) -> TextTable:
+    return _by_name(comparison, "identity", comparison.breakdown.identities, BORKAN)
+
+
+def _by_name(
+    comparison: Comparison, kind: str, table_of: Callable[[str], pd.DataFrame], figures: Mapping[str, str]
+) -> TextTable:
+    tables = [table_of(name).assign(method=name).to_dict("records") for name in comparison.shown]
+    rows = [
+        [one_line(row["name"]), one_line(row["method"]), f"{row['rows']:,}"]
+        + [with_interval(row, key) for key in figures]
+        for alike in zip(*tables, strict=True)
+        for row in alike
+    ]
+    return TextTable([kind, "method", "test rows", *figures.values()], rows, [False] * len(rows))

@@ -12,9 +12,9 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
+from fairjax.evaluation.comparison import Comparison
 from fairjax.reporting import tables, verdict, wording
-from fairjax.reporting.numbers import one_line, plural
-from fairjax.results.comparison import Comparison
+from fairjax.reporting.formatting import one_line, plural
 
 # The columns that a narrow terminal does without, in this order.
 DISPENSABLE = ("DTO ↓", "ΔG", "GAP 95% CI", "95% CI", "log loss ↓")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fairjax.evaluation.comparison import Comparison
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
 from fairjax.reporting.canvas import (
     BLUE,
@@ -21,9 +22,7 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
-from fairjax.reporting.headline import headline_of
-from fairjax.reporting.numbers import one_line
-from fairjax.results.comparison import Comparison
+from fairjax.reporting.formatting import headline_of, one_line
 
 ROLES = {
     "standard": {"color": INK, "marker": "s"},

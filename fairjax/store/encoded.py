@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Swapped
-from fairjax.data.inputs import Encoded, Inputs, Masked, Texts
+from fairjax.data.inputs import Encoded, Inputs, Masked, TextInputs
 from fairjax.data.pairs import swapped_texts
 from fairjax.data.scored import Scores, joined
 from fairjax.data.splits import TRAIN, Split
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, from_array, reading, to_array, write_npz
-from fairjax.text.masking import TermMask
-from fairjax.text.swapping import Pairs
+from fairjax.text.terms import Pairs, TermMask
 
 
 def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[dict[str, Any]], list[str]]:
@@ -77,7 +76,7 @@ def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: b
 
 def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
     """The same for masked texts. Their swapped copies are kept too, so that their flip rate is measured."""
-    assert isinstance(dataset.inputs, Texts)
+    assert isinstance(dataset.inputs, TextInputs)
     mask, swapped = TermMask.of(pairs), swapped_texts(dataset, pairs)
     masked = mask.apply(dataset.inputs.texts)
     changed = {row: new for row, new in enumerate(masked) if new != dataset.inputs.texts[row]}
@@ -94,7 +93,7 @@ def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
 def _encoded(
     dataset: Dataset, texts: dict[int, str], prefix: str = "", same_width: bool = False
 ) -> dict[str, np.ndarray]:
-    assert isinstance(dataset.inputs, Texts)
+    assert isinstance(dataset.inputs, TextInputs)
     x = (
         dataset.inputs.encode_others(list(texts.values()), same_width)
         if texts

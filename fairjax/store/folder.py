@@ -13,7 +13,7 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Encoded, Stored, Texts, main_input
+from fairjax.data.inputs import Encoded, Stored, TextInputs, main_input
 from fairjax.intake.scores import find_score_class
 from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
 from fairjax.store.encoders import check_encoder, check_same_tokens, file_checksums
@@ -30,7 +30,7 @@ from fairjax.system.files import (
     write_npz,
 )
 from fairjax.text.pretrained import Encoder
-from fairjax.text.swapping import Pairs
+from fairjax.text.terms import Pairs
 
 LOCK = ".lock"
 
@@ -165,7 +165,9 @@ class Store:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
         folder, inputs = self.root / "data", dataset.inputs
         if (folder / "dataset.json").exists():
-            if isinstance(texts := getattr(inputs, "other", inputs), Texts):  # they may stand beside scores
+            if isinstance(
+                texts := getattr(inputs, "other", inputs), TextInputs
+            ):  # they may stand beside scores
                 check_same_tokens(Encoder(self.root / "encoder"), texts.encoder, texts.texts)
             self.save_score_of(dataset.score_of)
             return

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from fairjax.core.network import Network
-from fairjax.core.predictor import Predictor
-from fairjax.core.tuning import Tuning
 from fairjax.intake.scores import find_score_class
+from fairjax.model.finetune import Finetuning
+from fairjax.model.network import Network
+from fairjax.model.predictor import Predictor
 from fairjax.nn.transformer import TransformerConfig
 
 Json = Mapping[str, Any]
@@ -31,7 +31,7 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
         depth=saved["depth"],
         gate=saved["gate"],
         precision=saved["precision"],
-        tuning=saved["tuning"] and _tuning(saved["tuning"]),
+        finetuning=saved["tuning"] and _tuning(saved["tuning"]),
     )
     return Predictor(
         network=network,
@@ -44,9 +44,9 @@ def predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
     )
 
 
-def _tuning(saved: Json) -> Tuning:
+def _tuning(saved: Json) -> Finetuning:
     config = saved["config"]
-    return Tuning(
+    return Finetuning(
         config=TransformerConfig(
             vocabulary=config["vocabulary"],
             positions=config["positions"],

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
-from fairjax.core.module import Body
-from fairjax.core.parts import as_plain
-from fairjax.core.predictor import OwnStep, Predictor
-from fairjax.core.tuning import Tuning
+from fairjax.model.finetune import Finetuning
+from fairjax.model.predictor import Predictor, UserStep
 from fairjax.nn.transformer import Attention
+from fairjax.parts.settings import as_plain
+from fairjax.parts.wrappers import Body
 from fairjax.store import format_1, format_2_data
 from fairjax.store.format_1 import Json
 from fairjax.system.files import reading
@@ -46,7 +46,7 @@ def stored_predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor
         network=replace(
             plain.network,
             body=body,
-            tuning=plain.network.tuning and _tuning(plain.network.tuning, saved["tuning"]),
+            finetuning=plain.network.finetuning and _tuning(plain.network.finetuning, saved["tuning"]),
             activation=saved["activation"],
             standardises=saved["standardises"],
             drops_inputs=saved["drops_inputs"],
@@ -58,14 +58,14 @@ def stored_predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor
         gains=tree.get("gains"),
         point=tree.get("point"),
         steps=tuple(
-            OwnStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]
+            UserStep(s["name"], s["class"], _pairs(s["values"]), s["needs_group"]) for s in facts["steps"]
         ),
         learnt=tree.get("learnt"),
         probe=tree.get("probe"),
     )
 
 
-def _tuning(plain: Tuning, tuning: Json) -> Tuning:
+def _tuning(plain: Finetuning, tuning: Json) -> Finetuning:
     saved = tuning["config"]
     attentions = tuple(
         Attention(tuple(a["frequencies"]), a["before"], a["after"]) for a in saved["attentions"]

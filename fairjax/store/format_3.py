@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from flax.traverse_util import flatten_dict
 
-from fairjax.core.predictor import Predictor
+from fairjax.model.predictor import Predictor
 from fairjax.store import format_1, format_2, format_2_data
 from fairjax.store.format_1 import Json
 from fairjax.system.arrays import storable
@@ -35,6 +35,7 @@ def describe(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray
     """Its facts, and everything but the frozen transformer under flat names."""
     network, body = asdict(replace(predictor.network, body=None)), predictor.network.body
     del network["body"], network["knows_groups"]
+    network["tuning"] = network.pop("finetuning")
     if network["tuning"]:
         del network["tuning"]["dropouts"]  # they act in training alone
     facts = {

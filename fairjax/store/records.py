@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fairjax.core.chunks import Inputs
-from fairjax.core.code import Code
-from fairjax.core.predictor import Predictor, score
-from fairjax.core.setup import Trained
-from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
+from fairjax.data.dataset import Dataset, Fold
 from fairjax.metrics.ranking import ranking_evidence
+from fairjax.model.predictor import AllRows, Predictor, score
+from fairjax.parts.code import Code
+from fairjax.parts.method import Trained
 from fairjax.store import format_3
 from fairjax.store.formats import reader_for
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
@@ -125,7 +123,7 @@ class Record:
 
 
 def scored(
-    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: Inputs | None = None
+    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: AllRows | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """A record's fields that follow from its predictor, by the code that a saved model predicts with.
 
@@ -135,7 +133,9 @@ def scored(
     dataset, split = fold.dataset, fold.split
     x = fold.near_x if inputs is None else inputs
     logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
-    keeps = predictor.uses_own_code or predictor.network.tuning or predictor.network.n_classes <= FEW_CLASSES
+    keeps = (
+        predictor.uses_user_code or predictor.network.finetuning or predictor.network.n_classes <= FEW_CLASSES
+    )
     arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed

@@ -1,7 +1,13 @@
-"""Compiling less: keeping programs on disk for the next process, and not tuning the brief ones."""
+"""Compiled programs: keeping them on disk for the next process, and tracing edited code again.
+
+JAX finds a compiled function by the function's identity, and does not see that a global which it reads
+has changed. That goes for every jitted helper inside a user's code too. Under another revision, all of
+them are traced again.
+"""
 
 import os
 import stat
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -76,3 +82,10 @@ def _configure(settings: dict[str, Any]) -> None:
     for name, value in settings.items():
         jax.config.update(name, value)
     compilation_cache.reset_cache()
+
+
+under_revision = jax.make_user_context(None)
+
+
+def new_revision() -> str:
+    return uuid.uuid4().hex

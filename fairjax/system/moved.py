@@ -10,7 +10,6 @@ from typing import Any
 MOVED = {
     "fairjax.estimator": {"FairClassifier": "fairjax.api.estimator"},
     "fairjax.saved": {"Model": "fairjax.store.model"},
-    "fairjax.parts": {"Combination": "fairjax.core.parts"},
     "fairjax.methods.function": {"Function": "fairjax.core.function"},
     "fairjax.models": {},
     "fairjax.models.network": {"Network": "fairjax.core.network", "Tuning": "fairjax.core.tuning"},

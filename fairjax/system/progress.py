@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar in a terminal, an occasional line in a log."""
+"""Progress on stderr, and where the time goes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -73,3 +73,20 @@ def bar(
 
         yield advance
         display.update(task, completed=total, left="")
+
+
+class Clock:
+    """Seconds spent, by activity. Within one activity, others are not told apart."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._depth = 0
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        started = time.perf_counter()
+        self._depth += 1
+        yield
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds[activity] = self.seconds.get(activity, 0.0) + time.perf_counter() - started

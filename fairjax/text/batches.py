@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from fairjax.core.batch import PyTree
+from fairjax.model.batch import PyTree
 from fairjax.nn import transformer
 from fairjax.nn.transformer import TransformerConfig
 from fairjax.system import hardware

@@ -1,23 +1,24 @@
-"""Texts to fixed features."""
+"""Texts to fixed features, which a cache on disk keeps by the text's content."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
 from fairjax.intake.containers import column_of, is_table
 from fairjax.nn.transformer import DENSE
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing, unknown
-from fairjax.system.files import cache_folder, digest
-from fairjax.text import cache
+from fairjax.system.files import cache_folder, digest, write_npz
 from fairjax.text.batches import batched, encode
-from fairjax.text.choosing import choose_encoder
-from fairjax.text.finding import find_encoder
+from fairjax.text.finding import choose_encoder, find_encoder
 from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Reading
 
@@ -154,18 +155,18 @@ class Embedder:
         return arrays["vectors"], Reading(arrays["cut"], arrays["tokens"])
 
     def cached(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
-        keys, first, inverse = np.unique(cache.text_keys(texts), return_index=True, return_inverse=True)
+        keys, first, inverse = np.unique(text_keys(texts), return_index=True, return_inverse=True)
         used = self.encoder.fingerprint, self.encoder.tokens.fingerprint, self.description()
         folder = cache_folder("embeddings") / digest(*used)
         arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
-        found = cache.read_into(folder, keys, arrays)
+        found = read_into(folder, keys, arrays)
         missing, unsaved, saved_at = np.flatnonzero(~found), list[int](), time.monotonic()
         left = len(missing)
         for rows in self._fill(arrays, distinct, missing, hurried=False) if left else ():
             unsaved.extend(rows)
             left -= len(rows)
             if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                cache.write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
+                write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
                 unsaved, saved_at = [], time.monotonic()
         return arrays["vectors"][inverse], Reading(arrays["cut"][inverse], arrays["tokens"][inverse])
 
@@ -190,3 +191,32 @@ class Embedder:
                 arrays["vectors"][rows[members]] = pooled
                 advance(int(sizes[members].sum()))
                 yield rows[members]
+
+
+def text_keys(texts: Sequence[str]) -> np.ndarray:
+    return np.array([hashlib.blake2b(text.encode(), digest_size=16).hexdigest() for text in texts], "S32")
+
+
+def read_into(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """Fill in the rows whose (distinct) keys are cached, and return which those are."""
+    wanted, found = pd.Index(keys.astype(object)), np.zeros(len(keys), bool)
+    for path in sorted(folder.glob("[!.]*.npz")):
+        try:
+            with np.load(path) as shard:
+                rows = wanted.get_indexer(shard["keys"].astype(object))
+                if (hit := rows >= 0).any():
+                    for name in arrays:
+                        arrays[name][rows[hit]] = shard[name][hit]
+                    found[rows[hit]] = True
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            continue  # a damaged shard only costs the time to embed its texts again
+    return found
+
+
+def write(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
+    try:
+        write_npz(folder / f"{digest(keys)}.npz", {"keys": keys} | arrays)
+    except OSError as error:
+        raise InputError(
+            f"Embeddings cannot be saved ({error}). Set FAIRJAX_CACHE to another folder."
+        ) from error

@@ -1,16 +1,21 @@
-"""Finding a pretrained encoder, in a folder or on the Hugging Face Hub."""
+"""Finding a pretrained encoder in a folder or on the Hub, and choosing one that reads the texts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
+
+from fairjax.system import progress
 from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
 from fairjax.system.files import read_json
 from fairjax.text import tokenizing
 from fairjax.text.families import FAMILIES
 from fairjax.text.families.common import optional_json
+from fairjax.text.languages import is_in_another_script
 from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, Encoder
+from fairjax.text.reading import MULTILINGUAL_ENCODER, NOTABLE_SHARE
 from fairjax.text.sentence_settings import WEIGHTS, SentenceSettings
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -155,3 +160,29 @@ def _explained(name: str, state: str = "is not on this machine") -> Iterator[Non
             f"The encoder {name!r} {state}, and the Hugging Face Hub could not be reached "
             f"({type(error).__name__}). Check the network, or pass a copy of its folder as --encoder."
         ) from error
+
+
+# One stray row is no reason to change, even among few.
+FEWEST_TEXTS = 2
+
+
+def choose_encoder(texts: Sequence[str]) -> tuple[Encoder, tuple[str, ...]]:
+    """The English encoder, unless a notable share of the training texts needs the multilingual one.
+
+    The second result has a note for the report if the multilingual one was chosen.
+    """
+    foreign = np.array([is_in_another_script(text) for text in texts], bool)
+    enough = max(NOTABLE_SHARE * len(texts), min(FEWEST_TEXTS, len(texts)), 1)
+    if foreign.sum() < enough:  # otherwise the English encoder need not be fetched
+        english = find_encoder(DEFAULT_ENCODER)
+        foreign |= english.vocabulary.in_another_language(texts)
+        if foreign.sum() < enough:
+            if texts:
+                progress.say(f"The texts are read by {DEFAULT_ENCODER}, which is for English.")
+            return english, ()
+    note = (
+        f"The texts are read by {MULTILINGUAL_ENCODER}, because at least {foreign.sum():,} of the "
+        f"{len(texts):,} training texts are not in English. --encoder names another."
+    )
+    progress.say(note)
+    return find_encoder(MULTILINGUAL_ENCODER), (note,)

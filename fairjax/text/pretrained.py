@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairjax.core.batch import PyTree
+from fairjax.model.batch import PyTree
 from fairjax.nn.transformer import Dropouts, TransformerConfig, pool
 from fairjax.system.files import atomic, digest, reading
 from fairjax.text import tokenizing

@@ -15,7 +15,7 @@ from tests.helpers import QUICK_FLAGS, reviews, run_cli, run_python
 TABLE = reviews().assign(split=np.resize(["train", "train", "train", "dev", "test"], 400))
 ROLES = ["--label", "label", "--group", "gender"]
 FORMS = [*forms.CONTAINERS, "packed.csv.gz", "windows-1252.csv", "utf-16.txt", "details.csv", "names.csv"]
-FIGURES = ["dev_accuracy", "dev_gap", "test_accuracy", "test_gap"]
+METRICS = ["dev_accuracy", "dev_gap", "test_accuracy", "test_gap"]
 
 
 def succeed(*arguments):
@@ -34,7 +34,7 @@ def compare(data, out, *flags, methods="standard"):
     inputs = flags or ("--columns", "a,b")
     options = ["--split", "split", "--methods", methods, "--seeds", 1, *QUICK_FLAGS]
     succeed("compare", data, *ROLES, *inputs, *options, "--out", out)
-    return pd.read_csv(out / "summary.csv")[FIGURES].iloc[0].tolist()
+    return pd.read_csv(out / "summary.csv")[METRICS].iloc[0].tolist()
 
 
 def predict(model, data, folder, *flags):
@@ -56,7 +56,7 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def clean_figures(trained):
-    return pd.read_csv(trained / "summary.csv")[FIGURES].iloc[0].tolist()
+    return pd.read_csv(trained / "summary.csv")[METRICS].iloc[0].tolist()
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -9,7 +9,7 @@ import pytest
 
 import fairjax
 from fairjax import InputError
-from fairjax.data import memory
+from fairjax.data import features as memory
 from fairjax.data.readers import content
 from fairjax.data.tables import read_table
 from tests import forms

@@ -5,7 +5,7 @@ import pytest
 
 import fairjax
 from fairjax import InputError
-from fairjax.data.folds import Fold
+from fairjax.data.dataset import Fold
 from fairjax.data.splits import DEV, TEST
 from fairjax.store.folder import Store
 from tests.helpers import quick, reviews

@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError
-from fairjax.data.descriptions import apply_description
-from fairjax.data.score_loading import load_scores
+from fairjax.data.featurizers import apply_description
+from fairjax.data.loading import load_scores
 from fairjax.data.scored import scores_only
 from tests.data.test_people import stored
 from tests.helpers import quick, reviews, run_cli

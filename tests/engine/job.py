@@ -15,8 +15,10 @@ import jax.numpy as jnp
 import pandas as pd
 
 import fairjax
-from fairjax.engine import blocks, checkpoints, fit, hosts
 from fairjax.reporting import plots
+from fairjax.train import checkpoints, hosts
+from fairjax.train import loop as blocks
+from fairjax.train import loop as fit
 from tests.helpers import quick
 
 

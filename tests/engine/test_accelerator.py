@@ -10,11 +10,15 @@ from pandas.testing import assert_frame_equal
 
 import fairjax
 from experiments.all_methods import OWN_AXIS
-from fairjax.core import inference
-from fairjax.engine import blocks, devices, fit, runs, streaming
-from fairjax.engine.layouts import Layout, lay_out
+from fairjax.model import transforms as inference
 from fairjax.nn import layers
 from fairjax.system import hardware
+from fairjax.train import loop as blocks
+from fairjax.train import loop as fit
+from fairjax.train import sharding as devices
+from fairjax.train import spec as runs
+from fairjax.train import streaming
+from fairjax.train.sharding import Layout, lay_out
 from tests.engine import job
 from tests.helpers import QUICK, quick
 
@@ -55,7 +59,7 @@ def assert_same(results, expected):
 def test_lanes_of_fixed_length_give_the_results_of_one_run_at_a_time(as_on_a_cpu, tmp_path, monkeypatch):
     opened = count_calls(monkeypatch, devices.Slots, "open")
     assert_same(job.run(tmp_path), as_on_a_cpu)
-    assert {slots.layout for (slots,) in opened} == {Layout(1, 2, 2)}, "a lane for each seed"
+    assert {slots.layout for (slots,) in opened} == {Layout(1, 2, 2)}, "a stream_index for each seed"
 
 
 def test_an_interrupted_sweep_resumes_exactly_in_mid_epoch(tmp_path, monkeypatch):

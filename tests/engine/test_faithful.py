@@ -78,7 +78,7 @@ def partitioned(lr):
 def test_a_schedule_free_optimiser_is_judged_and_saved_at_its_average(small, optimiser):
     method, settings, test = fairjax.optimizer(optimiser), LAST | {"lr": 0.5}, small.splits[0].test
     run, state = stepped(small, method, settings)
-    nodes = jax.tree.leaves(state.moments[0], is_leaf=lambda node: hasattr(node, "z"))
+    nodes = jax.tree.leaves(state.opt_state[0], is_leaf=lambda node: hasattr(node, "z"))
     z = next(node.z for node in nodes if hasattr(node, "z"))["head"]["kernel"]
     results = quick(small, {"own": method}, settings, seeds=1)
     saved, training = results.model("own")._predictor.params["head"]["kernel"], state.params["head"]["kernel"]

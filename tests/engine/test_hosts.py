@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import fairjax
-from fairjax.engine.hosts import deal
+from fairjax.train.hosts import deal
 from tests.engine import job
 from tests.helpers import quick
 

@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 import fairjax
-from fairjax.core import many_groups
-from fairjax.core.network import Network
+from fairjax.model import many_groups
+from fairjax.model.network import Network
 from fairjax.nn import Gated
 from tests.helpers import quick
 
 ROWS = 70
 
 
-def slopes(function, encoder):
+def gradients(function, encoder):
     weights = np.random.default_rng(0).normal(size=jax.eval_shape(function, encoder).shape)
     return jax.jit(jax.value_and_grad(lambda own: (function(own) * weights).sum()))(encoder)
 
@@ -30,8 +30,8 @@ def test_values_gradients_and_dropout_are_those_of_the_plain_gate(combine, share
     mlp, mix = Network(6, 2, 5, width=30, depth=3).mlp(0.3), mix.astype(np.float32)
     plain = Gated(mlp, combine)
     encoder = plain.init(key, x, mix, False)["params"]
-    expected = slopes(lambda own: plain.apply({"params": own}, x, mix, True, key), encoder)
-    value, gradient = slopes(
+    expected = gradients(lambda own: plain.apply({"params": own}, x, mix, True, key), encoder)
+    value, gradient = gradients(
         lambda own: many_groups.gated(mlp, combine, own, x, mix, key, bool(shares)),
         many_groups.stacked(encoder),
     )

@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
-from fairjax.core.recipe import Training
-from fairjax.engine.monitor import Monitor
-from fairjax.engine.state import Info
+from fairjax.parts.recipe import Training
+from fairjax.train.monitor import Monitor
+from fairjax.train.state import Info
 
 
 def watch(losses, **settings):

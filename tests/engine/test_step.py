@@ -22,11 +22,11 @@ def test_steps_equal_a_plain_loop_with_optax(small):
         return jnp.mean(weight * optax.softmax_cross_entropy_with_integer_labels(logits, y))
 
     adam, params = optax.adam(QUICK["lr"]), state.params
-    moments, update = adam.init(params), jax.jit(adam.update)
+    opt_state, update = adam.init(params), jax.jit(adam.update)
     for index in run.batches(epoch=0)[:5]:
         rows = index[index >= 0]
         expected, gradient = plain(params, x[rows], small.y[rows], weight[rows])
-        change, moments = update(gradient, moments)
+        change, opt_state = update(gradient, opt_state)
         params = optax.apply_updates(params, change)
         state, loss = run.step(state, index)
         assert float(loss) == pytest.approx(float(expected), rel=1e-4)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from fairjax.engine import fit
 from fairjax.system import hardware
+from fairjax.train import loop as fit
 from tests.engine import job
 from tests.helpers import quick, run_python
 

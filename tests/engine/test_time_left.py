@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairjax.engine.fit import Fit
 from fairjax.methods.dmix import DMix
-from fairjax.system import clock, progress
+from fairjax.system import progress
+from fairjax.system import progress as clock
+from fairjax.train.loop import Fit
 from tests.helpers import quick
 
 

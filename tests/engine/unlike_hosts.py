@@ -9,9 +9,9 @@ from pathlib import Path
 import jax
 
 import fairjax
-from fairjax.engine import hosts
 from fairjax.reporting import plots
 from fairjax.system import hardware
+from fairjax.train import hosts
 from tests.helpers import quick, reviews
 
 

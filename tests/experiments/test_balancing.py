@@ -43,7 +43,7 @@ def test_one_command_makes_every_table_and_figure(monkeypatch, capsys, tmp_path)
     flags = [f"--set={key}={value}" for key, value in settings.items()]
     monkeypatch.setattr(sys, "argv", ["balancing", "generated", "--seeds=1", f"--out={tmp_path}", *flags])
     # The views have tests of their own, and would take most of the time here.
-    monkeypatch.setattr("fairjax.api.comparing.write_views", lambda *_: None)
+    monkeypatch.setattr("fairjax.api.comparing.write_report_files", lambda *_: None)
     everything.main()
     printed = capsys.readouterr().out
     found = tables(printed)

@@ -64,7 +64,7 @@ def test_the_repairs_are_scored_on_every_row(printed, tiny_encoder, tmp_path, mo
     )
     rows.to_parquet(tmp_path / "davidson.parquet")
     monkeypatch.setattr(fairjax, "embed", lambda _: rows[["a", "b"]].to_numpy() * [0.5, 1], raising=False)
-    monkeypatch.setattr("fairjax.text.choosing.DEFAULT_ENCODER", tiny_encoder)
+    monkeypatch.setattr("fairjax.text.finding.DEFAULT_ENCODER", tiny_encoder)
     monkeypatch.setattr(repair, "FOLDS", 2)
     table, scores = printed(repair), pd.read_csv(tmp_path / "out" / "scores.csv")
     assert re.search(rf"`standard` +\| {100 * np.mean((scores.score >= 0.5) == scores.toxic):.1f} ", table)

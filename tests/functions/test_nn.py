@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fairjax.core.network import Network
+from fairjax.model.network import Network
 from fairjax.nn.layers import dropout
 
 

@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.data.descriptions import apply_description
-from fairjax.data.score_loading import load_scores
+from fairjax.data.featurizers import apply_description
+from fairjax.data.loading import load_scores
 
 RNG = np.random.default_rng(31)
 Y, GROUP = RNG.integers(2, size=(2, 600))

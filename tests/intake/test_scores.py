@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairjax.intake import score_checks, scores
+from fairjax.intake import scores
+from fairjax.intake import scores as score_checks
 from fairjax.system.errors import InputError
 
 

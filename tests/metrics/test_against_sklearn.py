@@ -8,9 +8,9 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from fairjax import InputError, metrics
-from fairjax.metrics.figures import FIGURES
 from fairjax.metrics.operating import parse_point, threshold_at
 from fairjax.metrics.ranking import decision_evidence
+from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally
 from fairjax.system import threads
@@ -115,7 +115,7 @@ def test_columns_are_matched_to_classes_by_name():
 
 
 @pytest.mark.parametrize("g", [np.where(ROWS % 3, G, -1), None], ids=["some unknown", "identities alone"])
-@pytest.mark.parametrize("name", FIGURES)
+@pytest.mark.parametrize("name", METRICS)
 def test_every_estimate_is_of_its_value_whatever_the_scale_of_the_weights(name, g):
     scores = np.stack([PROBABILITIES, PROBABILITIES[::-1]])
     found = []

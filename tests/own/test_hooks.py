@@ -12,7 +12,7 @@ import pytest
 
 import fairjax
 from fairjax import Adjustment, InputError
-from fairjax.core.adjustments import adjusted
+from fairjax.parts.posthoc import adjusted
 from tests.helpers import QUICK, quick
 from tests.posthoc.models import blobs, untrained
 

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 import fairjax
-from fairjax.core.adjustments import adjusted
-from fairjax.core.network import Network
-from fairjax.core.predictor import Predictor
-from fairjax.data.folds import Fold
-from fairjax.results.selection import Rule
+from fairjax.data.dataset import Fold
+from fairjax.evaluation.selection import Rule
+from fairjax.model.network import Network
+from fairjax.model.predictor import Predictor
+from fairjax.parts.posthoc import adjusted
 
 
 def blobs(n_classes=2, n_groups=2, size=3000, skew=0.0, seed=0):

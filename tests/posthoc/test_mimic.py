@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import sqrtm
 
 from fairjax import Rows
-from fairjax.core.adjustments import adjusted
+from fairjax.parts.posthoc import adjusted
 from fairjax.posthoc.mimic import Mimic
 from tests.posthoc.models import blobs, dev_tally, untrained
 

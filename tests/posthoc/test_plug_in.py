@@ -6,7 +6,7 @@ from scipy.special import log_softmax, softmax
 from fairjax.metrics import Tally
 from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import aim_of
-from fairjax.posthoc.plug_in import Dual, Texts, checked_beliefs
+from fairjax.posthoc.plug_in import Dual, TrainingRows, checked_beliefs
 
 
 def draw(prior, size, seed=0):
@@ -21,7 +21,7 @@ def believed(evidence, prior):
 
 
 def dual_of(cells, metric="gap", positive=None):
-    texts = Texts(
+    texts = TrainingRows(
         np.exp(cells).transpose(1, 2, 0), np.full(len(cells), 1 / len(cells)), np.ones((2, 2), bool)
     )
     return Dual(texts, aim_of(metric, positive, 2), np.ones(2))

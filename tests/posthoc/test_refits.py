@@ -10,8 +10,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 import fairjax
-from fairjax.methods.hold_out import HoldOut
-from fairjax.posthoc.afr import Afr, row_weights
+from fairjax.posthoc.afr import Afr, HoldOut, row_weights
 from fairjax.posthoc.descent import Losses, descend, lasso, logits_of
 from fairjax.posthoc.dfr import Dfr, balanced_subset
 from tests.methods.cases import rows_of, setup_of

@@ -12,7 +12,7 @@ import typer
 import fairjax
 from fairjax.catalog.plan import plan_methods
 from fairjax.cli import app
-from fairjax.core.parts import implied_values, key_of
+from fairjax.parts.settings import implied_values, key_of
 
 SAMPLES = Path(__file__).parent
 FIRST, RELEASES = "be6af58", ["be6af58", "19aca97"]

@@ -6,9 +6,9 @@ import numpy as np
 
 import fairjax
 from fairjax.api.results import Results
-from fairjax.results.comparison import Comparison
-from fairjax.results.evaluation import Outcome
-from fairjax.results.selection import Rule, Scores
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import Outcome
+from fairjax.evaluation.selection import Rule, Scores
 from fairjax.store.records import Record
 
 

@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 from matplotlib.text import Text
 
-from fairjax.reporting import canvas, fonts, latex, plots
+from fairjax.reporting import canvas, latex, plots
+from fairjax.reporting import canvas as fonts
 from tests.reporting import made_up
 
 METHOD, CLASSES, GROUPS = "重み_a&b", ("看護師_1", "R&D 의사"), (("女性_x",), ("Zoë&男",))

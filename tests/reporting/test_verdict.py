@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fairjax
+from fairjax.evaluation.selection import Rule
 from fairjax.reporting import page, verdict
-from fairjax.results.selection import Rule
 from tests.helpers import quick, reviews, run_cli
 from tests.reporting import made_up
 

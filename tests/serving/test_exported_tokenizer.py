@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 from fairjax.exporting.tokenizer import exported_tokenizer
 from fairjax.text.embedding import Embedder
 from fairjax.text.finding import find_encoder
-from fairjax.text.masking import TermMask
+from fairjax.text.terms import TermMask
 from tests.helpers import write_encoder
 from tests.text.checkpoints import write_json
 

@@ -10,8 +10,8 @@ import pytest
 from huggingface_hub import ModelCard
 
 import fairjax
-from fairjax.core.inference import logits_of
 from fairjax.data.readers import content
+from fairjax.model.transforms import logits_of
 from fairjax.text import batches
 from tests.helpers import quick, reviews, run_cli
 

@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import fairjax
-from fairjax.text import choosing
+from fairjax.text import finding as choosing
 from fairjax.text.embedding import Embedder
 from fairjax.text.finding import DEFAULT_ENCODER, find_encoder
 from fairjax.text.languages import Vocabulary

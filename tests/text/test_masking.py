@@ -5,8 +5,7 @@ from tokenizers import Regex, normalizers
 
 from fairjax.data.pairs import read_pairs
 from fairjax.text import gendered
-from fairjax.text.masking import TermMask
-from fairjax.text.swapping import swap
+from fairjax.text.terms import TermMask, swap
 
 PAIRS = read_pairs("gender,muslim:christian,black man:white man,男人:女人,james:mary")
 MASK = TermMask.of(PAIRS)

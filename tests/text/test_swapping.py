@@ -9,7 +9,7 @@ import fairjax
 from fairjax import InputError
 from fairjax.data.pairs import read_pairs
 from fairjax.store.folder import Store
-from fairjax.text.swapping import swap
+from fairjax.text.terms import swap
 from tests.data.test_people import stored
 from tests.helpers import reviews
 

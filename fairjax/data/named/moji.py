@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairjax.data.memory import check_memory
+from fairjax.data.features import check_memory
 from fairjax.data.named.source import Source
 from fairjax.system.downloads import download
 from fairjax.system.errors import InputError

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import ipc, parquet
 
-from fairjax.data.memory import within_memory
+from fairjax.data.features import within_memory
 from fairjax.data.readers import content
 from fairjax.data.readers.content import ZIP, File, Pieces
 from fairjax.data.readers.records import read_json

@@ -1,0 +1,246 @@
+"""The one record of a comparison, with its warnings. `Results` and every report file are made from it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairjax.data.dataset import Dataset
+from fairjax.data.scored import scores_only
+from fairjax.evaluation.breakdown import Breakdown
+from fairjax.evaluation.outcomes import Outcome
+from fairjax.evaluation.recommendation import Choice, Recommender, Verdict, verdict_of
+from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.tables import runs_table, summary_table
+from fairjax.evaluation.user_metrics import UserMetrics
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.tally import Tally
+from fairjax.store.saved_model import Model
+from fairjax.system.errors import InputError, listing, unknown
+from fairjax.system.files import digest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    folder: Path
+    command: str
+    dataset: Dataset
+    rule: Rule
+    outcomes: dict[str, Outcome]
+    metrics: UserMetrics = field(default_factory=UserMetrics)
+    notes: Sequence[str] = ()
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per method, for its selected setting, as in summary.csv."""
+        return summary_table(self.outcomes, self.rule, self.metrics)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row per run, as in runs.csv."""
+        return runs_table(self.outcomes, self.rule, self.metrics)
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        return Recommender(self.outcomes, self.rule)
+
+    @cached_property
+    def choice(self) -> Choice:
+        return self.recommender.choice(self.rule.blind)
+
+    @property
+    def recommended(self) -> str | None:
+        """The method that the rule picks on dev, or None if no model tells the classes apart."""
+        return self.choice.method
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.recommender, self.choice, self.summary)
+
+    @cached_property
+    def breakdown(self) -> Breakdown:
+        return Breakdown(self.outcomes)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """All that a reader of the figures should know."""
+        by_note: dict[str, list[str]] = {}
+        for outcome in self.outcomes.values():
+            for note in dict.fromkeys(self.notes_on(outcome)):
+                by_note.setdefault(note, []).append(outcome.name)
+        # The summary has been made by now, and with it the metrics know their gaps.
+        notes = [*self.notes_on_data, *self.notes, *self.metrics.notes(self.dataset)]
+        return [*notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
+
+    @property
+    def notes_on_data(self) -> list[str]:
+        """The warnings that hold for every model."""
+        return [*self.dataset.notes, *notes_on_rule(self.rule)]
+
+    def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
+        """A method's selected setting on the first fold. Saving it needs none of the user's code."""
+        outcome = self.outcome(method)
+        dataset = outcome.dataset
+        fold, (n_classes, n_groups) = outcome.folds[0], dataset.trained_shape
+        predictor = outcome.selected[0][position].predictor(fold, outcome.code if runnable else None)
+        inputs, alone = (
+            dataset.inputs.encode(fold.split.train).description,
+            predictor.network.reads_scores_alone,
+        )
+        return Model(
+            outcome.name,
+            outcome.settings[outcome.chosen[0]],
+            dataset.classes[:n_classes],
+            dataset.groups[:n_groups],
+            dataset.group_columns,
+            scores_only(inputs) if alone else inputs,
+            predictor,
+            None if alone else dataset.inputs.encoder,
+        )
+
+    def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
+        """The further arrays of the model that `model` returns, such as soft gating's grids."""
+        return self.outcome(method).selected[0][0].extras()
+
+    def model_folder(self, method: str) -> Path:
+        """Where a method's model is saved. A name that is not a safe file name is made into one."""
+        safe = re.sub(r"[^\w+=,.-]|^\.|\.$", "_", method)[:80]
+        return self.folder / "models" / (safe if safe == method else f"{safe}-{digest(method)[:6]}")
+
+    def outcome(self, method: str | None) -> Outcome:
+        usable = {name: outcome for name, outcome in self.outcomes.items() if not outcome.failed}
+        method = method or self.recommended
+        if method is None:
+            raise InputError("No model is recommended, because none tells the classes apart. Name a method.")
+        if method not in usable:
+            raise unknown("trained method", method, usable)
+        return usable[method]
+
+    @property
+    def seeds(self) -> Sequence[int]:
+        return self.outcomes["standard"].seeds
+
+    @cached_property
+    def recalls(self) -> dict[str, np.ndarray]:
+        """Mean test recall [classes, groups] of `standard`, and then of the recommended method."""
+        return {name: self.outcomes[name].test_tally.tpr.mean(axis=0) for name in self.shown}
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """The methods whose cells the report shows: `standard`, and then the recommended one."""
+        names = dict.fromkeys(["standard", self.recommended or "standard"])
+        return [name for name in names if not self.outcomes[name].failed]
+
+    def notes_on(self, outcome: Outcome) -> list[str]:
+        notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
+        row, metric = self.summary.set_index("method").loc[outcome.name], self.rule.headline[1]
+        claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
+        if claims_gain and not METRICS[metric].higher_is_better and row[f"{metric}_change"] < 0:
+            notes += levelling_down(self.outcomes["standard"], outcome, metric)
+        return notes + changes_nothing(self.outcomes["standard"], outcome)
+
+
+# A gap closed "only" from above if the worse-served gained less than this share of the closing.
+LITTLE = 0.1
+# Smaller changes, in recall, are not worth a warning.
+NEGLIGIBLE = 0.01
+
+
+def notes_on_rule(rule: Rule) -> list[str]:
+    if not rule.switched:
+        return []
+    return [
+        "On the dev rows the standard model does not clearly beat always answering with the majority class. "
+        "So the models are judged by balanced accuracy, and their decisions are set for it. --performance "
+        "chooses another measure. A rare class is reported as the likeliest wherever it is predicted, which "
+        "overstates its probability there: predict_proba(before_rule=True) gives the network's own."
+    ]
+
+
+def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
+    """`reference` is the standard model's dev performance."""
+    records = [record for fold in outcome.records for seeds in fold for record in seeds]
+    notes = [note for fold in outcome.records for seeds in fold for note in seeds[0].notes]
+    if failed := [record for record in records if record.failed]:
+        first = failed[0].divergence or f"in epoch {len(failed[0].history)}"
+        notes.append(
+            f"{len(failed)} of {len(records)} runs diverged, the first {first}. Their settings were not "
+            "considered."
+        )
+    if outcome.failed:
+        return notes
+    dataset, performance = outcome.dataset, METRICS[rule.performance].title
+    if not outcome.dev.learnt:
+        notes.append(
+            "Its dev scores do not tell the classes apart within the groups, so a low GAP means nothing."
+        )
+    elif outcome.dev.is_near_constant:
+        notes.append(
+            "Its dev scores rank the classes, but it almost always gives one answer, so its GAP means little "
+            "and it is not recommended. --performance balanced_accuracy sets the decisions for a rare class."
+        )
+    elif not outcome.dev.decisive:
+        notes.append(
+            "Its dev scores rank the classes, but its predictions are near chance, so its GAP means little."
+        )
+    elif np.isnan(outcome.dev.unfairness) and rule.select != "accuracy":
+        notes.append(
+            f"The metric {rule.metric} is undefined on the dev rows, so {performance} alone selected."
+        )
+    elif rule.misses_floor(outcome.dev.performance, reference):
+        notes.append(
+            f"No setting came within {rule.allowance} of the standard model's dev "
+            f"{performance}, so the best in that is shown."
+        )
+    if outcome.selected[0][0].needs_group and (dataset.g[outcome.test_rows] < 0).any():
+        notes.append(
+            "Rows of unknown group were scored as a mix of all groups. The saved model refuses such rows."
+        )
+    return notes
+
+
+def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
+    """A warning if `thresholds` kept the standard model as it was."""
+    offsets = [run.details.get("thresholds.largest_offset") for runs in outcome.selected for run in runs]
+    if any(one != 0 for one in offsets) or not np.array_equal(
+        standard.test_prediction, outcome.test_prediction
+    ):
+        return []
+    return ["It changes no prediction, because no thresholds were fairer on dev within --tolerance."]
+
+
+def levelling_down(standard: Outcome, outcome: Outcome, metric: str) -> list[str]:
+    """A warning if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
+    before, after = (_service(one.test_tally, metric, one.dataset.positive) for one in (standard, outcome))
+    compared = np.isfinite(before).sum(axis=1) > 1
+    if not compared.any():
+        return []
+    before, change = before[compared], (after - before)[compared]
+    rows, gaps = np.arange(len(before)), np.nanmax(before, axis=1) - np.nanmin(before, axis=1)
+    # Weighted by each gap, as GAP weighs a change in it.
+    gained, lost = (
+        sign * np.average(change[rows, extreme(before, axis=1)], weights=gaps + 1e-9)
+        for sign, extreme in ((1, np.nanargmin), (-1, np.nanargmax))
+    )
+    if lost + gained < NEGLIGIBLE or gained > LITTLE * (lost + gained):
+        return []
+    return [
+        f"Its gap closed only because the better-served groups got worse. On the test rows they lose "
+        f"{100 * lost:.1f} points, and the worse-served change by {100 * gained:+.1f}."
+    ]
+
+
+def _service(tally: Tally, metric: str, positive: int | None) -> np.ndarray:
+    """[rates, groups]: those that the metric compares, turned so that higher is better for a group."""
+    rates = {
+        "fpr_gap": [1 - tally.fpr],
+        "equalised_odds": [tally.tpr, 1 - tally.fpr],
+        # Only an advantaged class says whether being selected is good.
+        "demographic_parity": [tally.tpr if positive is None else tally.selection_rate],
+    }.get(metric, [tally.tpr])
+    classes = slice(None) if metric == "gap" or positive is None else [positive]
+    return np.vstack([rate.mean(axis=0)[classes] for rate in rates])

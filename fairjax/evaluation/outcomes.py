@@ -1,0 +1,222 @@
+"""Each method's runs, and the setting that the dev rows of each fold select."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from fairjax.data.dataset import Dataset, Fold, Swapped
+from fairjax.evaluation.judging import Judge
+from fairjax.evaluation.posthoc_search import Adjuster, Tuner
+from fairjax.evaluation.selection import Rule, Scores
+from fairjax.evaluation.user_metrics import UserMetrics
+from fairjax.metrics.tally import Tally
+from fairjax.metrics.uncertainty import Estimate, undefined
+from fairjax.parts.code import Code
+from fairjax.store.folder import Plan, Store
+from fairjax.store.records import Record, probabilities
+from fairjax.system import progress
+from fairjax.system.files import digest, reading, write_npz
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """All runs of one method, and which of them were selected."""
+
+    name: str
+    dataset: Dataset
+    """As this method reads it."""
+    settings: list[dict[str, Any]]
+    records: list[list[list[Record]]]
+    """By fold, setting and seed. An ensemble has one in place of its seeds'."""
+    scores: list[Scores]
+    """By fold: each setting's dev scores, averaged over seeds."""
+    chosen: list[int]
+    """By fold: the selected setting."""
+    seeds: Sequence[int] = ()
+    code: Code = field(default_factory=Code)
+    adjusters: list[list[tuple[Adjuster, list[Record]]]] = field(default_factory=list)
+    """By fold and setting: its post-hoc steps, and the runs that they start from."""
+
+    @cached_property
+    def folds(self) -> list[Fold]:
+        return [Fold(self.dataset, number) for number in range(len(self.dataset.splits))]
+
+    @property
+    def selected(self) -> list[list[Record]]:
+        """By fold and seed."""
+        return [records[chosen] for records, chosen in zip(self.records, self.chosen, strict=True)]
+
+    @property
+    def failed(self) -> bool:
+        """Whether every setting had a run that diverged."""
+        return any(record.failed for records in self.selected for record in records)
+
+    @cached_property
+    def needs_group(self) -> bool:
+        """Also if the group is among the inputs that it reads."""
+        first = self.selected[0][0]
+        if first.needs_group or not self.dataset.reads_group:
+            return first.needs_group
+        return not first.predictor(self.folds[0], None).network.reads_scores_alone
+
+    @cached_property
+    def infers_group(self) -> bool:
+        """Whether its decisions rest on its own guess of each row's group."""
+        return not self.failed and not self.needs_group and self.selected[0][0].has_weights("gains")
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.adjusters) and self.adjusters[0][0][0].is_ensemble
+
+    @property
+    def dev(self) -> Scores:
+        """The selected setting's dev scores, averaged over folds."""
+        return Scores.stack(
+            [scores.at(chosen) for scores, chosen in zip(self.scores, self.chosen, strict=True)]
+        ).mean()
+
+    @property
+    def dev_tallies(self) -> list[Tally]:
+        """By fold, with a leading axis of seeds."""
+        return [
+            self.dataset.tally(split.dev, np.stack([record.dev_prediction for record in records]))
+            for split, records in zip(self.dataset.splits, self.selected, strict=True)
+        ]
+
+    def scores_on(self, part: str) -> np.ndarray:
+        """[seeds, rows, classes]: the probabilities of each fold's dev or test rows in turn."""
+        pairs = zip(self.folds, self.selected, strict=True)
+        logits = [[run.judged_logits(part, fold, self.code) for run in runs] for fold, runs in pairs]
+        return probabilities(np.concatenate(logits, axis=1), self.dataset)
+
+    @cached_property
+    def dev_prediction(self) -> np.ndarray:
+        """[seeds, each fold's dev rows in turn]."""
+        return np.hstack([[record.dev_prediction for record in records] for records in self.selected])
+
+    @cached_property
+    def test_rows(self) -> np.ndarray:
+        """The rows that `test_prediction` and `test_loss` speak of: each fold's in turn."""
+        return np.concatenate([split.test for split in self.dataset.splits])
+
+    @cached_property
+    def test_prediction(self) -> np.ndarray:
+        """[seeds, test rows]."""
+        return np.hstack([[record.test_prediction for record in records] for records in self.selected])
+
+    @cached_property
+    def test_loss(self) -> np.ndarray:
+        return np.hstack([[record.test_loss for record in records] for records in self.selected])
+
+    @cached_property
+    def test_tally(self) -> Tally:
+        """With a leading axis of seeds."""
+        return self.dataset.tally(self.test_rows, self.test_prediction)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    store: Store
+    dataset: Dataset
+    plan: Plan
+    codes: Mapping[str, Code]
+    """By method."""
+    metrics: UserMetrics
+    trusted: bool = False
+    """Whether what the user's code gave last time stands, as in a report under the stored rule."""
+    refit: bool = False
+    """Whether post-hoc steps are fitted again even if the store has their results."""
+
+    def outcomes(self) -> dict[str, Outcome]:
+        rule, methods = Rule(**self.plan.rule), {method["name"]: method for method in self.plan.methods}
+        if rule.has_user_metric and not self.trusted:
+            self.metrics.require(rule.metric)
+        adjusted = len(self.dataset.splits) * sum(
+            bool(point["post_hoc"] or rule.moves_decisions)
+            for one in methods.values()
+            for point in one["points"]
+        )
+
+        @cache
+        def folds(masks: bool) -> list[Fold]:
+            return [Fold(self.dataset.as_read(masks), number) for number in range(len(self.dataset.splits))]
+
+        with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
+            plain, own = replace(rule, select="accuracy", max_gap=None), folds("masks" in methods["standard"])
+            standard = self._outcome(
+                methods["standard"], [Judge(f, plain, self.metrics) for f in own], advance
+            )
+
+            @cache
+            def judges(masks: bool) -> list[Judge]:
+                return [
+                    Judge(fold, rule, self.metrics, records, standard.code, own[fold.number])
+                    for fold, records in zip(folds(masks), standard.selected, strict=True)
+                ]
+
+            return {
+                name: standard if name == "standard" else self._outcome(one, judges("masks" in one), advance)
+                for name, one in methods.items()
+            }
+
+    def _outcome(
+        self, method: dict[str, Any], judges: Sequence[Judge], advance: Callable[[float], None]
+    ) -> Outcome:
+        code, seeds = self.codes[method["name"]], self.plan.seeds
+        records, adjusters, scores, chosen = [], [], [], []
+        for judge in judges:
+            of_fold: list[list[Record]] = []
+            steps: list[tuple[Adjuster, list[Record]]] = []
+            for point in method["points"]:
+                runs = [Record.load(self.store.run_path(key)) for key in point["runs"][judge.fold.number]]
+                adjuster = Adjuster(point["post_hoc"], Tuner(judge, code.revision), code)
+                steps.append((adjuster, runs))
+                adjusts = bool(point["post_hoc"] or judge.rule.moves_decisions)
+                of_fold.append(adjuster.records(runs, seeds, self.trusted, self.refit) if adjusts else runs)
+                advance(adjusts)
+            records.append(of_fold)
+            adjusters.append(steps)
+            scores.append(Scores.stack([judge.of_runs(runs, code) for runs in of_fold]))
+            chosen.append(judge.choose(scores[-1], judge.everyone))
+        settings = [point["setting"] for point in method["points"]]
+        return Outcome(
+            method["name"], judges[0].fold.dataset, settings, records, scores, chosen, seeds, code, adjusters
+        )
+
+
+FLIP_RATE = "flip_rate"
+
+
+def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estimate:
+    """Among the dev or test texts that have such a term. A model that needs the group gets the row's own.
+
+    With a `position`, it is the rate of that seed's model on the first fold.
+    """
+    dataset, swapped = outcome.dataset, outcome.dataset.swapped
+    assert swapped
+    pairs = list(zip(outcome.folds, outcome.selected, strict=True))
+    if position is not None:
+        pairs = [(outcome.folds[0], [outcome.selected[0][position]])]
+    rows = np.concatenate([getattr(fold.split, part) for fold, _ in pairs])
+    rows = rows[swapped.changed[rows]]
+    if outcome.failed or not len(rows):
+        return undefined(1)
+    flips = [[_flips(run, part, fold, swapped, outcome.code) for run in runs] for fold, runs in pairs]
+    return dataset.sample(rows).accuracy(np.hstack(flips))
+
+
+def _flips(record: Record, part: str, fold: Fold, swapped: Swapped, code: Code) -> np.ndarray:
+    """They are kept beside the runs, so that a report under the stored rule needs no user's code."""
+    if not swapped.changed[getattr(fold.split, part)].any():
+        return np.zeros(0, bool)
+    name = digest(record.path.stem, record.version, swapped.key) + ("" if part == "test" else f"-{part}")
+    if not (path := record.path.parent.with_name("flips") / f"{name}.npz").exists():
+        rows, predictor = getattr(fold.split, part), record.predictor(fold, code)
+        rows = rows[swapped.changed[rows]]
+        before, after = (predictor.logits(x, fold.dataset.g, rows) for x in (fold.x, swapped.x))
+        write_npz(path, {"flips": before.argmax(axis=1) != after.argmax(axis=1)})
+    with reading(path, "Delete it."), np.load(path) as file:
+        return file["flips"]

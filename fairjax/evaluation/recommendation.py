@@ -1,0 +1,261 @@
+"""Recommending a method on the dev rows, and the verdict of the test rows on it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairjax.evaluation.imbalance import majority_class
+from fairjax.evaluation.outcomes import FLIP_RATE, Outcome, flip_rate
+from fairjax.evaluation.selection import Rule, Scores
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.resampling import Sample
+from fairjax.metrics.uncertainty import ALPHA, ONE_SIDED, Estimate, Interval
+
+# A measured gap counts as none only if noise can explain it, and it is smaller than this.
+SMALL_GAP = 0.03
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str | None
+    """None if every model has learnt nothing, or is near-constant."""
+    leader: str | None = None
+    """The one with the best dev figures."""
+    ties: tuple[str, ...] = ()
+    """Those that dev cannot tell from the leader, with it. Empty if there are none."""
+    limit: str = ""
+    """Under --max-gap, whether the method is `shown` to meet it on dev, `seems` to, or `misses` it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recommender:
+    outcomes: Mapping[str, Outcome]
+    rule: Rule
+    _estimates: dict[tuple[str, str], Estimate] = field(default_factory=dict)
+
+    def choice(self, blind: bool) -> Choice:
+        usable = [name for name, one in self.outcomes.items() if not (blind and one.needs_group)]
+        return self.choice_among(usable or list(self.outcomes))
+
+    def choice_among(self, names: Sequence[str]) -> Choice:
+        names = [name for name in names if self.outcomes[name].dev.is_usable]
+        if "standard" in names:
+            names = [name for name in names if name == "standard" or not self.changes_nothing(name)]
+        if not names:
+            return Choice(None)
+        scores = Scores.stack([self.outcomes[name].dev for name in names])
+        if self.rule.max_gap is not None:
+            return self._under_limit(names, scores, self.rule.max_gap)
+        if self.rule.counts_flips and not self.rule.has_user_metric:
+            scores = replace(scores, unfairness=scores.unfairness + self._flip_rates(names))
+        leader = names[self.rule.choose(scores, self._reference)]
+        contenders = self.rule.contenders(scores, self._reference)
+        rivals = [names[n] for n in contenders if np.isfinite(scores.unfairness[n])]
+        can_tie = self.rule.select in ("constrained", "paper") and not self.rule.has_user_metric
+        if not (self.rule.order and can_tie and leader in rivals):
+            return Choice(leader, leader)
+        return self._among_ties(leader, rivals)
+
+    def _among_ties(self, leader: str, rivals: list[str]) -> Choice:
+        # The leader is the luckiest of several, so it must lead by more.
+        alpha, ranked = ONE_SIDED / max(len(rivals) - 1, 1), list(self.rule.order)
+        figures = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
+        # Having no rank is no evidence against a method, so one that leads keeps its lead.
+        order = dict.fromkeys([*([] if leader in ranked else [leader]), *ranked, *rivals])
+        ties = [
+            name
+            for name in order
+            if name in rivals and not any(self.beats(leader, name, figure, alpha) for figure in figures)
+        ]
+        preferred = ties
+        if self.has_no_gap and "standard" in rivals:
+            # With nothing to close, only better performance is a reason to leave the standard model.
+            better = [name for name in ties if self.beats(name, "standard", self.rule.performance, alpha)]
+            preferred = [*better, *(name for name in ties if name == "standard"), *ties]
+        return Choice(preferred[0], leader, tuple(ties) if len(ties) > 1 else ())
+
+    def changes_nothing(self, method: str) -> bool:
+        """Whether it is a repair, or a rule on top of the standard model, that leaves every dev decision."""
+        outcome, standard = self.outcomes[method], self.outcomes["standard"]
+        if self.rule.has_user_metric or self.rule.needs_scores:  # other probabilities may be the gain
+            return False
+        if not (
+            outcome.dataset.has_scores or outcome.selected[0][0].history == standard.selected[0][0].history
+        ):
+            return False
+        # The stored dev predictions are cross-fitted, and so not those of the model that would be shipped.
+        own, before = (
+            np.hstack(
+                [
+                    [run.logits("dev", fold, one.code).argmax(axis=1) for run in runs]
+                    for fold, runs in zip(one.folds, one.selected, strict=True)
+                ]
+            )
+            for one in (outcome, standard)
+        )
+        return bool((own == before).all())
+
+    def best_with_group(self) -> str | None:
+        """What the rule picks among the methods that need the group, if any of them learnt."""
+        aware = [name for name, one in self.outcomes.items() if one.needs_group and one.dev.is_usable]
+        if not aware:
+            return None
+        return aware[
+            self.rule.choose(Scores.stack([self.outcomes[name].dev for name in aware]), self._reference)
+        ]
+
+    def best_without_inference(self) -> str | None:
+        """What the rule picks among the methods that neither need the group nor infer it."""
+        names = [name for name, one in self.outcomes.items() if not (one.needs_group or one.infers_group)]
+        return self.choice_among(names).method
+
+    @property
+    def _reference(self) -> float:
+        return float(self.outcomes["standard"].dev.performance)
+
+    def _flip_rates(self, names: Sequence[str]) -> np.ndarray:
+        return np.nan_to_num([self._estimate(name, FLIP_RATE).by_seed.mean() for name in names])
+
+    def interval(self, method: str, figure: str, alpha: float = 0.05) -> Interval:
+        """On dev."""
+        return self._estimate(method, figure).interval(alpha)
+
+    @cached_property
+    def shows_no_gap(self) -> bool:
+        """Whether noise alone could explain the standard model's dev gap."""
+        metric = self.rule.metric
+        if self.rule.has_user_metric or METRICS[metric].higher_is_better or self.outcomes["standard"].failed:
+            return False
+        return self.interval("standard", metric).low <= 0
+
+    @property
+    def has_no_gap(self) -> bool:
+        return self.shows_no_gap and self.interval("standard", self.rule.metric).value < SMALL_GAP
+
+    def _under_limit(self, usable: list[str], scores: Scores, limit: float) -> Choice:
+        if self.rule.counts_flips:  # the limit holds for flips too, if any model under it allows that
+            under = scores.decisive & (scores.unfairness <= limit)
+            if (steady := under & (self._flip_rates(usable) <= limit)).any():
+                scores = replace(scores, unfairness=np.where(steady, scores.unfairness, np.inf))
+        leader = usable[self.rule.choose(scores, self._reference)]
+        under = scores.decisive & (scores.unfairness <= limit)
+        shown = [
+            bool(seems) and self.interval(name, self.rule.metric, ONE_SIDED / under.sum()).high <= limit
+            for name, seems in zip(usable, under, strict=True)
+        ]
+        if not any(shown):
+            return Choice(leader, leader, limit="seems" if under.any() else "misses")
+        best = self.rule.choose(replace(scores, unfairness=np.where(shown, 0.0, np.inf)), 0.0)
+        return Choice(usable[best], leader, limit="shown")
+
+    def beats(self, one: str, other: str, figure: str, alpha: float = ONE_SIDED) -> bool:
+        if one == other:
+            return False
+        verdict = self._estimate(one, figure).minus(self._estimate(other, figure)).interval(alpha).verdict
+        return verdict == ("higher" if figure != FLIP_RATE and METRICS[figure].higher_is_better else "lower")
+
+    def _estimate(self, method: str, figure: str) -> Estimate:
+        if (method, figure) not in self._estimates:
+            outcome = self.outcomes[method]
+            if figure == FLIP_RATE:
+                own = flip_rate(outcome, "dev")
+            else:
+                scores = outcome.scores_on("dev") if METRICS[figure].needs_scores else None
+                own = self._sample.estimate(figure, outcome.dev_prediction, scores)
+            self._estimates[method, figure] = own.over_rows()
+        return self._estimates[method, figure]
+
+    @cached_property
+    def _sample(self) -> Sample:
+        """A row that is dev in several folds keeps its unit, and so counts once."""
+        dataset = self.outcomes["standard"].dataset
+        return dataset.sample(np.concatenate([split.dev for split in dataset.splits]))
+
+
+SHIP, KEEP, UNDECIDED = "ship", "keep", "not enough evidence"
+LEAST_SLACK = 0.01
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: str
+    changes: Mapping[str, Interval]
+    """By metric: the recommended model less the standard one, on the test rows."""
+    gains: tuple[str, ...] = ()
+    """The metrics in which it is significantly better."""
+    harms: tuple[str, ...] = ()
+    """Those in which it is significantly worse, for performance by more than the tolerance."""
+    misses_limit: bool = False
+    """Whether neither dev nor test shows that it meets --max-gap."""
+
+
+def verdict_of(recommender: Recommender, choice: Choice, summary: pd.DataFrame) -> Verdict:
+    """Test the one model that dev chose, which needs no correction for the number of methods."""
+    outcomes, rule = recommender.outcomes, recommender.rule
+    if choice.method is None or outcomes["standard"].failed or not outcomes[choice.method].dev.decisive:
+        return Verdict(UNDECIDED, {})
+    chosen, row = outcomes[choice.method], summary.set_index("method").loc[choice.method]
+    misses_limit = (
+        rule.max_gap is not None
+        and choice.limit != "shown"
+        and not row[f"test_{rule.metric}_high"] <= rule.max_gap
+    )
+    if choice.method == "standard":
+        is_open = misses_limit or (recommender.shows_no_gap and not recommender.has_no_gap)
+        return Verdict(UNDECIDED if is_open else KEEP, {}, misses_limit=misses_limit)
+
+    metrics = [rule.headline[1], *([FLIP_RATE] if rule.counts_flips else []), rule.performance]
+    alpha = ALPHA / len(metrics)
+    changes = {
+        name: _on_test(chosen, name).minus(_on_test(outcomes["standard"], name)).interval(alpha)
+        for name in metrics
+    }
+    if rule.has_user_metric:  # it takes GAP's place
+        own = Interval(*(row[f"{rule.metric}_change{end}"] for end in ("", "_low", "_high")))
+        changes = {rule.metric: own} | {name: one for name, one in changes.items() if name != "gap"}
+
+    def is_better(name: str, side: str) -> bool:
+        return side == ("higher" if name in METRICS and METRICS[name].higher_is_better else "lower")
+
+    significant = {name: one.verdict for name, one in changes.items() if one.verdict != "unclear"}
+    gains = tuple(name for name, side in significant.items() if is_better(name, side))
+    # The other rules, and a limit, may give up any performance on purpose.
+    allowed = rule.tolerance if rule.select == "constrained" and rule.max_gap is None else np.inf
+    harms = tuple(
+        name
+        for name in significant
+        if name not in gains and (name != rule.performance or changes[name].high < -allowed)
+    )
+    # A method may use up the tolerance on dev, and so exceeds it a little on half of all test sets.
+    may_cost_more = changes[rule.performance].value < -(allowed + max(allowed, LEAST_SLACK))
+    if harms:
+        kind = KEEP if outcomes["standard"].dev.is_usable else UNDECIDED
+    else:
+        kind = SHIP if gains and not (misses_limit or may_cost_more) else UNDECIDED
+    return Verdict(kind, changes, gains, harms, misses_limit)
+
+
+def _on_test(outcome: Outcome, metric: str) -> Estimate:
+    if metric == FLIP_RATE:
+        return flip_rate(outcome, "test")
+    scores = outcome.scores_on("test") if METRICS[metric].needs_scores else None
+    return outcome.dataset.sample(outcome.test_rows).estimate(metric, outcome.test_prediction, scores)
+
+
+def of_majority_class(standard: Outcome, metric: str) -> Interval:
+    """What always answering with the commonest training class scores on the test rows."""
+    if metric == FLIP_RATE:
+        return Interval(0.0, np.nan, np.nan)
+    dataset = standard.dataset
+    sample, prediction = (
+        dataset.sample(standard.test_rows),
+        np.full((1, len(standard.test_rows)), majority_class(dataset)),
+    )
+    if metric == "accuracy":
+        return sample.estimate(metric, prediction).interval()
+    # The other metrics of a constant answer are mostly exact, such as a GAP of 0.
+    scores = np.eye(dataset.shape[0])[prediction] if METRICS[metric].needs_scores else None
+    return Interval(float(sample.values(metric, prediction, scores)[0]), np.nan, np.nan)

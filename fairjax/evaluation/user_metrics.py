@@ -1,0 +1,151 @@
+"""A user's own metrics. Their values are kept in the store, so that a report needs no code to show them."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fairjax.data.dataset import Dataset, Fold
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.uncertainty import Estimate
+from fairjax.parts.code import Code, missing_code
+from fairjax.store.records import Record, probabilities
+from fairjax.system.compiled import under_revision
+from fairjax.system.errors import InputError, blaming, listing
+from fairjax.system.files import digest
+
+UserMetric = Callable[..., Any]
+
+RESAMPLES = 200
+# Names that would take the place of a built-in column, alone or with an ending such as `_low`.
+TAKEN = (*METRICS, "loss", "loss_gap", "loss_range", "gap_chance", "flip_rate")
+ENDINGS = ("_std", "_low", "_high", "_change", "_verdict")
+
+
+def check_metrics(metrics: Any) -> dict[str, UserMetric]:
+    if not isinstance(metrics, Mapping) or not all(
+        isinstance(n, str) and n and callable(f) for n, f in metrics.items()
+    ):
+        raise InputError('metrics maps names to functions, as in {"worst": worst}.')
+    for name in metrics:
+        if name in TAKEN or name.endswith(ENDINGS) or name.startswith("gap_by_"):
+            raise InputError(
+                f"The metric {name!r} would take the name of a built-in column. Give it another."
+            )
+    return dict(metrics)
+
+
+@dataclass(eq=False)
+class UserMetrics:
+    names: Sequence[str] = ()
+    code: Code = field(default_factory=Code)
+    kept: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By name, the values so far."""
+    gaps: dict[str, str] = field(default_factory=dict)
+    """By name, why a table's cells for it are empty."""
+
+    def __post_init__(self) -> None:
+        self.kept = {name: self.kept.get(name, {}) for name in self.names}
+
+    def try_out(self, dataset: Dataset) -> None:
+        """A mistake in a metric should not wait for the training to end."""
+        dev = dataset.splits[0].dev
+        logits = np.random.default_rng(0).normal(size=(len(dev), dataset.trained_shape[0]))
+        for name in self.names:
+            self.of_logits(name, dataset, dev, logits)
+
+    def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
+        return self._call(name, dataset, rows, _by_row(logits, dataset))
+
+    def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
+        key = f"{part} {record.path.stem} {record.version}"
+        if record.failed:
+            return np.nan
+        if key not in self.kept[name] and self.code.metric(name):
+            rows = getattr(fold.split, part)
+            self.kept[name][key] = self.of_logits(
+                name, fold.dataset, rows, record.judged_logits(part, fold, code)
+            )
+        return self.kept[name].get(key, np.nan)
+
+    def on_test(
+        self, name: str, selected: list[list[Record]], folds: list[Fold], code: Code
+    ) -> Estimate | None:
+        """Over all folds, by a bootstrap that all methods and seeds share. None for lack of code."""
+        key = digest([[record.path.stem, record.version] for records in selected for record in records])
+        dataset, rows = folds[0].dataset, np.concatenate([fold.split.test for fold in folds])
+        if key not in self.kept[name] and self.code.metric(name):
+            by_fold = [
+                [r.logits("test", fold, code) for r in own] for own, fold in zip(selected, folds, strict=True)
+            ]
+            y, g, seeds = dataset.y[rows], dataset.g[rows], _by_row(np.concatenate(by_fold, axis=1), dataset)
+            samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
+            values = np.array(
+                [[self._call(name, dataset, rows[s], one[s]) for one in seeds] for s in samples]
+            )
+            self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
+        if key not in self.kept[name]:
+            self.gaps[name] = "its code was not given. Pass it with --code or code="
+            return None
+        by_seed, replicates = map(np.array, self.kept[name][key])
+        if np.isnan(replicates).any():
+            self.gaps.setdefault(name, "it is not finite on the test rows, or on some resamples of them")
+        return Estimate(by_seed, replicates, len(np.unique(dataset.units[rows])), (-np.inf, np.inf))
+
+    def notes(self, dataset: Dataset) -> list[str]:
+        """What the metrics' columns lack, and what the metrics are not told."""
+        notes = [f"The metric {name} has empty cells, because {why}." for name, why in self.gaps.items()]
+        unweighted = [
+            name for name in self.names if (one := self.code.metric(name)) and not _takes_weights(one)
+        ]
+        if unweighted and dataset.weight is not None:
+            notes.append(
+                f"The metric {listing(unweighted)} has no argument sample_weight, so it ignores the weights."
+            )
+        held_out = np.concatenate([rows for split in dataset.splits for rows in (split.dev, split.test)])
+        if self.names and (dataset.g[held_out] < 0).any():
+            notes.append("Your own metrics get the group -1 for rows whose group is unknown.")
+        return notes
+
+    def require(self, name: str) -> UserMetric:
+        if (function := self.code.metric(name)) is None:
+            raise missing_code(f"the metric {name}", name)
+        return function
+
+    def _call(self, name: str, dataset: Dataset, rows: np.ndarray, chances: np.ndarray) -> float:
+        function, weights = self.require(name), {}
+        if _takes_weights(function):
+            weights["sample_weight"] = np.ones(len(rows)) if dataset.weight is None else dataset.weight[rows]
+        with (
+            blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
+            under_revision(self.code.revision),
+        ):
+            value = function(dataset.y[rows], chances, dataset.g[rows], **weights)
+        if not isinstance(value, Real) and getattr(value, "shape", None) != ():
+            found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+            raise InputError(f"The metric {name} must return one number, not {found}.")
+        return float(value) if np.isfinite(value) else np.nan
+
+
+def _takes_weights(function: UserMetric) -> bool:
+    return "sample_weight" in inspect.signature(function).parameters
+
+
+def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
+    """Probabilities in the usual layout, which a user's compiled code may count on."""
+    return np.ascontiguousarray(probabilities(logits, dataset))
+
+
+def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
+    """Units drawn with replacement, within the cell of their first row, so that no cell goes empty."""
+    _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
+    order = np.argsort(cells[first], kind="stable")
+    starts, ends = (
+        np.searchsorted(cells[first][order], cells[first][order], side) for side in ("left", "right")
+    )
+    rng = np.random.default_rng(0)
+    copies = (np.bincount(order[rng.integers(starts, ends)], minlength=len(first)) for _ in range(RESAMPLES))
+    return [np.repeat(np.arange(len(units)), count[unit_of_row]) for count in copies]

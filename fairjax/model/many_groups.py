@@ -1,0 +1,107 @@
+"""The gated MLP for many groups. It computes what `nn.Gated` does, in a program that does not grow with them.
+
+The groups' encoders are stacked. Where each row has one group, the rows are also sorted into tiles of one
+group each, so that a row passes through its own encoder alone.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from fairjax.model.batch import PyTree
+from fairjax.nn.layers import dropout_at, product
+from fairjax.nn.mlp import ACTIVATIONS, MLP
+from fairjax.system.arrays import namespace
+
+MANY = 4
+STACK = "groups"
+
+
+def stacked(encoder: PyTree) -> PyTree:
+    """The biases stay flat, since weight decay takes whatever has two axes for a matrix."""
+    if STACK in encoder:
+        return encoder
+
+    def stack(*leaves: Any) -> Any:
+        xp = namespace(*leaves)
+        return xp.stack(leaves) if leaves[0].ndim > 1 else xp.concatenate(leaves)
+
+    copies = [encoder[f"group_{group}"] for group in range(len(encoder) - 1)]
+    return {"shared": encoder["shared"], STACK: jax.tree.map(stack, *copies)}
+
+
+def unstacked(encoder: PyTree) -> PyTree:
+    """As `nn.Gated` names the weights."""
+    layers = _by_group(encoder[STACK])
+    count = len(layers["layer_0"]["kernel"])
+    copies = {f"group_{n}": jax.tree.map(lambda leaf, n=n: np.array(leaf[n]), layers) for n in range(count)}
+    return {"shared": encoder["shared"], **copies}
+
+
+def _by_group(layers: PyTree) -> PyTree:
+    return {
+        name: one | {"bias": one["bias"].reshape(one["kernel"].shape[:2])} for name, one in layers.items()
+    }
+
+
+def gated(
+    mlp: MLP,
+    combine: str,
+    encoder: PyTree,
+    x: Float[Array, "rows inputs"],
+    mix: Float[Array, "rows groups"],
+    key: PRNGKeyArray | None,
+    is_one_hot: bool,
+) -> Float[Array, "rows hidden"]:
+    def encode(layers: PyTree, number: Array | int, x: Array, rows: Int[Array, " rows"]) -> Array:
+        """`rows` are their places in the batch, which their dropout follows."""
+        own_key = None if key is None else jax.random.fold_in(key, number)
+        for site in range(mlp.depth):
+            if site and own_key is not None:
+                x = dropout_at(
+                    x, mlp.dropout, own_key, site, rows[:, None] * mlp.width + jnp.arange(mlp.width)
+                )
+            own = layers[f"layer_{site}"]
+            # XLA transposes the second factor, so that should be the smaller one.
+            if len(x) < mlp.width:
+                x = product(own["kernel"], x, mlp.precision).T
+            else:
+                x = product(x, own["kernel"], mlp.precision)
+            x = ACTIVATIONS[mlp.activation](x + own["bias"])
+        return x
+
+    rows, layers = jnp.arange(x.shape[0]), _by_group(stacked(encoder)[STACK])
+    shared = encode(encoder["shared"], 0, x, rows)
+    if is_one_hot:
+        specific = _in_tiles(encode, layers, x, mix.astype(jnp.int32))
+    else:
+        each = jax.vmap(encode, (0, 0, None, None))(layers, 1 + jnp.arange(mix.shape[1]), x, rows)
+        specific = jnp.sum(mix.T[..., None] * each, axis=0)
+    return shared + specific if combine == "sum" else jnp.concatenate([shared, specific], axis=-1)
+
+
+def _in_tiles(
+    encode: Callable[..., Array], layers: PyTree, x: Array, member: Int[Array, "rows groups"]
+) -> Array:
+    """Each group has a first tile, which reads its weights in place. Further rows share out spare tiles."""
+    n_rows, n_groups = member.shape
+    size = min(max(2 * n_rows // n_groups, 16), n_rows)
+    n_spare = (n_rows - 1) // size
+    further = jnp.maximum(member.sum(axis=0) - 1, 0) // size
+    ends, turn = jnp.cumsum(further), jnp.cumsum(member, axis=0) - 1
+    tile = jnp.where(turn < size, jnp.arange(n_groups), n_groups + ends - further + turn // size - 1)
+    place = jnp.sum(member * (tile * size + turn % size), axis=1)
+    rows = (
+        jnp.zeros((n_groups + n_spare) * size, jnp.int32).at[place].set(jnp.arange(n_rows, dtype=jnp.int32))
+    )
+    first, spare = jnp.split(rows.reshape(-1, size), [n_groups])
+    group = jnp.sum(jnp.arange(n_spare)[:, None] >= ends[:-1], axis=1)
+    hidden = [
+        jax.vmap(encode)(layers, 1 + jnp.arange(n_groups), x[first], first),
+        jax.vmap(encode)(jax.tree.map(lambda leaf: leaf[group], layers), 1 + group, x[spare], spare),
+    ]
+    return jnp.concatenate(hidden).reshape(len(rows), -1)[place]

@@ -1,0 +1,422 @@
+"""A user's loss, Flax module or optax optimiser as a part, whose arguments are its settings."""
+
+import dataclasses
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any, ClassVar, Self, TypeVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from flax.traverse_util import flatten_dict
+
+from fairjax.model.batch import Batch, Output, Scalar
+from fairjax.parts.method import Method, Step, Term
+from fairjax.parts.settings import (
+    Combination,
+    Part,
+    Setting,
+    Value,
+    as_axis,
+    as_plain,
+    hyphenated,
+    is_plain,
+    kind_of,
+)
+from fairjax.system.errors import InputError, blaming, unknown
+
+W = TypeVar("W", bound="Wrapped")
+EMPTY = inspect.Parameter.empty
+
+
+class Wrapped(Part):
+    function: Callable[..., Any] = struct.field(pytree_node=False)
+    """With the arguments that are neither settings nor plain tuples already bound."""
+    label: str = struct.field(pytree_node=False)
+    numbers: dict[str, float] = struct.field(default_factory=dict)
+    """The traced arguments."""
+    constants: tuple[tuple[str, Any], ...] = struct.field(pytree_node=False, default=())
+    """The static ones. A float that was never given stays among them, so the code may branch on it."""
+    kinds: tuple[tuple[str, type], ...] = struct.field(pytree_node=False, default=())
+
+    name = property(lambda self: self.label)
+
+    def settings(self) -> dict[str, Setting]:
+        return dict.fromkeys(self.numbers, Setting()) | {name: Setting(kind) for name, kind in self.kinds}
+
+    def values(self) -> dict[str, Any]:
+        return dict(self.constants) | self.numbers
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        traced = {name: value for name, value in values.items() if self.settings()[name].kind is float}
+        numbers = self.numbers | traced
+        constants = {
+            name: value for name, value in (self.values() | dict(values)).items() if name not in numbers
+        }
+        return self.replace(numbers=numbers, constants=tuple(sorted(constants.items())))
+
+    def untraced(self) -> Self:
+        """For code that needs its floats as plain numbers. Each value is then compiled on its own."""
+        return self.replace(numbers={}, constants=tuple(sorted(self.values().items())))
+
+
+def first_usable(trial: Callable[[W], object], *parts: W) -> W:
+    """The first that passes the trial. If none does, the real use of the first shows the error."""
+    for part in parts:
+        with suppress(Exception):
+            trial(part)
+            return part
+    return parts[0]
+
+
+def wrap(
+    kind: type[Wrapped],
+    function: Callable[..., Any],
+    name: str,
+    parameters: Iterable[inspect.Parameter],
+    given: Mapping[str, Any],
+    unannotated: type | None = None,
+    **fields: Any,
+) -> Combination:
+    """The part, with the grid of the arguments that were given as lists.
+
+    `parameters` are those that the user may give. One without an annotation is of the type
+    `unannotated`, or else of its values' type.
+    """
+    parameters = list(parameters)
+    named = {one.name: one for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+    if not any(one.kind == one.VAR_KEYWORD for one in parameters):
+        for key in given.keys() - named.keys():
+            raise unknown(f"argument of {name}", key, named)
+    for key in named.keys() - given.keys():
+        if named[key].default is EMPTY:
+            raise InputError(
+                f"{name} takes {key!r}. Give it a value or a list of them, as in {key}=[0.1, 1]."
+            )
+
+    kinds, constants, bound = {}, {}, {}
+    defaults = {key: one.default for key, one in named.items() if _is_settable(one.default)}
+    for key, value in (defaults | dict(given)).items():
+        if setting_kind := _setting_kind(
+            key, value, named[key].annotation if key in named else EMPTY, unannotated
+        ):
+            kinds[key], constants[key] = setting_kind, as_plain(as_axis(value)[0])
+        elif is_plain(value):
+            constants[key] = as_plain(value)
+        else:
+            bound[key] = value
+    part = kind(
+        partial(function, **bound) if bound else function,
+        name,
+        constants=tuple(sorted(constants.items())),
+        kinds=tuple(kinds.items()),
+        **fields,
+    )
+    axes = {key: value for key, value in given.items() if key in kinds}
+    first = {key: part.settings()[key].parse(key, constants[key]) for key in axes}
+    return part.with_values(first).over(**axes)
+
+
+def _is_settable(default: Any) -> bool:
+    return isinstance(default, Value) and (isinstance(default, str) or math.isfinite(default))
+
+
+def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | None) -> type | None:
+    """None for an argument that is no setting, such as a function, or a tuple where one is expected."""
+    if callable(value) or isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1:
+        return None
+    several = "array" if hasattr(value, "shape") and value.ndim else "tuple|sequence|list|iterable"
+    if not unannotated and re.search(several, str(annotation), re.IGNORECASE):
+        return None
+    if isinstance(value, tuple) and not (unannotated or kind_of(annotation)):
+        return None
+    values = [one.item() if getattr(one, "ndim", None) == 0 else one for one in as_axis(value)]
+    if not values:
+        raise InputError(f"{key} has no values.")
+    if all(isinstance(one, Value) for one in values):
+        found = {type(one) for one in values}
+        widest = next(
+            (kind for kind in (str, float, int) if any(issubclass(one, kind) for one in found - {bool})), bool
+        )
+        return kind_of(annotation) or (unannotated if unannotated and widest is not bool else widest)
+    if isinstance(value, list):
+        raise InputError(
+            f"Only numbers, strings and booleans can be swept, but {key} lists other things. Make a part "
+            "for each, or give them as a tuple if they are one argument."
+        )
+    return None
+
+
+def function_name(function: Callable[..., Any], otherwise: str) -> str:
+    return getattr(function, "__name__", "").strip("<>") or otherwise
+
+
+Loss = Callable[..., Any]
+
+
+class Function(Wrapped, Method):
+    replaces_loss: bool = struct.field(pytree_node=False, default=False)
+    takes_step: bool = struct.field(pytree_node=False, default=False)
+
+    role = property(lambda self: "replace the task loss" * self.replaces_loss)
+
+    def _value(self, step: Step, batch: Batch, output: Output) -> Term:
+        return self.function(batch, output, **self.values(), **({"step": step} if self.takes_step else {}))
+
+    def task_loss(self, step: Step, batch: Batch, output: Output, loss: Scalar) -> Term:
+        return self._value(step, batch, output) if self.replaces_loss else loss
+
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Term:
+        return 0.0 if self.replaces_loss else self._value(step, batch, output)
+
+
+def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
+    """A method that adds `function(batch, output, **numbers)` to the usual loss.
+
+    Each of `numbers` is a value or a list of values to sweep. They are traced, so the whole grid is
+    compiled once; one that the function annotates as `int` takes whole numbers, as plain integers.
+    Arguments with a default can be swept too. An argument `step` that is given no number gets the `Step`.
+    The function returns its term, or `(term, {"name": figure})` to log figures in `Results.history`.
+
+    >>> def small_logits(batch, output, strength):
+    ...     return strength * batch.mean((output.logits**2).sum(axis=1))
+    >>> ("rw-eo" + penalty(small_logits, strength=[0.01, 0.1])).name
+    'rw-eo+small_logits'
+    """
+    return _loss_method(function, name, numbers, replaces_loss=False)
+
+
+def objective(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
+    """Like `penalty`, but the function's value takes the place of the cross-entropy."""
+    return _loss_method(function, name, numbers, replaces_loss=True)
+
+
+def _loss_method(
+    function: Loss, name: str | None, numbers: dict[str, Any], replaces_loss: bool
+) -> Combination:
+    parameters = dict(list(inspect.signature(function).parameters.items())[2:])
+    takes_step = "step" in parameters and "step" not in numbers and parameters["step"].default is EMPTY
+    if takes_step:
+        del parameters["step"]
+    name = name or function_name(function, "custom")
+    # A number is traced even where it is left at its default. Any other default is the function's own affair.
+    defaults = {
+        key: one.default
+        for key, one in parameters.items()
+        if type(one.default) is not bool and isinstance(one.default, Real) and math.isfinite(one.default)
+    }
+    own = [one for key, one in parameters.items() if key in defaults | numbers or one.default is EMPTY]
+    fields = {"replaces_loss": replaces_loss, "takes_step": takes_step}
+    swept = wrap(Function, function, name, own, numbers, float, **fields)
+    (part,) = swept.parts
+    numbers = {key: part.settings()[key].parse(key, part.values()[key]) for key in defaults}
+    return Combination((part.with_values(numbers),), swept.grid)
+
+
+FLAX_FIELDS = ("parent", "name")
+# An unlikely width for a hidden layer, so that a transposed result shows.
+TRIAL_ROWS = 7
+
+
+@dataclass(frozen=True)
+class Body:
+    """What a network knows of a user's module. All but `code` and `revision` is saved with the weights."""
+
+    name: str
+    class_name: str
+    constants: tuple[tuple[str, Any], ...]
+    width: int
+    code: Callable[..., nn.Module] | None = None
+    revision: str | None = None
+
+    def build(self, numbers: Mapping[str, Any]) -> nn.Module:
+        assert self.code, "a network is given its code before it runs"
+        return self.code(**dict(self.constants), **numbers, parent=None)
+
+
+class Module(Wrapped):
+    role: ClassVar[str] = "are the model's encoder"
+
+    def usable(self, n_inputs: int) -> Self:
+        """Itself, or with plain numbers if its code branches on them, as Flax's dropout does."""
+        return first_usable(lambda part: part.body(n_inputs), self, self.untraced())
+
+    def body(self, n_inputs: int) -> Body:
+        """Try the module on abstract inputs, which shows its width and its mistakes."""
+        body = Body(self.label, class_of(self.function).__name__, self.constants, 0, self.function)
+
+        def trial(numbers: dict[str, Any]) -> Any:
+            module, x, key = (
+                body.build(numbers),
+                jnp.zeros((TRIAL_ROWS, n_inputs), jnp.float32),
+                jax.random.key(0),
+            )
+            variables = module.init({"params": key, "dropout": key}, x, True)
+            in_training = module.apply(variables, x, True, rngs={"dropout": key}, mutable=True)[0]
+            return in_training, module.apply(variables, x, False), variables
+
+        with blaming(f"The module {self.label}, called as module(x, train) on {n_inputs} features,"):
+            *results, variables = jax.eval_shape(trial, self.numbers)
+        for result in results:
+            _check_result(self.label, result)
+        if results[0].shape != results[1].shape:
+            raise InputError(
+                f"The module {self.label} returns {results[0].shape[1]} numbers per row in training, but "
+                f"{results[1].shape[1]} in prediction."
+            )
+        for path in flatten_dict(variables):
+            if dotted := [name for name in path if "." in name]:
+                raise InputError(f"The module {self.label} has a name with a dot, {dotted[0]!r}. Rename it.")
+        return dataclasses.replace(body, width=results[0].shape[1])
+
+
+def _check_result(name: str, result: Any) -> None:
+    expected = f"The module {name} must return hidden vectors: one array of floats, of shape [rows, width]."
+    if not isinstance(result, jax.ShapeDtypeStruct):
+        raise InputError(
+            f"{expected} It returns {type(result).__name__}. To add a term to the loss, use "
+            'self.sow("losses", name, term).'
+        )
+    if result.ndim != 2 or result.shape[0] != TRIAL_ROWS or not jnp.issubdtype(result.dtype, jnp.floating):
+        raise InputError(
+            f"{expected} For {TRIAL_ROWS} rows it returns {result.dtype} of shape {result.shape}."
+        )
+
+
+def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
+    """Within this context, Flax's BatchNorm takes its statistics from the `valid` rows alone."""
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
+        if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
+            x = args[0] if args else kwargs["x"]
+            if x.ndim > 1 and x.shape[0] == len(valid):
+                rows, own = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
+                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if own is None else rows & own, x.shape)}
+        return call(*args, **kwargs)
+
+    return nn.intercept_methods(intercept)
+
+
+def class_of(code: Any) -> Any:
+    """The class behind a `functools.partial`."""
+    return getattr(code, "func", code)
+
+
+def module(
+    definition: type[nn.Module] | nn.Module, /, name: str | None = None, **arguments: Any
+) -> Combination:
+    """A part that puts a linen module in place of the MLP. The head, and the dropout before it, stay ours.
+
+    The module maps `(x, train)` to hidden vectors. In training it may draw from the `"dropout"` stream and
+    update collections such as `batch_stats`. What it sows in `"losses"` is added to the loss: a number,
+    or one for each row, which are averaged. Under `gate` it is copied for each group.
+
+    Each of `arguments` is a field's value, or a list of values to sweep. Floats are traced.
+
+    >>> class Narrow(nn.Module):
+    ...     size: int
+    ...     @nn.compact
+    ...     def __call__(self, x, train):
+    ...         return nn.relu(nn.Dense(self.size)(x))
+    >>> module(Narrow, size=[8, 32]).grid
+    {'narrow.size': (8, 32)}
+    """
+    if isinstance(definition, nn.Module):
+        fields = (field.name for field in dataclasses.fields(definition) if field.name not in FLAX_FIELDS)
+        own = {field: getattr(definition, field) for field in fields}
+        return module(type(definition), name, **own | arguments)
+    kind = class_of(definition)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise InputError(f"fairjax.module takes a subclass of flax.linen.Module, not {definition!r}.")
+    parameters = [
+        one for key, one in inspect.signature(definition).parameters.items() if key not in FLAX_FIELDS
+    ]
+    return wrap(Module, definition, name or hyphenated(kind.__name__), parameters, arguments)
+
+
+RATE_NAMES = ("lr", "learning_rate")
+
+
+class Optimizer(Wrapped):
+    role: ClassVar[str] = "optimise the classifier"
+
+    rate_name: str | None = struct.field(pytree_node=False, default=None)
+    """The argument that takes the setting `lr`."""
+    takes_steps: bool = struct.field(pytree_node=False, default=False)
+
+    def build(self, lr: Any, steps: int | None) -> optax.GradientTransformationExtraArgs:
+        """Called under a trace, since an optimiser cannot be a leaf, and its numbers are."""
+        supplied = {self.rate_name: lr} if self.rate_name else {}
+        with blaming(f"The optimiser {self.label}"):
+            made = self.function(**supplied | ({"steps": steps} if self.takes_steps else {}) | self.values())
+        return transformation(made, f"The optimiser {self.label}")
+
+    def usable(self, lr: float, steps: int) -> Self:
+        """Itself, or with plain numbers if its code branches on them, as some optax schedules do."""
+
+        def one_update(part: Optimizer, lr: Any) -> Any:
+            made, params = part.build(lr, steps), {"head": {"kernel": jnp.ones((1, 1))}}
+            return made.update(params, made.init(params), params, value=0.0)
+
+        plain = self.replace(
+            numbers=self.numbers | ({self.rate_name: lr} if self.rate_name else {})
+        ).untraced()
+        return first_usable(
+            lambda part: jax.eval_shape(lambda *both: one_update(*both), part, lr), self, plain
+        )
+
+
+def _is_transformation(made: Any) -> bool:
+    return hasattr(made, "init") and hasattr(made, "update")
+
+
+def transformation(made: Any, culprit: str) -> optax.GradientTransformationExtraArgs:
+    """Also from a wrapper that only looks like one, such as `optax.MultiSteps`."""
+    if not _is_transformation(made):
+        raise InputError(
+            f"{culprit} must return an optax optimiser, such as optax.sgd(lr), not {type(made).__name__}."
+        )
+    return optax.with_extra_args_support(made)
+
+
+def optimizer(
+    function: Callable[..., optax.GradientTransformation] | optax.GradientTransformation,
+    /,
+    name: str | None = None,
+    **arguments: Any,
+) -> Combination:
+    """A part that trains the classifier with the optax optimiser that `function` returns.
+
+    An argument called `lr` or `learning_rate` gets the setting `lr`. One called `steps` gets the most
+    steps that the run can take, as a plain integer. The others are `arguments`: a value or a list to
+    sweep, with floats traced. The learning rate is then not halved on a plateau, and a fine-tuned
+    transformer keeps its own AdamW.
+
+    >>> def cosine(lr, steps, momentum):
+    ...     return optax.sgd(optax.cosine_decay_schedule(lr, steps), momentum)
+    >>> optimizer(cosine, momentum=[0.0, 0.9]).grid
+    {'cosine.momentum': (0.0, 0.9)}
+    """
+    if _is_transformation(function):
+        return optimizer(lambda: function, name, **arguments)
+    if not callable(function):
+        raise InputError("fairjax.optimizer takes a function, such as lambda lr: optax.sgd(lr).")
+    parameters = dict(inspect.signature(function).parameters)
+    rate_name = next((one for one in RATE_NAMES if one in parameters), None)
+    for supplied in {rate_name, "steps"} & arguments.keys():
+        setting = "epochs" if supplied == "steps" else "lr"
+        raise InputError(
+            f"fairjax gives the optimiser its {supplied}. Change it with settings={{{setting!r}: ...}}."
+        )
+    own = [one for key, one in parameters.items() if key not in (rate_name, "steps")]
+    name = name or function_name(function, "optimizer").replace("lambda", "optimizer")
+    fields: dict[str, Any] = {"rate_name": rate_name, "takes_steps": "steps" in parameters}
+    return wrap(Optimizer, function, name, own, arguments, **fields)

@@ -1,0 +1,117 @@
+"""The files that a person opens, all made from the store."""
+
+import itertools
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairjax.data.tables import write_table
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.tables import each_run
+from fairjax.store.saved_model import CARD, is_whole
+from fairjax.system import progress
+from fairjax.system.errors import InputError
+from fairjax.system.files import atomic, digest, write_json
+
+REPORT_FILES = (
+    "summary.csv",
+    "runs.csv",
+    "cells.csv",
+    "summary.md",
+    "summary.tex",
+    "report.html",
+    "plots",
+    "models",
+)
+
+
+def write_report_files(comparison: Comparison, shows: Any) -> None:
+    """`shows` identifies the content. Views that show something else move to earlier/ first."""
+    from fairjax.reporting import (
+        card,
+        latex,
+        page,
+        tables,  # matplotlib is slow to import
+    )
+
+    folder = comparison.folder
+    stamp = folder / "store" / "views.json"
+    if versions := [
+        record.version for *_, record in each_run(comparison.outcomes.values()) if record.version
+    ]:
+        shows = [
+            shows,
+            versions,
+            [outcome.chosen for outcome in comparison.outcomes.values()],
+            comparison.recommended,
+        ]
+    if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
+        _set_aside(folder, [folder / name for name in REPORT_FILES], "The earlier tables and models")
+        write_json(stamp, digest(shows))
+    write_table(comparison.summary, folder / "summary.csv")
+    write_table(comparison.runs, folder / "runs.csv")
+    trained = [name for name, outcome in comparison.outcomes.items() if not outcome.failed]
+    if trained:
+        cells = pd.concat({name: comparison.breakdown.cells(name) for name in trained}, names=["method"])
+        write_table(cells.reset_index("method"), folder / "cells.csv")
+    _write(folder / "summary.md", tables.as_markdown(comparison).encode())
+    _write(folder / "summary.tex", latex.as_latex(comparison).encode())
+    broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
+    _set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
+    for name in trained:
+        model, path = card.carded_model(comparison, name, runnable=False), comparison.model_folder(name)
+        if not path.exists():
+            model.save(path)
+        _write(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
+    _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
+
+
+def check_copy(target: Path) -> None:
+    if os.path.lexists(target):
+        raise InputError(f"{target} already exists. Choose a new folder for the copy.")
+
+
+def copy_report_files(folder: Path, target: Path) -> None:
+    """Copy all that a person opens, and nothing of the store, which describes single rows."""
+    with atomic(target.absolute()) as scratch:
+        scratch.mkdir()
+        for path in (folder / name for name in REPORT_FILES):
+            if path.is_dir():
+                shutil.copytree(path, scratch / path.name)
+            elif path.exists():
+                shutil.copy(path, scratch)
+    progress.say(f"{target} now has the report, the tables and the models, and no rows.")
+
+
+def _write_plots(comparison: Comparison) -> dict[str, bytes]:
+    """The PNG files, by plot. Those that are already there show the same comparison, and are kept."""
+    from fairjax.reporting import plots
+
+    images = {}
+    for name in plots.PLOTS:
+        paths = {kind: comparison.folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
+        if not all(path.exists() for path in paths.values()):
+            for kind, content in plots.draw(name, comparison, *paths).items():
+                _write(paths[kind], content)
+        if paths["png"].exists():
+            images[name] = paths["png"].read_bytes()
+    return images
+
+
+def _write(path: Path, content: bytes) -> None:
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _set_aside(folder: Path, paths: list[Path], what: str) -> None:
+    if existing := [path for path in paths if path.exists()]:
+        target = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
+        for path in existing:
+            moved = target / path.relative_to(folder)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(moved)
+        progress.say(f"{what} are now in {target}.")

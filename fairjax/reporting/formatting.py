@@ -1,0 +1,99 @@
+"""Numbers, labels and metrics as every report file writes them."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import FLIP_RATE
+from fairjax.metrics.registry import METRICS, Metric
+
+
+def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
+    """By default, a fraction in percent."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    return format(0.0 if scale == 100 and abs(value) < 1e-12 else scale * value, form)  # rounding has no sign
+
+
+def share(value: float) -> str:
+    """For a sentence."""
+    return "undefined" if math.isnan(value) else f"{number(value)}%"
+
+
+def percent(mean: float | None, std: float = math.nan) -> str:
+    return number(mean) + ("" if math.isnan(std) else f" ± {number(std)}")
+
+
+def span(low: float | None, high: float | None, form: str = ".1f", scale: float = 100) -> str:
+    """An interval, or nothing if it is undefined."""
+    ends = [number(end, form, scale) for end in (low, high)]
+    return "" if "n/a" in ends else " to ".join(ends)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def one_line(text: object, most: int | None = None) -> str:
+    """Without the control characters that would break a table or steer a terminal, and cut to length."""
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+    return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+SHOWN = METRICS | {FLIP_RATE: Metric("flip rate", False)}
+MEANINGS = {
+    "gap": "is how much more often a class is recognised in one group than in another: the root mean "
+    "square of the classes' differences in recall",
+    FLIP_RATE: "is how often swapping a text's identity terms changes the prediction",
+    "balanced_accuracy": "is the mean of the classes' recalls, so a rare class counts like a common one",
+    "eo_gap": "is the difference between the groups in the recall of the advantaged class",
+    "fpr_gap": "is the difference between the groups in how often a class is predicted wrongly",
+    "equalised_odds": "is the larger of the groups' differences in recall and in false positives",
+    "demographic_parity": "is the difference between the groups in how often a class is predicted",
+    "worst_group_accuracy": "is the lowest accuracy of any group",
+    "worst_cell_recall": "is the lowest recall of any class in any group",
+    "worst_identity_recall": "is the lowest recall of any class within any identity",
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    key: str
+
+    @property
+    def title(self) -> str:
+        return SHOWN[self.key].title
+
+    @property
+    def opening(self) -> str:
+        """To begin a sentence with."""
+        return self.title[0].upper() + self.title[1:]
+
+    @property
+    def rises(self) -> bool:
+        """Whether higher is better."""
+        return SHOWN[self.key].higher_is_better
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} % {'↑' if self.rises else '↓'}"
+
+    @property
+    def meaning(self) -> str:
+        return f"{self.opening} {MEANINGS[self.key]}."
+
+    def as_cost(self, values: Any) -> Any:
+        """With 0 as the best."""
+        return 1 - values if self.rises else values
+
+
+def headline_of(comparison: Comparison) -> tuple[Shown, Shown]:
+    """What must be kept, and what is to be made fair."""
+    performance, fairness = comparison.rule.headline
+    return Shown(performance), Shown(fairness)
+
+
+def reference_of(comparison: Comparison) -> str:
+    return "your model" if comparison.dataset.has_scores else "the standard model"

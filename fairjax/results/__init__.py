@@ -1,1 +1,0 @@
-"""From stored runs to a comparison: post-hoc tuning, selection and summaries."""

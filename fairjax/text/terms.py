@@ -1,0 +1,176 @@
+"""Identity terms in a text: swapping each for its partner, or masking both by a neutral form."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+from fairjax.system.errors import InputError
+from fairjax.text import gendered
+
+# Scripts without spaces between words: Thai, Lao, Khmer, kana and Chinese characters.
+UNSPACED = r"[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+# Python's \w lacks combining marks, such as the vowel signs of Hebrew, Arabic and Indian scripts.
+LETTER = r"[\w\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff]"
+EDGE = f"(?:(?<!{LETTER})|(?!{LETTER})|(?<={UNSPACED})|(?={UNSPACED}))"
+OPENING_QUOTE = re.compile(r"(?<!\w)['‘]\w")
+
+
+@dataclass(frozen=True, repr=False)
+class Pairs:
+    swaps: Mapping[str, list[str]]
+    """From each term, as it was written, to its partner. Only `her` and `his` may have two."""
+
+    def __repr__(self) -> str:
+        return f"<Pairs of {len(self.swaps):,} terms>"
+
+    @staticmethod
+    def of(pairs: Iterable[tuple[str, ...]], one_way: Mapping[str, str] | None = None) -> "Pairs":
+        """Each pair swaps in both directions. `one_way` adds terms that no pair has."""
+        spelling: dict[str, str] = {}
+        partners: dict[str, list[str]] = {}
+        for pair in pairs:
+            first, second = (spelling.setdefault(_key(term), _plain(term)) for term in pair)
+            if first == second:
+                raise InputError(f"{first!r} is paired with itself. Give it a partner, or leave it out.")
+            for term, partner in ((first, second), (second, first)):
+                partners[term] = sorted({*partners.get(term, ()), partner})
+        for term, own in partners.items():
+            if len(own) > 1 and set(map(_key, own)) != set(gendered.TWO_MEANINGS.get(_key(term), ())):
+                raise InputError(
+                    f"{term!r} is paired with both {own[0]!r} and {own[1]!r}. Swaps go both ways, so a term "
+                    "can be in one pair only."
+                )
+        extra = {term: [partner] for term, partner in (one_way or {}).items() if term not in spelling}
+        return Pairs(dict(sorted((partners | extra).items())))
+
+    @cached_property
+    def _terms(self) -> dict[str, str]:
+        """Capitals may lose a distinction, as between Turkish ı and i, so they are the second choice."""
+        return {_key(term.upper()): term for term in self.swaps} | {_key(term): term for term in self.swaps}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        """The longest term wins. Branching on the first letter keeps a long list quick."""
+        forms = {form for term in self.swaps for form in (term, term.upper().lower())}
+        ordered = sorted(forms, key=lambda form: (form[0].lower(), -len(form), form))
+        branches = []
+        for _, same in groupby(ordered, key=lambda form: form[0].lower()):
+            own = list(same)
+            branches.append(f"{as_pattern(own[0][0])}(?:{'|'.join(as_pattern(form[1:]) for form in own)})")
+        return re.compile(f"{EDGE}({'|'.join(branches)}){EDGE}(['’]s?(?!{LETTER}))?", re.IGNORECASE)
+
+
+def swap(text: str, pairs: Pairs) -> str:
+    """Whole words and phrases, all at once, in the letter case that they had."""
+    composed = unicodedata.normalize("NFC", text)
+
+    def replacement(match: re.Match[str]) -> str:
+        found, term = match[1], pairs._terms.get(_key(match[1]))
+        if term is None or gendered.is_abbreviation(composed, *match.span(1)):
+            return match[0]
+        partner, *others = pairs.swaps[term]
+        if others:
+            partner = gendered.TWO_MEANINGS[_key(term)][
+                not gendered.stands_before_noun(composed, *match.span(1))
+            ]
+        partner = _in_case_of(found, term, partner)
+        return partner + _possessive(match, partner)
+
+    swapped = pairs._pattern.sub(replacement, composed)
+    return text if swapped == composed else swapped
+
+
+def _in_case_of(found: str, term: str, partner: str) -> str:
+    if found.islower():
+        return partner if term.islower() else partner.lower()
+    if found.isupper() and len(found) > 1:
+        return partner if term.isupper() else partner.upper()
+    if term.isupper() and len(term) > 1:
+        partner = partner.lower()
+    if " " in term and found.istitle():
+        return " ".join(word[0].upper() + word[1:] for word in partner.split())
+    return partner[0].upper() + partner[1:] if found[0].isupper() else partner
+
+
+def _possessive(match: re.Match[str], partner: str) -> str:
+    """The ladies' team is the gentlemen's team, and the other way round."""
+    found, ending, with_s = match[1].lower(), match[2] or "", partner.lower().endswith("s")
+    if len(ending) == 2 and found.endswith("men") and with_s:
+        return ending[0]
+    closes_quote = len(ending) == 1 and OPENING_QUOTE.search(match.string, 0, match.end(1))
+    if len(ending) == 1 and found.endswith("s") and not with_s and not closes_quote:
+        return ending + ("S" if partner.isupper() else "s")
+    return ending
+
+
+def _plain(term: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", term).replace("’", "'").split())
+
+
+def _key(term: str) -> str:
+    return _plain(term).casefold()
+
+
+def as_pattern(piece: str) -> str:
+    """A regular expression for it, with any spacing and either apostrophe."""
+    return "".join({" ": r"\s+", "'": "['’]"}.get(sign) or re.escape(sign) for sign in piece)
+
+
+@dataclass(frozen=True)
+class TermMask:
+    """A list of replacements. A saved model keeps its own list, and its exported tokenizer runs the same."""
+
+    terms: Sequence[tuple[str, Sequence[str]]]
+    """Each neutral form with the terms that it replaces, in the order in which they apply."""
+
+    @staticmethod
+    def of(pairs: Pairs) -> "TermMask":
+        """Give one form to all terms that a chain of swaps connects, such as him, her, his and hers."""
+        connected: dict[str, frozenset[str]] = {}
+        for term, partners in pairs.swaps.items():
+            joined = frozenset().union(*(connected.get(one, {one}) for one in (term, *partners)))
+            connected |= dict.fromkeys(joined, joined)
+        # Longer terms come first, so that a phrase wins over a word within it.
+        sets = sorted(map(sorted, set(connected.values())), key=lambda own: (-max(map(len, own)), own))
+        return TermMask([(gendered.neutral_form(own) or "/".join(own), own) for own in sets])
+
+    @cached_property
+    def replacements(self) -> list[tuple[str, str]]:
+        """Regular expressions for composed (NFC) text, each with its replacement, for `re` and Oniguruma."""
+        return [(_pattern(terms), neutral) for neutral, terms in self.terms]
+
+    @cached_property
+    def _steps(self) -> list[tuple[list[str], re.Pattern[str], str]]:
+        first_words = ([re.split("[ ']", term)[0].upper() for term in terms] for _, terms in self.terms)
+        return [
+            (words, re.compile(pattern), neutral.replace("\\", r"\\"))
+            for words, (pattern, neutral) in zip(first_words, self.replacements, strict=True)
+        ]
+
+    def apply(self, texts: Iterable[str]) -> list[str]:
+        """Return the masked texts. One without any of the terms stays as it is."""
+        return list(map(self._masked, texts))
+
+    def _masked(self, text: str) -> str:
+        masked = composed = unicodedata.normalize("NFC", text)
+        capitals = masked.upper()
+        for words, pattern, neutral in self._steps:
+            if any(word in capitals for word in words):  # far quicker than the expression
+                masked = pattern.sub(neutral, masked)
+                capitals = masked.upper()
+        return text if masked == composed else masked
+
+
+def _pattern(terms: Sequence[str]) -> str:
+    forms = {form for term in terms for form in (term.lower(), term.upper().lower())}
+    choices = (
+        gendered.TITLE_PATTERNS.get(form) or f"(?i:{as_pattern(form)})"
+        for form in sorted(forms, key=lambda form: (-len(form), form))
+    )
+    # The endings of "ladies'" and "gentlemen's" would still tell the two apart.
+    differs_as_possessive = len({term.lower().endswith("s") for term in terms}) > 1
+    possessive = f"(?:['’][sS]?(?!{LETTER}))?" if differs_as_possessive else ""
+    return f"{EDGE}(?:{'|'.join(choices)}){EDGE}{possessive}"

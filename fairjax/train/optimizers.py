@@ -1,0 +1,130 @@
+"""Every update of weights: the classifier's, a transformer's, and a method's own."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+from optax.contrib import schedule_free_eval_params
+
+from fairjax.model.batch import PyTree, Scalar
+from fairjax.model.network import trained
+from fairjax.parts.method import Method
+from fairjax.parts.settings import overrides
+from fairjax.parts.wrappers import transformation
+from fairjax.system.compiled import under_revision
+from fairjax.system.errors import blaming
+from fairjax.train.state import TrainState, stream
+
+
+def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    if state.optimizer:
+        return state.optimizer.build(state.rates.lr, state.program.steps)
+    return optax.adam(state.rates.lr * lr_scale)
+
+
+def _for_transformer(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    rates = state.rates
+    warm = jnp.minimum((state.count + 1) / jnp.maximum(rates.warmup_steps, 1), 1)
+    return optax.adamw(
+        rates.transformer_lr * lr_scale * warm, weight_decay=rates.transformer_decay, mask=_matrices
+    )
+
+
+def _for_method(method: Method, state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
+    own = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
+    return (
+        _for_classifier(state, lr_scale)
+        if own is None
+        else transformation(own, f"own_optimizer of {method.name}")
+    )
+
+
+def _matrices(params: PyTree) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+
+def _split(params: PyTree) -> tuple[PyTree, PyTree]:
+    classifier = trained(params)
+    return classifier, classifier.pop("transformer", None)
+
+
+def _blame(state: TrainState) -> str:
+    return f"The optimiser {state.optimizer.name if state.optimizer else 'of a method'}"
+
+
+def evaluation_params(state: TrainState) -> PyTree:
+    """The parameters to predict with. A schedule-free optimiser trains at others (Defazio et al. 2024)."""
+
+    def is_schedule_free(node: PyTree) -> bool:
+        return isinstance(node, optax.contrib.ScheduleFreeState)
+
+    def is_masked(node: PyTree) -> bool:  # another optimiser of a partition has this parameter
+        return isinstance(node, optax.MaskedNode)
+
+    classifier, _ = _split(state.params)
+    for own in filter(is_schedule_free, jax.tree.leaves(state.opt_state[0], is_leaf=is_schedule_free)):
+        classifier = jax.tree.map(
+            lambda z, y, own=own: y if is_masked(z) else schedule_free_eval_params(own._replace(z=z), y),
+            own.z,
+            classifier,
+            is_leaf=is_masked,
+        )
+    return state.params | classifier
+
+
+@jax.jit
+def initial_params(
+    state: TrainState, numbers: dict[str, Array], frozen: PyTree
+) -> tuple[PyTree, PyTree, PyTree]:
+    """The model's first weights, its optimiser's state, and those of the methods' optimisers."""
+    with under_revision(state.program.revision):
+        params = state.params or state.program.network.init(stream(state.seed, "weights"), frozen, numbers)
+        classifier, transformer = _split(params)
+        with blaming(_blame(state)):
+            opt_state = (
+                _for_classifier(state, 1.0).init(classifier),
+                _for_transformer(state, 1.0).init(transformer),
+            )
+            method_opt_states = tuple(
+                None if own is None else _for_method(method, state, 1.0).init(own)
+                for method, own in zip(state.methods, state.own_params, strict=True)
+            )
+    return params, opt_state, method_opt_states
+
+
+def descend(
+    state: TrainState, gradient: PyTree, own_gradients: list[PyTree], loss: Scalar, lr_scale: Scalar
+) -> TrainState:
+    def update(
+        optimizer: optax.GradientTransformation, gradient: PyTree, opt_state: PyTree, params: PyTree
+    ) -> PyTree:
+        if params is None:
+            return None, opt_state
+        with blaming(_blame(state)):
+            change, opt_state = optax.with_extra_args_support(optimizer).update(
+                gradient, opt_state, params, value=loss
+            )
+            return optax.apply_updates(params, change), opt_state
+
+    if state.program.schedule == "cosine":
+        lr_scale *= (1 + jnp.cos(jnp.pi * jnp.minimum(state.count / state.rates.last_step, 1))) / 2
+    (classifier, transformer), gradients = _split(state.params), _split(gradient)
+    moved, first = update(_for_classifier(state, lr_scale), gradients[0], state.opt_state[0], classifier)
+    # Apart from the optimiser, so that the setting acts with a user's too.
+    decay = state.rates.lr * lr_scale * state.rates.weight_decay
+    params = jax.tree.map(lambda new, old: new - decay * old if old.ndim > 1 else new, moved, classifier)
+    tuned, second = update(_for_transformer(state, lr_scale), gradients[1], state.opt_state[1], transformer)
+    owns = [
+        (None, None)
+        if own is None
+        else update(_for_method(method, state, lr_scale), own_gradient, opt_state, own)
+        for method, own_gradient, opt_state, own in zip(
+            state.methods, own_gradients, state.method_opt_states, state.own_params, strict=True
+        )
+    ]
+    return state.replace(
+        params=state.params | params | ({"transformer": tuned} if tuned else {}),
+        opt_state=(first, second),
+        own_params=tuple(own for own, _ in owns),
+        method_opt_states=tuple(opt_state for _, opt_state in owns),
+    )

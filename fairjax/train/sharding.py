@@ -1,0 +1,295 @@
+"""Stacking runs in slots, as `shard_map(vmap(vmap(...)))` over this host's devices."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from fairjax.data.dataset import Fold
+from fairjax.model.batch import PyTree
+from fairjax.model.predictor import rows_per_chunk
+from fairjax.system import hardware, progress
+from fairjax.system.compiled import TUNED, UNTUNED
+from fairjax.train.epochs import DevRows, close_epoch, tally_dev
+from fairjax.train.loop import Call
+from fairjax.train.spec import Run
+from fairjax.train.state import Data, Info, TrainState
+from fairjax.train.step import train_block
+from fairjax.train.streaming import Streamed
+
+MOST_SLOTS_PER_DEVICE = 128
+# In runs: what it costs a stream_index to gather its batch, and a round to launch its kernels.
+STREAM_COST, ROUND_COST = 0.7, 2
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Slots in streams. The runs of a stream_index take the same batches, so their rows are gathered once."""
+
+    devices: int
+    streams_per_device: int
+    runs_per_stream: int
+
+    @property
+    def streams(self) -> int:
+        return self.devices * self.streams_per_device
+
+    @property
+    def per_device(self) -> int:
+        return self.streams_per_device * self.runs_per_stream
+
+
+def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> Layout:
+    """The cheapest layout for runs with these streams of batches, in rounds of equal size."""
+    sizes = Counter(streams).values()
+
+    def with_seats(runs_per_stream: int) -> tuple[float, int, Layout]:
+        needed = math.ceil(sum(math.ceil(size / runs_per_stream) for size in sizes) / devices)
+        rounds = math.ceil(needed / (most_per_device // runs_per_stream))
+        streams = math.ceil(needed / rounds)
+        return (
+            rounds * (ROUND_COST + streams * (STREAM_COST + runs_per_stream)),
+            runs_per_stream,
+            Layout(devices, streams, runs_per_stream),
+        )
+
+    return min(map(with_seats, range(1, min(max(sizes), most_per_device) + 1)))[2]
+
+
+def fitting_slots(run: Run, state: TrainState) -> int:
+    """One on a CPU, where stacking gains nothing. Elsewhere, what fits in half the free memory."""
+    if not hardware.is_accelerator():
+        return 1
+    free = hardware.free_device_bytes()
+    return min(max(free // 2 // _bytes_per_run(run, state), 1), MOST_SLOTS_PER_DEVICE)
+
+
+def _bytes_per_run(run: Run, state: TrainState) -> int:
+    """A generous estimate: the state, its gradient and best weights, and a step's activations."""
+    blueprint, network = run.blueprint, run.blueprint.network
+    floats_per_row = 2 * network.n_inputs + 8 * max(network.depth * network.width, network.hidden) * (
+        1 + network.n_groups
+    )
+    if finetuning := network.finetuning:
+        config, tokens = finetuning.config, run.fold.x.shape[1]
+        per_token = 12 * config.width + 3 * config.inner_width + 3 * config.heads * tokens
+        floats_per_row += 2 * (finetuning.trained_layers + 1) * tokens * per_token
+    activations = floats_per_row * max(blueprint.batch_size, rows_per_chunk(network))
+    if any(method.uses_epochs for method in blueprint.traced_methods):
+        activations += 3 * network.hidden * len(run.fold.x)
+    return 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 4 * activations
+
+
+# What an argument belongs to, which is also how many leading axes it has.
+ALL, STREAM, SLOT = range(3)
+WHOLE, BY_STREAM = PartitionSpec(), PartitionSpec("streams")
+
+Slot = tuple[int, int]
+"""A stream_index and a seat."""
+
+
+def _mesh() -> Mesh:
+    return Mesh(np.array(jax.local_devices()), ("streams",))
+
+
+def replicate(tree: PyTree) -> PyTree:
+    return jax.device_put(tree, NamedSharding(_mesh(), WHOLE))
+
+
+def shared_data(fold: Fold) -> Data:
+    """A copy on each device, but for inputs that do not fit."""
+
+    def placed(x: Any) -> Any:
+        if x is None or isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
+            return replicate(x)
+        progress.say(f"The device has no room for {x.nbytes / 1e9:,.1f} GB of inputs, so they are streamed.")
+        return Streamed(x)
+
+    data = Data.of(fold)
+    return replicate(data.replace(x=placed(fold.near_x), swapped=placed(data.swapped)))
+
+
+def _on_each_device(
+    function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = (), is_tuned: bool = False
+) -> Any:
+    specs = tuple(BY_STREAM if one else WHOLE for one in split)
+    return jax.jit(
+        jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_STREAM, check_vma=False),
+        in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
+        out_shardings=NamedSharding(mesh, BY_STREAM),
+        donate_argnums=donated,
+        compiler_options=TUNED if is_tuned else UNTUNED,
+    )
+
+
+@cache
+def stacked(
+    function: Callable[..., Any],
+    mesh: Mesh,
+    owners: tuple[int, ...],
+    donated: Any = (),
+    is_tuned: bool = False,
+) -> Any:
+    """`function` of one run, for every slot of every device."""
+    for level in (SLOT, STREAM):
+        function = jax.vmap(function, tuple(0 if owner >= level else None for owner in owners))
+    return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated, is_tuned)
+
+
+@cache
+def _slot_operations(mesh: Mesh, streams: int, runs_per_stream: int) -> tuple[Any, Any, Any]:
+    def fill(one: PyTree) -> PyTree:
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (streams, runs_per_stream, *leaf.shape)), one)
+
+    # Indexing with jax.numpy would take longer to trace, over all leaves, than the training step does.
+    def corner(at: tuple[Array, ...], all_: Array) -> list[Any]:
+        return [*at, *[np.int32(0)] * (all_.ndim - 2)]
+
+    def seat(at: tuple[Array, ...], all_: Array) -> Array:
+        return lax.dynamic_slice(
+            all_, corner(at, all_), (1, 1, *all_.shape[2:]), allow_negative_indices=False
+        )
+
+    def put(stack: PyTree, here: Array, at: Array, one: PyTree) -> PyTree:
+        is_here, place = here[0], tuple(at)
+
+        def placed(all_: Array, new: Array) -> Array:
+            kept = lax.select(is_here, lax.expand_dims(new, (0, 1)), seat(place, all_))
+            return lax.dynamic_update_slice(all_, kept, corner(place, all_), allow_negative_indices=False)
+
+        return jax.tree.map(placed, stack, one)
+
+    def take(stack: PyTree, at: Array) -> PyTree:
+        place = tuple(at)
+        return jax.tree.map(lambda all_: lax.squeeze(seat(place, all_), [0]), stack)
+
+    return (
+        _on_each_device(fill, mesh, [False]),
+        _on_each_device(put, mesh, [True, True, False, False], 0),
+        _on_each_device(take, mesh, [True, False]),
+    )
+
+
+class Slots:
+    """A fixed number of places, each with a run's state and its best weights so far.
+
+    Making it starts the compiling, in other threads. It takes no memory until it is opened. An idle slot
+    computes too, and is ignored.
+    """
+
+    def __init__(self, data: Data, dev: DevRows, layout: Layout, filler: TrainState, compiler: Executor):
+        self.data, self.dev, self.layout, self._compiler = data, replicate(dev), layout, compiler
+        self._filler, self._mesh, self.shape = (
+            (filler, filler.params),
+            _mesh(),
+            (layout.streams, layout.runs_per_stream),
+        )
+        self._programs: dict[Hashable, Future[Any]] = {}
+        self._held = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(self.shape + leaf.shape, leaf.dtype), self._filler
+        )
+
+    def prepare(self, calls: list[Call], train: np.ndarray) -> None:
+        """Start on the programs for arguments of these shapes."""
+        for call in calls:
+            self._training(call, np.zeros(self.shape, np.float32))
+        self._tallying()
+        self._closing(train, *np.zeros((2, *self.shape), bool))
+        if not self._is_single:
+            self._moving(0, self._filler)
+            self._putting((0, 0), self._filler)
+            self._moving(2, self._held, self._place((0, 0))[1])
+
+    def open(self) -> None:
+        for program in self._programs.values():
+            program.result()
+        self._held = self._alone(self._filler) if self._is_single else self._moving(0, self._filler)()
+
+    def close(self) -> None:
+        self._held = None
+
+    def put(self, slot: Slot, held: tuple[TrainState, PyTree]) -> None:
+        self._held = self._alone(held) if self._is_single else self._putting(slot, held)()
+
+    def take(self, slot: Slot, part: Callable[[TrainState, PyTree], PyTree]) -> PyTree:
+        """What `part` picks of a slot's state and best weights, on the host."""
+        if self._is_single:  # copied, since the next block writes over it
+            return jax.tree.map(lambda leaf: np.array(leaf)[0, 0, ...], part(*self._held))
+        device, at = self._place(slot)
+        taken = jax.device_get(part(*self._moving(2, self._held, at)()))
+        return jax.tree.map(lambda leaf: leaf[device, ...], taken)
+
+    def train(self, call: Call, lr_scale: np.ndarray) -> Info:
+        """Each step's info, [streams, runs_per_stream, steps]. Like `tally`, it does not wait for the device."""
+        if isinstance(self.data.x, Streamed):
+            self.data.x.expect(call.order[:, : call.n_steps].swapaxes(0, 1).reshape(-1, call.order.shape[-1]))
+        state, infos = self._training(call, lr_scale)()
+        self._held = (state, self._held[1])
+        return infos
+
+    def tally(self) -> tuple[Array, Array]:
+        return self._tallying()()
+
+    def close_epoch(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
+        self._held = self._closing(train, ended, best)()
+
+    @property
+    def _is_single(self) -> bool:
+        """As on a CPU. The host then moves whole arrays, and three programs need no compiling."""
+        return self.shape == (1, 1)
+
+    def _alone(self, held: tuple[TrainState, PyTree]) -> PyTree:
+        return self._dealt(*jax.tree.map(lambda leaf: np.array(leaf)[None, None], held))
+
+    def _place(self, slot: Slot) -> tuple[int, np.ndarray]:
+        device, stream_index = divmod(slot[0], self.layout.streams_per_device)
+        return device, np.array([stream_index, slot[1]], np.int32)
+
+    def _dealt(self, *arrays: np.ndarray) -> tuple[Array, ...]:
+        """Each device's streams to it. Among several hosts, a program will not do that with NumPy arrays."""
+        return jax.device_put(arrays, NamedSharding(self._mesh, BY_STREAM))
+
+    def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
+        is_tuned = (
+            self._held[0].program.network.finetuning is None
+        )  # fine-tuning has too many shapes for that
+        program = stacked(train_block, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3, is_tuned)
+        data, count = (
+            self.data.replace(tokens=call.tokens),
+            None if call.n_steps is None else np.int32(call.n_steps),
+        )
+        order, scale = self._dealt(call.order, lr_scale)
+        return self._bound((order.shape, call.tokens), program, data, count, order, self._held[0], scale)
+
+    def _tallying(self) -> Callable[[], Any]:
+        program = stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))
+        return self._bound("tally", program, self.data, self.dev, self._held[0])
+
+    def _closing(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> Callable[[], Any]:
+        program = stacked(close_epoch, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT, SLOT), 3)
+        rows, *flags = self._dealt(train, ended, best)
+        return self._bound("close", program, self.data, self.dev, rows, self._held, *flags)
+
+    def _putting(self, slot: Slot, held: tuple[TrainState, PyTree]) -> Callable[[], Any]:
+        device, at = self._place(slot)
+        return self._moving(1, self._held, *self._dealt(np.arange(self.layout.devices) == device), at, held)
+
+    def _moving(self, which: int, *arguments: Any) -> Callable[[], Any]:
+        operations = _slot_operations(self._mesh, self.layout.streams_per_device, self.layout.runs_per_stream)
+        return self._bound(which, operations[which], *arguments)
+
+    def _bound(self, name: Hashable, program: Any, *arguments: Any) -> Callable[[], Any]:
+        if name not in self._programs:
+            # Traced in this thread, whose settings of JAX a user's code expects.
+            self._programs[name] = self._compiler.submit(program.lower(*arguments).compile)
+        return lambda: self._programs[name].result()(*arguments)

@@ -1,0 +1,276 @@
+"""One run's training as pure functions: a batch, a forward pass, a step, and a block of steps."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from flax.traverse_util import flatten_dict
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from fairjax import losses
+from fairjax.model.batch import Batch, Output, PyTree, Scalar
+from fairjax.model.network import Network, trained
+from fairjax.nn import gate_mix
+from fairjax.parts.method import Method, Step
+from fairjax.parts.settings import overrides
+from fairjax.parts.wrappers import without_padding
+from fairjax.system.compiled import under_revision
+from fairjax.system.errors import InputError
+from fairjax.train import checks
+from fairjax.train.optimizers import descend, evaluation_params
+from fairjax.train.state import Data, Info, TrainState, stream
+
+Index = Int[Array, " rows"]
+"""Positions in the data set, padded with -1."""
+
+
+def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
+    valid, index = index >= 0, jnp.maximum(index, 0)
+    g = data.g[index]
+    return Batch(
+        x=None,
+        y=jax.nn.one_hot(data.y[index], network.n_classes, dtype=jnp.float32),
+        g=gate_mix(g, network.n_groups),
+        weight=weight[index] * valid,
+        valid=valid,
+        group_known=(g >= 0) & (g < network.n_groups) & valid,
+        index=index,
+    )
+
+
+def _with_repeats(index: Index) -> Index:
+    """The batch's own rows in turn in place of its padding, for a user's module that pools over the batch."""
+    valid = index >= 0
+    turn = (jnp.cumsum(~valid) - 1) % jnp.maximum(valid.sum(), 1)
+    return jnp.where(valid, index, index[jnp.argsort(~valid)[turn]])
+
+
+def fetch(
+    data: Data,
+    state: TrainState,
+    params: PyTree,
+    index: Index,
+    swapped: bool = False,
+    *,
+    key: PRNGKeyArray | None = None,
+) -> Batch:
+    network, source = state.program.network, data.swapped if swapped else data.x
+    if source is None:
+        raise InputError("There are no swapped texts. Train with compare, and give it --swap.")
+    rows = jnp.maximum(_with_repeats(index) if network.body else index, 0)
+    x = source[rows] if data.tokens is None else source[rows][:, : data.tokens]
+    if data.begun is not None and not swapped:
+        x = data.begun.take(rows, x.shape[1])
+    return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x, key))
+
+
+def run_model(
+    data: Data, state: TrainState, params: PyTree, batch: Batch, key: PRNGKeyArray | None
+) -> tuple[Output, dict[str, PyTree]]:
+    network, rates = state.program.network, state.rates
+    features = network.features(params, data.frozen, batch.x, key)
+    with without_padding(batch.valid) if network.body and key is not None else nullcontext():
+        params = state.params | params
+        return network.classify(params, features, batch.g, rates.dropout, key, rates.input_dropout)
+
+
+def with_weights(view: Step, data: Data, state: TrainState, weights: PyTree) -> Step:
+    """The view, with everything in it that depends on the model's weights."""
+
+    def apply(batch: Batch, key: PRNGKeyArray | None = None, params: PyTree = None) -> Output:
+        return run_model(data, state, weights if params is None else params, batch, key)[0]
+
+    return replace(view, params=weights, fetch=partial(fetch, data, state, weights), apply=apply)
+
+
+def views_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
+    views = []
+    for method, own, own_params in zip(state.methods, state.method_states, state.own_params, strict=True):
+        key = jax.random.fold_in(stream(state.seed, method.name + purpose), state.count)
+        view = Step(own, key, count=state.count, own_params=own_params)
+        views.append(with_weights(view, data, state, trained(state.params)))
+    return views
+
+
+def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) -> tuple[Batch, Output]:
+    """Labels and outputs of many rows, without dropout, computed a chunk at a time."""
+
+    params = evaluation_params(state)
+
+    def one_chunk(index: Index) -> Output:
+        return run_model(data, state, params, fetch(data, state, params, index), None)[0]
+
+    output = jax.tree.map(jnp.concatenate, jax.lax.map(one_chunk, chunks))
+    return _labels(state.program.network, data, state.weight, chunks.ravel()), output
+
+
+def end_epoch(data: Data, dev_chunks: Array, state: TrainState, train_chunks: Array) -> tuple[PyTree, ...]:
+    """The methods' states after an epoch."""
+    if not any(method.uses_epochs for method in state.methods):
+        return state.method_states
+    with under_revision(state.program.revision):
+        train = forward(data, state, train_chunks)
+        dev = forward(data, state.replace(weight=jnp.ones_like(state.weight)), dev_chunks)
+        return tuple(
+            checks.like(method.end_epoch(view, train, dev), view.state, f"end_epoch of {method.name}")
+            for method, view in zip(state.methods, views_of(data, state, " epoch"), strict=True)
+        )
+
+
+def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
+    """One update of the model, and of every method's state and parameters."""
+    with under_revision(state.program.revision):
+        strays: dict[str, Array] = {}
+        methods, views, valid = state.methods, views_of(data, state), index >= 0
+        for method, view in zip(methods, views, strict=True):
+            sampled = method.sample(view, jnp.maximum(index, 0))
+            index = jnp.where(valid, checks.per_row(method, "sample", sampled, len(index)), -1)
+            if overrides(method, Method, "sample"):
+                strays[method.name] = jnp.any(
+                    valid & ~data.is_train.at[index].get(mode="fill", fill_value=False)
+                )
+        views = [
+            replace(view, variables=m.variables(view, index)) for m, view in zip(methods, views, strict=True)
+        ]
+
+        # A tap is a factor of 1 on all that a method gets from the model, so its gradient blames that method.
+        owns = [(view.variables, view.own_params, jnp.float32(1)) for view in views]
+        differentiate = jax.grad(partial(_loss, data, state, views, index), argnums=(0, 1), has_aux=True)
+        (gradient, own_gradients), (info, batch, output, collections) = differentiate(
+            trained(state.params), owns
+        )
+
+        method_states, to_own_params, logs, gradients = [], [], dict(info.logs), {}
+        for method, view, (to_variables, to_own, gradient) in zip(methods, views, own_gradients, strict=True):
+            if view.own_params is not None and overrides(method, Method, "own_loss"):
+                own_loss = jax.value_and_grad(partial(_own_loss, method, view, batch, output))
+                logs[f"{method.name}.own_loss"], to_own = own_loss(view.own_params)
+            method_states.append(method.update(view, batch, output, to_variables))
+            to_own_params.append(to_own)
+            gradients[method.name] = gradient
+
+        new = descend(state, gradient, to_own_params, info.loss, lr_scale)
+        if collections:
+            new = new.replace(
+                params=new.params | {"buffers": new.params["buffers"] | {"collections": collections}}
+            )
+        new = new.replace(method_states=tuple(method_states), count=state.count + 1)
+        info = jax.tree.map(jnp.float32, info.replace(logs=logs, gradients=gradients, strays=strays))
+        return new, info
+
+
+def looped_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
+    """`train_step` for a loop, whose state must keep its form and its types."""
+    new, info = train_step(data, state, index, lr_scale)
+    method_states = tuple(
+        checks.like(own, old, f"update of {method.name}")
+        for method, own, old in zip(state.methods, new.method_states, state.method_states, strict=True)
+    )
+    return jax.tree.map(
+        lambda leaf, old: leaf.astype(old.dtype), new.replace(method_states=method_states), state
+    ), info
+
+
+def _loss(
+    data: Data,
+    state: TrainState,
+    views: list[Step],
+    index: Index,
+    params: PyTree,
+    owns: list[tuple[PyTree, PyTree, Scalar]],
+) -> tuple[Scalar, tuple[Info, Batch, Output, PyTree]]:
+    def tapped(tree: PyTree, tap: Scalar) -> PyTree:
+        return jax.tree.map(lambda leaf: leaf * tap.astype(leaf.dtype), tree)
+
+    hooks = [
+        (
+            method,
+            with_weights(
+                replace(view, variables=variables, own_params=own), data, state, tapped(params, tap)
+            ),
+            tap,
+        )
+        for method, view, (variables, own, tap) in zip(state.methods, views, owns, strict=True)
+    ]
+    key = jax.random.fold_in(stream(state.seed, "dropout"), state.count)
+    batch = fetch(data, state, params, index, key=key)
+    for method, view, _ in hooks:
+        batch = checks.batch(method, method.transform(view, batch), batch)
+    output, collections = run_model(data, state, params, batch, key)
+    collections = dict(collections)
+    terms = _sown_terms(state.program.network, collections.pop("losses", {}), batch)
+    if output.cells is not None:
+        # With the task loss, this is the cross-entropy over the cells. A row of unknown group has none.
+        cells = batch.cells if data.shares is None else batch.y[:, :, None] * data.shares[batch.index, None]
+        terms["cells"] = -batch.mean(jnp.sum(cells * jax.nn.log_softmax(output.cells), axis=(1, 2)))
+    logs: dict[str, Scalar] = {}
+
+    weighed = batch
+    for method, view, tap in hooks:
+        weight = method.weigh(view, weighed, tapped(output, tap))
+        weighed = weighed.replace(
+            weight=checks.per_row(method, "weigh", weight, len(batch.valid), ((),)) * batch.valid
+        )
+    task = losses.weighted_cross_entropy(output.logits, weighed.y, weighed.weight, weighed.valid)
+    for method, view, tap in hooks:
+        task, own_logs = checks.term_and_logs(
+            method, method.task_loss(view, weighed, tapped(output, tap), task)
+        )
+        logs |= own_logs
+    for method, view, tap in hooks:
+        result = method.penalty(view, batch, tapped(output, tap))
+        if not (isinstance(result, float) and result == 0):
+            terms[method.name], own_logs = checks.term_and_logs(method, result)
+            logs |= own_logs
+    if "task" in terms:
+        raise InputError(
+            "The name task is that of the cross-entropy in the history. Give the method another."
+        )
+    loss = task + sum(terms.values())
+    return loss, (Info(loss, {"task": task} | terms, logs, {}), batch, output, collections)
+
+
+def _sown_terms(network: Network, sown: PyTree, batch: Batch) -> dict[str, Scalar]:
+    """Under the gate, a group's copy of the module counts for that group's rows."""
+    terms: dict[str, Scalar] = {}
+    for (_, *path), values in flatten_dict(sown).items():
+        assert network.body
+        copy = path.pop(0) if network.gate else "shared"
+        share = 1.0 if copy == "shared" else batch.g[:, int(copy.removeprefix("group_"))]
+        name = ".".join([network.body.name, *path])
+        for value in jax.tree.leaves(values):
+            if jnp.shape(value) not in ((), batch.valid.shape):
+                raise InputError(
+                    f"The module {network.body.name} sows the loss {path[-1]!r} in shape {jnp.shape(value)}. "
+                    "Sow one number, or one for each row."
+                )
+            rows = jnp.broadcast_to(value, batch.valid.shape)
+            terms[name] = terms.get(name, 0) + losses.weighted_mean(rows, share, batch.valid)
+    return terms
+
+
+def _own_loss(method: Method, view: Step, batch: Batch, output: Output, own_params: PyTree) -> Scalar:
+    loss = method.own_loss(replace(view, own_params=own_params), batch, output)
+    return checks.number(loss, f"own_loss of {method.name}")
+
+
+def train_block(
+    data: Data, n_steps: Array | None, order: Int[Array, "steps rows"], state: TrainState, lr_scale: Scalar
+) -> tuple[TrainState, Info]:
+    """The batches of `order`, or the first `n_steps` of them, with each one's info.
+
+    With `n_steps`, one program serves any count. But an accelerator must then ask the host after
+    every step whether to go on.
+    """
+    step = jax.jit(lambda state, index: looped_step(data, state, index, lr_scale), inline=True)  # traced once
+    if n_steps is None:
+        return jax.lax.scan(step, state, order)
+
+    def one_step(number: Array, carried: tuple[TrainState, Info]) -> tuple[TrainState, Info]:
+        state, info = step(carried[0], order[number])
+        return state, jax.tree.map(lambda all_, one: all_.at[number].set(one), carried[1], info)
+
+    infos = jax.tree.map(lambda one: jnp.zeros(len(order), one.dtype), step.eval_shape(state, order[0])[1])
+    return jax.lax.fori_loop(0, n_steps, one_step, (state, infos))

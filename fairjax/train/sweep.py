@@ -1,0 +1,240 @@
+"""Training every run that the store lacks, grouped by structure, and recording it."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from fairjax.data.dataset import Fold
+from fairjax.model import many_groups
+from fairjax.model.batch import PyTree
+from fairjax.model.finetune import FrozenStates
+from fairjax.model.predictor import Predictor
+from fairjax.parts.identity import is_user_part
+from fairjax.parts.method import Method
+from fairjax.parts.settings import key_of, overrides
+from fairjax.store.folder import Store
+from fairjax.store.records import Record, scored
+from fairjax.system import hardware, progress
+from fairjax.system.compiled import under_revision
+from fairjax.system.errors import blaming
+from fairjax.system.progress import Clock
+from fairjax.train import hosts
+from fairjax.train.checkpoints import Checkpoints
+from fairjax.train.frozen import frozen_states
+from fairjax.train.keys import RunKeys
+from fairjax.train.loop import Active, Fit, Orders, Shared
+from fairjax.train.monitor import Monitor
+from fairjax.train.sharding import shared_data
+from fairjax.train.spec import Run
+
+
+@dataclass
+class Sweep:
+    store: Store
+    identities: RunKeys
+    clock: Clock
+    slots: int | None = None
+    retrain: bool = False
+    on_epoch: Callable[[Run, Monitor], None] = lambda run, monitor: None
+    _seen: set[str] = field(default_factory=set)
+    _stale: set[str] = field(default_factory=set)
+    """The keys of runs whose stored result and checkpoint cannot be trusted."""
+
+    def train(self, runs: Sequence[Run]) -> None:
+        """Give the runs their keys, and leave each in the store, after any first stage that it reads."""
+        if first_stages := [stage for run in runs for stage in run.first_stages.values()]:
+            self.train(first_stages)
+        with self.clock.timing("setting up"):
+            for run in runs:
+                self.identities.identify(run)
+        distinct = {run.key: run for run in reversed(runs) if run.key not in self._seen}
+        self._seen |= distinct.keys()
+        self._train_own(hosts.local_share([run for run in runs if distinct.get(run.key) is run], _cost))
+        hosts.wait_for_all()
+
+    def _train_own(self, runs: Sequence[Run]) -> None:
+        store = self.store
+        self._stale |= {run.key for run in runs if run.is_opaque}
+        if any(store.has_run(run.key) for run in runs if run.is_opaque):
+            progress.say(
+                "Runs that call back into Python are always trained again: no trace shows what they compute."
+            )
+        missing = [run for run in runs if not self._is_done(run.key)]
+        if len(missing) < len(runs):
+            state = "retrained" if self.retrain else f"in {store.folder}"
+            progress.say(f"{len(runs) - len(missing)} of {len(runs)} runs are already {state}.")
+        for run in set(runs) - set(missing):
+            summarise_again(run, store)
+        folder = store.checkpoint_folder(jax.process_index(), self.retrain)
+        checkpoints = Checkpoints(folder, lambda key: key in self._stale or self._is_done(key))
+        groups: dict[Fold, dict[Hashable, list[Run]]] = {}
+        for run in missing:
+            groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
+
+        title, cost = f"Training {len(missing)} runs", sum(map(_cost, missing))
+        with (
+            progress.bar(title, cost, bool(missing), self._seconds_preparing) as advance,
+            _threads(2) as shuffler,
+            _threads(_compilers()) as compiler,
+        ):
+            reported: dict[Run, float] = {}
+
+            def report(run: Run, share: float) -> None:
+                if (gained := share - reported.get(run, 0.0)) > 0:
+                    reported[run] = share
+                    advance(gained * _cost(run))
+
+            shared = Shared(checkpoints, Orders(shuffler), compiler, self.clock, report, self.on_epoch)
+            for fold, structures in groups.items():
+                self._train_fold(fold, deque(structures.values()), shared)
+        checkpoints.clear()
+
+    def _is_done(self, key: str) -> bool:
+        """A run that is to be trained again stays in the store until its successor takes its place."""
+        is_replaced = not self.retrain or (self.store.retraining / key).exists()
+        return is_replaced and key not in self._stale and self.store.has_run(key)
+
+    def _mark_done(self, key: str) -> None:
+        self._stale.discard(key)
+        if self.retrain:
+            self.store.retraining.mkdir(exist_ok=True)
+            (self.store.retraining / key).touch()
+
+    def _seconds_preparing(self) -> float:
+        """Frozen layers and DMix's distances are computed once, and can take longer than many runs."""
+        return sum(self.clock.seconds.get(one, 0.0) for one in ("setting up", "computing frozen layers"))
+
+    def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
+        with self.clock.timing("setting up"):
+            data = shared_data(fold)
+
+        @lru_cache(maxsize=1)
+        def begun(depth: int, precision: str) -> FrozenStates | None:
+            with self.clock.timing("computing frozen layers"):
+                return frozen_states(fold, depth, precision)
+
+        def prepared(runs: list[Run]) -> Fit:
+            network = runs[0].blueprint.network
+            own = begun(network.finetuning.shared_depth, network.precision) if network.finetuning else None
+            return Fit(runs, data.replace(begun=own), self.slots, shared)
+
+        ahead: deque[Fit] = deque()
+        while ahead or structures:
+            while structures and len(ahead) < _compilers():  # these compile while the first trains
+                ahead.append(prepared(structures.popleft()))
+            fit: Fit | None = ahead.popleft()
+            while fit:
+                fit = self._finish(fit, shared)
+
+    def _finish(self, fit: Fit, shared: Shared) -> Fit | None:
+        """If the memory runs out, the result has half the slots, and the runs that are left."""
+        runs, data = list(fit.waiting), fit.slots.data
+        try:
+            for finished in fit:
+                record_run(*finished, data.begun, self.store, self.clock)
+                self._mark_done(finished[0].run.key)
+            return None
+        except Exception as error:
+            if not hardware.is_out_of_memory(error):
+                raise
+            if fit.layout.per_device == 1:
+                raise MemoryError("One run does not fit in the device's memory.") from error
+        fit.slots.close()
+        half = fit.layout.per_device // 2
+        progress.say(f"The device ran out of memory. Going on with --slots {half}.")
+        shared.checkpoints.read()
+        return Fit([run for run in runs if not self._is_done(run.key)], data, half, shared)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[Executor]:
+    """Work that has not begun is dropped at the end, so that Ctrl-C need not wait for it."""
+    threads = ThreadPoolExecutor(count)
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _compilers() -> int:
+    return min(max((os.cpu_count() or 1) // 2, 2), 8)
+
+
+def _cost(run: Run) -> float:
+    """A rough guide to how long a run takes, for the time left and for sharing runs among hosts."""
+    network = run.blueprint.network
+    passes = (1 + network.n_groups if network.gate else 1) + len(run.blueprint.traced_methods)
+    epochs = min(run.recipe.training.epochs, 20)  # about where runs stop early
+    return run.n_rows * epochs * passes * (network.n_inputs + network.width * max(network.depth - 1, 0))
+
+
+def record_run(
+    active: Active,
+    method_states: PyTree,
+    best_params: PyTree,
+    begun: FrozenStates | None,
+    store: Store,
+    clock: Clock,
+) -> None:
+    run, monitor, fold = active.run, active.monitor, active.run.fold
+    if run.blueprint.stacks_groups:
+        best_params = best_params | {"encoder": many_groups.unstacked(best_params["encoder"])}
+    with clock.timing("scoring"):
+        predictor = Predictor(run.blueprint.network, best_params, fold.frozen).sealed()
+        scores, arrays = scored(predictor, fold, inputs=None if begun is None else (fold.x, begun))
+    arrays |= {"row_index": active.rows.index.astype(np.int32), "row_weight": np.asarray(active.rows.weight)}
+    details: dict[str, float] = {}
+    for method, own in zip(run.blueprint.traced_methods, method_states, strict=True):
+        details |= _summary(run, method, own)
+        if _may_change(method):
+            arrays |= {f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(own))}
+    stages = [Record.load(store.run_path(stage.key)) for stage in run.first_stages.values()]
+    inherited = next((f"in its first stage, {stage.divergence}" for stage in stages if stage.failed), "")
+    record = Record(
+        store.run_path(run.key),
+        **scores,
+        failed=bool(inherited or monitor.failed),
+        divergence=inherited or monitor.divergence,
+        epoch=monitor.best_epoch,
+        seconds=monitor.seconds + sum(stage.seconds for stage in stages),
+        n_rows=run.n_rows,
+        history=monitor.history,
+        details=details,
+        notes=run.notes,
+    )
+    with clock.timing("saving"):
+        record.save(predictor, arrays)
+
+
+def summarise_again(run: Run, store: Store) -> None:
+    """A user's `summarise` changes no weight, so an edit to it is met from the stored last state."""
+    if not (methods := list(filter(_may_change, run.blueprint.traced_methods))):
+        return
+    record = Record.load(store.run_path(run.key))
+    prefixes = tuple(key_of(method, "") for method in methods)
+    details = {name: value for name, value in record.details.items() if not name.startswith(prefixes)}
+    for method in methods:
+        form: Any = jax.tree.structure(run.start_of(method, run.rows())[0])
+        leaves = [record.extra(f"state:{method.name}:{i}") for i in range(form.num_leaves)]
+        details |= _summary(run, method, jax.tree.unflatten(form, leaves))
+    if details != record.details:
+        replace(record, details=details).save_facts()
+
+
+def _may_change(method: Method) -> bool:
+    return is_user_part(method) and overrides(method, Method, "summarise")
+
+
+def _summary(run: Run, method: Method, state: PyTree) -> dict[str, float]:
+    with under_revision(run.blueprint.revision if is_user_part(method) else None):
+        figures = method.summarise(state)
+    with blaming(f"summarise of {method.name} must return a dictionary of single numbers, and reading it"):
+        return {key_of(method, name): float(value) for name, value in figures.items()}
