@@ -6,10 +6,10 @@ package, and `fairjax --help`, cost nothing.
 
 import lazy_loader
 
-from fairjax.system import moved as _moved
+from fairjax.store.upgrade import register_moved_classes as _register_moved_classes
 
 __version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-_moved.register()
+_register_moved_classes()

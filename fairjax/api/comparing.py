@@ -44,7 +44,7 @@ from fairjax.text.terms import Pairs
 from fairjax.train import hosts
 from fairjax.train.keys import RunKeys
 from fairjax.train.monitor import Monitor
-from fairjax.train.spec import Run
+from fairjax.train.spec import RunSpec
 from fairjax.train.sweep import Sweep
 
 
@@ -336,10 +336,10 @@ def _conclude(evaluation: Evaluation, clock: Clock, writes: bool, views: bool) -
     return Results(store.folder, plan.command, clock.seconds, comparison)
 
 
-def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[Run, Monitor], None]:
-    def report_epoch(run: Run, monitor: Monitor) -> None:
+def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[RunSpec, Monitor], None]:
+    def report_epoch(run: RunSpec, monitor: Monitor) -> None:
         if on_epoch:
-            names = {**run.blueprint.label, "seed": run.seed, "fold": run.fold.number}
+            names = {**run.label, "seed": run.seed, "fold": run.fold.number}
             on_epoch(names | history_row(len(monitor.history), monitor.history[-1]))
 
     return report_epoch

@@ -17,7 +17,7 @@ from fairjax.store.folder import Store
 from fairjax.store.records import Record
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
-from fairjax.train.spec import Blueprint, Run, build_finetuning
+from fairjax.train.spec import RunSpec, build_finetuning
 
 MOST_STAGES = 8
 
@@ -63,7 +63,7 @@ class Schedule:
         ]
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[RunSpec]:
         return [run for of_point in self._runs for of_fold in of_point for run in of_fold]
 
     def methods(self) -> list[dict[str, Any]]:
@@ -80,18 +80,18 @@ class Schedule:
 
     def _of_seeds(
         self, stages: tuple[Recipe, dict[str, Any]], fold: int, method: str, setting: str
-    ) -> list[Run]:
+    ) -> list[RunSpec]:
         rows = self._fold(bool(stages[0].one(Mask)), fold)
-        blueprint = Blueprint(stages[0], rows, self._revision, {"method": method, "setting": setting})
+        label, shared = {"method": method, "setting": setting}, dict[str, Any]()
         firsts = {
             name: self._of_seeds(own, fold, f"{method} (first stage)", setting)
             for name, own in stages[1].items()
         }
         return [
-            Run(blueprint, seed, {name: runs[n] for name, runs in firsts.items()}, self._read)
+            RunSpec(stages[0], rows, seed, self._revision, label, shared, {name: runs[n] for name, runs in firsts.items()}, self._read)
             for n, seed in enumerate(self._seeds)
         ]
 
-    def _trained(self, run: Run) -> Trained:
+    def _trained(self, run: RunSpec) -> Trained:
         record = Record.load(self._store.run_path(run.key))
         return record.trained(run.seed, run.fold, Code(run.recipe.parts, self._revision))

@@ -12,12 +12,13 @@ from fairjax.model.batch import Output, Scalar
 from fairjax.model.predictor import Predictor, rows_per_chunk
 from fairjax.parts.method import Method
 from fairjax.parts.posthoc import PostHoc
-from fairjax.parts.settings import Joinable
+from fairjax.parts.settings import Combination, Joinable
+from fairjax.store.saved_model import Model, model_of
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
 from fairjax.train.epochs import in_chunks
 from fairjax.train.optimizers import evaluation_params
-from fairjax.train.spec import Blueprint, Run
+from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 from fairjax.train.step import end_epoch, train_step
 
@@ -51,17 +52,17 @@ class Stepper:
     A state is a pytree with `params` and `method_states`, and `state.replace(...)` changes it.
     """
 
-    def __init__(self, run: Run):
+    def __init__(self, run: RunSpec):
         self._run, self._rows = run, run.rows()
         self._data, self._epoch = jax.device_put(Data.of(run.fold)), None
-        if any(method.uses_epochs for method in run.blueprint.traced_methods):
-            size = rows_per_chunk(run.blueprint.network)
+        if run.uses_epochs:
+            size = rows_per_chunk(bool(run.network.finetuning))
             chunks = (in_chunks(index, size) for index in (run.fold.split.dev, self._rows.index))
             self._epoch = jax.device_put((run.steps_per_epoch, *chunks))
 
     def init(self) -> TrainState:
         """The first state."""
-        return jax.device_put(self._run.first_state(self._rows))
+        return jax.device_put(self._run.initial_state(self._rows))
 
     def batches(self, epoch: int) -> np.ndarray:
         """The row indexes that `compare` would use in this epoch: [steps, batch size], padded with -1."""
@@ -75,10 +76,17 @@ class Stepper:
         return _step(self._data, state, index, lr_scale, self._epoch)
 
     def outputs(self, state: TrainState, index: Any) -> Output:
-        """Hidden vectors and logits of any rows, without dropout."""
+        """Return the hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
-        predictor = Predictor(self._run.blueprint.network, evaluation_params(state), fold.frozen)
-        return predictor.outputs(fold.x, fold.dataset.g, np.asarray(index))
+        return self._predictor(state).outputs(fold.x, fold.dataset.g, np.asarray(index))
+
+    def model(self, state: TrainState) -> Model:
+        """Return the model at this state, to predict with, save, export or evaluate."""
+        name, setting = self._run.label["method"], self._run.label["setting"]
+        return model_of(name, setting, self._run.fold, jax.device_get(self._predictor(state)).sealed())
+
+    def _predictor(self, state: TrainState) -> Predictor:
+        return Predictor(self._run.network, evaluation_params(state), frozen=self._run.fold.frozen)
 
 
 def stepper(
@@ -90,7 +98,7 @@ def stepper(
 ) -> Stepper:
     """Set up one run on the first fold. Where an axis has several values, it takes the first."""
     row = plan_methods({"standard": method}, settings or {}, data.inputs.finetune)[0]
-    recipe = row.recipe.with_values(row.points(None)[0])
+    recipe = row.recipe.with_values(setting := row.points(None)[0])
     if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
     if steps := recipe.all(PostHoc):
@@ -99,4 +107,5 @@ def stepper(
         )
     if recipe.swaps_terms:
         raise InputError("stepper has no swapped or masked texts, which cda and mask need. Use compare.")
-    return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision(), is_exposed=True), seed))
+    label = {"method": Combination.of(method).name, "setting": setting}
+    return Stepper(RunSpec(recipe, Fold(data, 0), seed, new_revision(), label, is_exposed=True))

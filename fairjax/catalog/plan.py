@@ -13,7 +13,7 @@ from fairjax import catalog
 from fairjax.catalog.defaults import preference, terms_of
 from fairjax.parts.method import Method, Stage
 from fairjax.parts.posthoc import PostHoc
-from fairjax.parts.recipe import Finetune, Recipe, Training
+from fairjax.parts.recipe import Finetune, GivenModel, Recipe, Training
 from fairjax.parts.settings import (
     Combination,
     Joinable,
@@ -153,7 +153,8 @@ def _named(methods: Methods) -> dict[str, Combination]:
 def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     terms = catalog.resolve(method)
     base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
-    parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
+    is_trained = not any(isinstance(part, GivenModel) for part in method.parts)
+    parts = catalog.join(name, (base if is_trained else []) + [part for _, entry in terms for part in entry.parts])
     aliases = {
         f"{term}.{field}": key_of(part, field)
         for term, entry in [("training", Combination.of(base[0])), *terms]
@@ -168,7 +169,7 @@ def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     # Fine-tuning cannot afford a recipe's epochs.
     for grid in (*entries, shared, method.grid) if finetune else (shared, *entries, method.grid):
         for key, values in grid.items():
-            if key not in row.unused:
+            if key not in row.unused and (is_trained or grid is not shared):
                 row.set_axis(key, values)
     return row
 

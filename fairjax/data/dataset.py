@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 import jax
 import numpy as np
 
+from fairjax.data.featurizers import Featurizer, ScoreFeaturizer
 from fairjax.data.inputs import Inputs
 from fairjax.data.splits import TRAIN, Split
 from fairjax.intake.labels import Label, group_name
@@ -92,12 +93,12 @@ class Dataset:
     @property
     def reads_group(self) -> bool:
         """Whether a group or an identity is among the inputs, so that every model needs it."""
-        return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.column_names)
+        return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.featurizer.column_names)
 
     @property
     def has_scores(self) -> bool:
-        """Whether the inputs begin with the scores of a user's model."""
-        return self.inputs.has_scores
+        """Whether the inputs are the scores of a user's model."""
+        return isinstance(self.inputs.featurizer, ScoreFeaturizer)
 
     @cached_property
     def splits(self) -> tuple[Split, ...]:
@@ -177,19 +178,21 @@ class Fold:
         return self.dataset.splits[self.number]
 
     @cached_property
-    def x(self) -> np.ndarray:
+    def x(self) -> Any:
+        """The model's input for all rows."""
         return self.dataset.inputs.encode(self.split.train).x
+
+    @property
+    def featurizer(self) -> Featurizer:
+        return self.dataset.inputs.fit(self.split.train)
 
     @property
     def near_x(self) -> AllRows:
         """`x`, on an accelerator if it is features that fit there. Only the latest fold's stay."""
         if self not in _uploaded:
             _uploaded.clear()
-            if (
-                self.x.dtype.kind == "i"
-                or not hardware.is_accelerator()
-                or not hardware.has_room(self.x.nbytes)
-            ):
+            is_features = not (self.dataset.inputs.finetune or self.dataset.has_scores)
+            if not (is_features and hardware.is_accelerator() and hardware.has_room(self.x.nbytes)):
                 return self.x
             _uploaded[self] = jax.device_put(self.x)
         return _uploaded[self]
@@ -203,7 +206,7 @@ class Fold:
     def frozen(self) -> PyTree:
         """The transformer's weights, if the inputs are tokens."""
         encoder = self.dataset.inputs.encoder
-        return encoder.weights if encoder and self.x.dtype.kind == "i" else None
+        return encoder.weights if encoder and self.dataset.inputs.finetune else None
 
     def rows(self, index: np.ndarray, weight: np.ndarray | None = None) -> Rows:
         """By default they have the data's own weights."""

@@ -31,7 +31,7 @@ class TrainedGroups:
     columns: tuple[str, ...]
     groups: tuple[tuple[Label, ...], ...]
     loose: bool
-    """As in format 1: equal numbers are one group, and the columns may all have other names."""
+    """Whether equal numbers are one group, and the columns may all have other names."""
 
     def codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
         """Each row's position in `groups`. `given` are the arguments that must speak of the same rows."""

@@ -1,220 +1,223 @@
-"""The ways in which a row becomes a model's input.
-
-Each kind gives an array and a description in JSON. A saved model keeps the description, from
-which `apply_description` treats new rows in the same way. Nothing slow happens until `encode`.
-"""
+"""A data set's inputs, as the user gave them. Nothing slow happens until they are encoded."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairjax.data.columns import column_notes, encode_columns, fit_column, was_misread
+from fairjax.data.calibration import calibrate
+from fairjax.data.columns import column_notes, fit_column, was_misread
 from fairjax.data.features import check_memory
+from fairjax.data.featurizers import (
+    ColumnFeaturizer,
+    Encoded,
+    Featurizer,
+    ScoreFeaturizer,
+    TextFeaturizer,
+)
 from fairjax.data.splits import Split
-from fairjax.intake.cells import texts_of
+from fairjax.intake.labels import Label
+from fairjax.model.scores import ScoredRows
 from fairjax.system.files import digest
-from fairjax.text.embedding import Embedder
-from fairjax.text.pretrained import Encoder, pad
+from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Groups, Reading
 from fairjax.text.terms import TermMask
 
-# In a description: codes such as 0420 and 420 are different categories, classes and groups.
-MATCHING = {"matching": "spelling"}
-
-
-def main_input(description: dict[str, Any]) -> dict[str, Any]:
-    """What describes the texts, features or columns, also where they stand beside scores."""
-    return description.get("other") or description
-
-
-def columns_read(description: dict[str, Any]) -> list[str]:
-    """The table's columns that a model takes as numbers or categories."""
-    main = main_input(description)
-    return [*(fit["name"] for fit in main.get("columns", ())), *main.get("names", ())]
-
-
-def _marks(reads_identity: bool) -> dict[str, Any]:
-    """A saved model knows its group columns, but only this tells it of an identity among its inputs."""
-    return MATCHING | ({"reads_identity": True} if reads_identity else {})
-
-
-@dataclass(frozen=True)
-class Encoded:
-    x: np.ndarray
-    """Features, or token ids for fine-tuning."""
-    description: dict[str, Any]
-    notes: tuple[str, ...] = ()
-
 
 class Inputs:
-    encoder: Encoder | None = None
-    finetune: bool = False
-    pooling: str = "mean"
-    depends_on_split: bool = False
-    has_scores: bool = False
+    """`train` holds the positions of a fold's training rows, on which the featurizer is fitted."""
+
+    featurizer: Featurizer
+    """That of the first fold."""
+    depends_on_split = False
 
     @property
-    def column_names(self) -> Sequence[str]:
-        """The table's columns that a model takes as numbers or categories."""
-        return ()
+    def encoder(self) -> Encoder | None:
+        return self.featurizer.encoder
+
+    @property
+    def finetune(self) -> bool:
+        return isinstance(self.featurizer, TextFeaturizer) and self.featurizer.finetune
 
     def fingerprint(self) -> str:
         raise NotImplementedError
 
+    def fit(self, train: np.ndarray) -> Featurizer:
+        return self.featurizer
+
     def encode(self, train: np.ndarray) -> Encoded:
+        """Return the model's input for all rows."""
         raise NotImplementedError
 
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
-        return self.encode(train).x
+        """Return a matrix of features. Under fine-tuning, they are those of the untouched encoder."""
+        x = self.encode(train).x
+        return x.side_by_side() if isinstance(x, ScoredRows) else x
 
     def in_precision(self, precision: str) -> "Inputs | None":
-        """The same inputs with the encoder's products in this precision. None if it cannot act on them."""
+        """Return the inputs with the encoder's products in this precision, or None if it cannot act."""
         return self if precision == "float32" else None
+
+
+class NoInputs(Inputs):
+    """Those of rows that are only counted, or whose inputs are yet to be read."""
+
+    featurizer = Featurizer()
 
 
 @dataclass
 class Features(Inputs):
     array: np.ndarray
-    pooling: str = "mean"
-    """Which of a data set's own features these are."""
-    names: list[str] | None = None
-    """Those of its columns, if it came as a table."""
-    column: str | None = None
-    """The table's column of vectors that it came from."""
-    reads_identity: bool = False
-
-    @property
-    def column_names(self) -> Sequence[str]:
-        return self.names or ()
+    featurizer: Featurizer
 
     def fingerprint(self) -> str:
         return digest(self.array)
 
     def encode(self, train: np.ndarray) -> Encoded:
-        description = {"kind": "features", "width": self.array.shape[1], "pooling": self.pooling}
-        origin = {key: value for key in ("names", "column") if (value := getattr(self, key)) is not None}
-        return Encoded(self.array, description | origin | _marks(self.reads_identity))
+        return Encoded(self.array)
 
 
-@dataclass
 class Columns(Inputs):
-    columns: Sequence[pd.Series]
-    splits: Sequence[Split]
-    depends_on_split: bool = True
-    reads_identity: bool = False
+    depends_on_split = True
 
-    @property
-    def column_names(self) -> Sequence[str]:
-        return [str(column.name) for column in self.columns]
+    def __init__(self, columns: Sequence[pd.Series], splits: Sequence[Split], reads_identity: bool):
+        self.columns, self._splits, self._reads_identity = columns, splits, reads_identity
+        self.featurizer = fitted = self.fit(splits[0].train)
+        fitted.transform(columns)  # which is quick, and finds bad cells before any training
+        self.notes = [note for pair in zip(columns, fitted.fitted, strict=True) for note in column_notes(*pair)]
 
     def fingerprint(self) -> str:
         cells = [[column.name, column.astype(str).tolist()] for column in self.columns]
-        misread = any(was_misread(column, split.train) for column in self.columns for split in self.splits)
-        return digest(cells, MATCHING) if misread else digest(cells)
+        misread = any(was_misread(column, split.train) for column in self.columns for split in self._splits)
+        return digest(cells, {"matching": "spelling"}) if misread else digest(cells)
+
+    def fit(self, train: np.ndarray) -> ColumnFeaturizer:
+        fitted = [fit_column(column, train) for column in self.columns]
+        return ColumnFeaturizer(fitted, reads_identity=self._reads_identity)
 
     def encode(self, train: np.ndarray) -> Encoded:
-        fitted = [fit_column(column, train) for column in self.columns]
-        x = encode_columns(self.columns, fitted, loose=False)
-        return Encoded(x, {"kind": "columns", "columns": fitted} | _marks(self.reads_identity))
-
-    def notes(self) -> list[str]:
-        """Encoding is quick, and finds bad cells before any training."""
-        fitted = self.encode(self.splits[0].train).description["columns"]
-        return [note for pair in zip(self.columns, fitted, strict=True) for note in column_notes(*pair)]
+        return Encoded(self.fit(train).transform(self.columns))
 
 
+@dataclass(eq=False)
 class TextInputs(Inputs):
-    encoder: Encoder
-
-    def __init__(self, column: pd.Series, embedder: Embedder, finetune: bool, groups: Groups | None):
-        self.texts, self.groups, self.embedder = texts_of(column), groups, embedder
-        self.encoder, self.pooling, self.finetune = embedder.encoder, embedder.pooling, finetune
-        self._column, self._twins = column, dict[str, TextInputs]()
-        kind = {"kind": "text", "column": column.name, "finetune": finetune}
-        self.description = kind | embedder.description()
+    texts: list[str]
+    featurizer: TextFeaturizer
+    groups: Groups | None
+    _by_precision: dict[str, "TextInputs"] = field(default_factory=dict)
 
     def in_precision(self, precision: str) -> "TextInputs | None":
-        if precision == self.embedder.precision:
+        if precision == self.featurizer.embedder.precision:
             return self
-        if not self.finetune and precision not in self._twins:
-            embedder = replace(self.embedder, precision=precision)
-            self._twins[precision] = TextInputs(self._column, embedder, False, self.groups)
-        return self._twins.get(precision)
+        if not self.finetune and precision not in self._by_precision:
+            self._by_precision[precision] = TextInputs(
+                self.texts, self.featurizer.in_precision(precision), self.groups
+            )
+        return self._by_precision.get(precision)
 
     def fingerprint(self) -> str:
-        return digest(self.texts, self.encoder.fingerprint, self.description)
+        embedder = self.featurizer.embedder
+        use = {"kind": "text", "column": self.featurizer.column, "finetune": self.finetune}
+        return digest(self.texts, embedder.encoder.fingerprint, use | embedder.description())
 
     def encode(self, train: np.ndarray) -> Encoded:
         x, reading = self._tokens if self.finetune else self._vectors
-        origin = {"encoder": self.encoder.origin} if self.encoder.origin else {}
-        return Encoded(x, self.description | origin | MATCHING, tuple(reading.notes(self.groups)))
+        return Encoded(x, tuple(reading.notes(self.groups)))
 
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
         return self._vectors[0]
 
     def encode_others(self, texts: Sequence[str], same_width: bool) -> np.ndarray:
-        """Other texts as inputs. Under fine-tuning, a longer one is cut if they need the `same_width`."""
-        if not self.finetune:
-            return self.embedder.cached(texts)[0]
-        width = self._tokens[0].shape[1]
-        tokens = (replace(self.embedder, max_length=width) if same_width else self.embedder).tokens(texts)[0]
-        return pad(tokens, len(tokens), max(width, *map(len, tokens)))
+        """Return other texts as inputs. With `same_width`, none gets more tokens than the longest here."""
+        featurizer = self.featurizer
+        if self.finetune and same_width:
+            embedder = replace(featurizer.embedder, max_length=self._tokens[0].shape[1])
+            featurizer = replace(featurizer, embedder=embedder)
+        return featurizer.transform(texts, for_training=True)[0]
 
     @cached_property
     def _vectors(self) -> tuple[np.ndarray, Reading]:
-        check_memory(len(self.texts), self.embedder.width)
-        return self.embedder.cached(self.texts)
+        check_memory(len(self.texts), self.featurizer.embedder.width)
+        return replace(self.featurizer, finetune=False).transform(self.texts, for_training=True)
 
     @cached_property
     def _tokens(self) -> tuple[np.ndarray, Reading]:
-        tokens, reading = self.embedder.tokens(self.texts)
-        return pad(tokens, len(tokens), max(map(len, tokens))), reading
+        return self.featurizer.transform(self.texts, for_training=True)
 
 
-@dataclass
 class Masked(Inputs):
-    """Texts with their identity terms masked, already encoded."""
+    """Texts with their identity terms masked, already encoded as `x`."""
 
-    unmasked: Inputs
-    mask: TermMask
-    x: np.ndarray
-
-    def __post_init__(self) -> None:
-        source = self.unmasked
-        self.encoder, self.finetune, self.pooling = source.encoder, source.finetune, source.pooling
+    def __init__(self, unmasked: Inputs, mask: TermMask, x: np.ndarray):
+        assert isinstance(unmasked.featurizer, TextFeaturizer)
+        self.featurizer, self.x = replace(unmasked.featurizer, mask=mask), x
+        has_texts = isinstance(unmasked, TextInputs) and self.finetune
+        self._texts = TextInputs(unmasked.texts, self.featurizer, None) if has_texts else None  # type: ignore[attr-defined]
 
     def encode(self, train: np.ndarray) -> Encoded:
-        return Encoded(self.x, self.unmasked.encode(train).description | {"mask": self.mask.terms})
+        return Encoded(self.x)
 
     def fixed_features(self, train: np.ndarray) -> np.ndarray:
-        return self._vectors
-
-    @cached_property
-    def _vectors(self) -> np.ndarray:
-        if isinstance(self.unmasked, TextInputs) and self.finetune:
-            return self.unmasked.embedder.cached(self.mask.apply(self.unmasked.texts))[0]
-        return self.x
+        return self._texts.fixed_features(train) if self._texts else self.x
 
 
 @dataclass
-class Stored(Inputs):
-    """Inputs that a result folder holds, already encoded."""
+class Scores(Inputs):
+    """The scores of a user's model, for `repair`. The fields after `other` are the featurizer's."""
 
-    read: Callable[[np.ndarray], Encoded]
-    description: dict[str, Any]
-    """That of the first fold."""
-    encoder: Encoder | None
+    scores: np.ndarray
+    """[rows], or [rows, classes]."""
+    y: np.ndarray
+    weight: np.ndarray | None
+    first_train: np.ndarray
+    other: Inputs | None
+    names: list[str]
+    given_in_order: bool
+    classes: list[Label]
+    threshold: float | None
+    score_of: int | None
+    depends_on_split = True
 
     def __post_init__(self) -> None:
-        self.has_scores = self.description["kind"] == "scores"
+        self.featurizer = self.fit(self.first_train)
 
-    @property
-    def column_names(self) -> Sequence[str]:
-        return columns_read(self.description)
+    def fingerprint(self) -> str:
+        other = self.other and self.other.fingerprint()
+        return digest("scores", self.scores, self.names, self.threshold, self.score_of, other)
+
+    def fit(self, train: np.ndarray) -> ScoreFeaturizer:
+        weight = None if self.weight is None else self.weight[train]
+        return ScoreFeaturizer(
+            self.names,
+            self.given_in_order,
+            self.classes,
+            self.threshold,
+            self.score_of,
+            score_range=(float(self.scores.min()), float(self.scores.max())),
+            calibration=calibrate(self.scores[train], self.y[train], weight, self.score_of),
+            other=self.other.fit(train) if self.other else None,
+        )
 
     def encode(self, train: np.ndarray) -> Encoded:
-        return self.read(train)
+        other = self.other.encode(train) if self.other else Encoded(None)
+        return Encoded(self.fit(train).transform(self.scores, other.x), other.notes)
+
+
+class Stored(Inputs):
+    """Inputs that a result folder holds, already encoded. `read` takes a fold's number."""
+
+    def __init__(self, featurizers: Sequence[Featurizer], splits: Sequence[Split], read: Callable[[int], Encoded]):
+        self.featurizer, self._featurizers, self._splits, self._read = featurizers[0], featurizers, splits, read
+
+    def fit(self, train: np.ndarray) -> Featurizer:
+        return self._featurizers[self._fold(train)]
+
+    def encode(self, train: np.ndarray) -> Encoded:
+        return self._read(self._fold(train))
+
+    def _fold(self, train: np.ndarray) -> int:
+        """Inputs that do not depend on the split are kept once, as those of fold 0."""
+        fold = next(n for n, split in enumerate(self._splits) if np.array_equal(split.train, train))
+        return fold % len(self._featurizers)

@@ -11,16 +11,18 @@ import pandas as pd
 from fairjax.data import checks
 from fairjax.data.dataset import EVERYONE, Dataset
 from fairjax.data.features import check_memory, read_features, vector_column
-from fairjax.data.inputs import Columns, Features, Inputs
-from fairjax.data.scored import Scores
+from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
+from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
+from fairjax.data.named.source import Source
+from fairjax.intake.names import file_columns
 from fairjax.data.sources import open_source
-from fairjax.data.spec import Request
+from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
 from fairjax.intake.cells import complete_rows, is_blank, texts_of
 from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
 from fairjax.intake.matrices import column_names
-from fairjax.intake.people import read_identities, read_weights
-from fairjax.intake.roles import Roles, gather
+from fairjax.intake.people import identity_columns, read_identities, read_weights
+from fairjax.intake.roles import Roles, read_columns
 from fairjax.intake.scores import (
     by_class_name,
     check_confidence,
@@ -91,65 +93,64 @@ def load(
         delimiter: The character between the cells of a text file. Without it, it is detected.
         title: The data's name in reports.
     """
-    request = Request(
-        label=label,
-        group=group,
-        identity=identity,
-        weight=sample_weight,
-        text=text,
-        features=features,
-        columns=columns,
-        split=split,
-        split_by=split_by,
-        folds=folds,
-        positive=positive,
-        score_of=score_of,
-        missing=missing,
-        encoder=encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        finetune=finetune,
-    )
-    return assemble(data, request, allow_pickle, encoding, delimiter, title)[0]
+    return assemble(DataSpec.among(locals()))[0]
 
 
-def assemble(
-    data: Any,
-    request: Request,
-    allow_pickle: bool,
-    encoding: str | None,
-    delimiter: str | None,
-    title: str | None,
-) -> tuple[Dataset, Roles]:
-    """The data set, and the columns of the rows that it kept."""
-    source = open_source(
-        {} if data is None else data, request.wanted, allow_pickle, encoding, delimiter, only_wanted=True
-    )
-    table, notes = None if data is None else source.table, list(source.notes)
-    request = request.completed(source, notes)
-    roles = gather(table, request)
-    matrix = None if request.features is None else read_features(request.features, table, len(roles.label))
-    roles = _with_checked_labels(roles, request, notes)
-    kept = np.flatnonzero(complete_rows(roles.never_empty, str(request.missing), notes, roles.groups))
-    roles = roles.take(kept)
-    features = None if matrix is None else _features(matrix, kept, table, request)
-    dataset = _divided(_coded(roles, kept, title or source.title, notes), roles, request)
+def assemble(spec: DataSpec) -> tuple[Dataset, Roles]:
+    """Return the data set, and the columns of the rows that it kept."""
+    source = opened(spec, spec.wanted)
+    table, notes = None if spec.data is None else source.table, list(source.notes)
+    spec = spec.completed(source, notes)
+    roles = labelled_columns(table, spec)
+    matrix = None if spec.features is None else read_features(spec.features, table, len(roles.label))
+    dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
+    features = None if matrix is None else _features(matrix, dataset, table, spec)
+    dataset = _divided(dataset, roles, spec)
     checks.refuse_unusable(dataset)
     notes += [*checks.row_notes(dataset), *checks.cell_notes(dataset)]
     if roles.split_by is not None:
         notes += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
-    inputs = _inputs(dataset, roles, request, features, notes)
+    inputs = _inputs(dataset, roles, spec, features, notes)
     return replace(dataset, notes=tuple(notes), inputs=inputs), roles
 
 
-def _with_checked_labels(roles: Roles, request: Request, notes: list[str]) -> Roles:
+def opened(spec: DataSpec, wanted: list[Any]) -> Source:
+    data = {} if spec.data is None else spec.data
+    return open_source(data, wanted, spec.allow_pickle, spec.encoding, spec.delimiter, only_wanted=True)
+
+
+def labelled_columns(table: pd.DataFrame | None, spec: DataSpec) -> Roles:
+    """Return the columns, which must include the classes and who each row is about."""
+    if spec.label is None or (spec.group is None and not identity_columns(table, spec.identity)):
+        choices = "" if table is None else f" The columns are {listing(file_columns(table), 20)}."
+        raise InputError(
+            f"Name the classes with --label and the protected attribute with --group or --identity.{choices}"
+        )
+    roles = read_columns(table, spec)
+    # Weights that were computed from the labels, as for balancing the classes, inherit their name.
+    inherited = None if isinstance(spec.sample_weight, str) else roles.weight
+    others = (column for column in roles.of()[1:] if column is not inherited)
+    if isinstance(spec.label, str) and any(column.name == roles.label.name for column in others):
+        raise InputError(f"Column {roles.label.name!r} is the label, so it cannot play another part too.")
+    return roles
+
+
+def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> tuple[Dataset, Roles]:
+    """Return the complete rows as a data set without splits or inputs, and their columns."""
+    roles = _with_checked_labels(roles, spec, notes)
+    needed = roles.of("label", "groups", "identities", "weight", "scores", "text", "split", "split_by")
+    kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, roles.groups))
+    roles = roles.take(kept)
+    return _coded(roles, kept, title, notes), roles
+
+
+def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
     """Benchmarks publish their test rows without labels. The labelled rows are then divided anew."""
     parts = None if roles.split is None else split_codes(roles.split)
-    label = checked_labels(roles.label, request.missing, notes, score_names=roles.score_names, parts=parts)
+    label = checked_labels(roles.label, spec.missing, notes, score_names=list(roles.scores), parts=parts)
     if parts is None or not (parts == TEST).any() or not is_blank(label)[parts == TEST].all():
         return replace(roles, label=label)
-    if request.missing == "error":
+    if spec.missing == "error":
         raise InputError(
             f"No test row has a label in column {label.name!r}. Pass --missing drop to leave those rows out, "
             "and to divide the others anew."
@@ -159,7 +160,6 @@ def _with_checked_labels(roles: Roles, request: Request, notes: list[str]) -> Ro
 
 
 def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
-    """Without splits or inputs."""
     y, classes = encode(roles.label, MOST_CLASSES, notes)
     g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
     return Dataset(
@@ -175,7 +175,7 @@ def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Data
         group_columns=tuple(str(column.name) for column in roles.groups),
         positive=None,
         notes=(),
-        inputs=Inputs(),
+        inputs=NoInputs(),
         weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
         membership=read_identities(roles.identities) if roles.identities else None,
         identities=tuple(str(column.name) for column in roles.identities),
@@ -188,10 +188,10 @@ def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
     return None if weight.min() == 1 else weight / weight.mean()
 
 
-def _divided(dataset: Dataset, roles: Roles, request: Request) -> Dataset:
+def _divided(dataset: Dataset, roles: Roles, spec: DataSpec) -> Dataset:
     given = None if roles.split is None else parse_split(roles.split)
     cells = strata(dataset.y, dataset.g, dataset.membership, dataset.weight)
-    parts = assign_split(cells, dataset.units, dataset.g >= 0, given, request.folds)
+    parts = assign_split(cells, dataset.units, dataset.g >= 0, given, spec.folds)
     trained = (parts == TRAIN).any(axis=0)
     y, classes = _trained_first(dataset.y, dataset.classes, trained)
     g, groups = _trained_first(dataset.g, dataset.groups, trained)
@@ -202,8 +202,8 @@ def _divided(dataset: Dataset, roles: Roles, request: Request) -> Dataset:
         parts=parts,
         classes=classes,
         groups=groups,
-        positive=find_class(class_by_name(request.positive, roles.label), classes),
-        score_of=find_score_class(request.score_of, classes, roles.label),
+        positive=find_class(class_by_name(spec.positive, roles.label), classes),
+        score_of=find_score_class(spec.score_of, classes, roles.label),
     )
 
 
@@ -215,99 +215,52 @@ def _trained_first(
     return renumbered[codes], tuple(names[code] for code in order)
 
 
-def _features(matrix: np.ndarray, kept: np.ndarray, table: pd.DataFrame | None, request: Request) -> Features:
-    vectors = vector_column(table, request.features)
+def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
+    vectors, kept, names = vector_column(table, spec.features), dataset.source_rows, column_names(spec.features)
     if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
         check_memory(len(kept), matrix.shape[1])
-    return Features(
-        matrix if len(kept) == len(matrix) else matrix[kept],
-        request.pooling or "mean",
-        column_names(request.features),
+    featurizer = MatrixFeaturizer(
+        matrix.shape[1],
+        spec.pooling or "mean",
+        names,
         None if vectors is None else str(vectors.name),
+        reads_identity=not set(names or ()).isdisjoint(dataset.identities),
     )
+    return Features(matrix if len(kept) == len(matrix) else matrix[kept], featurizer)
 
 
-def _inputs(
-    dataset: Dataset, roles: Roles, request: Request, features: Features | None, notes: list[str]
-) -> Inputs:
+def _inputs(dataset: Dataset, roles: Roles, spec: DataSpec, features: Features | None, notes: list[str]) -> Inputs:
     if roles.text is not None:
         notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
         training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
-        embedder = Embedder.of(request.encoder, request.pooling, request.max_length, request.prefix, training)
+        embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training)
         notes += embedder.notes
+        featurizer = TextFeaturizer(roles.text.name, embedder, spec.finetune, embedder.encoder.origin)
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
-        return TextInputs(roles.text, embedder, request.finetune, groups)
-    inputs: Features | Columns
+        return TextInputs(texts_of(roles.text), featurizer, groups)
+    inputs: Inputs
     if features is not None:
         inputs, flag = features, "the features"
     elif roles.columns:
-        inputs, flag = Columns(roles.columns, dataset.splits), "--columns"
-        notes += inputs.notes()
+        reads_identity = any(str(column.name) in dataset.identities for column in roles.columns)
+        inputs, flag = Columns(roles.columns, dataset.splits, reads_identity), "--columns"
+        notes += inputs.notes
     else:
-        return Inputs()
+        return NoInputs()
     for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities)):
-        if used := [repr(name) for name in inputs.column_names if name in names]:
-            notes.append(
-                f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
-            )
-    return replace(inputs, reads_identity=not set(inputs.column_names).isdisjoint(dataset.identities))
+        if used := [repr(name) for name in inputs.featurizer.column_names if name in names]:
+            notes.append(f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction.")
+    return inputs
 
 
-def load_scores(
-    data: Any = None,
-    *,
-    label: Any,
-    score: Any,
-    threshold: float | None = None,
-    score_of: Any = None,
-    group: Any = None,
-    identity: Any = None,
-    sample_weight: Any = None,
-    text: Any = None,
-    features: Any = None,
-    columns: Sequence[str] | None = None,
-    split: Any = None,
-    split_by: Any = None,
-    folds: int | None = None,
-    positive: Any = None,
-    missing: str | None = None,
-    encoder: str | Path | None = None,
-    pooling: str | None = None,
-    max_length: int | None = None,
-    prefix: str | None = None,
-    allow_pickle: bool = False,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    title: str | None = None,
-    at: str | None = None,
-) -> Dataset:
-    """As `load`, but `text`, `features` and `columns` may all be left out. Its inputs are `Scores`.
+def load_scores(spec: DataSpec, threshold: float | None = None, at: str | None = None) -> Dataset:
+    """Return the data for `repair`, whose inputs are `Scores` beside any others.
 
     If the models are set `at` an operating point later, no threshold is needed.
     """
-    if score is None:
+    if spec.score is None:
         raise InputError("Name the model's scores with --score.")
-    request = Request(
-        label=label,
-        group=group,
-        identity=identity,
-        weight=sample_weight,
-        text=text,
-        features=features,
-        columns=columns,
-        split=split,
-        split_by=split_by,
-        folds=folds,
-        positive=positive,
-        score_of=score_of,
-        missing=missing,
-        encoder=encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        score=score,
-    )
-    dataset, roles = assemble(data, request, allow_pickle, encoding, delimiter, title)
+    dataset, roles = assemble(spec)
     if untrained := dataset.class_names[dataset.trained_shape[0] :]:
         raise InputError(
             f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
@@ -321,8 +274,8 @@ def _score_inputs(
     dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
 ) -> Scores:
     classes, score_of = dataset.classes, dataset.score_of
-    named = by_class_name(roles.score_names, roles.label)
-    scores = read_scores(roles.scores, classes, score_of, named, threshold)
+    named = by_class_name(list(roles.scores), roles.label)
+    scores = read_scores(roles.of("scores"), classes, score_of, named, threshold)
     check_confidence(scores, dataset.y, score_of, notes)
     check_direction(scores, dataset.y, classes, score_of, notes)
     if threshold is None and at and scores.ndim == 1:
@@ -336,7 +289,7 @@ def _score_inputs(
     order = [0] if scores.ndim == 1 else class_order(named, classes)
     if scores.ndim == 2 and threshold is not None:  # of two columns, one decides
         scores, order = scores[:, score_of], [order[score_of or 0]]
-    names = [str(roles.scores[position].name) for position in order]
+    names = [str(roles.of("scores")[position].name) for position in order]
     if len(set(names)) < len(names):
         raise InputError(
             f"Each class needs its own column of scores, but they are {listing(map(repr, names))}."
@@ -347,18 +300,19 @@ def _score_inputs(
         given_in_order=order == sorted(order),
         threshold=None if threshold is None else float(threshold),
         score_of=score_of if scores.ndim == 1 else None,
-        classes=classes,
+        classes=list(classes),
+        first_train=dataset.splits[0].train,
         y=dataset.y,
         weight=dataset.weight,
-        other=None if type(dataset.inputs) is Inputs else dataset.inputs,
+        other=None if isinstance(dataset.inputs, NoInputs) else dataset.inputs,
     )
 
 
 def check_stored_point(dataset: Dataset, at: str | None) -> None:
-    """For a new `at` in a repair's folder, whose inputs begin with logits that rank as the scores do."""
+    """Check a new `at` in a repair's folder, whose logits rank the rows as the scores do."""
     if at and dataset.has_scores and dataset.score_of is not None and len(dataset.classes) == 2:
         for split in dataset.splits:
-            logits = dataset.inputs.encode(split.train).x[split.dev, :2]
+            logits = dataset.inputs.encode(split.train).x.logits[split.dev]
             _check_point(
                 dataset, at, logits[:, dataset.score_of] - logits[:, 1 - dataset.score_of], split.dev, []
             )

@@ -13,10 +13,12 @@ from scipy.special import softmax
 
 from fairjax import catalog
 from fairjax.evaluation.judging import Judge
+from fairjax.model.predictor import Average
+from fairjax.model.transforms import AsProbabilities, OperatingPoint, UserStep
 from fairjax.parts.code import Code
 from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Trained, predictor_of, with_predictor
-from fairjax.parts.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, adjusted, averaged, is_tuned
+from fairjax.parts.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, adjusted, is_tuned
 from fairjax.parts.settings import key_of, overrides
 from fairjax.store.records import Record, scored
 from fairjax.system.compiled import under_revision
@@ -56,7 +58,7 @@ class Tuner:
                 name if "." in name else key_of(step, name): float(v) for name, v in change.details.items()
             }
         arrays = {name: np.asarray(array) for name, array in change.arrays.items()}
-        decides = is_tuned(step) and (change.gains is not None or change.thresholds is not None)
+        decides = is_tuned(step) and change.is_decision_rule
         model = with_predictor(before.model, predictor)
         return Adjusted(
             model, before.details | details, before.arrays | arrays, before.is_balanced or decides
@@ -86,7 +88,7 @@ class Tuner:
             return before
         rows = self.judge.rows(marked)
         point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
-        model = with_predictor(before.model, predictor_of(before.model).replace(point=point))
+        model = with_predictor(before.model, predictor_of(before.model).with_transform(OperatingPoint(), point))
         details = {"at.offset": float(point.sum())} if rule.at else {}
         return replace(before, model=model, details=before.details | details)
 
@@ -113,7 +115,7 @@ class Tuner:
             )
 
         inputs, kept = (judge.fold.near_x, judge.fold.dataset.g, rows.index), None
-        if any(getattr(one, name, None) is not None for one in listed for name in ("gains", "thresholds")):
+        if any(isinstance(one, Adjustment) and one.is_decision_rule for one in listed):
             kept = softmax(predictor_of(before.model).logits(*inputs), axis=1)
         return Candidates(len(listed), listed.__getitem__, logits, probabilities=kept)
 
@@ -130,14 +132,15 @@ class Tuner:
 def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
     """The logits that a step's `apply` returns become the probabilities, so it must start from those."""
     predictor = predictor_of(model)
-    if overrides(step, PostHoc, "apply") and predictor.has_decision_rule and not predictor.steps:
-        return with_predictor(model, predictor.replace(steps_read_probabilities=True))
+    has_rule = any(one.is_decision_rule for one in predictor.transforms)
+    if overrides(step, PostHoc, "apply") and has_rule and not predictor.all(UserStep):
+        return with_predictor(model, predictor.with_transform(AsProbabilities()))
     return model
 
 
 def joined(team: Sequence[Adjusted]) -> Adjusted:
     """The ensemble. What its members' steps reported is averaged."""
-    predictor = averaged([predictor_of(one.model) for one in team])
+    predictor = Average.of([predictor_of(one.model) for one in team])
     details = {
         name: float(np.mean([one.details.get(name, np.nan) for one in team])) for name in team[0].details
     }

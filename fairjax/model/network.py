@@ -4,7 +4,8 @@ Methods that mix rows act between the stem and the encoder. With fixed features 
 nothing; under fine-tuning it is the transformer up to the mixing layer.
 """
 
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,11 +21,41 @@ from fairjax.model.finetune import Begun, Finetuning
 from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
-from fairjax.parts.wrappers import Body
+from fairjax.model.transforms import Context, Forward, Prediction
 from fairjax.system.compiled import under_revision
 
 HEADED = ("encoder", "head", "group_head")
 INPUT_SITE = 100  # beyond any hidden layer's
+
+
+@dataclass(frozen=True)
+class Body:
+    """What a network knows of a user's module. All but `code` and `revision` is saved with the weights."""
+
+    name: str
+    class_name: str
+    constants: tuple[tuple[str, Any], ...]
+    width: int
+    code: Callable[..., nn.Module] | None = None
+    revision: str | None = None
+
+    def build(self, numbers: Mapping[str, Any]) -> nn.Module:
+        assert self.code, "a network is given its code before it runs"
+        return self.code(**dict(self.constants), **numbers, parent=None)
+
+
+def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
+    """Within this context, Flax's BatchNorm takes its statistics from the `valid` rows alone."""
+
+    def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
+        if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
+            x = args[0] if args else kwargs["x"]
+            if x.ndim > 1 and x.shape[0] == len(valid):
+                rows, own = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
+                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if own is None else rows & own, x.shape)}
+        return call(*args, **kwargs)
+
+    return nn.intercept_methods(intercept)
 
 
 @dataclass(frozen=True)
@@ -51,13 +82,6 @@ class Network:
     drops_inputs: bool = False
     cells: int = 0
     """Among how many groups a second head, if any, shares out each class's probability."""
-    given: bool = False
-    """Whether the inputs begin with the logits of a user's model, and then its calibrated ones.
-
-    Those are the result. Only the second head, if any, is trained.
-    """
-    refines: bool = False
-    """Whether the first head is trained too, as a correction to the calibrated logits."""
     knows_groups: bool = False
     """Whether the gate is promised one known group for each row. Only training makes that promise."""
 
@@ -70,28 +94,36 @@ class Network:
         return self.depth == 0 and self.body is None
 
     @property
-    def reads_scores_alone(self) -> bool:
-        return self.given and not self.cells
-
-    @property
     def hidden(self) -> int:
-        if self.reads_scores_alone:
-            return self.n_classes
         if self.is_linear:
             return self.n_inputs * (1 + self.n_groups if self.gate else 1)
         return (self.body.width if self.body else self.width) * (2 if self.gate == "concat" else 1)
 
-    def calibrated(self, x: Array) -> Array:
-        """The log-probabilities of a model that is `given` as scores."""
-        return x[:, self.n_classes : 2 * self.n_classes]
+    def bind(self, params: PyTree, frozen: PyTree, x: Any, g: Array) -> tuple[Forward, Context]:
+        """Return the model on these rows, as in prediction, and what its transforms may read."""
+        stemmed = self.stem(params, frozen, x)
+
+        def forward(mix: Array) -> Prediction:
+            output = self.classify(params, self.features(params, frozen, stemmed), mix)[0]
+            return Prediction(output.hidden, output.logits, output.cells)
+
+        def read_head(hidden: Array) -> Prediction:
+            def read(head: PyTree) -> Array:
+                return jnp.matmul(hidden, head["kernel"].T, precision="highest") + head["bias"]
+
+            logits = read(params["head"])
+            return Prediction(hidden, logits, joint(logits, read(params["group_head"])) if self.cells else None)
+
+        return forward, Context(g, self.n_groups, read_head)
 
     def under(self, revision: str | None) -> "Network":
         return replace(self, body=replace(self.body, revision=revision)) if self.body else self
 
     def init(self, key: PRNGKeyArray, frozen: PyTree = None, numbers: PyTree = None) -> PyTree:
-        x, mix = (jnp.zeros((2, size), jnp.float32) for size in (self.n_inputs, self.n_groups))
+        example, mix = self.example(), jnp.zeros((2, self.n_groups), jnp.float32)
+        x = self.encoder_input(example)
         rngs = {"params": key, "dropout": key}
-        collections = nn.meta.unbox(_Classifier(self).init(rngs, x, x, mix, numbers or {}, 0.0, key))
+        collections = nn.meta.unbox(_Classifier(self).init(rngs, example, x, mix, numbers or {}, 0.0, key))
         params = dict(collections.pop("params", {}))
         collections = {
             name: tree for name, tree in collections.items() if name != "losses" and not _is_sown(tree)
@@ -113,10 +145,6 @@ class Network:
         x = finetuning.run(own, frozen, x, finetuning.mix_layer, self.precision, key)
         return {"states": x.states, "mask": x.mask}
 
-    def apply(self, params: PyTree, frozen: PyTree, x: PyTree, mix: Float[Array, "rows groups"]) -> Output:
-        """The encoder and the head on the stem's output, as in prediction."""
-        return self.classify(params, self.features(params, frozen, x), mix)[0]
-
     def features(
         self, params: PyTree, frozen: PyTree, x: PyTree, key: PRNGKeyArray | None = None
     ) -> Float[Array, "rows inputs"]:
@@ -130,7 +158,7 @@ class Network:
     def classify(
         self,
         params: PyTree,
-        x: Float[Array, "rows inputs"],
+        x: Any,
         mix: Float[Array, "rows groups"],
         rate: Array | float = 0.0,
         key: PRNGKeyArray | None = None,
@@ -140,7 +168,9 @@ class Network:
         buffers = params.get("buffers", {})
         collections = buffers.get("collections", {})
         variables = {"params": {name: params[name] for name in HEADED if name in params}}
-        inputs = (x - buffers["inputs"]["mean"]) * buffers["inputs"]["scale"] if self.standardises else x
+        inputs = self.encoder_input(x)
+        if self.standardises:
+            inputs = (inputs - buffers["inputs"]["mean"]) * buffers["inputs"]["scale"]
         if self.drops_inputs:
             inputs = dropout(inputs, input_rate, key, site=INPUT_SITE)
         hidden = None
@@ -166,6 +196,18 @@ class Network:
     def mlp(self, rate: Array | float) -> MLP:
         return MLP(self.width, self.depth, rate, self.precision, self.activation, parent=None)
 
+    def example(self) -> Any:
+        """Return two rows of input, from which the parameters take their shapes."""
+        return jnp.zeros((2, self.n_inputs), jnp.float32)
+
+    def encoder_input(self, x: Any) -> Float[Array, "rows inputs"]:
+        return x
+
+    def class_logits(self, x: Any, hidden: Array) -> tuple[Array, Array]:
+        """Return the logits that decide, and those that the head over the cells shares out."""
+        logits = Dense(self.n_classes, name="head")(hidden)
+        return logits, logits
+
 
 class _Classifier(nn.Module):
     network: Network
@@ -173,7 +215,7 @@ class _Classifier(nn.Module):
     @nn.compact
     def __call__(
         self,
-        x: Array,
+        x: Any,
         inputs: Array,
         mix: Array,
         numbers: dict[str, Any],
@@ -181,21 +223,15 @@ class _Classifier(nn.Module):
         key: PRNGKeyArray | None,
         hidden: Array | None = None,
     ) -> Output:
-        """`inputs` is `x` after any scaling and dropout. `hidden` takes the encoder's place."""
-        net, classes = self.network, self.network.n_classes
-        if net.reads_scores_alone:
-            return Output(x[:, :classes], x[:, :classes])
+        """Classify `inputs`, which is `x` after any scaling and dropout. `hidden` skips the encoder."""
+        net = self.network
         hidden = self._encode(inputs, mix, numbers, rate, key) if hidden is None else hidden
-        read = hidden if net.is_linear else dropout(hidden, rate, key)
-        calibrated = net.calibrated(x)
-        if net.given and not net.refines:
-            logits, believed = x[:, :classes], calibrated
-        else:
-            logits = Dense(classes, name="head")(read)
-            logits = believed = logits + calibrated if net.given else logits
+        dropped = hidden if net.is_linear else dropout(hidden, rate, key)
+        logits, of_classes = net.class_logits(x, dropped)
         if not net.cells:
             return Output(hidden, logits)
-        return Output(hidden, logits, joint(believed, Dense(classes * net.cells, name="group_head")(read)))
+        of_groups = Dense(net.n_classes * net.cells, name="group_head")(dropped)
+        return Output(hidden, logits, joint(of_classes, of_groups))
 
     @nn.nowrap
     def _encode(

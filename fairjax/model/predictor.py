@@ -1,48 +1,298 @@
-"""A trained model on arrays: a base, and a tuple of transforms."""
+"""A trained model on arrays: a base, and a tuple of transforms.
 
-from collections.abc import Callable, Iterator
+`Predictor.predict` is the pure function. The other members run it over many rows, in chunks of few shapes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jaxtyping import Array
 from scipy.special import log_softmax
 
-from fairjax.model.batch import Output, PyTree
+from fairjax.model.batch import PyTree
 from fairjax.model.finetune import FrozenStates, padded_lengths
-from fairjax.model.network import Network
-from fairjax.model.transforms import branch_logits_of, logits_of, outputs_of, reported
+from fairjax.model.network import Body, Network
+from fairjax.model.scores import GivenScores, NetworkOnScores, ScoredRows
+from fairjax.model.transforms import (
+    Context,
+    Forward,
+    GateTransform,
+    GroupAverage,
+    Prediction,
+    Transform,
+    UserStep,
+    branches,
+)
+from fairjax.nn import gate_mix
 from fairjax.system import hardware
-from fairjax.system.compiled import under_revision
-from fairjax.system.errors import InputError, blaming
+from fairjax.system.compiled import brief_jit
+from fairjax.system.errors import InputError
 
-AllRows = np.ndarray | jax.Array | tuple[np.ndarray, FrozenStates]
-"""Those of all rows: features, or token ids, which may come with the frozen layers' results."""
+T = TypeVar("T", bound=Transform)
+AllRows = np.ndarray | jax.Array | ScoredRows | tuple[np.ndarray, FrozenStates]
+"""The inputs of a whole data set. Token ids may come with the results of the frozen layers."""
+
+PROBE_ROWS = 16
+# A share of the largest logit. Devices differ by far less, and an edit that matters by far more.
+PROBE_TOLERANCE = 2e-3
+
+
+@dataclass(frozen=True)
+class Average:
+    """The base of an ensemble. It averages the probabilities of networks, stacked under `members`."""
+
+    network: Network
+    transforms: tuple[Transform, ...]
+    """Those that act on each member."""
+    size: int
+
+    @staticmethod
+    def of(members: Sequence["Predictor"]) -> "Predictor":
+        """Return the ensemble of one recipe's models."""
+        transforms = {one.key: one for member in members for one in member.transforms}
+        if any(one.stage > GateTransform.stage for one in transforms.values()):
+            raise InputError(
+                "A step that sets gains, offsets or thresholds, or that runs code, acts on the ensemble and "
+                "not on its members. Give it a rank above 115."
+            )
+        # A step may have left some members as they were.
+        found = {key: params for member in members for key, params in member.params.items()}
+        neutral = {key: one.neutral(found[key]) for key, one in transforms.items()}
+        stacked = jax.tree.map(
+            lambda *leaves: np.stack(np.broadcast_arrays(*leaves)), *(neutral | one.params for one in members)
+        )
+        network, ordered = members[0].base, sorted(transforms.values(), key=lambda one: one.stage)
+        assert isinstance(network, Network)
+        ensemble = Average(network, tuple(ordered), len(members))
+        return Predictor(ensemble, {"members": stacked}, frozen=members[0].frozen)
+
+    @property
+    def n_classes(self) -> int:
+        return self.network.n_classes
+
+    @property
+    def n_groups(self) -> int:
+        return self.network.n_groups
+
+    @property
+    def hidden(self) -> int:
+        """The members' hidden vectors stand side by side."""
+        return self.size * self.network.hidden
+
+    def member(self, params: PyTree, frozen: PyTree = None) -> "Predictor":
+        return Predictor(self.network, params, self.transforms, frozen)
+
+    def bind(self, params: PyTree, frozen: PyTree, x: Any, g: Array) -> tuple[Forward, Context]:
+        def mean(logs: Array) -> Array:
+            return jax.nn.logsumexp(logs, axis=0, b=1 / self.size)
+
+        each = jax.lax.map(lambda one: self.member(one, frozen).predict(x, g), params["members"])
+        cells = None if each.cells is None else mean(each.cells)
+        prediction = Prediction(jnp.hstack(each.hidden), mean(jax.nn.log_softmax(each.logits)), cells)
+        return lambda _: prediction, Context(g, self.n_groups)
+
+
+Base = Network | GivenScores | Average
+
+
+class Predictor(struct.PyTreeNode):
+    base: Base = struct.field(pytree_node=False)
+    params: dict[str, PyTree]
+    """The base's parameters, and each transform's under its key."""
+    transforms: tuple[Transform, ...] = struct.field(pytree_node=False, default=())
+    frozen: PyTree = None
+    """Under fine-tuning, the pretrained transformer, which all runs share."""
+    probe: Any = None
+    """`probed()` as it was in training, which tells a user's code from any other."""
+
+    def predict(self, x: Any, g: Array) -> Prediction:
+        """Return the prediction for these rows, under any JAX transformation."""
+        return self._forward(x, g, self.transforms)(gate_mix(g, self.base.n_groups))
+
+    def _forward(self, x: Any, g: Array, transforms: Sequence[Transform]) -> Forward:
+        forward, context = self.base.bind(self.params, self.frozen, x, g)
+        for transform in transforms:
+            forward = transform.wrap(self.params.get(transform.key), forward, context)
+        return forward
+
+    def with_transform(self, transform: Transform, params: PyTree = None) -> "Predictor":
+        """Return the model with one more transform. One of the same kind is combined with it."""
+        if transform.key in self.params:
+            params = transform.combined(self.params[transform.key], params)
+        chooses_mix = isinstance(transform, GateTransform)
+        replaced = {transform.key, *(one.key for one in self.all(GateTransform) if chooses_mix)}
+        kept = [one for one in self.transforms if one.key not in replaced]
+        tree = {key: one for key, one in self.params.items() if key not in replaced}
+        return self.replace(
+            transforms=tuple(sorted([*kept, transform], key=lambda one: one.stage)),
+            params=tree if params is None else tree | {transform.key: params},
+        )
+
+    def all(self, kind: type[T]) -> list[T]:
+        return [one for one in self.transforms if isinstance(one, kind)]
+
+    @property
+    def network(self) -> Network | None:
+        """The base, or an ensemble's member. Given scores have none."""
+        if isinstance(self.base, GivenScores):
+            return None
+        return self.base.network if isinstance(self.base, Average) else self.base
+
+    def with_network(self, **changes: Any) -> "Predictor":
+        """Return the model with these fields of its network changed."""
+        assert self.network
+        network = replace(self.network, **changes)
+        is_ensemble = isinstance(base := self.base, Average)
+        return self.replace(base=replace(base, network=network) if is_ensemble else network)  # type: ignore[call-arg]
+
+    @property
+    def body(self) -> Body | None:
+        return self.network.body if self.network else None
+
+    @property
+    def is_finetuned(self) -> bool:
+        return bool(self.network and self.network.finetuning)
+
+    @property
+    def user_code(self) -> list[Body | UserStep]:
+        """The user's module and steps that it runs."""
+        return [*filter(None, [self.body]), *self.all(UserStep)]
+
+    @property
+    def needs_group(self) -> bool:
+        if isinstance(self.base, Average):
+            needed = self.base.member(jax.tree.map(lambda leaf: leaf[0], self.params["members"])).needs_group
+        else:
+            needed = bool(self.network and self.network.gate) and not self.all(GateTransform)
+        for transform in self.transforms:
+            needed = transform.needs_group(self.params.get(transform.key), needed)
+        return needed
+
+    @property
+    def why_no_head(self) -> str:
+        """Why a step cannot change its hidden layer or its head, or nothing if it can."""
+        if self.all(GroupAverage):
+            return "the model averages probabilities, and so has no one hidden layer or head"
+        lacking = "the model has no one hidden layer or head, since it is"
+        if isinstance(self.base, Average):
+            return f"{lacking} an ensemble; `rank = 110` would act on its members"
+        return f"{lacking} given scores" if isinstance(self.base, GivenScores | NetworkOnScores) else ""
+
+    def outputs(self, x: AllRows, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Prediction:
+        """Return the prediction for the rows `index`, on the host unless it may stay `on_device`."""
+        stays = on_device and not any(one.on_host for one in self.transforms)
+        return self._on_host(self._in_chunks(_predict, x, g, index, stays), g[index])
+
+    def logits(self, x: AllRows, g: np.ndarray, index: np.ndarray, before_rule: bool = False) -> np.ndarray:
+        """Return the logits of the rows' probabilities. The largest decides, unless `before_rule`."""
+        compiled = _predict if self.all(UserStep) else _predict_logits
+        prediction = self._on_host(self._in_chunks(compiled, x, g, index), g[index])
+        if before_rule and prediction.before_rule is not None:
+            return np.asarray(prediction.before_rule)
+        return prediction.reported
+
+    def branch_logits(self, x: AllRows, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Any:
+        """Return the logits if each row went through each group's encoder: [rows, groups, classes]."""
+        return self._in_chunks(_branch_logits, x, g, index, on_device)
+
+    def _in_chunks(
+        self, compiled: Callable[..., Any], x: AllRows, g: np.ndarray, index: np.ndarray, stays: bool = False
+    ) -> Any:
+        on_host = {one.key for one in self.transforms if one.on_host}
+        on_device = self.replace(
+            transforms=tuple(one for one in self.transforms if not one.on_host),
+            params={key: one for key, one in self.params.items() if key not in on_host},
+            probe=None,
+        )
+        on_device, (chunks, back) = jax.device_put(on_device), _chunked(self.is_finetuned, x, index)
+        with jax.default_matmul_precision("highest"):  # a prediction must not depend on the device
+            pieces = [compiled(on_device, taken, g[rows].astype(np.int32)) for rows, taken in chunks]
+        if stays and hardware.is_accelerator() and isinstance(back, int):
+            return _joined(pieces, back)
+        kept = slice(back) if isinstance(back, int) else back
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[kept], *jax.device_get(pieces))
+
+    def _on_host(self, prediction: Prediction, g: Any) -> Prediction:
+        context = Context(g.astype(np.int32), self.base.n_groups)
+        for transform in self.transforms:
+            if transform.on_host:
+                prediction = transform.apply(self.params.get(transform.key), prediction, context)
+        return prediction
+
+    def made_up_features(self, n_rows: int) -> np.ndarray:
+        """Return fixed rows, which are by turns as long as standardised features and as unit vectors."""
+        assert self.network
+        # The legacy generator is the one whose draws NumPy promises to keep.
+        x = np.random.RandomState(0).normal(size=(n_rows, self.network.n_inputs)).astype(np.float32)
+        x *= np.where(np.arange(n_rows) % 2, 1, self.network.n_inputs**-0.5)[:, None]
+        return x
+
+    def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
+        """Return the logits of made-up features. They skip any transformer, which is never a user's code."""
+        plain, rows = self.with_network(finetuning=None).replace(frozen=None), np.arange(PROBE_ROWS)
+        x = self.made_up_features(PROBE_ROWS)
+        return np.asarray(plain.outputs(x, rows % self.base.n_groups, rows[:n_rows]).logits)
+
+    def sealed(self) -> "Predictor":
+        """Return the model ready to be stored, with its `probe` if it runs a user's code."""
+        if not self.user_code:
+            return self
+        if not are_alike(self.probed(2), (probe := self.probed())[:2]):
+            names = " or ".join(one.name for one in self.user_code)
+            raise InputError(
+                f"At prediction, {names} gives a row another result beside other rows. Keep statistics of "
+                "the batch to training, as BatchNorm does."
+            )
+        return self.replace(probe=probe)
+
+
+_predict = brief_jit(Predictor.predict)
+
+
+@brief_jit
+def _predict_logits(predictor: Predictor, x: Any, g: Array) -> Prediction:
+    return predictor.predict(x, g).replace(hidden=None, cells=None)
+
+
+@brief_jit
+def _branch_logits(predictor: Predictor, x: Any, g: Array) -> Array:
+    transforms = [one for one in predictor.transforms if not isinstance(one, GateTransform)]
+    forward = predictor._forward(x, g, transforms)
+    return branches(forward, len(g), predictor.base.n_groups).logits.swapaxes(0, 1)
+
+
+@partial(jax.jit, static_argnums=1)
+def _joined(pieces: list[Any], length: int) -> Any:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:length], *pieces)
+
 
 _take = jax.jit(lambda x, rows: x[rows])
 _take_begun = jax.jit(FrozenStates.take, static_argnums=2)
 
 
-def rows_per_chunk(network: Network) -> int:
-    return (16 if network.finetuning else 512) * (16 if hardware.is_accelerator() else 1)
+def rows_per_chunk(is_finetuned: bool) -> int:
+    return (16 if is_finetuned else 512) * (16 if hardware.is_accelerator() else 1)
 
 
-def chunked(
-    network: Network, inputs: AllRows, index: np.ndarray
+def _chunked(
+    is_finetuned: bool, inputs: AllRows, index: np.ndarray
 ) -> tuple[Iterator[tuple[np.ndarray, Any]], np.ndarray | int]:
-    """Each chunk's rows and inputs. Then where the rows `index` are among them, or how many, if they lead."""
+    """Return each chunk's rows and inputs, and where `index` is among them: positions, or a count."""
     # A service that sends one row should not wait for a whole chunk.
-    size = 1 if len(index) == 1 else rows_per_chunk(network)
+    size = 1 if len(index) == 1 else rows_per_chunk(is_finetuned)
     x, begun = inputs if isinstance(inputs, tuple) else (inputs, None)
-    by_length = bool(network.finetuning and len(index))
+    by_length = is_finetuned and len(index) > 0
     order = np.argsort(padded_lengths(np.asarray(x)[index]), kind="stable") if by_length else slice(None)
 
     def chunk(rows: np.ndarray) -> tuple[np.ndarray, Any]:
         rows = np.resize(rows, size).astype(np.int32)
-        taken = _take(x, rows) if isinstance(x, jax.Array) else x[rows]
+        taken: Any = _take(x, rows) if isinstance(x, jax.Array) else x[rows]
         if not by_length:
             return rows, taken
         tokens = int(padded_lengths(taken).max())
@@ -52,181 +302,13 @@ def chunked(
     return chunks, len(index) if isinstance(order, slice) else np.argsort(order)
 
 
-PROBE_ROWS = 16
-# Of the largest logit. Devices differ by far less, and an edit that matters by far more.
-PROBE_TOLERANCE = 2e-3
-
-
-@partial(jax.jit, static_argnums=1)
-def _joined(pieces: list[Any], length: int) -> Any:
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts)[:length], *pieces)
-
-
-class _Withheld:
-    """In place of the groups, for a step that did not ask for them. `None == 1` would just be false."""
-
-    def _refuse(self, *_: Any, **__: Any) -> Any:
-        raise ValueError("it reads the group, so its class needs `needs_group = True`")
-
-    __eq__ = __ne__ = __lt__ = __gt__ = __le__ = __ge__ = __array__ = __index__ = __getitem__ = _refuse
-    __hash__ = None  # type: ignore[assignment]
-
-
-@dataclass(frozen=True)
-class UserStep:
-    """A user's post-hoc step that acts at prediction. All but `code` and `revision` is saved."""
-
-    name: str
-    class_name: str
-    values: tuple[tuple[str, Any], ...]
-    needs_group: bool
-    code: Any = None
-    revision: str | None = None
-
-
-class Predictor(struct.PyTreeNode):
-    """Built-in steps leave plain arrays, so that a saved model needs none of their code."""
-
-    network: Network = struct.field(pytree_node=False)
-    params: PyTree
-    frozen: PyTree = None
-    routing: Any = None
-    """[groups, groups]: each group's mix of the gated encoders. A single row serves all groups."""
-    prior: Any = None
-    """[groups]: average the gated model's probabilities over groups, with these weights."""
-    projection: Any = None
-    """[hidden, hidden], or one for each group: the head reads `hidden @ projection + shift`."""
-    shift: Any = None
-    members: int = struct.field(pytree_node=False, default=0)
-    """The size of an ensemble, whose probabilities are averaged. The arrays above then have a first axis."""
-    gains: Any = None
-    """[2, classes, groups]: see `fairjax.nn.expected_gain`."""
-    offsets: Any = None
-    """[groups, classes]: added to the logits. A single row serves all groups."""
-    thresholds: Any = None
-    """Like `offsets`, but they move only the decisions."""
-    steps: tuple[UserStep, ...] = struct.field(pytree_node=False, default=())
-    steps_read_probabilities: bool = struct.field(pytree_node=False, default=False)
-    """Whether `steps` are given the logits of the probabilities, in place of a decision rule's scores."""
-    learnt: Any = None
-    """What each of `steps` is given, by its position."""
-    point: Any = None
-    """[classes]: moves the decisions last of all, to set the operating point."""
-    probe: Any = None
-    """`probed()` as it was in training, by which other code is told from the one that was used."""
-
-    @property
-    def uses_user_code(self) -> bool:
-        return bool(self.network.body or self.steps)
-
-    @property
-    def needs_group(self) -> bool:
-        same_for_all = self.prior is not None or (self.routing is not None and self.routing.shape[-2] == 1)
-        gated = self.network.gate is not None and not same_for_all
-        by_group = any(one is not None and len(one) > 1 for one in (self.offsets, self.thresholds))
-        steered = self.projection is not None and self.projection.ndim > 2 + bool(self.members)
-        return gated or by_group or steered or any(step.needs_group for step in self.steps)
-
-    @property
-    def has_decision_rule(self) -> bool:
-        """Whether a step has set its decisions apart from its probabilities."""
-        return self.gains is not None or self.thresholds is not None
-
-    def outputs(self, x: AllRows, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Output:
-        """What a post-hoc step builds on: the rows' hidden vectors, and the logits that decide.
-
-        They are on the host unless they may stay `on_device`.
-        """
-        output, kept = self._in_chunks(outputs_of, x, g, index, on_device and not self.steps)
-        if self.steps_read_probabilities:
-            output = output.replace(logits=reported(output.logits, kept, None))
-        return self._through_steps(output, g[index])
-
-    def logits(self, x: AllRows, g: np.ndarray, index: np.ndarray, before_rule: bool = False) -> np.ndarray:
-        """The logits of the rows' probabilities. The largest is the prediction, unless `before_rule`."""
-        if self.steps:  # a user's step may calibrate, so its logits stand
-            scores, kept = np.asarray(self.outputs(x, g, index).logits), None
-        else:
-            scores, kept = self._in_chunks(logits_of, x, g, index)
-        if before_rule:
-            return scores if kept is None else kept
-        return reported(scores, kept, self.point)
-
-    def branch_logits(self, x: AllRows, g: np.ndarray, index: np.ndarray, on_device: bool = False) -> Any:
-        """[rows, groups, classes]: the logits if a row were sent through each group's encoder."""
-        return self._in_chunks(branch_logits_of, x, g, index, on_device)
-
-    def _in_chunks(
-        self,
-        function: Callable[..., Any],
-        x: AllRows,
-        g: np.ndarray,
-        index: np.ndarray,
-        on_device: bool = False,
-    ) -> Any:
-        arrays = jax.device_put(
-            self.replace(steps=(), steps_read_probabilities=False, learnt=None, point=None, probe=None)
-        )
-        chunks, back = chunked(self.network, x, index)
-        with jax.default_matmul_precision("highest"):  # a prediction must not depend on the device
-            pieces = [function(arrays, taken, g[rows].astype(np.int32)) for rows, taken in chunks]
-        if on_device and hardware.is_accelerator() and isinstance(back, int):
-            return _joined(pieces, back)
-        kept = slice(back) if isinstance(back, int) else back
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[kept], *jax.device_get(pieces))
-
-    def _through_steps(self, output: Output, g: np.ndarray) -> Output:
-        """On the host, so that a step may use NumPy or SciPy."""
-        for position, step in enumerate(self.steps):
-            with blaming(f"The step {step.name}"), under_revision(step.revision):
-                group = g.astype(np.int32) if step.needs_group else _Withheld()
-                logits = np.asarray(step.code.apply(self.learnt[str(position)], output, group), np.float32)
-            if logits.shape != output.logits.shape:
-                raise InputError(
-                    f"The step {step.name} must return logits of shape {output.logits.shape} from apply, "
-                    f"not {logits.shape}."
-                )
-            output = output.replace(logits=logits)
-        return output
-
-    def made_up_features(self, n_rows: int) -> np.ndarray:
-        """Always the same. The rows are by turns as long as standardised features, and as unit vectors."""
-        # The legacy generator is the one whose draws NumPy promises to keep.
-        x = np.random.RandomState(0).normal(size=(n_rows, self.network.n_inputs)).astype(np.float32)
-        x *= np.where(np.arange(n_rows) % 2, 1, self.network.n_inputs**-0.5)[:, None]
-        return x
-
-    def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
-        """The logits of made-up features. They skip any transformer, which is never a user's code."""
-        network, x, rows = (
-            replace(self.network, finetuning=None),
-            self.made_up_features(PROBE_ROWS),
-            np.arange(PROBE_ROWS),
-        )
-        plain = self.replace(network=network, frozen=None)
-        logits = np.asarray(plain.outputs(x, rows % network.n_groups, rows[:n_rows]).logits)
-        return logits if self.point is None else logits + self.point
-
-    def sealed(self) -> "Predictor":
-        """Ready to be stored."""
-        if not self.uses_user_code:
-            return self
-        if not are_alike(self.probed(2), (probe := self.probed())[:2]):
-            names = " or ".join(part.name for part in (self.network.body, *self.steps) if part)
-            raise InputError(
-                f"At prediction, {names} gives a row another result beside other rows. Keep statistics of "
-                "the batch to training, as BatchNorm does."
-            )
-        return self.replace(probe=probe)
-
-
 def are_alike(logits: np.ndarray, expected: np.ndarray) -> bool:
     scale = np.abs(expected).max(where=np.isfinite(expected), initial=0)
     return np.allclose(logits, expected, 0, PROBE_TOLERANCE * scale, equal_nan=True)
 
 
 def score(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's prediction and cross-entropy. The loss of a class that the model lacks is NaN."""
+    """Return each row's prediction and cross-entropy. The loss of a class that the model lacks is NaN."""
     known = y < logits.shape[1]
     loss = -log_softmax(logits, axis=1)[np.arange(len(y)), np.where(known, y, 0)]
     return logits.argmax(axis=1).astype(np.int16), np.where(known, loss, np.nan).astype(np.float32)

@@ -6,10 +6,12 @@ from typing import Any
 
 import flax.linen as nn
 
+from fairjax.model.network import Body
+from fairjax.model.transforms import Transform, UserStep
 from fairjax.model.predictor import Predictor, are_alike
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.settings import Combination, as_plain, member
-from fairjax.parts.wrappers import Body, Module, class_of, module
+from fairjax.parts.wrappers import Module, class_of, module
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError, blaming
 
@@ -72,17 +74,19 @@ class Code:
 
     def completed(self, predictor: Predictor) -> Predictor:
         """The predictor with its code, which must give what it gave in training."""
-        if not predictor.uses_user_code:
+        if not predictor.user_code:
             return predictor
-        network, steps, names = predictor.network, [], []
-        if body := network.body:
-            network = replace(network, body=replace(body, code=self._module(body), revision=self.revision))
-            names.append(body.class_name)
-        for step in predictor.steps:
+        if body := predictor.body:
+            predictor = predictor.with_network(body=replace(body, code=self._module(body), revision=self.revision))
+
+        def with_code(step: Transform) -> Transform:
+            if not isinstance(step, UserStep):
+                return step
             found = self.step(step.name, step.class_name, dict(step.values))
-            steps.append(replace(step, code=found, revision=self.revision))
-            names.append(step.class_name)
-        predictor, code = predictor.replace(network=network, steps=tuple(steps)), " and ".join(names)
+            return replace(step, code=found, revision=self.revision)
+
+        predictor = predictor.replace(transforms=tuple(map(with_code, predictor.transforms)))
+        code = " and ".join(one.class_name for one in predictor.user_code)
         with blaming(f"The code of {code} does not fit the stored weights and settings: it"):
             now = predictor.probed()
         if not are_alike(now, predictor.probe):

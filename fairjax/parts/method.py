@@ -10,6 +10,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fairjax.model.batch import Batch, Output, PyTree, Rows, Scalar
+from fairjax.model.scores import NetworkOnScores
 from fairjax.model.predictor import AllRows, Predictor
 from fairjax.parts.settings import Joinable, Part, overrides
 from fairjax.system import hardware
@@ -78,7 +79,7 @@ class Trained:
     @property
     def head(self) -> dict[str, np.ndarray]:
         """The linear head: `kernel`, [classes, hidden], and `bias`."""
-        if self._predictor.members or self._predictor.network.given:
+        if "head" not in self._predictor.params or isinstance(self._predictor.base, NetworkOnScores):
             raise InputError("An ensemble, or a model that is given as scores, has no one head.")
         return jax.tree.map(np.array, self._predictor.params["head"])
 
@@ -111,7 +112,7 @@ def predictor_of(model: Trained) -> Predictor:
 
 
 def with_predictor(model: Trained, predictor: Predictor) -> Trained:
-    setup = replace(model.setup, hidden=predictor.network.hidden * max(predictor.members, 1))
+    setup = replace(model.setup, hidden=predictor.base.hidden)
     return replace(model, setup=setup, _predictor=predictor, _kept={})
 
 

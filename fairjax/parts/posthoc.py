@@ -9,11 +9,23 @@ import numpy as np
 
 from fairjax.metrics.tally import Tally
 from fairjax.model.batch import Output, Rows
-from fairjax.model.predictor import Predictor, UserStep
-from fairjax.model.transforms import OF_MEMBER
+from fairjax.model.predictor import Predictor
+from fairjax.model import transforms
+from fairjax.model.transforms import Transform, UserStep
 from fairjax.parts.method import Trained
 from fairjax.parts.settings import Part, overrides, plain_values
 from fairjax.system.errors import InputError
+
+
+# The transform behind each of an adjustment's arrays. A new head fits wherever a hidden map does.
+TRANSFORMS: dict[str, Transform] = {
+    "routing": transforms.Routing(),
+    "prior": transforms.GroupAverage(),
+    **dict.fromkeys(("projection", "shift", "head"), transforms.HiddenMap()),
+    "gains": transforms.Gains(),
+    "offsets": transforms.Offsets(),
+    "thresholds": transforms.Thresholds(),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +55,19 @@ class Adjustment:
     """Added to the logits: [classes], or [groups, classes], with which prediction needs the group."""
     thresholds: Any = None
     """Like `offsets`, but they move only the decisions. The probabilities stay as near as they can."""
+    transform: tuple[Transform, Any] | None = None
+    """For a built-in step that needs a transform of its own: that transform, and its parameters."""
     learnt: Any = None
     """An array, or a dictionary of arrays, for the step's own `apply`."""
     details: Mapping[str, float] = field(default_factory=dict)
     """Figures about this choice, which become columns of runs.csv."""
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Arrays to keep with the run, for `Results.arrays`."""
+
+    @property
+    def is_decision_rule(self) -> bool:
+        """Whether it moves the decisions and leaves the probabilities."""
+        return any(transform.is_decision_rule for transform in _transforms_of(self).values())
 
 
 @dataclass(frozen=True)
@@ -140,50 +159,15 @@ def is_tuned(step: PostHoc) -> bool:
     return overrides(step, PostHoc, "candidates")
 
 
-ARRAYS = ("routing", "prior", "projection", "shift", "head", "gains", "offsets", "thresholds")
-OF_LOGITS = {"offsets", "thresholds"}
-
-
 def adjusted(predictor: Predictor, step: PostHoc, change: Any, revision: str | None = None) -> Predictor:
+    """Return the predictor after a step's adjustment, or raise an InputError if that does not fit it."""
     if not isinstance(change, Adjustment):
         raise InputError(
             f"The step {step.name} must give a fairjax.Adjustment, not {type(change).__name__}: one from "
             "fit, or several from candidates."
         )
-    if given := [name for name in ARRAYS if getattr(change, name) is not None]:
-        _check_order(predictor, step, given)
-        predictor = _with_arrays(predictor, step, change)
-    if change.learnt is None:
-        return predictor
-    values = tuple(sorted(plain_values(step).items()))
-    own = UserStep(step.name, type(step).__name__, values, bool(step.needs_group), step, revision)
-    learnt = {**(predictor.learnt or {}), str(len(predictor.steps)): _as_arrays(step, change.learnt)}
-    return predictor.replace(steps=(*predictor.steps, own), learnt=learnt)
-
-
-def _check_order(predictor: Predictor, step: PostHoc, given: list[str]) -> None:
-    """Refuse a change that would not act on the model as the step saw it."""
-    reason = None
-    if predictor.steps:
-        reason = f"the step {predictor.steps[-1].name} runs code before it; `rank = 150` would put it first"
-    elif {"routing", "prior"} & set(given) and predictor.network.gate is None:
-        reason = "the model has no gate"
-    elif predictor.prior is not None and {*given} - OF_LOGITS:
-        reason = "the model averages probabilities, and so has no one hidden layer or head"
-    elif (predictor.members or predictor.network.given) and {*given} - {"gains", *OF_LOGITS}:
-        kind = "an ensemble; `rank = 110` would act on its members" if predictor.members else "given scores"
-        reason = f"the model has no one hidden layer or head, since it is {kind}"
-    elif "gains" in given and not predictor.network.cells:
-        reason = "the model has no head over the cells. Add the part cells"
-    elif "gains" in given and (predictor.has_decision_rule or predictor.offsets is not None):
-        reason = "they would undo what an earlier step did to the logits"
-    if reason:
-        raise InputError(f"The step {step.name} cannot set {given[0]}: {reason}.")
-
-
-def _with_arrays(predictor: Predictor, step: PostHoc, change: Adjustment) -> Predictor:
-    network, head = predictor.network, predictor.params.get("head")
-    classes, groups, hidden = network.n_classes, network.n_groups, network.hidden
+    _check_fit(predictor, step, change)
+    classes, groups, hidden = predictor.base.n_classes, predictor.base.n_groups, predictor.base.hidden
 
     def checked(name: str, value: Any, *shapes: tuple[int, ...]) -> np.ndarray:
         array = np.asarray(value, np.float32)
@@ -192,68 +176,54 @@ def _with_arrays(predictor: Predictor, step: PostHoc, change: Adjustment) -> Pre
             raise InputError(f"The step {step.name} gives {name} of shape {array.shape}, not {expected}.")
         return array
 
-    new: dict[str, Any] = {}
-    if change.routing is not None:
-        new["routing"] = checked("routing", change.routing, (groups, groups), (1, groups))
-    if change.prior is not None:
-        new["prior"] = checked("prior", change.prior, (groups,))
+    def put(name: str, *shapes: tuple[int, ...], rank: int = 1) -> Predictor:
+        if (value := getattr(change, name)) is None:
+            return predictor
+        return predictor.with_transform(TRANSFORMS[name], np.array(checked(name, value, *shapes), ndmin=rank))
+
+    predictor = put("routing", (groups, groups), (1, groups))
+    predictor = put("prior", (groups,))
     if change.projection is not None or change.shift is not None:
-        matrix, shift = np.eye(hidden, dtype=np.float32), predictor.shift
-        if change.projection is not None:
-            matrix = checked("projection", change.projection, (hidden, hidden), (groups, hidden, hidden))
-            shift = None if shift is None else (shift[..., None, :] @ matrix)[..., 0, :]
-        if change.shift is not None:
-            shift = checked("shift", change.shift, (hidden,), (groups, hidden)) + (
-                0 if shift is None else shift
-            )
-        matrix = matrix if predictor.projection is None else predictor.projection @ matrix
-        by_group = shift is not None and shift.ndim == 2
-        new["projection"] = np.broadcast_to(matrix, (groups, hidden, hidden)) if by_group else matrix
-        new["shift"] = shift
+        matrix = np.eye(hidden) if change.projection is None else change.projection
+        shift = np.zeros(hidden) if change.shift is None else change.shift
+        matrix = checked("projection", matrix, (hidden, hidden), (groups, hidden, hidden))
+        shift = checked("shift", shift, (hidden,), (groups, hidden))
+        predictor = predictor.with_transform(transforms.HiddenMap(), {"projection": matrix, "shift": shift})
     if change.head is not None:
-        head = {
-            name: checked(f"the head's {name}", change.head.get(name), shape)
-            for name, shape in (("kernel", (classes, hidden)), ("bias", (classes,)))
-        }
-    if change.gains is not None:
-        new["gains"] = checked("gains", change.gains, (2, classes, network.cells))
-    if change.offsets is not None:
-        offsets = checked("offsets", change.offsets, (classes,), (groups, classes))
-        head_decides = not (predictor.members or network.given or network.cells)
-        if offsets.ndim == 1 and head_decides and predictor.prior is None and "prior" not in new:
-            head = {**head, "bias": head["bias"] + offsets}
-        else:
-            offsets = np.atleast_2d(offsets)
-            new["offsets"] = offsets if predictor.offsets is None else predictor.offsets + offsets
-    if change.thresholds is not None:
-        moved = np.atleast_2d(checked("thresholds", change.thresholds, (classes,), (groups, classes)))
-        new["thresholds"] = moved if predictor.thresholds is None else predictor.thresholds + moved
-    return predictor.replace(params=predictor.params | ({"head": head} if head else {}), **new)
+        shapes = {"kernel": (classes, hidden), "bias": (classes,)}
+        head = {name: checked(f"the head's {name}", change.head.get(name), shapes[name]) for name in shapes}
+        predictor = predictor.replace(params=predictor.params | {"head": head})
+    cells = predictor.network.cells if predictor.network else 0
+    predictor = put("gains", (2, classes, cells))
+    if np.ndim(change.offsets) == 1 and not (predictor.why_no_head or cells):
+        # In the bias, later steps see them, and so they may come before an ensemble.
+        bias = predictor.params["head"]["bias"] + checked("offsets", change.offsets, (classes,))
+        predictor = predictor.replace(params=predictor.params | {"head": predictor.params["head"] | {"bias": bias}})
+    else:
+        predictor = put("offsets", (classes,), (groups, classes), rank=2)
+    predictor = put("thresholds", (classes,), (groups, classes), rank=2)
+    if change.transform is not None:
+        predictor = predictor.with_transform(*change.transform)
+    if change.learnt is None:
+        return predictor
+    position, values = len(predictor.all(UserStep)), tuple(sorted(plain_values(step).items()))
+    code = UserStep(position, step.name, type(step).__name__, values, bool(step.needs_group), step, revision)
+    return predictor.with_transform(code, _as_arrays(step, change.learnt))
 
 
-def averaged(members: Sequence[Predictor]) -> Predictor:
-    """The ensemble of one recipe's models."""
-    if any(one.steps or one.has_decision_rule or one.offsets is not None for one in members):
-        raise InputError(
-            "A step that sets gains, offsets or thresholds, or that runs code, acts on the ensemble and "
-            "not on its members. Give it a rank above 115."
-        )
-    # A step may have left some members as they were.
-    network = members[0].network
-    neutral: dict[str, Any] = {
-        "routing": np.eye(network.n_groups),
-        "projection": np.eye(network.hidden),
-        "shift": 0,
-    }
+def _transforms_of(change: Adjustment) -> dict[str, Transform]:
+    given = {name: one for name, one in TRANSFORMS.items() if getattr(change, name) is not None}
+    return given if change.transform is None else given | {change.transform[0].kind: change.transform[0]}
 
-    def stacked(name: str) -> Any:
-        each = [getattr(one, name) for one in members]
-        if name == "params" or all(one is None for one in each):
-            return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
-        filled = (neutral[name] if one is None else one for one in each)
-        return np.stack(np.broadcast_arrays(*filled)).astype(np.float32)
 
-    return members[0].replace(members=len(members), **{name: stacked(name) for name in OF_MEMBER})
+def _check_fit(predictor: Predictor, step: PostHoc, change: Adjustment) -> None:
+    """Refuse a change that would not act on the model as the step saw it."""
+    for name, transform in _transforms_of(change).items():
+        obstacle = transform.obstacle(predictor)
+        if steps := predictor.all(UserStep):
+            obstacle = f"the step {steps[-1].name} runs code before it; `rank = 150` would put it first"
+        if obstacle:
+            raise InputError(f"The step {step.name} cannot set {name}: {obstacle}.")
 
 
 def _as_arrays(step: PostHoc, learnt: Any) -> Any:

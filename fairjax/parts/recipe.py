@@ -44,6 +44,15 @@ class Training(Part):
         implied="plateau",
     )
 
+    @property
+    def for_device(self) -> "Training":
+        """Without what only the host reads, so that runs which differ in that share a compiled program."""
+        return self.replace(epochs=1, patience=1, batch_size=1, stop_on="loss")
+
+
+class GivenModel(Part):
+    """In a repair, the user's model as it stands. It takes the place of `Training`, and nothing is trained."""
+
 
 class Gate(Part):
     """An encoder per group beside the shared one (Han, Baldwin and Cohn 2022, section 3)."""

@@ -18,6 +18,7 @@ import optax
 from flax import struct
 from flax.traverse_util import flatten_dict
 
+from fairjax.model.network import Body
 from fairjax.model.batch import Batch, Output, Scalar
 from fairjax.parts.method import Method, Step, Term
 from fairjax.parts.settings import (
@@ -226,22 +227,6 @@ FLAX_FIELDS = ("parent", "name")
 TRIAL_ROWS = 7
 
 
-@dataclass(frozen=True)
-class Body:
-    """What a network knows of a user's module. All but `code` and `revision` is saved with the weights."""
-
-    name: str
-    class_name: str
-    constants: tuple[tuple[str, Any], ...]
-    width: int
-    code: Callable[..., nn.Module] | None = None
-    revision: str | None = None
-
-    def build(self, numbers: Mapping[str, Any]) -> nn.Module:
-        assert self.code, "a network is given its code before it runs"
-        return self.code(**dict(self.constants), **numbers, parent=None)
-
-
 class Module(Wrapped):
     role: ClassVar[str] = "are the model's encoder"
 
@@ -289,20 +274,6 @@ def _check_result(name: str, result: Any) -> None:
         raise InputError(
             f"{expected} For {TRIAL_ROWS} rows it returns {result.dtype} of shape {result.shape}."
         )
-
-
-def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
-    """Within this context, Flax's BatchNorm takes its statistics from the `valid` rows alone."""
-
-    def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
-        if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
-            x = args[0] if args else kwargs["x"]
-            if x.ndim > 1 and x.shape[0] == len(valid):
-                rows, own = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
-                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if own is None else rows & own, x.shape)}
-        return call(*args, **kwargs)
-
-    return nn.intercept_methods(intercept)
 
 
 def class_of(code: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Result folders and saved models on disk, with a reader for each format."""
+"""Result folders and saved models on disk."""

@@ -10,39 +10,37 @@ from typing import Any
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Swapped
-from fairjax.data.inputs import Encoded, Inputs, Masked, TextInputs
+from fairjax.data.inputs import Inputs, Masked, Scores, TextInputs
 from fairjax.data.pairs import swapped_texts
-from fairjax.data.scored import Scores, joined
+from collections.abc import Sequence
+from fairjax.data.featurizers import ColumnFeaturizer, Encoded, Featurizer, ScoreFeaturizer
+from fairjax.model.scores import ScoredRows
 from fairjax.data.splits import TRAIN, Split
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, from_array, reading, to_array, write_npz
 from fairjax.text.terms import Pairs, TermMask
 
 
-def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[dict[str, Any]], list[str]]:
-    """Returns a description for each array, and what encoding them had to note."""
-    inputs = dataset.inputs
+def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[Featurizer], list[str]]:
+    """Keep the encoded inputs. Return the featurizer of each array, and what encoding had to note."""
+    inputs, splits = dataset.inputs, dataset.splits
     if not isinstance(inputs, Scores):
-        return _write(folder, "x", inputs, dataset.splits)
-    others, notes = _write(folder, "other", inputs.other, dataset.splits) if inputs.other else ([], [])
-    descriptions = []
-    for fold, split in enumerate(dataset.splits):
-        encoded = inputs.encode_scores(split.train)
-        _save(folder / f"x-{fold}.npy", encoded.x)
-        descriptions.append(encoded.description | {"other": others[fold % len(others)] if others else None})
-    return descriptions, notes
+        return _write(folder, "x", inputs, splits)
+    notes = _write(folder, "other", inputs.other, splits)[1] if inputs.other else []
+    featurizers = [inputs.fit(split.train) for split in splits]
+    for fold, featurizer in enumerate(featurizers):
+        _save(folder / f"x-{fold}.npy", featurizer.transform(inputs.scores, None).side_by_side())
+    return list(featurizers), notes
 
 
-def _write(
-    folder: Path, name: str, inputs: Inputs, splits: tuple[Split, ...]
-) -> tuple[list[dict[str, Any]], list[str]]:
-    descriptions, notes = [], list[str]()
+def _write(folder: Path, name: str, inputs: Inputs, splits: Sequence[Split]) -> tuple[list[Featurizer], list[str]]:
+    featurizers, notes = [], list[str]()
     for fold, split in enumerate(splits[: None if inputs.depends_on_split else 1]):
         encoded = inputs.encode(split.train)
         _save(folder / f"{name}-{fold}.npy", encoded.x)
-        descriptions.append(encoded.description)
+        featurizers.append(inputs.fit(split.train))
         notes += encoded.notes
-    return descriptions, notes
+    return featurizers, notes
 
 
 def _save(path: Path, x: np.ndarray) -> None:
@@ -50,13 +48,14 @@ def _save(path: Path, x: np.ndarray) -> None:
         np.save(scratch, x)
 
 
-def read_inputs(folder: Path, descriptions: list[dict[str, Any]], fold: int) -> Encoded:
-    fold %= len(descriptions)
-    own = Encoded(mapped(folder / f"x-{fold}.npy"), descriptions[fold])
-    if not (other := descriptions[fold].get("other")):
-        return own
-    number = fold if other["kind"] == "columns" else 0
-    return joined(own, Encoded(mapped(folder / f"other-{number}.npy"), other))
+def read_inputs(folder: Path, featurizers: Sequence[Featurizer], fold: int) -> Encoded:
+    x, featurizer = mapped(folder / f"x-{fold}.npy"), featurizers[fold]
+    if not isinstance(featurizer, ScoreFeaturizer):
+        return Encoded(x)
+    number = fold if isinstance(featurizer.other, ColumnFeaturizer) else 0
+    other = mapped(folder / f"other-{number}.npy") if featurizer.other else None
+    logits, calibrated = np.hsplit(np.asarray(x), 2)
+    return Encoded(ScoredRows.of(logits, calibrated, other))
 
 
 def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: bool) -> str:

@@ -19,7 +19,7 @@ def _name(encoder: Encoder, file: Path) -> str:
 
 
 def check_encoder(encoder: Encoder, fingerprint: str, checksums: Mapping[str, str]) -> None:
-    """Format 1 has no checksum for each file, so there the folder is named."""
+    """Raise an InputError that names the damaged file, or the folder if no checksum tells which it is."""
 
     def first_changed(names: Iterable[str]) -> str:
         paths = {name: encoder.folder / name for name in names}

@@ -3,7 +3,8 @@
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Encoded, Stored, TextInputs, main_input
+from fairjax.data.inputs import Stored, TextInputs
 from fairjax.intake.scores import find_score_class
+from fairjax.data.splits import Split
+from fairjax.store import codec, upgrade
+from fairjax.store.codec import Plan
+from fairjax.store.upgrade import FORMAT
 from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
 from fairjax.store.encoders import check_encoder, check_same_tokens, file_checksums
-from fairjax.store.format_2_data import describe_dataset
-from fairjax.store.formats import FORMAT, reader_for
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
@@ -33,26 +36,6 @@ from fairjax.text.pretrained import Encoder
 from fairjax.text.terms import Pairs
 
 LOCK = ".lock"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What the latest comparison in a folder consists of."""
-
-    methods: list[dict[str, Any]]
-    """Each one's `name` and `points`: a `setting`, its `post_hoc` steps, and its `runs` by fold and seed."""
-    rule: dict[str, Any]
-    command: str
-    seeds: list[int]
-    metrics: list[str] = field(default_factory=list)
-    """The names of the user's own."""
-    notes: list[str] = field(default_factory=list)
-    swapped: str | None = None
-    """The key of the swapped texts, if there are any."""
-    masked: str | None = None
-    """The key of the masked texts, which the methods that are marked `masks` read."""
-    chooses_measure: bool = False
-    """Whether the user named no measure of performance, so that the dev rows decide it."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +69,7 @@ class Store:
             raise InputError(f"{self.folder} is not a result folder: it has no manifest.json.")
         with reading(self.manifest_path):
             manifest = read_json(self.manifest_path)
-            reader_for(self.manifest_path, manifest)
+            upgrade.format_of(self.manifest_path, manifest)
         return manifest
 
     def check_usable(self, fingerprint: str | None = None) -> None:
@@ -106,8 +89,8 @@ class Store:
     def _encoder_hint(self) -> str:
         if not (path := self.root / "data" / "dataset.json").is_file():
             return ""
-        main = main_input(read_json(path)["inputs"][0])
-        if "encoder" not in main:
+        saved = upgrade.dataset(read_json(path))["inputs"][0]
+        if not (main := saved.get("other") or saved)["encoder"]:
             return ""
         return f" Its texts were read by --encoder {main['encoder']}, with --max-length {main['max_length']}."
 
@@ -146,7 +129,7 @@ class Store:
         self._write_manifest(self.manifest())
         if plan.metrics:
             write_json(self.root / "metrics.json", metrics)
-        write_json(self.root / "plan.json", {"format": FORMAT} | asdict(plan))
+        write_json(self.root / "plan.json", {"format": FORMAT} | codec.PLAN.write(plan))
 
     def load_plan(self) -> Plan:
         self.manifest()
@@ -155,8 +138,7 @@ class Store:
                 f"The comparison in {self.folder} has not finished. Run the same command to carry on."
             )
         with reading(path):
-            saved = read_json(path)
-            return Plan(**reader_for(path, saved, unmarked=1).plan(saved))
+            return Plan(**codec.PLAN.read(upgrade.plan(path, read_json(path))))
 
     def load_metrics(self) -> dict[str, Any]:
         return read_json(self.root / "metrics.json")
@@ -165,60 +147,51 @@ class Store:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
         folder, inputs = self.root / "data", dataset.inputs
         if (folder / "dataset.json").exists():
-            if isinstance(
-                texts := getattr(inputs, "other", inputs), TextInputs
-            ):  # they may stand beside scores
-                check_same_tokens(Encoder(self.root / "encoder"), texts.encoder, texts.texts)
+            if isinstance(texts := getattr(inputs, "other", inputs), TextInputs):  # maybe beside scores
+                check_same_tokens(Encoder(self.root / "encoder"), texts.featurizer.encoder, texts.texts)
             self.save_score_of(dataset.score_of)
             return
-        descriptions, of_inputs = write_inputs(folder, dataset)
-        notes = [*dataset.notes, *of_inputs]
+        featurizers, notes = write_inputs(folder, dataset)
         if inputs.encoder and not (self.root / "encoder").exists():
             inputs.encoder.copy_to(self.root / "encoder")
-        names, rows = describe_dataset(dataset)
+        names, rows = codec.write_dataset(replace(dataset, notes=(*dataset.notes, *notes)))
         write_npz(folder / "rows.npz", rows)
-        encoder = inputs.encoder and {
+        names["inputs"] = list(map(codec.write_featurizer, featurizers))
+        names["encoder"] = inputs.encoder and {
             "checksum": inputs.encoder.fingerprint,
             "files": file_checksums(Encoder(self.root / "encoder")),
         }
-        write_json(
-            folder / "dataset.json", names | {"notes": notes, "inputs": descriptions, "encoder": encoder}
-        )
+        write_json(folder / "dataset.json", names)
 
     def save_score_of(self, score_of: int | None) -> None:
-        """It changes no run, so a later command may name another class."""
-        saved = read_json(path := self.root / "data" / "dataset.json")
-        if saved.get("score_of", find_score_class(None, saved.get("classes", ()))) != score_of:
+        """Keep the class of a high score. It changes no run, so a later command may name another."""
+        with reading(path := self.root / "data" / "dataset.json"):
+            saved = upgrade.dataset(read_json(path))
+        if saved["score_of"] != score_of:
             self._write_manifest(self.manifest())
-            write_json(path, saved | {"score_of": score_of})
+            write_json(path, {**saved, "score_of": score_of})
 
     def load_dataset(self) -> Dataset:
-        folder, reader = self.root / "data", reader_for(self.manifest_path, self.manifest())
+        self.manifest()
+        folder = self.root / "data"
         with reading(folder / "rows.npz"), np.load(folder / "rows.npz") as file:
             rows = dict(file)
         with reading(folder / "dataset.json"):
-            saved = read_json(folder / "dataset.json")
-            fields, descriptions = reader.dataset(saved, rows), saved["inputs"]
-            main = main_input(descriptions[0])
-            encoder = Encoder(self.root / "encoder", main.get("encoder")) if main["kind"] == "text" else None
-            if encoder and (expected := saved.get("encoder")):
+            saved = upgrade.dataset(read_json(folder / "dataset.json"))
+            main = saved["inputs"][0].get("other") or saved["inputs"][0]
+            encoder = Encoder(self.root / "encoder", main["encoder"]) if main["kind"] == "text" else None
+            if encoder and (expected := saved["encoder"]):
                 check_encoder(encoder, expected["checksum"], expected["files"])
+            featurizers = [codec.read_featurizer(one, encoder) for one in saved["inputs"]]
+            fields = codec.read_dataset(saved, rows)
+        splits = list(map(Split.of, fields["parts"]))
+        return Dataset(**fields, inputs=Stored(featurizers, splits, partial(read_inputs, folder, featurizers)))
 
-        def read(train: np.ndarray) -> Encoded:
-            fold = next(n for n, split in enumerate(dataset.splits) if np.array_equal(split.train, train))
-            return read_inputs(folder, descriptions, fold)
-
-        dataset = Dataset(**fields, inputs=Stored(read, descriptions[0], encoder))
-        return dataset
-
-    def save_swapped(self, dataset: Dataset, pairs: Pairs, held_out_only: bool) -> str:
-        """Keep the inputs of the texts that the pairs change, after `save_dataset`. Returns their key."""
-        return write_swapped(self.root / "data", dataset, pairs, held_out_only)
-
-    def save_masked(self, dataset: Dataset, pairs: Pairs) -> str:
-        """Keep the inputs of the texts with those terms masked. Returns their key."""
-        return write_masked(self.root / "data", dataset, pairs)
+    def save_terms(self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool) -> tuple[str, str | None]:
+        """Keep the inputs of the swapped texts and, if a method `masks`, the masked ones. Return their keys."""
+        swapped = write_swapped(self.root / "data", dataset, pairs, held_out_only=not all_rows)
+        return swapped, write_masked(self.root / "data", dataset, pairs) if masks else None
 
     def with_terms(self, dataset: Dataset, swapped: str | None, masked: str | None) -> Dataset:
-        """The data set with the inputs that those two keys name."""
+        """Return the data set with the swapped and masked inputs that the two keys name."""
         return with_terms(self.root / "data", dataset, swapped, masked) if swapped else dataset

@@ -14,12 +14,12 @@ from fairjax.metrics.ranking import ranking_evidence
 from fairjax.model.predictor import AllRows, Predictor, score
 from fairjax.parts.code import Code
 from fairjax.parts.method import Trained
-from fairjax.store import format_3
-from fairjax.store.formats import reader_for
+from fairjax.store import codec, upgrade
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 from fairjax.system.threads import side_by_side
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
+WEIGHTS = "weights:"
 FEW_CLASSES = 8
 ADVICE = "Delete it and run compare again, which repeats that run alone."
 
@@ -44,34 +44,31 @@ class Record:
     """Figures that a method or a post-hoc step reported."""
     notes: list[str] = field(default_factory=list)
     ranking: float | None = None
-    """How clearly its dev scores rank the classes within the groups. Format 1 lacks it."""
+    """How clearly its dev scores rank the classes within the groups. None if it was not kept."""
     divergence: str = ""
     version: str = ""
     """Changes with the weights, so that nothing that was made from a run outlasts its retraining."""
 
     def save(self, predictor: Predictor, arrays: Mapping[str, np.ndarray]) -> None:
-        facts, weights = format_3.describe(predictor)
-        replace(self, version=checksum(weights))._write(
-            facts, {f"weights:{name}": array for name, array in weights.items()} | dict(arrays)
-        )
+        facts, weights = codec.write_predictor(predictor)
+        named = {f"{WEIGHTS}{name}": array for name, array in weights.items()}
+        replace(self, version=checksum(weights))._write(facts, named | dict(arrays))
 
     def save_facts(self) -> None:
-        """Write it again, with the arrays that it has."""
+        """Write the record again, with the arrays that it has."""
         with self._opened() as file:
             arrays = dict(file)
         self._write(from_array(arrays["facts"]), arrays)
 
     def _write(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        facts = facts | {name: value for name, value in vars(self).items() if name not in (*SCORES, "path")}
-        write_npz(
-            self.path, arrays | {name: getattr(self, name) for name in SCORES} | {"facts": to_array(facts)}
-        )
+        facts = facts | codec.RUN.write(self)
+        write_npz(self.path, arrays | codec.RUN_ARRAYS.write(self) | {"facts": to_array(facts)})
 
     @staticmethod
     def load(path: Path) -> "Record":
         with reading(path, ADVICE), np.load(path) as file:
-            facts = from_array(file["facts"])
-            return Record(path, **reader_for(path, facts, unmarked=1).record(facts, file))
+            facts = upgrade.run(path, from_array(file["facts"]))
+            return Record(path, **codec.RUN.read(facts), **codec.RUN_ARRAYS.read(file))
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -83,23 +80,17 @@ class Record:
         with self._opened() as file:
             return file.get(name)
 
-    def has_weights(self, name: str) -> bool:
-        """Whether its predictor has this array."""
-        return self.extra(f"weights:{name}") is not None
-
     def extras(self) -> dict[str, np.ndarray]:
         """Those that are not the engine's own."""
         with self._opened() as file:
-            return {name: file[name] for name in file if ":" not in name and name not in (*SCORES, "facts")}
+            return {name: file[name] for name in file if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")}
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
         """Without `code`, one that uses a user's code can be saved but not run."""
         with self._opened() as file:
-            facts, prefix = from_array(file["facts"]), "weights:"
-            arrays = {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
-            predictor = (
-                reader_for(self.path, facts, unmarked=1).predictor(facts, arrays).replace(frozen=fold.frozen)
-            )
+            arrays = {name.removeprefix(WEIGHTS): file[name] for name in file if name.startswith(WEIGHTS)}
+            predictor = codec.read_predictor(*upgrade.predictor(from_array(file["facts"]), arrays))
+        predictor = predictor.replace(frozen=fold.frozen)
         return code.completed(predictor) if code else predictor
 
     def trained(self, seed: int, fold: Fold, code: Code) -> Trained:
@@ -107,7 +98,7 @@ class Record:
             self.predictor(fold, code),
             fold.rows(self.extra("row_index"), self.extra("row_weight")),
         )
-        setup = fold.setup(predictor.network.hidden, self.notes)
+        setup = fold.setup(predictor.base.hidden, self.notes)
         return Trained(seed, rows, setup, predictor, fold.near_x, fold.dataset.g, fold.split.dev)
 
     def logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
@@ -133,9 +124,7 @@ def scored(
     dataset, split = fold.dataset, fold.split
     x = fold.near_x if inputs is None else inputs
     logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
-    keeps = (
-        predictor.uses_user_code or predictor.network.finetuning or predictor.network.n_classes <= FEW_CLASSES
-    )
+    keeps = predictor.user_code or predictor.is_finetuned or predictor.base.n_classes <= FEW_CLASSES
     arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed

@@ -1,198 +1,268 @@
 """A model that is complete in itself, and the folder that holds it."""
 
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from fairjax.data.featurizers import apply_description, matches_loosely, reads_group
+from fairjax.data.dataset import Fold
+from fairjax.data.featurizers import Featurizer, MatrixFeaturizer, ScoreFeaturizer
 from fairjax.data.groups import TrainedGroups
-from fairjax.data.inputs import columns_read, main_input
-from fairjax.data.scored import table_of_scores
 from fairjax.data.sources import open_source
-from fairjax.intake.containers import column_of, is_table
+from fairjax.intake.containers import is_table
 from fairjax.intake.labels import Label
 from fairjax.intake.names import are_named
+from fairjax.model.batch import Output, PyTree
 from fairjax.model.predictor import Predictor
+from fairjax.model.scores import GivenScores
 from fairjax.parts.code import Code
-from fairjax.store import format_2, format_3
+from fairjax.store import codec, upgrade
 from fairjax.store.encoders import check_encoder, file_checksums
-from fairjax.store.formats import reader_for
-from fairjax.system import progress
+from fairjax.system import files, progress
 from fairjax.system.errors import InputError, listing
-from fairjax.system.files import (
-    atomic,
-    checksum,
-    link_or_copy,
-    read_json,
-    reading,
-    remove,
-    temporary_folder,
-    write_json,
-    write_npz,
-)
 from fairjax.text.pretrained import Encoder
+
+CARD, WEIGHTS = "README.md", "arrays.npz"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A trained classifier, from `fairjax.load_model` or `Results.model`."""
+    """A trained classifier, from `fairjax.load_model`, `Results.model` or `Stepper.model`.
+
+    `predict` takes a user's rows. `apply` is the same model as a pure function of `params`.
+    """
 
     method: str
     setting: dict[str, Any]
     classes: tuple[Label, ...]
     groups: tuple[tuple[Label, ...], ...]
     group_columns: tuple[str, ...]
-    _inputs: dict[str, Any]
+    _featurizer: Featurizer
     _predictor: Predictor
-    _encoder: Encoder | None
     _card: str | None = None
 
     def __repr__(self) -> str:
         return f"<Model {self.method}: {listing(self.classes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A model pickles as its saved form, which every later release opens, and any code of the user's."""
-
-        body, steps = self._predictor.network.body, self._predictor.steps
-        code = [*([body.code] if body else []), *(step.code for step in steps)]
+        """Pickle the saved form, which every later release opens, with any code of the user's."""
         with TemporaryDirectory() as scratch:
             self.save(folder := Path(scratch) / "model")
-            files = {
-                path.relative_to(folder).as_posix(): path.read_bytes()
-                for path in folder.rglob("*")
-                if path.is_file()
-            }
-        return from_files, (files, code)
+            paths = filter(Path.is_file, folder.rglob("*"))
+            contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return from_files, (contents, [one.code for one in self._predictor.user_code])
 
     @property
     def needs_group(self) -> bool:
         """Whether each row's group must be known at prediction, if only as one of the input columns."""
-        return self._predictor.needs_group or reads_group(self._inputs, self.group_columns)
+        return self._predictor.needs_group or self._featurizer.reads_group(self.group_columns)
+
+    @property
+    def params(self) -> dict[str, PyTree]:
+        """All that the model has learnt, as nested dictionaries of JAX arrays.
+
+        A network has `encoder` and `head`, an ensemble has those of its `members` stacked, and each post-hoc
+        transform has an entry of its own. The frozen layers of a fine-tuned transformer are not among them.
+        """
+        return jax.tree.map(jnp.asarray, self._predictor.params)
+
+    def encode(self, data: Any = None, *, features: Any = None) -> Any:
+        """Return rows as the `x` of `apply`. It runs on the host, and takes what `predict` takes.
+
+        The result is a matrix of features, or of token ids for a fine-tuned model. For a repair it is a
+        pytree with the `logits` and the `calibrated` log-probabilities of the scores, and other `features`.
+        """
+        return self._encoded(*self._as_table(data, features), None)
+
+    def apply(self, params: PyTree, x: Any, g: Any = None) -> Output:
+        """Run the model as a pure function, which `jax.jit`, `jax.vmap` and `jax.grad` can transform.
+
+        Args:
+            params: Parameters in the form of `params`.
+            x: Rows from `encode`.
+            g: Each row's position in `groups`. It may be left out unless the model needs the group.
+
+        Returns:
+            The `hidden` vectors and the `logits`, whose softmax is the result of `predict_proba`.
+
+        >>> import fairjax
+        >>> data = fairjax.generate(600, 200, 200, width=8)
+        >>> run = fairjax.stepper(data, settings={"width": 16})
+        >>> model = run.model(run.init())
+        >>> x = model.encode(np.ones((3, 8)))
+        >>> jax.grad(lambda x: model.apply(model.params, x).logits[:, 1].sum())(x).shape  # a saliency map
+        (3, 8)
+        """
+        self._check_form(params)
+        x = jax.tree.map(jnp.asarray, x)
+        g = self._checked_groups(g, x)
+        with jax.default_matmul_precision("highest"):
+            prediction = self._predictor.replace(params=params).predict(x, g)
+        # A rule's logits are relative to the decided class, whose own would then have no gradient.
+        has_rule = prediction.before_rule is not None
+        logits = jax.nn.log_softmax(prediction.reported) if has_rule else prediction.logits
+        return Output(prediction.hidden, logits, prediction.cells)
+
+    def replace(self, *, params: PyTree) -> "Model":
+        """Return the model with other parameters, such as an average over seeds. It has no model card."""
+        self._check_form(params)
+        params = jax.tree.map(lambda new, old: np.array(new, old.dtype), params, self._predictor.params)
+        return replace(self, _predictor=self._predictor.replace(params=params).sealed(), _card=None)
+
+    def _check_form(self, params: PyTree) -> None:
+        given = _shapes(params)
+        if wrong := sorted(name for name in given | self._shapes if given.get(name) != self._shapes.get(name)):
+            found, expected = (shapes.get(wrong[0], "none") for shapes in (given, self._shapes))
+            raise InputError(
+                f"These are not parameters of {self.method}: params{wrong[0]} has the shape {found}, and the "
+                f"model's has {expected}. To run several sets of parameters, use jax.vmap."
+            )
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return _shapes(self._predictor.params)
+
+    def _checked_groups(self, g: Any, x: Any) -> jax.Array:
+        if len(getattr(x, "shape", ())) != 2:
+            raise InputError("apply takes rows from model.encode, with a first axis even for one row: x[None].")
+        if g is None:
+            if self._predictor.needs_group:
+                raise InputError(f"The model {self.method} needs g: each row's position in model.groups.")
+            return jnp.zeros(len(x), jnp.int32)
+        g = g if isinstance(g, jax.Array) else np.asarray(g)
+        is_codes = jnp.issubdtype(g.dtype, jnp.integer) and g.shape == (len(x),)
+        if not is_codes or (not isinstance(g, jax.core.Tracer) and (g >= len(self.groups)).any()):
+            raise InputError(
+                f"g must hold a position in model.groups for each of the {len(x):,} rows: a whole number "
+                f"below {len(self.groups)}, or -1 for an unknown group."
+            )
+        return jnp.asarray(g, jnp.int32)
 
     def predict_proba(
         self, data: Any = None, *, features: Any = None, group: Any = None, before_rule: bool = False
     ) -> np.ndarray:
-        """[rows, classes] probabilities, in the order of `classes`.
+        """Return probabilities, [rows, classes], in the order of `classes`.
 
-        `data` is a file or a DataFrame with the columns used in training; or simply a list of
-        texts or scores, or a matrix of features, whichever the model takes. `group` stands in for the
-        group columns. Columns that have names are matched by them, in any order.
-
-        The likeliest class is the prediction, so a row on which a decision rule overrules the network has
-        its leading classes pooled. With `before_rule`, every row has the network's own probabilities.
+        Args:
+            data: A file or a DataFrame with the columns used in training, which are matched by name. Or a
+                list of texts or scores, or a matrix of features, whichever the model takes.
+            features: Precomputed features, for a model that was trained on such.
+            group: Stands in for the table's group columns.
+            before_rule: The likeliest class is the prediction, so a row on which a decision rule overrules
+                the network has its leading classes pooled. With this, every row has the network's own
+                probabilities.
         """
         table, features = self._as_table(data, features)
-        if table is not None and not len(table):
-            raise InputError("There are no rows to predict.")
-        known, g = TrainedGroups(self.group_columns, self.groups, matches_loosely(self._inputs)), None
-        if self._predictor.needs_group:
-            # A table that was made of plain scores has no index of the caller's to compare.
-            given = (
-                [data, features, group]
-                if self._inputs["kind"] == "scores"
-                else [table, data, features, group]
-            )
-            try:
-                g = known.codes(table, group, given)
-            except InputError as error:
-                raise InputError(f"The model {self.method} needs each row's group. {error}") from error
-        authors = known.as_found(table, group) if table is not None and self._encoder else None
-        encoded = apply_description(self._inputs, table, features, self._encoder, authors)
-        for note in encoded.notes:
-            progress.say(note)
-        size = len(encoded.x)
-        if g is not None and len(g) != size:
-            raise InputError(f"There are {size:,} rows, but {len(g):,} groups.")
-        logits = self._predictor.logits(
-            encoded.x, np.zeros(size) if g is None else g, np.arange(size), before_rule
-        )
+        g = self._group_codes(table, group, [data, features])
+        logits = self._logits(self._encoded(table, features, group), g, before_rule)
         return softmax(logits.astype(float), axis=1)
 
     def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
-        """The likeliest class of each row, in the labels that the model was trained with."""
+        """Return the likeliest class of each row, in the labels that the model was trained with."""
         return self.labels(self.predict_proba(data, features=features, group=group))
 
     def labels(self, probabilities: np.ndarray) -> np.ndarray:
-        """The predictions that go with `predict_proba`'s result."""
+        """Return the predictions that go with a result of `predict_proba`."""
         return pd.Series(self.classes).to_numpy()[probabilities.argmax(axis=1)]
 
+    @property
+    def _known_groups(self) -> TrainedGroups:
+        return TrainedGroups(self.group_columns, self.groups, self._featurizer.matches_numbers)
+
+    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray | None:
+        if not self._predictor.needs_group:
+            return None
+        # A table that was made of plain scores has no index of the caller's to compare.
+        indexed = None if isinstance(self._featurizer, ScoreFeaturizer) else table
+        try:
+            return self._known_groups.codes(table, group, [indexed, *given, group])
+        except InputError as error:
+            raise InputError(f"The model {self.method} needs each row's group. {error}") from error
+
+    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any) -> Any:
+        has_texts = table is not None and self._featurizer.encoder
+        groups = self._known_groups.as_found(table, group) if has_texts else None
+        x, notes = self._featurizer.encode(table, features, groups)
+        for note in notes:
+            progress.say(note)
+        return x
+
+    def _logits(self, x: Any, g: np.ndarray | None, before_rule: bool = False) -> np.ndarray:
+        if g is not None and len(g) != len(x):
+            raise InputError(f"There are {len(x):,} rows, but {len(g):,} groups.")
+        return self._predictor.logits(x, np.zeros(len(x)) if g is None else g, np.arange(len(x)), before_rule)
+
     def _as_table(self, data: Any, features: Any) -> tuple[pd.DataFrame | None, Any]:
+        featurizer = self._featurizer
         if data is None:
             return None, features
-        kind = self._inputs["kind"]
-        if kind == "features" and not self._is_table_of_rows(data, features):
-            if features is not None:
-                raise InputError("The features were given twice. Leave out `data` or `features`.")
-            return None, data
-        if not isinstance(data, str | Path) and not is_table(data):
-            if kind == "text":
-                return column_of(None, data, "text").to_frame(self._inputs["column"]), features
-            if kind == "scores":
-                return table_of_scores(data, self._inputs), features
-        return self._open(data, features)
-
-    def _is_table_of_rows(self, data: Any, features: Any) -> bool:
-        """As against a table that is nothing but the features."""
-        if isinstance(data, str | Path | pd.DataFrame):
-            return True
-        named = "column" in self._inputs or are_named(self._inputs.get("names", ()))
-        return is_table(data) and (named or features is not None)
+        if not isinstance(data, str | Path | pd.DataFrame):
+            if isinstance(featurizer, MatrixFeaturizer):
+                is_named = featurizer.column is not None or are_named(featurizer.column_names)
+                if not (is_table(data) and (is_named or features is not None)):
+                    if features is not None:
+                        raise InputError("The features were given twice. Leave out `data` or `features`.")
+                    return None, data
+            elif not is_table(data):
+                data = featurizer.as_table(data)
+        table, features = self._open(data, features)
+        if not len(table):
+            raise InputError("There are no rows to predict.")
+        return table, features
 
     @property
     def _wanted(self) -> list[Any]:
         """The columns that it may read."""
-        inputs = [main_input(self._inputs).get("column"), *columns_read(self._inputs)]
-        return [*inputs, *self._inputs.get("scores", ()), *self.group_columns]
+        return [*self._featurizer.wanted, *self.group_columns]
 
     def _open(
         self, data: Any, features: Any, allow_pickle: bool = False, encoding: str | None = None
     ) -> tuple[pd.DataFrame, Any]:
-        """The table, and its data set's own features if the model takes features and none were given."""
+        """Return the table, and a named data set's own features if the model needs them."""
         source = open_source(data, self._wanted, allow_pickle, encoding)
-        if features is None and source.features and self._inputs["kind"] == "features":
-            features = source.features(self._inputs.get("pooling", "mean"))
+        if features is None and source.features and isinstance(self._featurizer, MatrixFeaturizer):
+            features = source.features(self._featurizer.pooling)
         return source.table, features
 
     def save(self, folder: str | Path) -> None:
-        """Write the model to a new folder."""
-        facts = {
-            "method": self.method,
-            "setting": self.setting,
-            "classes": self.classes,
-            "groups": self.groups,
-            "group_columns": self.group_columns,
-            "inputs": self._inputs,
-        }
-        write_model(Path(folder), facts, self._predictor, self._encoder, self._card)
+        """Write the model to a new folder, for `load_model`, `fairjax predict` and `fairjax export`."""
+        if Path(folder).exists():
+            raise InputError(f"{folder} already exists. Choose a new folder for the model.")
+        (facts, arrays), encoder = codec.write_predictor(self._predictor), self._featurizer.encoder
+        facts = {"format": facts["format"]} | codec.MODEL.write(self) | facts
+        facts |= {"needs_group": self._predictor.needs_group, "inputs": codec.write_featurizer(self._featurizer)}
+        facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
+        facts["encoder_checksum"] = encoder.fingerprint if encoder else None
+        with files.atomic(Path(folder)) as scratch:
+            files.write_json(scratch / "model.json", facts)
+            files.write_npz(scratch / "weights" / WEIGHTS, arrays, private=False)
+            if self._card:
+                (scratch / CARD).write_text(self._card, encoding="utf-8")
+            if encoder:
+                shutil.copytree(encoder.folder, scratch / "encoder", copy_function=files.link_or_copy)
 
 
-CARD = "README.md"
+def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
+    return {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(params)}
 
 
-def write_model(
-    folder: Path, facts: dict[str, Any], predictor: Predictor, encoder: Encoder | None, card: str | None
-) -> None:
-    if folder.exists():
-        raise InputError(f"{folder} already exists. Choose a new folder for the model.")
-    described, arrays = format_3.describe(predictor)
-    checksums = {
-        "weights_checksum": checksum(arrays),
-        "encoder_checksum": encoder.fingerprint if encoder else None,
-        "encoder_files": file_checksums(encoder),
-    }
-    with atomic(folder) as scratch:
-        write_json(scratch / "model.json", {"format": described["format"]} | facts | described | checksums)
-        write_npz(scratch / "weights" / format_2.WEIGHTS, arrays, private=False)
-        if card:
-            (scratch / CARD).write_text(card, encoding="utf-8")
-        if encoder:
-            shutil.copytree(encoder.folder, scratch / "encoder", copy_function=link_or_copy)
+def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predictor) -> Model:
+    """Return the model of a predictor that was trained on this fold."""
+    dataset, featurizer = fold.dataset, fold.featurizer
+    if isinstance(predictor.base, GivenScores):  # it reads no other input, and so needs no encoder
+        featurizer = replace(featurizer, other=None)  # type: ignore[call-arg]
+    n_classes, n_groups = dataset.trained_shape
+    names = dataset.classes[:n_classes], dataset.groups[:n_groups], dataset.group_columns
+    return Model(method, setting, *names, featurizer, predictor)
 
 
 def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> Model:
@@ -204,26 +274,23 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> M
         code: A list of your other classes that it needs: post-hoc steps that define `apply`.
             Code that does not give the results that it gave in training is refused.
     """
-    model = _read(Path(folder))
-    predictor, encoder = model._predictor, model._encoder
-    frozen = encoder.weights if encoder and predictor.network.finetuning else None
-    return replace(model, _predictor=Code.of(module, code).completed(predictor.replace(frozen=frozen)))
+    return runnable(_read(Path(folder)), [module, code])
 
 
-def from_files(files: dict[str, bytes], code: list[Any]) -> Model:
+def from_files(contents: dict[str, bytes], code: list[Any]) -> Model:
     """Open a pickled model. Pickles hold this function's name."""
-    folder = temporary_folder()
-    for name, content in files.items():
+    folder = files.temporary_folder()
+    for name, content in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     model = load_model(folder, code=code)
-    if model._encoder is None:  # which reads its files when it is first used
-        remove(folder)
+    if model._featurizer.encoder is None:  # which reads its files when it is first used
+        files.remove(folder)
     return model
 
 
 def is_whole(folder: Path) -> bool:
-    """Whether a saved model has all of its files, with their checksums."""
+    """Return whether a saved model has all of its files, with their checksums."""
     try:
         _read(folder)
     except InputError:
@@ -231,28 +298,38 @@ def is_whole(folder: Path) -> bool:
     return True
 
 
+def runnable(model: Model, code: Any) -> Model:
+    """Return the model with the user's code and any frozen transformer, which reading leaves out."""
+    predictor, encoder = model._predictor, model._featurizer.encoder
+    frozen = encoder.weights if encoder and predictor.is_finetuned else None
+    return replace(model, _predictor=Code.of(code).completed(predictor.replace(frozen=frozen)))
+
+
+def decoded(facts: Mapping[str, Any], arrays: Any, encoder: Encoder | None, card: str | None) -> Model:
+    """Return the model that these facts and arrays describe, in any format."""
+    fields = codec.hashable(codec.MODEL.read(facts))
+    featurizer = codec.read_featurizer(upgrade.featurizer(facts["inputs"]), encoder)
+    predictor = codec.read_predictor(*upgrade.predictor(facts, arrays))
+    return Model(**fields, _featurizer=featurizer, _predictor=predictor, _card=card)
+
+
 def _read(folder: Path) -> Model:
-    """The model without any code of a user's, and without the weights of a fine-tuned one's encoder."""
-    if not (folder / "model.json").is_file():
-        inside = [str(path.parent) for path in sorted(folder.glob("models/*/model.json"))]
+    if not (path := folder / "model.json").is_file():
+        inside = [str(one.parent) for one in sorted(folder.glob("models/*/model.json"))]
         hint = f" Choose one of {listing(inside)}." if inside else ""
         raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
-    with reading(folder / "model.json"):
-        facts = read_json(folder / "model.json")
-        reader = reader_for(folder / "model.json", facts)
-        fields, of_weights, of_encoder = (
-            reader.model(facts),
-            facts["weights_checksum"],
-            facts["encoder_checksum"],
-        )
-    with reading(folder / "weights"):
-        arrays = reader.model_weights(folder / "weights")
-        if checksum(arrays) != of_weights:
+    with files.reading(path):
+        facts = upgrade.model(path, files.read_json(path))
+        of_weights, of_encoder = facts["weights_checksum"], facts["encoder_checksum"]
+    with files.reading(folder / "weights"):
+        if (arrays := upgrade.weights(folder / "weights", facts)) is None:
+            with files.reading(folder / "weights" / WEIGHTS), np.load(folder / "weights" / WEIGHTS) as file:
+                arrays = dict(file)
+        if files.checksum(arrays) != of_weights:
             raise ValueError("the weights do not match their checksum")
-    with reading(folder / "model.json"):
-        predictor = reader.predictor(facts, arrays)
     encoder = Encoder(folder / "encoder") if of_encoder else None
     if encoder:
-        check_encoder(encoder, of_encoder, facts.get("encoder_files", {}))
+        check_encoder(encoder, of_encoder, facts["encoder_files"])
     card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
-    return Model(**fields, _card=card, _predictor=predictor, _encoder=encoder)
+    with files.reading(path):
+        return decoded(facts, arrays, encoder, card)

@@ -14,7 +14,7 @@ from fairjax.parts.method import Method
 from fairjax.parts.settings import overrides
 from fairjax.system.files import digest
 from fairjax.train.optimizers import initial_params
-from fairjax.train.spec import Run
+from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 from fairjax.train.step import end_epoch, forward, looped_step
 
@@ -31,20 +31,20 @@ class RunKeys:
     """Revisions whose program calls back into Python, where no trace can follow."""
     _revisions: dict[Hashable, str] = field(default_factory=dict)
 
-    def identify(self, run: Run) -> None:
+    def identify(self, run: RunSpec) -> None:
         """Set its key, and the revision by which its compiled programs are found."""
         computed: list[Any] = [stage.key for stage in run.first_stages.values()]
         swapped = run.fold.dataset.swapped
-        if swapped and (run.blueprint.uses_user_code or run.recipe.swaps_terms):
+        if swapped and (run.uses_user_code or run.recipe.swaps_terms):
             computed.append(swapped.key)
-        if run.blueprint.uses_user_code:
-            rows, methods = run.rows(), run.blueprint.traced_methods
+        if run.uses_user_code:
+            rows, methods = run.rows(), run.traced_methods
             own = {method.name: run.start_of(method, rows) for method in methods if is_user_part(method)}
             leaves, form = jax.tree.flatten(own)
             alike = run.fold, run.structure, form, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             if alike not in self._revisions:
                 starts = [own.get(method.name) or run.start_of(method, rows) for method in methods]
-                self._revisions[alike] = self._lowered(run, run.without_weights(rows, starts))
+                self._revisions[alike] = self._lowered(run, run.without_params(rows, starts))
             run.revision = self._revisions[alike]
             fields = map(np.asarray, jax.tree.leaves([method for method in methods if is_user_part(method)]))
             computed += [run.revision, *map(np.asarray, vars(rows).values()), *leaves, *fields]
@@ -52,12 +52,12 @@ class RunKeys:
             computed += [[overrides(method, Method, "summarise") for method in methods]]
             if run.revision in self._opaque:
                 # Equal programs may now compute different things, so nothing is shared, and nothing is kept.
-                computed.append(dict(run.blueprint.label))
-                run.revision = digest(run.revision, run.blueprint.revision, run.blueprint.label["method"])
+                computed.append(dict(run.label))
+                run.revision = digest(run.revision, run.call, run.label["method"])
                 run.is_opaque = True
         run.key = run_key(self.data, run.recipe, run.seed, run.fold.number, *computed)
 
-    def _lowered(self, run: Run, state: TrainState) -> str:
+    def _lowered(self, run: RunSpec, state: TrainState) -> str:
         def everything(
             data: Data, state: TrainState, numbers: PyTree, index: Any, train: Any, dev: Any
         ) -> PyTree:
@@ -66,7 +66,7 @@ class RunKeys:
             stepped = looped_step(data, state, index, jnp.float32(1))
             return state, stepped, forward(data, state, dev)[1].logits, end_epoch(data, dev, state, train)
 
-        sizes = (run.blueprint.batch_size,), (1, run.n_rows), (1, len(run.fold.split.dev))
+        sizes = (run.batch_size,), (1, run.n_rows), (1, len(run.fold.split.dev))
         indexes = (jax.ShapeDtypeStruct(size, jnp.int32) for size in sizes)
         given = Data.of(run.fold), state, run.module_numbers
         shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), given)

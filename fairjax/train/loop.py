@@ -19,7 +19,7 @@ from fairjax.train.checkpoints import Checkpoints
 from fairjax.train.epochs import DevRows, dev_metrics, in_chunks, longest
 from fairjax.train.monitor import Monitor
 from fairjax.train.sharding import Slot, Slots, fitting_slots, lay_out
-from fairjax.train.spec import Run
+from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 
 SECONDS_PER_BLOCK = 10
@@ -42,9 +42,9 @@ class Blocks:
     fine-tuning they follow the clock everywhere, and each step is a call, since it has a length of its own.
     """
 
-    def __init__(self, run: Run):
-        self.steps, self._fold, size = run.steps_per_epoch, run.fold, run.blueprint.batch_size
-        self._tunes, self._trims = bool(run.blueprint.network.finetuning), run.blueprint.keeps_batches
+    def __init__(self, run: RunSpec):
+        self.steps, self._fold, size = run.steps_per_epoch, run.fold, run.batch_size
+        self._tunes, self._trims = bool(run.network.finetuning), run.keeps_batches
         self._is_fixed = hardware.is_accelerator() and not self._tunes
         # Room for all training rows, so that down-sampled runs share the program too.
         self._room = max(math.ceil(len(run.fold.split.train) / size), self.steps)
@@ -84,12 +84,12 @@ class Orders:
         self._threads = threads
         self._kept: dict[Hashable, Future[np.ndarray]] = {}
 
-    def of(self, run: Run, rows: Rows, epoch: int) -> np.ndarray:
+    def of(self, run: RunSpec, rows: Rows, epoch: int) -> np.ndarray:
         now = self.prepare(run, rows, epoch)
         self.prepare(run, rows, epoch + 1)
         return now.result()
 
-    def prepare(self, run: Run, rows: Rows, epoch: int) -> Future[np.ndarray]:
+    def prepare(self, run: RunSpec, rows: Rows, epoch: int) -> Future[np.ndarray]:
         key = run.stream, epoch
         self._kept[key] = order = self._kept.pop(key, None) or self._threads.submit(run.batches, rows, epoch)
         while len(self._kept) > max(MOST_ROWS_KEPT // len(rows), 2):
@@ -101,7 +101,7 @@ class Orders:
 class Active:
     """A run that has a slot."""
 
-    run: Run
+    run: RunSpec
     rows: Rows
     monitor: Monitor
 
@@ -120,8 +120,8 @@ class Shared:
     orders: Orders
     compiler: Executor
     clock: Clock
-    on_progress: Callable[[Run, float], None]
-    on_epoch: Callable[[Run, Monitor], None]
+    on_progress: Callable[[RunSpec, float], None]
+    on_epoch: Callable[[RunSpec, Monitor], None]
 
 
 class Fit:
@@ -130,13 +130,13 @@ class Fit:
     Yields each run as it stops, with its methods' last states and its best weights.
     """
 
-    def __init__(self, runs: Sequence[Run], data: Data, slots: int | None, shared: Shared):
+    def __init__(self, runs: Sequence[RunSpec], data: Data, slots: int | None, shared: Shared):
         self.waiting, self.shared, self.clock = list(runs), shared, shared.clock
         self.active: dict[Slot, Active] = {}
-        first, blueprint, fold = runs[0], runs[0].blueprint, runs[0].fold
-        self.blocks, self.chunk = Blocks(first), rows_per_chunk(blueprint.network)
-        self.batch_size = blueprint.batch_size
-        self.uses_epochs = any(method.uses_epochs for method in blueprint.traced_methods)
+        first, fold = runs[0], runs[0].fold
+        self.blocks, self.chunk = Blocks(first), rows_per_chunk(bool(first.network.finetuning))
+        self.batch_size = first.batch_size
+        self.uses_epochs = first.uses_epochs
         with self.clock.timing("setting up"):
             self.perfect = fold.dataset.tally(fold.split.dev, fold.dataset.y[fold.split.dev])
             self.ready = {first: self._begin(first)}
@@ -147,7 +147,7 @@ class Fit:
         no_rows = in_chunks(np.full(first.n_rows if self.uses_epochs else 1, -1), self.chunk)
         self.train_chunks = np.stack([no_rows] * self.layout.streams)
         with self.clock.timing("compiling"):
-            dev = DevRows.of(fold, self.chunk, by_length=bool(blueprint.network.finetuning))
+            dev = DevRows.of(fold, self.chunk, by_length=bool(first.network.finetuning))
             self.slots = Slots(data, dev, self.layout, state, shared.compiler)
             epoch = shared.orders.of(first, self.ready[first][0], 0)
             self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.streams)), self.train_chunks)
@@ -185,45 +185,45 @@ class Fit:
         )
 
     @staticmethod
-    def _begin(run: Run) -> tuple[Rows, TrainState]:
+    def _begin(run: RunSpec) -> tuple[Rows, TrainState]:
         rows = run.rows()
-        return rows, run.first_state(rows)
+        return rows, run.initial_state(rows)
 
-    def _start(self, run: Run) -> tuple[Active, tuple[TrainState, PyTree]]:
+    def _start(self, run: RunSpec) -> tuple[Active, tuple[TrainState, PyTree]]:
         rows, state = self.ready.pop(run) if run in self.ready else self._begin(run)
         monitor, held = self.shared.checkpoints.restore(run.key, (state, state.params))
         return Active(run, rows, monitor), held
 
     def _fill_streams(self) -> None:
-        """A stream_index takes new runs once all of its last have stopped, since they must share their batches."""
-        busy, position = {stream_index for stream_index, _ in self.active}, self.shared.checkpoints.position
-        for stream_index in range(self.layout.streams):
-            if stream_index in busy or not self.waiting:
+        """A stream takes new runs once all of its last have stopped, since they must share their batches."""
+        busy, position = {stream for stream, _ in self.active}, self.shared.checkpoints.position
+        for stream in range(self.layout.streams):
+            if stream in busy or not self.waiting:
                 continue
             head = self.waiting[0]
             alike = [run for run in self.waiting if run.stream == head.stream]
             alike = [run for run in alike if position(run.key, self.form) == position(head.key, self.form)]
-            for seat, run in enumerate(alike[: self.layout.runs_per_stream]):
+            for position_in_stream, run in enumerate(alike[: self.layout.runs_per_stream]):
                 one, held = self._start(run)
                 self.waiting.remove(run)
-                self.active[stream_index, seat] = one
-                self.slots.put((stream_index, seat), held)
+                self.active[stream, position_in_stream] = one
+                self.slots.put((stream, position_in_stream), held)
                 self.shared.orders.prepare(run, one.rows, len(one.monitor.history))
             if self.uses_epochs:
                 self.train_chunks = self.train_chunks.copy()  # the device may still be reading it
-                self.train_chunks[stream_index] = in_chunks(
-                    self.active[stream_index, 0].rows.index, self.chunk
+                self.train_chunks[stream] = in_chunks(
+                    self.active[stream, 0].rows.index, self.chunk
                 )
 
     def _train(self) -> None:
         """One block, and the end of the epoch if it reaches that. The host hears from the device once."""
-        streams = {stream_index: one for (stream_index, _), one in self.active.items()}
+        streams = {place: one for (stream, _), one in self.active.items()}
         left = min(self.blocks.steps - one.monitor.step for one in streams.values())
         n_steps = min(self.blocks.length, left)
         order = np.full((self.layout.streams, n_steps, self.batch_size), -1, np.int32)
-        for stream_index, one in streams.items():
+        for stream, one in streams.items():
             epoch, step = one.monitor.position
-            order[stream_index] = self.shared.orders.of(one.run, one.rows, epoch)[step : step + n_steps]
+            order[stream] = self.shared.orders.of(one.run, one.rows, epoch)[step : step + n_steps]
         lr_scale = np.zeros(self.slots.shape, np.float32)
         for slot, one in self.active.items():
             lr_scale[slot] = one.monitor.lr_scale
@@ -243,7 +243,7 @@ class Fit:
         figures = np.stack([losses, *dev_metrics(self.perfect, hits)], axis=-1)
         for slot, one in self.active.items():
             if one.monitor.step == self.blocks.steps:
-                optimizer, (loss, accuracy, gap) = one.run.blueprint.optimizer, figures[slot].tolist()
+                optimizer, (loss, accuracy, gap) = one.run.optimizer, figures[slot].tolist()
                 has_ended[slot], halves = True, optimizer is None
                 is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
                 if optimizer and not optimizer.rate_name:

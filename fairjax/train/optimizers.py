@@ -18,15 +18,15 @@ from fairjax.train.state import TrainState, stream
 
 def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
     if state.optimizer:
-        return state.optimizer.build(state.rates.lr, state.program.steps)
-    return optax.adam(state.rates.lr * lr_scale)
+        return state.optimizer.build(state.training.lr, state.optimizer_steps)
+    return optax.adam(state.training.lr * lr_scale)
 
 
 def _for_transformer(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
-    rates = state.rates
-    warm = jnp.minimum((state.count + 1) / jnp.maximum(rates.warmup_steps, 1), 1)
+    finetune = state.finetune
+    warm = jnp.minimum((state.count + 1) / jnp.maximum(finetune.warmup * state.steps_per_epoch, 1), 1)
     return optax.adamw(
-        rates.transformer_lr * lr_scale * warm, weight_decay=rates.transformer_decay, mask=_matrices
+        finetune.lr * lr_scale * warm, weight_decay=finetune.weight_decay, mask=_matrices
     )
 
 
@@ -77,8 +77,8 @@ def initial_params(
     state: TrainState, numbers: dict[str, Array], frozen: PyTree
 ) -> tuple[PyTree, PyTree, PyTree]:
     """The model's first weights, its optimiser's state, and those of the methods' optimisers."""
-    with under_revision(state.program.revision):
-        params = state.params or state.program.network.init(stream(state.seed, "weights"), frozen, numbers)
+    with under_revision(state.revision):
+        params = state.params or state.network.init(stream(state.seed, "weights"), frozen, numbers)
         classifier, transformer = _split(params)
         with blaming(_blame(state)):
             opt_state = (
@@ -106,12 +106,12 @@ def descend(
             )
             return optax.apply_updates(params, change), opt_state
 
-    if state.program.schedule == "cosine":
-        lr_scale *= (1 + jnp.cos(jnp.pi * jnp.minimum(state.count / state.rates.last_step, 1))) / 2
+    if state.training.schedule == "cosine":
+        lr_scale *= (1 + jnp.cos(jnp.pi * jnp.minimum(state.count / state.last_step, 1))) / 2
     (classifier, transformer), gradients = _split(state.params), _split(gradient)
     moved, first = update(_for_classifier(state, lr_scale), gradients[0], state.opt_state[0], classifier)
     # Apart from the optimiser, so that the setting acts with a user's too.
-    decay = state.rates.lr * lr_scale * state.rates.weight_decay
+    decay = state.training.lr * lr_scale * state.training.weight_decay
     params = jax.tree.map(lambda new, old: new - decay * old if old.ndim > 1 else new, moved, classifier)
     tuned, second = update(_for_transformer(state, lr_scale), gradients[1], state.opt_state[1], transformer)
     owns = [

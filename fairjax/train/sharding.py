@@ -22,19 +22,19 @@ from fairjax.system import hardware, progress
 from fairjax.system.compiled import TUNED, UNTUNED
 from fairjax.train.epochs import DevRows, close_epoch, tally_dev
 from fairjax.train.loop import Call
-from fairjax.train.spec import Run
+from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, Info, TrainState
 from fairjax.train.step import train_block
 from fairjax.train.streaming import Streamed
 
 MOST_SLOTS_PER_DEVICE = 128
-# In runs: what it costs a stream_index to gather its batch, and a round to launch its kernels.
+# In runs: what it costs a stream to gather its batch, and a round to launch its kernels.
 STREAM_COST, ROUND_COST = 0.7, 2
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Slots in streams. The runs of a stream_index take the same batches, so their rows are gathered once."""
+    """Slots in streams. The runs of a stream take the same batches, so their rows are gathered once."""
 
     devices: int
     streams_per_device: int
@@ -53,7 +53,7 @@ def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> La
     """The cheapest layout for runs with these streams of batches, in rounds of equal size."""
     sizes = Counter(streams).values()
 
-    def with_seats(runs_per_stream: int) -> tuple[float, int, Layout]:
+    def with_runs(runs_per_stream: int) -> tuple[float, int, Layout]:
         needed = math.ceil(sum(math.ceil(size / runs_per_stream) for size in sizes) / devices)
         rounds = math.ceil(needed / (most_per_device // runs_per_stream))
         streams = math.ceil(needed / rounds)
@@ -63,10 +63,10 @@ def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> La
             Layout(devices, streams, runs_per_stream),
         )
 
-    return min(map(with_seats, range(1, min(max(sizes), most_per_device) + 1)))[2]
+    return min(map(with_runs, range(1, min(max(sizes), most_per_device) + 1)))[2]
 
 
-def fitting_slots(run: Run, state: TrainState) -> int:
+def fitting_slots(run: RunSpec, state: TrainState) -> int:
     """One on a CPU, where stacking gains nothing. Elsewhere, what fits in half the free memory."""
     if not hardware.is_accelerator():
         return 1
@@ -74,9 +74,9 @@ def fitting_slots(run: Run, state: TrainState) -> int:
     return min(max(free // 2 // _bytes_per_run(run, state), 1), MOST_SLOTS_PER_DEVICE)
 
 
-def _bytes_per_run(run: Run, state: TrainState) -> int:
+def _bytes_per_run(run: RunSpec, state: TrainState) -> int:
     """A generous estimate: the state, its gradient and best weights, and a step's activations."""
-    blueprint, network = run.blueprint, run.blueprint.network
+    network = run.network
     floats_per_row = 2 * network.n_inputs + 8 * max(network.depth * network.width, network.hidden) * (
         1 + network.n_groups
     )
@@ -84,8 +84,8 @@ def _bytes_per_run(run: Run, state: TrainState) -> int:
         config, tokens = finetuning.config, run.fold.x.shape[1]
         per_token = 12 * config.width + 3 * config.inner_width + 3 * config.heads * tokens
         floats_per_row += 2 * (finetuning.trained_layers + 1) * tokens * per_token
-    activations = floats_per_row * max(blueprint.batch_size, rows_per_chunk(network))
-    if any(method.uses_epochs for method in blueprint.traced_methods):
+    activations = floats_per_row * max(run.batch_size, rows_per_chunk(bool(run.network.finetuning)))
+    if run.uses_epochs:
         activations += 3 * network.hidden * len(run.fold.x)
     return 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 4 * activations
 
@@ -95,7 +95,7 @@ ALL, STREAM, SLOT = range(3)
 WHOLE, BY_STREAM = PartitionSpec(), PartitionSpec("streams")
 
 Slot = tuple[int, int]
-"""A stream_index and a seat."""
+"""A batch stream, and a position among its runs."""
 
 
 def _mesh() -> Mesh:
@@ -110,13 +110,13 @@ def shared_data(fold: Fold) -> Data:
     """A copy on each device, but for inputs that do not fit."""
 
     def placed(x: Any) -> Any:
-        if x is None or isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
+        if isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
             return replicate(x)
         progress.say(f"The device has no room for {x.nbytes / 1e9:,.1f} GB of inputs, so they are streamed.")
         return Streamed(x)
 
     data = Data.of(fold)
-    return replicate(data.replace(x=placed(fold.near_x), swapped=placed(data.swapped)))
+    return replicate(data.replace(x=jax.tree.map(placed, fold.near_x), swapped=jax.tree.map(placed, data.swapped)))
 
 
 def _on_each_device(
@@ -155,7 +155,7 @@ def _slot_operations(mesh: Mesh, streams: int, runs_per_stream: int) -> tuple[An
     def corner(at: tuple[Array, ...], all_: Array) -> list[Any]:
         return [*at, *[np.int32(0)] * (all_.ndim - 2)]
 
-    def seat(at: tuple[Array, ...], all_: Array) -> Array:
+    def slot_at(at: tuple[Array, ...], all_: Array) -> Array:
         return lax.dynamic_slice(
             all_, corner(at, all_), (1, 1, *all_.shape[2:]), allow_negative_indices=False
         )
@@ -164,14 +164,14 @@ def _slot_operations(mesh: Mesh, streams: int, runs_per_stream: int) -> tuple[An
         is_here, place = here[0], tuple(at)
 
         def placed(all_: Array, new: Array) -> Array:
-            kept = lax.select(is_here, lax.expand_dims(new, (0, 1)), seat(place, all_))
+            kept = lax.select(is_here, lax.expand_dims(new, (0, 1)), slot_at(place, all_))
             return lax.dynamic_update_slice(all_, kept, corner(place, all_), allow_negative_indices=False)
 
         return jax.tree.map(placed, stack, one)
 
     def take(stack: PyTree, at: Array) -> PyTree:
         place = tuple(at)
-        return jax.tree.map(lambda all_: lax.squeeze(seat(place, all_), [0]), stack)
+        return jax.tree.map(lambda all_: lax.squeeze(slot_at(place, all_), [0]), stack)
 
     return (
         _on_each_device(fill, mesh, [False]),
@@ -252,8 +252,8 @@ class Slots:
         return self._dealt(*jax.tree.map(lambda leaf: np.array(leaf)[None, None], held))
 
     def _place(self, slot: Slot) -> tuple[int, np.ndarray]:
-        device, stream_index = divmod(slot[0], self.layout.streams_per_device)
-        return device, np.array([stream_index, slot[1]], np.int32)
+        device, stream = divmod(slot[0], self.layout.streams_per_device)
+        return device, np.array([stream, slot[1]], np.int32)
 
     def _dealt(self, *arrays: np.ndarray) -> tuple[Array, ...]:
         """Each device's streams to it. Among several hosts, a program will not do that with NumPy arrays."""
@@ -261,7 +261,7 @@ class Slots:
 
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
         is_tuned = (
-            self._held[0].program.network.finetuning is None
+            self._held[0].network.finetuning is None
         )  # fine-tuning has too many shapes for that
         program = stacked(train_block, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3, is_tuned)
         data, count = (

@@ -5,16 +5,19 @@ import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Fold
 from fairjax.model import many_groups
+from fairjax.data.featurizers import TextFeaturizer
 from fairjax.model.batch import PyTree, Rows
 from fairjax.model.finetune import Finetuning
 from fairjax.model.network import Network
+from fairjax.model.scores import NetworkOnScores
 from fairjax.nn.transformer import Dropouts
 from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method, Setup, Trained
@@ -28,47 +31,80 @@ from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 from fairjax.train import checks
 from fairjax.train.optimizers import initial_params
-from fairjax.train.state import Program, Rates, TrainState, stream
+from fairjax.train.state import TrainState, stream
 
+T = TypeVar("T")
 ROWS_AT_ONCE = 4096
 
 
 def build_finetuning(dataset: Dataset, finetune: Finetune | None) -> Finetuning | None:
-    if finetune is None or dataset.inputs.encoder is None:
+    if finetune is None or not isinstance(featurizer := dataset.inputs.featurizer, TextFeaturizer):
         return None
-    config = dataset.inputs.encoder.config
+    config = featurizer.encoder.config
     if finetune.mix_layer > config.depth:
         raise InputError(
             f"finetune.mix_layer is {finetune.mix_layer}, but the encoder has {config.depth} layers."
         )
     trained = min(finetune.layers, config.depth)
     mix_layer = config.depth - trained if finetune.mix_layer < 0 else finetune.mix_layer
-    dropouts = dataset.inputs.encoder.dropouts if finetune.dropout else Dropouts()
-    return Finetuning(config, dataset.inputs.pooling, trained, mix_layer, finetune.lora, dropouts)
+    dropouts = featurizer.encoder.dropouts if finetune.dropout else Dropouts()
+    return Finetuning(config, featurizer.embedder.pooling, trained, mix_layer, finetune.lora, dropouts)
 
 
-@dataclass(frozen=True, eq=False)
-class Blueprint:
+def shared_by_seeds(compute: Callable[["RunSpec"], T]) -> T:
+    """Make a property that is computed once for all seeds of a setting."""
+
+    @wraps(compute)
+    def cached(run: "RunSpec") -> T:
+        if compute.__name__ not in run.shared:
+            run.shared[compute.__name__] = compute(run)
+        return run.shared[compute.__name__]
+
+    return cast(T, property(cached))
+
+
+@dataclass(eq=False)
+class RunSpec:
+    """All that the host knows of a run. `TrainState` is what the device knows."""
+
     recipe: Recipe
     fold: Fold
-    revision: str
-    """New for each call of `compare`, so that the user's code runs as it is now."""
+    seed: int
+    call: str
+    """A revision that is new for each call of `compare`, so that the user's code runs as it is now."""
     label: Mapping[str, Any] = field(default_factory=dict)
     """The method and the setting, as the tables name them."""
+    shared: dict[str, Any] = field(default_factory=dict)
+    """The same dictionary for all seeds of the setting on this fold."""
+    first_stages: dict[str, "RunSpec"] = field(default_factory=dict)
+    """By the name of the method that reads each."""
+    read: Callable[["RunSpec"], Trained] | None = None
+    """Opens one of those, once it is trained."""
     is_exposed: bool = False
     """Whether the user steps it, and so may read or change anything."""
+    key: str = ""
+    revision: str | None = None
+    """A hash of what the user's code in it computes, once that is known."""
+    is_opaque: bool = False
+    """Whether that code calls back into Python."""
+    notes: list[str] = field(default_factory=list)
 
-    @cached_property
+    @shared_by_seeds
     def uses_user_code(self) -> bool:
         return any(is_user_part(part) for part in self.recipe.parts if not isinstance(part, PostHoc))
 
-    @cached_property
-    def _plain_network(self) -> Network:
+    @shared_by_seeds
+    def traced_methods(self) -> tuple[Method, ...]:
+        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
+
+    @shared_by_seeds
+    def _built_in_network(self) -> Network:
         training, gate, dataset = self.recipe.training, self.recipe.one(Gate), self.fold.dataset
         finetuning, cells = build_finetuning(dataset, self.recipe.one(Finetune)), self.recipe.one(Cells)
         encoder = dataset.inputs.encoder
         columns = dataset.trained_shape[1] if dataset.has_groups else len(dataset.identities) + 1
-        return Network(
+        build = partial(NetworkOnScores, refines=bool(cells and cells.refine)) if dataset.has_scores else Network
+        return build(
             encoder.width(finetuning.pooling) if finetuning and encoder else self.fold.x.shape[1],
             *dataset.trained_shape,
             width=training.width,
@@ -80,11 +116,29 @@ class Blueprint:
             standardises=training.standardise,
             drops_inputs=training.input_dropout > 0,
             cells=columns if cells else 0,
-            given=dataset.has_scores,
-            refines=bool(dataset.has_scores and cells and cells.refine),
         )
 
-    @cached_property
+    @shared_by_seeds
+    def module(self) -> Module | None:
+        with under_revision(self.call):
+            return (given := self.recipe.one(Module)) and given.usable(self._built_in_network.n_inputs)
+
+    @shared_by_seeds
+    def network(self) -> Network:
+        if self.module is None:
+            return self._built_in_network
+        with under_revision(self.call):
+            body = self.module.body(self._built_in_network.n_inputs)
+        return replace(self._built_in_network, body=body).under(self.call)
+
+    @shared_by_seeds
+    def optimizer(self) -> Optimizer | None:
+        training = self.recipe.training
+        steps = training.epochs * math.ceil(len(self.fold.split.train) / self.batch_size)
+        with under_revision(self.call):
+            return (given := self.recipe.one(Optimizer)) and given.usable(training.lr, steps)
+
+    @shared_by_seeds
     def scaling(self) -> dict[str, np.ndarray]:
         """The training rows' mean and inverse spread. Under fine-tuning, those of the untouched encoder."""
         train = self.fold.split.train
@@ -96,93 +150,44 @@ class Blueprint:
         scale = 1 / np.where(spread > 1e-6 * np.abs(mean) + 1e-30, spread, np.inf)
         return {"mean": np.asarray(mean, np.float32), "scale": scale.astype(np.float32)}
 
-    @cached_property
-    def module(self) -> Module | None:
-        with under_revision(self.revision):
-            return (given := self.recipe.one(Module)) and given.usable(self._plain_network.n_inputs)
-
-    @cached_property
-    def network(self) -> Network:
-        if self.module is None:
-            return self._plain_network
-        with under_revision(self.revision):
-            body = self.module.body(self._plain_network.n_inputs)
-        return replace(self._plain_network, body=body).under(self.revision)
-
     @property
     def stacks_groups(self) -> bool:
-        """Whether the gate's weights may be trained as a stack, since no code of a user's sees them."""
+        """Whether the gate's parameters may be trained as a stack, since no code of a user's sees them."""
         return self.network.has_many_groups and not (self.uses_user_code or self.is_exposed)
 
     @property
     def keeps_batches(self) -> bool:
         """Whether a step is sure to read the rows that it is given, as they are, and no others."""
-        hooks = (
-            overrides(one, Method, hook) for one in self.traced_methods for hook in ("sample", "transform")
-        )
+        hooks = (overrides(one, Method, hook) for one in self.traced_methods for hook in ("sample", "transform"))
         return not (self.uses_user_code or self.is_exposed or any(hooks))
 
-    @property
-    def batches_by_length(self) -> bool:
-        finetune = self.recipe.one(Finetune)
-        return bool(finetune and finetune.batches == "by-length")
-
-    @cached_property
-    def trained_network(self) -> Network:
-        """With what may be assumed of the data's own rows."""
-        if not self.stacks_groups or not self.keeps_batches:
-            return self.network
+    @shared_by_seeds
+    def _knows_groups(self) -> bool:
         g = self.fold.dataset.g
-        return replace(self.network, knows_groups=bool(g.min() >= 0 and g.max() < self.network.n_groups))
+        return self.stacks_groups and self.keeps_batches and bool(g.min() >= 0 and g.max() < self.network.n_groups)
 
-    @cached_property
-    def optimizer(self) -> Optimizer | None:
-        training = self.recipe.training
-        steps = training.epochs * math.ceil(len(self.fold.split.train) / self.batch_size)
-        with under_revision(self.revision):
-            return (given := self.recipe.one(Optimizer)) and given.usable(training.lr, steps)
+    @property
+    def uses_epochs(self) -> bool:
+        return any(method.uses_epochs for method in self.traced_methods)
 
     @property
     def batch_size(self) -> int:
         return min(self.recipe.training.batch_size, len(self.fold.split.train))
 
     @property
-    def traced_methods(self) -> tuple[Method, ...]:
-        return tuple(method for method in self.recipe.all(Method) if not method.only_selects_rows)
-
-
-@dataclass(eq=False)
-class Run:
-    blueprint: Blueprint
-    seed: int
-    first_stages: dict[str, "Run"] = field(default_factory=dict)
-    """By the name of the method that reads each."""
-    read: Callable[["Run"], Trained] | None = None
-    """Opens one of those, once it is trained."""
-    key: str = ""
-    revision: str | None = None
-    """What its user's code computes, once that is known."""
-    is_opaque: bool = False
-    """Whether that code calls back into Python."""
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def recipe(self) -> Recipe:
-        return self.blueprint.recipe
-
-    @property
-    def fold(self) -> Fold:
-        return self.blueprint.fold
+    def batches_by_length(self) -> bool:
+        finetune = self.recipe.one(Finetune)
+        return bool(finetune and finetune.batches == "by-length")
 
     @property
     def setup(self) -> Setup:
-        return self.fold.setup(self.blueprint.network.hidden, self.notes)
+        return self.fold.setup(self.network.hidden, self.notes)
 
     def on_host(self, method: Method, hook: str, rows: Rows, randomness: Any) -> Any:
         """The hook gets a copy of the rows, which it may change in place."""
         stage = self.first_stages.get(method.name)
         setup = replace(self.setup, first=self.read(stage) if stage and self.read else None)
-        with under_revision(self.blueprint.revision if is_user_part(method) else None):
+        with under_revision(self.call if is_user_part(method) else None):
             return getattr(method, hook)(rows.take(np.arange(len(rows))), setup, randomness)
 
     def rows(self) -> Rows:
@@ -213,36 +218,36 @@ class Run:
     @property
     def stream(self) -> Hashable:
         """Equal for runs whose batches are the same in every epoch."""
-        return self.seed, self.blueprint.batch_size, self.blueprint.batches_by_length, self._counted[1]
+        return self.seed, self.batch_size, self.batches_by_length, self._counted[1]
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(self.n_rows / self.blueprint.batch_size)
+        return math.ceil(self.n_rows / self.batch_size)
 
     @property
-    def program(self) -> Program:
-        blueprint, optimizer = self.blueprint, self.blueprint.optimizer
-        steps = (
-            self.recipe.training.epochs * self.steps_per_epoch
-            if optimizer and optimizer.takes_steps
-            else None
-        )
-        revision = self.revision or (blueprint.revision if blueprint.uses_user_code else None)
-        return Program(
-            blueprint.trained_network.under(revision), steps, revision, self.recipe.training.schedule
-        )
+    def _settings(self) -> dict[str, Any]:
+        """The fields of its `TrainState` that follow from the recipe."""
+        revision = self.revision or (self.call if self.uses_user_code else None)
+        last_step = self.recipe.training.epochs * self.steps_per_epoch
+        numbers = {
+            "training": self.recipe.training.for_device,
+            "finetune": self.recipe.one(Finetune) or Finetune(),
+            "methods": self.traced_methods,
+            "optimizer": self.optimizer,
+            "steps_per_epoch": self.steps_per_epoch,
+            "last_step": last_step,
+        }
+        return numbers | {
+            "network": replace(self.network, knows_groups=self._knows_groups).under(revision),
+            "revision": revision,
+            "optimizer_steps": last_step if self.optimizer and self.optimizer.takes_steps else None,
+        }
 
     @property
     def structure(self) -> Hashable:
         """Runs that agree in this are stacked, and step together."""
-        parts = self.blueprint.traced_methods, self.blueprint.optimizer, self.blueprint.module
-        return (
-            self.program,
-            self.blueprint.batch_size,
-            self.blueprint.batches_by_length,
-            self.n_rows,
-            jax.tree.structure(parts),
-        )
+        static = jax.tree.structure((TrainState(**self._settings), self.module))
+        return static, self.batch_size, self.n_rows
 
     def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
         """A method's first state and its first parameters."""
@@ -254,44 +259,26 @@ class Run:
                 own = self.on_host(method, "init_own_params", rows, key)
         return checks.arrays(method, (state, own))
 
-    def without_weights(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> TrainState:
-        """All of the first state that the host makes."""
-        training, finetune = self.recipe.training, self.recipe.one(Finetune)
-        last_step = training.epochs * self.steps_per_epoch
-        rates = Rates(training.lr, training.dropout, training.weight_decay, training.input_dropout, last_step)
-        if finetune:
-            warmup_steps = finetune.warmup * self.steps_per_epoch
-            rates = rates.replace(
-                transformer_lr=finetune.lr, transformer_decay=finetune.weight_decay, warmup_steps=warmup_steps
-            )
+    def without_params(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> TrainState:
+        """Return all of the initial state that the host makes."""
         # The copies of a repeated row share one place, so each gets their mean weight.
         size = len(self.fold.dataset.y)
         weight = np.bincount(rows.index, rows.weight, size) / np.bincount(rows.index, minlength=size).clip(1)
-        methods, optimizer, rates = jax.tree.map(
-            _float32, (self.blueprint.traced_methods, self.blueprint.optimizer, rates)
-        )
-        return TrainState(
-            program=self.program,
-            params=None,
-            opt_state=None,
+        return jax.tree.map(_float32, TrainState(**self._settings)).replace(
             method_states=tuple(state for state, _ in starts),
-            own_params=tuple(own for _, own in starts),
-            method_opt_states=(),
+            own_params=tuple(params for _, params in starts),
             count=np.zeros((), np.int32),
-            methods=methods,
-            optimizer=optimizer,
-            rates=rates,
             weight=weight.astype(np.float32),
             seed=np.asarray(self.seed, np.uint32),
         )
 
     @property
     def module_numbers(self) -> dict[str, np.ndarray]:
-        return jax.tree.map(_float32, self.blueprint.module.numbers) if self.blueprint.module else {}
+        return jax.tree.map(_float32, self.module.numbers) if self.module else {}
 
-    def first_state(self, rows: Rows) -> TrainState:
-        starts = [self.start_of(method, rows) for method in self.blueprint.traced_methods]
-        state = self.without_weights(rows, starts)
+    def initial_state(self, rows: Rows) -> TrainState:
+        starts = [self.start_of(method, rows) for method in self.traced_methods]
+        state = self.without_params(rows, starts)
         # Methods without parameters are left out, so that they share one compiled program.
         owners = tuple(
             None if own is None else method
@@ -301,16 +288,16 @@ class Run:
         if not any(owners):
             light = light.replace(methods=(), own_params=())
         with hardware.on_host():
-            if self.blueprint.stacks_groups:
+            if self.stacks_groups:
                 # Outside jit, each copy's weights are drawn by the same small programs.
                 key = stream(self.seed, "weights")
-                params = jax.device_get(self.blueprint.network.init(key, self.fold.frozen))
+                params = jax.device_get(self.network.init(key, self.fold.frozen))
                 light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
             params, opt_state, method_opt_states = initial_params(
                 light, self.module_numbers, self.fold.frozen
             )
-        if self.blueprint.network.standardises:
-            params["buffers"]["inputs"] = self.blueprint.scaling
+        if self.network.standardises:
+            params["buffers"]["inputs"] = self.scaling
         state = state.replace(
             params=params, opt_state=opt_state, method_opt_states=method_opt_states or (None,) * len(owners)
         )
@@ -318,11 +305,11 @@ class Run:
 
     def batches(self, rows: Rows, epoch: int) -> np.ndarray:
         """[steps, batch size] row indexes. The padding is spread out, so no batch is a lone row."""
-        size = self.blueprint.batch_size
+        size = self.batch_size
         order = np.full(size * self.steps_per_epoch, -1, np.int32)
         order[: len(rows)] = np.random.default_rng([self.seed, epoch]).permutation(rows.index)
         batches = np.ascontiguousarray(order.reshape(size, -1).T)
-        if not self.blueprint.batches_by_length:
+        if not self.batches_by_length:
             return batches
         shuffled = order[: len(rows)]
         batches[batches >= 0] = shuffled[np.argsort(self.fold.padded_lengths[shuffled], kind="stable")]

@@ -14,6 +14,7 @@ from fairjax.data.splits import TRAIN
 from fairjax.model.batch import PyTree, Scalar
 from fairjax.model.finetune import FrozenStates
 from fairjax.model.network import Network
+from fairjax.parts.recipe import Finetune, Training
 from fairjax.parts.method import Method
 from fairjax.parts.wrappers import Optimizer
 
@@ -44,48 +45,31 @@ class Data(struct.PyTreeNode):
         return Data(fold.x, dataset.y, dataset.g, fold.frozen, is_train, shares, swapped)
 
 
-@dataclass(frozen=True)
-class Program:
-    """The static side of a run. JAX finds compiled code by it, since it is part of the state's structure."""
-
-    network: Network
-    steps: int | None = None
-    """The most that the run can take, if its optimiser asks."""
-    revision: str | None = None
-    """What the user's code in it computes. The run's key in the store holds the same."""
-    schedule: str = "plateau"
-
-
-class Rates(struct.PyTreeNode):
-    """The optimiser's numbers. The last three matter under fine-tuning only."""
-
-    lr: float
-    dropout: float
-    weight_decay: float
-    input_dropout: float
-    last_step: float
-    transformer_lr: float = 0.0
-    transformer_decay: float = 0.0
-    warmup_steps: float = 0.0
-
-
 class TrainState(struct.PyTreeNode):
-    """All that differs between the runs of one structure, so that `vmap` can stack them."""
+    """All that the device knows of a run. Runs with the same static fields are stacked by `vmap`."""
 
-    program: Program = struct.field(pytree_node=False)
-    params: PyTree
-    opt_state: PyTree
-    method_states: tuple[PyTree, ...]
-    own_params: tuple[PyTree, ...]
-    method_opt_states: tuple[PyTree, ...]
-    count: Any
-    """Steps taken."""
+    network: Network = struct.field(pytree_node=False)
+    revision: str | None = struct.field(pytree_node=False)
+    """A hash of what the user's code computes. JAX finds compiled programs by it, and the store the run."""
+    optimizer_steps: int | None = struct.field(pytree_node=False)
+    """`last_step` as a plain number, if a user's optimiser asks for it."""
+    training: Training
+    finetune: Finetune
     methods: tuple[Method, ...]
     optimizer: Optimizer | None
-    rates: Rates
-    weight: Any
-    """Of every row in the data set: 0 for those that this run does not train on."""
-    seed: Any
+    steps_per_epoch: Any
+    last_step: Any
+    """The most steps that the run can take."""
+    params: PyTree = None
+    opt_state: PyTree = None
+    method_states: tuple[PyTree, ...] = ()
+    own_params: tuple[PyTree, ...] = ()
+    method_opt_states: tuple[PyTree, ...] = ()
+    count: Any = None
+    """The steps taken."""
+    weight: Any = None
+    """That of every row in the data set: 0 for those that this run does not train on."""
+    seed: Any = None
 
 
 class Info(struct.PyTreeNode):

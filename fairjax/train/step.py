@@ -56,7 +56,7 @@ def fetch(
     *,
     key: PRNGKeyArray | None = None,
 ) -> Batch:
-    network, source = state.program.network, data.swapped if swapped else data.x
+    network, source = state.network, data.swapped if swapped else data.x
     if source is None:
         raise InputError("There are no swapped texts. Train with compare, and give it --swap.")
     rows = jnp.maximum(_with_repeats(index) if network.body else index, 0)
@@ -69,11 +69,11 @@ def fetch(
 def run_model(
     data: Data, state: TrainState, params: PyTree, batch: Batch, key: PRNGKeyArray | None
 ) -> tuple[Output, dict[str, PyTree]]:
-    network, rates = state.program.network, state.rates
+    network, training = state.network, state.training
     features = network.features(params, data.frozen, batch.x, key)
     with without_padding(batch.valid) if network.body and key is not None else nullcontext():
         params = state.params | params
-        return network.classify(params, features, batch.g, rates.dropout, key, rates.input_dropout)
+        return network.classify(params, features, batch.g, training.dropout, key, training.input_dropout)
 
 
 def with_weights(view: Step, data: Data, state: TrainState, weights: PyTree) -> Step:
@@ -103,14 +103,14 @@ def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) ->
         return run_model(data, state, params, fetch(data, state, params, index), None)[0]
 
     output = jax.tree.map(jnp.concatenate, jax.lax.map(one_chunk, chunks))
-    return _labels(state.program.network, data, state.weight, chunks.ravel()), output
+    return _labels(state.network, data, state.weight, chunks.ravel()), output
 
 
 def end_epoch(data: Data, dev_chunks: Array, state: TrainState, train_chunks: Array) -> tuple[PyTree, ...]:
     """The methods' states after an epoch."""
     if not any(method.uses_epochs for method in state.methods):
         return state.method_states
-    with under_revision(state.program.revision):
+    with under_revision(state.revision):
         train = forward(data, state, train_chunks)
         dev = forward(data, state.replace(weight=jnp.ones_like(state.weight)), dev_chunks)
         return tuple(
@@ -121,7 +121,7 @@ def end_epoch(data: Data, dev_chunks: Array, state: TrainState, train_chunks: Ar
 
 def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
     """One update of the model, and of every method's state and parameters."""
-    with under_revision(state.program.revision):
+    with under_revision(state.revision):
         strays: dict[str, Array] = {}
         methods, views, valid = state.methods, views_of(data, state), index >= 0
         for method, view in zip(methods, views, strict=True):
@@ -200,7 +200,7 @@ def _loss(
         batch = checks.batch(method, method.transform(view, batch), batch)
     output, collections = run_model(data, state, params, batch, key)
     collections = dict(collections)
-    terms = _sown_terms(state.program.network, collections.pop("losses", {}), batch)
+    terms = _sown_terms(state.network, collections.pop("losses", {}), batch)
     if output.cells is not None:
         # With the task loss, this is the cross-entropy over the cells. A row of unknown group has none.
         cells = batch.cells if data.shares is None else batch.y[:, :, None] * data.shares[batch.index, None]

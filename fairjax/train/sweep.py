@@ -14,7 +14,9 @@ import numpy as np
 
 from fairjax.data.dataset import Fold
 from fairjax.model import many_groups
-from fairjax.model.batch import PyTree
+from fairjax.model.batch import PyTree, Rows
+from fairjax.model.scores import GivenScores
+from fairjax.parts.recipe import GivenModel
 from fairjax.model.finetune import FrozenStates
 from fairjax.model.predictor import Predictor
 from fairjax.parts.identity import is_user_part
@@ -33,7 +35,7 @@ from fairjax.train.keys import RunKeys
 from fairjax.train.loop import Active, Fit, Orders, Shared
 from fairjax.train.monitor import Monitor
 from fairjax.train.sharding import shared_data
-from fairjax.train.spec import Run
+from fairjax.train.spec import RunSpec
 
 
 @dataclass
@@ -43,12 +45,12 @@ class Sweep:
     clock: Clock
     slots: int | None = None
     retrain: bool = False
-    on_epoch: Callable[[Run, Monitor], None] = lambda run, monitor: None
+    on_epoch: Callable[[RunSpec, Monitor], None] = lambda run, monitor: None
     _seen: set[str] = field(default_factory=set)
     _stale: set[str] = field(default_factory=set)
     """The keys of runs whose stored result and checkpoint cannot be trusted."""
 
-    def train(self, runs: Sequence[Run]) -> None:
+    def train(self, runs: Sequence[RunSpec]) -> None:
         """Give the runs their keys, and leave each in the store, after any first stage that it reads."""
         if first_stages := [stage for run in runs for stage in run.first_stages.values()]:
             self.train(first_stages)
@@ -60,7 +62,7 @@ class Sweep:
         self._train_own(hosts.local_share([run for run in runs if distinct.get(run.key) is run], _cost))
         hosts.wait_for_all()
 
-    def _train_own(self, runs: Sequence[Run]) -> None:
+    def _train_own(self, runs: Sequence[RunSpec]) -> None:
         store = self.store
         self._stale |= {run.key for run in runs if run.is_opaque}
         if any(store.has_run(run.key) for run in runs if run.is_opaque):
@@ -75,7 +77,11 @@ class Sweep:
             summarise_again(run, store)
         folder = store.checkpoint_folder(jax.process_index(), self.retrain)
         checkpoints = Checkpoints(folder, lambda key: key in self._stale or self._is_done(key))
-        groups: dict[Fold, dict[Hashable, list[Run]]] = {}
+        for run in (run for run in missing if run.recipe.one(GivenModel)):
+            record_given_model(run, store)
+            self._mark_done(run.key)
+        missing = [run for run in missing if not run.recipe.one(GivenModel)]
+        groups: dict[Fold, dict[Hashable, list[RunSpec]]] = {}
         for run in missing:
             groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
 
@@ -85,9 +91,9 @@ class Sweep:
             _threads(2) as shuffler,
             _threads(_compilers()) as compiler,
         ):
-            reported: dict[Run, float] = {}
+            reported: dict[RunSpec, float] = {}
 
-            def report(run: Run, share: float) -> None:
+            def report(run: RunSpec, share: float) -> None:
                 if (gained := share - reported.get(run, 0.0)) > 0:
                     reported[run] = share
                     advance(gained * _cost(run))
@@ -112,7 +118,7 @@ class Sweep:
         """Frozen layers and DMix's distances are computed once, and can take longer than many runs."""
         return sum(self.clock.seconds.get(one, 0.0) for one in ("setting up", "computing frozen layers"))
 
-    def _train_fold(self, fold: Fold, structures: deque[list[Run]], shared: Shared) -> None:
+    def _train_fold(self, fold: Fold, structures: deque[list[RunSpec]], shared: Shared) -> None:
         with self.clock.timing("setting up"):
             data = shared_data(fold)
 
@@ -121,8 +127,8 @@ class Sweep:
             with self.clock.timing("computing frozen layers"):
                 return frozen_states(fold, depth, precision)
 
-        def prepared(runs: list[Run]) -> Fit:
-            network = runs[0].blueprint.network
+        def prepared(runs: list[RunSpec]) -> Fit:
+            network = runs[0].network
             own = begun(network.finetuning.shared_depth, network.precision) if network.finetuning else None
             return Fit(runs, data.replace(begun=own), self.slots, shared)
 
@@ -168,10 +174,10 @@ def _compilers() -> int:
     return min(max((os.cpu_count() or 1) // 2, 2), 8)
 
 
-def _cost(run: Run) -> float:
+def _cost(run: RunSpec) -> float:
     """A rough guide to how long a run takes, for the time left and for sharing runs among hosts."""
-    network = run.blueprint.network
-    passes = (1 + network.n_groups if network.gate else 1) + len(run.blueprint.traced_methods)
+    network = run.network
+    passes = (1 + network.n_groups if network.gate else 1) + len(run.traced_methods)
     epochs = min(run.recipe.training.epochs, 20)  # about where runs stop early
     return run.n_rows * epochs * passes * (network.n_inputs + network.width * max(network.depth - 1, 0))
 
@@ -185,14 +191,14 @@ def record_run(
     clock: Clock,
 ) -> None:
     run, monitor, fold = active.run, active.monitor, active.run.fold
-    if run.blueprint.stacks_groups:
+    if run.stacks_groups:
         best_params = best_params | {"encoder": many_groups.unstacked(best_params["encoder"])}
     with clock.timing("scoring"):
-        predictor = Predictor(run.blueprint.network, best_params, fold.frozen).sealed()
+        predictor = Predictor(run.network, best_params, frozen=fold.frozen).sealed()
         scores, arrays = scored(predictor, fold, inputs=None if begun is None else (fold.x, begun))
-    arrays |= {"row_index": active.rows.index.astype(np.int32), "row_weight": np.asarray(active.rows.weight)}
+    arrays |= _row_arrays(active.rows)
     details: dict[str, float] = {}
-    for method, own in zip(run.blueprint.traced_methods, method_states, strict=True):
+    for method, own in zip(run.traced_methods, method_states, strict=True):
         details |= _summary(run, method, own)
         if _may_change(method):
             arrays |= {f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(own))}
@@ -214,9 +220,22 @@ def record_run(
         record.save(predictor, arrays)
 
 
-def summarise_again(run: Run, store: Store) -> None:
+def record_given_model(run: RunSpec, store: Store) -> None:
+    """Score the user's model in a repair, so that the post-hoc steps find it like any trained run."""
+    predictor, rows = Predictor(GivenScores(*run.fold.dataset.trained_shape), {}), run.rows()
+    scores, arrays = scored(predictor, run.fold)
+    untrained: dict[str, Any] = {"failed": False, "epoch": 0, "seconds": 0.0, "history": []}
+    record = Record(store.run_path(run.key), **scores, **untrained, n_rows=len(rows))
+    record.save(predictor, arrays | _row_arrays(rows))
+
+
+def _row_arrays(rows: Rows) -> dict[str, np.ndarray]:
+    return {"row_index": rows.index.astype(np.int32), "row_weight": np.asarray(rows.weight)}
+
+
+def summarise_again(run: RunSpec, store: Store) -> None:
     """A user's `summarise` changes no weight, so an edit to it is met from the stored last state."""
-    if not (methods := list(filter(_may_change, run.blueprint.traced_methods))):
+    if not (methods := list(filter(_may_change, run.traced_methods))):
         return
     record = Record.load(store.run_path(run.key))
     prefixes = tuple(key_of(method, "") for method in methods)
@@ -233,8 +252,8 @@ def _may_change(method: Method) -> bool:
     return is_user_part(method) and overrides(method, Method, "summarise")
 
 
-def _summary(run: Run, method: Method, state: PyTree) -> dict[str, float]:
-    with under_revision(run.blueprint.revision if is_user_part(method) else None):
+def _summary(run: RunSpec, method: Method, state: PyTree) -> dict[str, float]:
+    with under_revision(run.call if is_user_part(method) else None):
         figures = method.summarise(state)
     with blaming(f"summarise of {method.name} must return a dictionary of single numbers, and reading it"):
         return {key_of(method, name): float(value) for name, value in figures.items()}
