@@ -1,1 +1,1 @@
-"""The one way in for names, labels and numbers, whatever holds them and whichever function takes them."""
+"""Reading names, labels and numbers from any container. Every entry point uses these readers."""

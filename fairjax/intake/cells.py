@@ -1,4 +1,4 @@
-"""What the cells of a column hold: nothing, lists or texts."""
+"""Checks on the cells of a column: blanks, lists and texts."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ def holds_lists(values: pd.Series) -> bool:
 
 
 def whole_characters(text: str) -> str:
-    """Replace half an emoji, which cutting a text short can leave and no file format can hold."""
+    """Replace lone surrogates, which a truncated emoji leaves and no file format can hold."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -39,7 +39,7 @@ def with_whole_characters(column: pd.Series) -> pd.Series:
 
 
 def texts_of(column: pd.Series) -> list[str]:
-    """A column's texts, none of them empty or over the limit. The index gives the rows' positions."""
+    """Return a column's texts, and refuse any that is empty or too long. The index numbers the rows."""
     if holds_lists(column):
         raise InputError(f"Column {column.name!r} holds lists or records, but each row needs one text.")
     refuse_blanks(column)
@@ -55,7 +55,7 @@ def texts_of(column: pd.Series) -> list[str]:
 def complete_rows(
     columns: Sequence[pd.Series], missing: str, notes: list[str], optional: Sequence[pd.Series] = ()
 ) -> np.ndarray:
-    """Which rows to keep. An empty cell is refused, or costs its row. Under `keep`, an optional one stays."""
+    """Return a mask of the rows to keep. `missing="keep"` allows blanks only in `optional` columns."""
     kept = np.ones(len(columns[0]), bool)
     for column in columns:
         if not (blank := is_blank(column)).any():
@@ -63,8 +63,9 @@ def complete_rows(
         finding = f"Column {column.name!r} is empty in {blank.sum():,} rows"
         may_stay = any(column is other for other in optional)
         if missing == "error":
-            rows, keep = listing(np.flatnonzero(blank) + 1, 5), " or --missing keep" * may_stay
-            raise InputError(f"{finding}: {rows}. Fill them in, or pass --missing drop{keep}.")
+            rows = listing(np.flatnonzero(blank) + 1, 5)
+            options = "--missing drop or --missing keep" if may_stay else "--missing drop"
+            raise InputError(f"{finding}: {rows}. Fill them in, or pass {options}.")
         if may_stay and missing == "keep":
             notes.append(f"{finding}, which were kept.")
         else:
@@ -76,7 +77,7 @@ def complete_rows(
 
 
 def refuse_blanks(*columns: pd.Series) -> None:
-    """For the callers that cannot drop a row."""
+    """Raise an InputError if any cell is empty. This is for callers that cannot drop a row."""
     for column in columns:
         if len(blank := np.flatnonzero(is_blank(column))):
             raise InputError(

@@ -1,7 +1,7 @@
-"""Hugging Face's `ClassLabel`: a column of codes whose names are kept beside the table.
+"""Hugging Face's `ClassLabel`: a column of codes whose names are in the table's metadata.
 
-Such a column becomes an ordered categorical of the names, in which the code -1 is an empty cell. Whatever
-was made from the codes, such as a model or its predictions, still finds them through `as_codes`.
+Such a column becomes an ordered categorical of the names, in which the code -1 is an empty cell.
+`as_codes` recovers the codes, for models and predictions that use them.
 """
 
 import json
@@ -26,7 +26,7 @@ def names_in_schema(schema: pa.Schema) -> dict[str, list[str]]:
 
 
 def names_in_table(table: Any) -> dict[str, list[str]]:
-    """For an Arrow table or a `datasets.Dataset`."""
+    """Return the class names of each ClassLabel column in an Arrow table or a `datasets.Dataset`."""
     if isinstance(table, pa.Table):
         return names_in_schema(table.schema)
     features = getattr(table, "features", None) or {}
@@ -34,9 +34,9 @@ def names_in_table(table: Any) -> dict[str, list[str]]:
 
 
 def with_class_names(table: pd.DataFrame, names: Mapping[str, Sequence[str]]) -> pd.DataFrame:
-    for title, own in names.items():
-        if title in table and table[title].dtype.kind in "iuf" and len(set(own)) == len(own):
-            table = table.assign(**{title: named(table[title], own)})
+    for title, classes in names.items():
+        if title in table and table[title].dtype.kind in "iuf" and len(set(classes)) == len(classes):
+            table = table.assign(**{title: named(table[title], classes)})
     return table
 
 
@@ -51,7 +51,7 @@ def named(codes: pd.Series, names: Sequence[str]) -> pd.Series:
 
 
 def class_names(column: pd.Series) -> list[str]:
-    """The names in the order of their codes, or none for any other column."""
+    """Return a ClassLabel column's names in the order of their codes, or [] for any other column."""
     categories = getattr(column.dtype, "categories", None)
     return list(categories) if categories is not None and categories.name == MARK else []
 
@@ -61,15 +61,14 @@ def as_codes(column: pd.Series) -> pd.Series:
 
 
 def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """One table below the other. Categories are joined by name, since files may number them differently."""
+    """Concatenate tables. Categories are matched by name, since files may number them differently."""
     tables = [table.copy(deep=False) for table in tables]
     for title in {title for table in tables for title in table.select_dtypes("category")}:
         orders = {tuple(names) for table in tables if (names := class_names(table[title]))}
-        for table in (table for table in tables if orders and table[title].dtype.kind in "iuf"):
-            if len(orders) > 1:
-                raise InputError(
-                    f"The files number the classes of {title!r} differently, and one names none."
-                )
+        unnamed = [table for table in tables if orders and table[title].dtype.kind in "iuf"]
+        if unnamed and len(orders) > 1:
+            raise InputError(f"The files number the classes of {title!r} differently, and one names none.")
+        for table in unnamed:
             table[title] = named(table[title], *orders)
         if all(table[title].dtype == "category" for table in tables):
             first, *others = (table[title].cat.categories for table in tables)

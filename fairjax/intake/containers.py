@@ -1,4 +1,4 @@
-"""Lists, arrays, Series, mappings and the tables of other libraries, as pandas columns."""
+"""Converting lists, arrays, mappings and other libraries' tables to pandas columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,12 +14,12 @@ from fairjax.system.errors import InputError, listing
 
 
 def is_table(given: Any) -> bool:
-    """Whether it has columns with names. Iterating over such a thing seldom gives its rows."""
+    """Return whether `given` has named columns, in which case iterating may not give its rows."""
     if isinstance(given, list | tuple):
         return bool(given) and all(isinstance(record, Mapping) for record in given)
     if isinstance(given, np.ndarray):
         return given.dtype.names is not None
-    kind = type(given)  # a Series would answer for a row that is called `columns`
+    kind = type(given)  # on a Series, `hasattr` would also find a row labelled `columns`
     has_names = hasattr(kind, "columns") or hasattr(kind, "column_names")
     return isinstance(given, Mapping | pd.DataFrame) or (has_names and hasattr(kind, "to_pandas"))
 
@@ -36,7 +36,7 @@ def as_table(given: Any) -> pd.DataFrame:
         )
     try:
         return pd.DataFrame(dict(given) if isinstance(given, Mapping) else given)
-    except UnicodeEncodeError:  # half an emoji, which is mended when its column is used
+    except UnicodeEncodeError:  # a lone surrogate, which is replaced when its column is used
         return pd.DataFrame(given, dtype=object)
     except (ValueError, TypeError) as error:
         raise InputError(
@@ -45,18 +45,17 @@ def as_table(given: Any) -> pd.DataFrame:
 
 
 def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
-    """A table's column by name, or anything with one value per row as a column named after its role."""
+    """Return the column that `given` names, or its values as a column. `role` is the default name."""
     if isinstance(given, str):
         if table is None:
             raise InputError(f"{role}={given!r} names a column, but there is no table.")
         return find_column(table, given)
     if is_table(given):
-        own = as_table(given)
-        if own.shape[1] != 1:
-            raise InputError(
-                f"{role} must be one column, not a table of {own.shape[1]}: {listing(own.columns)}. Pass one."
-            )
-        given = own.iloc[:, 0].rename(own.columns[0] if isinstance(given, pd.DataFrame) else role)
+        frame = as_table(given)
+        if frame.shape[1] != 1:
+            found = f"{frame.shape[1]}: {listing(frame.columns)}"
+            raise InputError(f"{role} must be one column, not a table of {found}. Pass one.")
+        given = frame.iloc[:, 0].rename(frame.columns[0] if isinstance(given, pd.DataFrame) else role)
     if _has_categories(given):
         given = pd.Series(given.to_pandas() if hasattr(given, "to_pandas") else given, name=role)
     if not isinstance(given, pd.Series):
@@ -72,28 +71,28 @@ def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
 
 
 def _has_categories(given: Any) -> bool:
-    """Whether it is a categorical of pandas, or an ordered one of Polars or Arrow. NumPy would lose that."""
+    """Return whether `given` has categories or an order that conversion to NumPy would lose."""
     is_enum = type(getattr(given, "dtype", None)).__name__ == "Enum"
     is_ordered = isinstance(given, pa.Array | pa.ChunkedArray) and getattr(given.type, "ordered", False)
     return isinstance(given, pd.Categorical) or is_enum or is_ordered
 
 
 def _as_array(given: Any) -> np.ndarray:
-    """Of objects unless it has a type of its own, or a list's numbers would turn into its strings."""
+    """Convert to an array. A list gives objects, since NumPy would make strings of a mixed list."""
     if isinstance(given, np.ma.MaskedArray):
         return np.array(given.tolist(), object)
     return np.asarray(given, dtype=None if hasattr(given, "dtype") else object)
 
 
 def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
-    """One attribute or several: names, a table, a list of Series, a matrix, or one value per row."""
+    """Return a column per attribute, given names, a table, a list of Series, a matrix or row values."""
     if is_table(group):
-        own = as_table(group)
-        if not own.shape[1]:
+        frame = as_table(group)
+        if not frame.shape[1]:
             raise InputError("The table of groups has no columns.")
-        if own.shape[1] == 1 and hasattr(group, "to_pandas"):  # the name that result folders know it by
-            own.columns = ["group_1"]
-        return [column_of(None, own.iloc[:, i], str(name)) for i, name in enumerate(own.columns)]
+        if frame.shape[1] == 1 and hasattr(group, "to_pandas"):  # result folders store it under this name
+            frame.columns = ["group_1"]
+        return [column_of(None, frame.iloc[:, i], str(name)) for i, name in enumerate(frame.columns)]
     if isinstance(group, list | tuple) and group:
         if all(map(_is_series, group)):
             names = (getattr(item, "name", None) or f"group_{i + 1}" for i, item in enumerate(group))
@@ -110,7 +109,7 @@ def _is_series(item: Any) -> bool:
 
 
 def _are_names(table: pd.DataFrame, items: Sequence[Any]) -> bool:
-    """A list of strings may name columns, or give each row's group. In doubt it names, and a slip shows."""
+    """Return whether strings name columns, not each row's group. In doubt they do, so typos are caught."""
     if not all(isinstance(item, str) for item in items):
         return False
     if len(items) == len(table) and len(set(items)) < len(items):
@@ -126,12 +125,13 @@ def check_aligned(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
                 f"The inputs differ in length: {column.name!r} has {len(column):,} rows, "
                 f"but {columns[0].name!r} has {len(columns[0]):,}."
             )
-    indexes = [
-        one.index for item in given for one in _members(item) if isinstance(one, pd.Series | pd.DataFrame)
-    ]
+    members = [member for item in given for member in _members(item)]
+    indexes = [member.index for member in members if isinstance(member, pd.Series | pd.DataFrame)]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise InputError("The pandas inputs have different indexes. Align them, or pass plain arrays.")
 
 
 def _members(item: Any) -> Any:
-    return item.values() if isinstance(item, Mapping) else item if isinstance(item, list | tuple) else [item]
+    if isinstance(item, Mapping):
+        return item.values()
+    return item if isinstance(item, list | tuple) else [item]

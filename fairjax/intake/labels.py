@@ -1,9 +1,10 @@
-"""Classes and groups: from the user's values and predictions to codes, and back."""
+"""Encoding the user's classes, groups and predictions as integer codes."""
 
 import math
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ Label = str | int | float | bool
 MOST_CLASSES = 500
 MOST_GROUPS = 64
 MOST_NUMBERS = 30
-"""With more values than this, numbers are a measurement and not names."""
+"""A column with more distinct numbers than this holds a measurement, not categories."""
 BANDS = "if it is an age or a score, cut it into a few bands"
 TRUTH = {"true": "1", "false": "0"}
 WHOLE_WITH_ZERO = re.compile(r"(?:(-?[1-9]\d*)|-?0)[.,]0")
@@ -27,7 +28,7 @@ LOOKS_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
 
 
 def loose_key(value: object) -> tuple[int, Any]:
-    """How labels sort: numbers first, by value. Models of format 1 take equal keys for one label."""
+    """Return a sort key that puts numbers first, by value. Format 1 treats equal keys as one label."""
     text = column_key(_plain(value))
     try:
         number = Decimal(TRUTH.get(text) or re.sub(r"^([+-]?\d+),(\d\d?)$", r"\1.\2", text))
@@ -37,14 +38,14 @@ def loose_key(value: object) -> tuple[int, Any]:
 
 
 def spelling_key(value: object) -> str:
-    """Equal for `F` and `f `, and for `1`, `1.0` and `true`. `0420` and `420` are two codes."""
+    """Return a key that is equal for `F` and `f `, or `1`, `1.0` and `true`, but not `0420` and `420`."""
     text = column_key(_plain(value))
     whole = WHOLE_WITH_ZERO.fullmatch(text)
     return (whole[1] or "0") if whole else TRUTH.get(text, text)
 
 
 def label_key(value: object) -> tuple[int, Any, str]:
-    """Equal for two spellings of one label, and in the order of labels."""
+    """Return a sort key that is equal for two spellings of one label."""
     return *loose_key(value), spelling_key(value)
 
 
@@ -69,9 +70,9 @@ def _plain(value: Any) -> Label:
 def encode(
     values: pd.Series, most: float, notes: list[str], by_name: bool = False
 ) -> tuple[np.ndarray, list[Label]]:
-    """Codes, with -1 for blanks, and each code's label in its commonest spelling.
+    """Return each row's code, with -1 for a blank, and each code's label in its commonest spelling.
 
-    The labels are sorted, except that an ordered categorical keeps its order unless they go `by_name`.
+    The labels are sorted, except that an ordered categorical keeps its order unless `by_name` is set.
     """
     if holds_lists(values):
         raise InputError(f"Column {values.name!r} holds lists, but each row needs one value.")
@@ -107,7 +108,7 @@ def encode(
 
 
 def _measurement_notes(name: object, labels: Sequence[Label]) -> list[str]:
-    """Many fractions are a measurement. Only as text, and beyond a score's range, may they be codes."""
+    """Refuse many fractions as a measurement. Texts outside (-1, 1) may be codes, and only get a note."""
     fractions = [label for label in labels if is_fraction(label)]
     if len(fractions) <= MOST_NUMBERS:
         return []
@@ -118,7 +119,7 @@ def _measurement_notes(name: object, labels: Sequence[Label]) -> list[str]:
 
 
 def lookalike_notes(name: object, labels: Sequence[Label]) -> list[str]:
-    """Values that stay apart although they are equal as numbers, or but for a full stop."""
+    """Return a note on distinct labels that are equal as numbers, or differ only by a full stop."""
     alike: dict[Any, list[Label]] = {}
     for label in labels:
         is_text, key = loose_key(label)
@@ -130,9 +131,9 @@ def lookalike_notes(name: object, labels: Sequence[Label]) -> list[str]:
 def encode_groups(
     columns: Sequence[pd.Series], most: float, notes: list[str], numbered: bool = False
 ) -> tuple[np.ndarray, list[tuple[Label, ...]]]:
-    """Codes for the combinations that occur, as tuples. A row with any blank gets -1.
+    """Return each row's group code, with -1 if any column is blank, and each group's tuple of labels.
 
-    With `numbered`, whole numbers that count up from 0 or 1 are names however many there are.
+    With `numbered`, whole numbers that count up from 0 or 1 are group names however many there are.
     """
     each = [encode(column, most, notes, by_name=not class_names(column)) for column in columns]
     for column, (_, labels) in zip(columns, each, strict=True):
@@ -159,12 +160,12 @@ def encode_groups(
 
 
 def unit_codes(column: pd.Series, sort: bool = False) -> np.ndarray:
-    """Codes that are equal for the rows of one author, say. Ids keep their letter case."""
+    """Return a code for each row's unit, such as its author. Ids are case-sensitive."""
     return pd.factorize(column.astype(str).str.strip(), sort=sort)[0]
 
 
 def find_class(name: Any, classes: Sequence[Label], role: str = "positive class") -> int | None:
-    """The code of a class, in any spelling. A number, which has no spelling, also finds `1.00`."""
+    """Return the code of the class `name`, in any spelling. The number 1 also matches the label `1.00`."""
     if name is None:
         return None
     for key in (label_key, _unsigned if isinstance(name, str) else loose_key):
@@ -174,7 +175,7 @@ def find_class(name: Any, classes: Sequence[Label], role: str = "positive class"
 
 
 def are_codes(labels: Iterable[object], column: pd.Series) -> bool:
-    """Whether the labels stand for a ClassLabel's codes, and not for its names."""
+    """Return whether `labels` are the codes of a ClassLabel column, and not its names."""
     if not (names := class_names(column)):
         return False
     keys = set(map(spelling_key, labels))
@@ -182,7 +183,7 @@ def are_codes(labels: Iterable[object], column: pd.Series) -> bool:
 
 
 def class_by_name(name: Any, labels: pd.Series) -> Any:
-    """The class that an option such as `--positive 1` names, which for a ClassLabel may be its code."""
+    """Return the class that an option such as `--positive 1` names. A ClassLabel may be named by code."""
     key = spelling_key(name)
     return class_names(labels)[int(key)] if key != "-1" and are_codes([key], labels) else name
 
@@ -192,7 +193,7 @@ def _unsigned(label: object) -> str:
 
 
 def group_name(group: Sequence[Label]) -> str:
-    """A name to show. A part that holds the separator is quoted, so that no two groups look alike."""
+    """Return a group's display name. A part that contains `&` is quoted, so that names stay distinct."""
     parts = [str(part) for part in group]
     return " & ".join(repr(part) if len(parts) > 1 and "&" in part else part for part in parts)
 
@@ -205,37 +206,36 @@ TELLING_SHARE = 0.25
 def shared_codes(
     labels: pd.Series, predictions: Sequence[pd.Series], most: float, notes: list[str]
 ) -> tuple[np.ndarray, list[np.ndarray], list[Label]]:
-    """The codes of the labels and of each prediction, and the classes. No cell may be empty.
+    """Encode labels and predictions alike, and return both sets of codes and the classes.
 
-    Two spellings of a label get one code, whichever column they are in. Classes that are only
-    predicted come last.
+    No cell may be empty. Classes that occur only among the predictions come last.
     """
     y, classes = encode(labels, most, notes)
     predictions = [_as_names(column, labels) for column in predictions]
     known = {label_key(name): code for code, name in enumerate(classes)}
     codes, names, coded = dict(known), list(classes), []
     for column in predictions:
-        predicted, spoken = encode(column, most, notes)
-        keys = list(map(label_key, spoken))
-        is_strange = np.array([key not in known for key in keys])
-        strange = [name for name, unknown in zip(spoken, is_strange, strict=True) if unknown]
-        if finding := _why_not_classes(classes, spoken, strange, is_strange[predicted]):
+        predicted_codes, predicted = encode(column, most, notes)
+        keys = list(map(label_key, predicted))
+        is_stray = np.array([key not in known for key in keys])
+        stray = list(compress(predicted, is_stray))
+        if finding := _why_not_classes(classes, predicted, stray, is_stray[predicted_codes]):
             raise InputError(
-                f"{finding}: {column.name!r} holds {listing(spoken, 5)}, and {labels.name!r} holds "
+                f"{finding}: {column.name!r} holds {listing(predicted, 5)}, and {labels.name!r} holds "
                 f"{listing(classes, 5)}. Give the predictions as classes, named alike. "
                 "A score needs a threshold first."
             )
-        if strange:
-            notes.append(f"No row has the label {listing(strange)}. Those predictions count as wrong.")
-        for key, name in zip(keys, spoken, strict=True):
+        if stray:
+            notes.append(f"No row has the label {listing(stray)}. Those predictions count as wrong.")
+        for key, name in zip(keys, predicted, strict=True):
             if codes.setdefault(key, len(names)) == len(names):
                 names.append(name)
-        coded.append(np.array([codes[key] for key in keys])[predicted])
+        coded.append(np.array([codes[key] for key in keys])[predicted_codes])
     return y, coded, names
 
 
 def _as_names(column: pd.Series, labels: pd.Series) -> pd.Series:
-    """A model that was trained on a ClassLabel predicts its codes."""
+    """Map codes to class names, since a model that was trained on a ClassLabel predicts its codes."""
     if not class_names(labels) or holds_lists(column):
         return column
     keys = column.astype(object).map(spelling_key)
@@ -245,17 +245,17 @@ def _as_names(column: pd.Series, labels: pd.Series) -> pd.Series:
 
 
 def _why_not_classes(
-    classes: list[Label], spoken: list[Label], strange: list[Label], strange_rows: np.ndarray
+    classes: list[Label], predicted: list[Label], stray: list[Label], stray_rows: np.ndarray
 ) -> str | None:
-    """A stray prediction is a mistake of the model. Scores, bands and other names are one of the caller."""
-    many = strange_rows.sum() >= TELLING_ROWS
-    other_kind = not set(map(is_number, classes)) & set(map(is_number, spoken))
-    if strange_rows.all() and (other_kind or (len(classes) > 1 and (len(spoken) > 1 or many))):
+    """Return why the predictions look like scores or other names, or None if at most a few are stray."""
+    many = stray_rows.sum() >= TELLING_ROWS
+    other_kind = not set(map(is_number, classes)) & set(map(is_number, predicted))
+    if stray_rows.all() and (other_kind or (len(classes) > 1 and (len(predicted) > 1 or many))):
         return "No prediction is one of the labels"
-    if any(map(is_fraction, strange)) and not any(map(is_fraction, classes)):
+    if any(map(is_fraction, stray)) and not any(map(is_fraction, classes)):
         return "The predictions look like scores"
-    if many and len(classes) > 2 and set(map(spelling_key, spoken)) == {"0", "1"}:
+    if many and len(classes) > 2 and set(map(spelling_key, predicted)) == {"0", "1"}:
         return "The predictions are 0 or 1, but the labels are on another scale"
-    if many and strange_rows.mean() > TELLING_SHARE and 1 < len(classes) <= len(strange):
-        return f"{strange_rows.mean():.0%} of the predictions are no label"
+    if many and stray_rows.mean() > TELLING_SHARE and 1 < len(classes) <= len(stray):
+        return f"{stray_rows.mean():.0%} of the predictions are no label"
     return None

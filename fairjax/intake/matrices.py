@@ -1,4 +1,4 @@
-"""Rows of numbers: a matrix, a table of numeric columns, or a column of vectors."""
+"""Reading features from a matrix, a table of numeric columns, or a column of vectors."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def column_names(features: Any) -> list[str] | None:
 
 
 def in_trained_order(features: Any, trained: Sequence[str] | None) -> Any:
-    """A table with the columns that a model was trained on, in their order. Anything else as it is."""
+    """Select a table's `trained` columns, in that order. Any other input is returned unchanged."""
     if trained is None or not is_table(features):
         return features
     table = as_table(features)
@@ -26,7 +26,7 @@ def in_trained_order(features: Any, trained: Sequence[str] | None) -> Any:
 
 
 def with_vectors_stacked(features: Any, name: str = "The features") -> Any:
-    """A column of vectors as a matrix. Anything else as it is."""
+    """Stack a column of vectors into a matrix. Any other input is returned unchanged."""
     column = features
     if is_table(column):
         features = as_table(column)
@@ -55,7 +55,7 @@ def with_vectors_stacked(features: Any, name: str = "The features") -> Any:
 
 
 def as_matrix(features: Any, name: str = "The features", copy: bool = True) -> np.ndarray:
-    """A finite float32 matrix."""
+    """Return the features as a float32 matrix, and raise an InputError unless all are finite."""
     with np.errstate(over="ignore"):
         features = with_vectors_stacked(features, name)
         try:

@@ -9,12 +9,12 @@ import pandas as pd
 from fairjax.intake.cells import with_whole_characters
 from fairjax.system.errors import InputError, listing, unknown
 
-# What fairjax calls a column of groups that came without a name.
+# The placeholder for a column of groups that came without a name.
 UNNAMED_GROUP = re.compile(r"group(_\d+)?")
 
 
 def column_key(name: object) -> str:
-    """Equal for names that differ only in letter case, spaces or the way their accents are stored."""
+    """Return a key that ignores letter case, spacing and the Unicode form of accents."""
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
@@ -23,7 +23,7 @@ def has_columns(table: pd.DataFrame, names: Sequence[object]) -> bool:
 
 
 def with_file_columns(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Note the file's columns for messages, if some were not read. pandas copies a string at no cost."""
+    """Record the names of unread columns for messages, as one string, which pandas copies cheaply."""
     if len(names) > table.shape[1]:
         table.attrs["file_columns"] = "\0".join(filter(None, names))
     return table
@@ -35,7 +35,7 @@ def file_columns(table: pd.DataFrame) -> list[str]:
 
 
 def find_column(table: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, or failing that the one that differs only in letter case and spaces."""
+    """Return the column called `name`, or else the one that differs only in letter case and spacing."""
     names = list(map(str, table.columns))
     if name not in names and not has_columns(table, [name]):
         raise _unknown_column(name, file_columns(table))
@@ -44,7 +44,7 @@ def find_column(table: pd.DataFrame, name: str) -> pd.Series:
 
 
 def positions_of(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    """Where each wanted name stands. An exact match wins."""
+    """Return the position of each wanted name. An exact match is preferred to a loose one."""
     exact: dict[str, list[int]] = {}
     alike: dict[str, list[int]] = {}
     for position, name in enumerate(names):
@@ -67,12 +67,12 @@ def _unknown_column(name: str, names: Sequence[str]) -> InputError:
 
 
 def are_named(names: Sequence[str]) -> bool:
-    """pandas numbers the columns that have no name."""
+    """Return whether the user gave these names, as against pandas' numbers or our placeholders."""
     return set(names) != set(map(str, range(len(names)))) and not all(map(UNNAMED_GROUP.fullmatch, names))
 
 
 def trained_order(names: Sequence[str], trained: Sequence[str], what: str) -> list[int]:
-    """The positions of the columns that a model was trained on. Unnamed ones stay in their order."""
+    """Return the positions of the columns that a model was trained on. Unnamed ones keep their order."""
     keys = set(map(column_key, names))
     lacking = [name for name in trained if column_key(name) not in keys]
     if lacking and are_named(names) and are_named(trained):

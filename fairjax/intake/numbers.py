@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1,234.5, 1234,5, 1.234,5 and 1 234,5."""
+"""Parsing numbers as people write them: 1234.5, 1,234.5, 1234,5, 1.234,5 and 1 234,5."""
 
 from collections import Counter
 from contextlib import suppress
@@ -10,11 +10,11 @@ import pyarrow as pa
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import TRUTH
-from fairjax.system.errors import InputError, listing
+from fairjax.system.errors import InputError
 
 
 def parse_numbers(values: pd.Series) -> np.ndarray:
-    """NaN wherever the value is not a number. The whole column has one decimal mark.
+    """Return the values as floats, with NaN for any non-number. A column has one decimal mark.
 
     For a piece of a table, `attrs["count_marks"]` gives the counts of the whole column, by its name.
     """
@@ -28,8 +28,8 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
     has_comma = counts["with a comma"] if counts else text.str.contains(",", regex=False).any()
     if not has_comma and not semicolons:
         return _read(text, decimal=".", thousands=",")
-    with_point, with_comma, own = _both_ways(text)
-    counts = counts or own
+    with_point, with_comma, piece_counts = _both_ways(text)
+    counts = counts or piece_counts
     if counts["points"] > counts["commas"]:
         return with_point
     if counts["points"] < counts["commas"]:
@@ -49,7 +49,7 @@ def parse_numbers(values: pd.Series) -> np.ndarray:
 
 
 def plain_numbers(values: pd.Series) -> np.ndarray | None:
-    """If every cell is a finite number as programs write it. That is far quicker to tell than by patterns."""
+    """Return the values if all are plain finite numbers, or else None. This is the fast path."""
     from_json = values.dtype == object and set(map(type, values.to_numpy())) <= {int, float}
     if from_json or values.dtype == "str":
         with suppress(pa.ArrowInvalid, OverflowError):
@@ -67,7 +67,7 @@ def may_have_decimal_comma(values: pd.Series) -> bool:
 
 
 def count_marks(values: pd.Series) -> Counter[str]:
-    """The evidence for each decimal mark. That of several pieces adds up to that of the whole column."""
+    """Count the evidence for each decimal mark. The counts of a column's pieces can be added up."""
     return Counter() if values.dtype.kind in "biuf" else _both_ways(_cleaned(values))[2]
 
 
@@ -97,7 +97,7 @@ def _read(text: pd.Series, decimal: str, thousands: str) -> np.ndarray:
 
 
 def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
-    """For a column in which each row needs a number: its `what`, such as a weight."""
+    """Return a finite number per row, or raise an InputError that calls them `what`, such as "weight"."""
     if holds_lists(column):
         raise InputError(f"Column {column.name!r} holds lists, but each row needs one {what}.")
     numbers = parse_numbers(column)
@@ -110,11 +110,12 @@ def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
 
 
 def cells_at(column: pd.Series, chosen: np.ndarray) -> str:
-    """For messages, such as `'-1' in row 4, NaN or nothing in row 9 and 12 more`."""
+    """Describe the chosen cells, as in `'-1' in row 4, NaN or nothing in row 9 and 12 more`."""
     rows = column.index[chosen] if column.index.dtype.kind in "iu" else np.flatnonzero(chosen)
     first = column[chosen].iloc[:3]
     shown = [
         f"{'NaN or nothing' if blank else repr(str(cell)[:40])} in row {row + 1:,}"
         for cell, blank, row in zip(first, is_blank(first), rows, strict=False)
     ]
-    return listing(shown + [""] * (len(rows) - len(shown)), len(shown))
+    rest = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
+    return ", ".join(shown) + rest

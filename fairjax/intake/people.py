@@ -1,7 +1,4 @@
-"""How much each row counts, and the identities that it belongs to.
-
-Messages take a column's index for its rows' positions in the user's table.
-"""
+"""Reading each row's sample weight and identities. Messages take row numbers from a column's index."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +18,7 @@ ANSWERS = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
 
 
 def read_weights(column: pd.Series) -> np.ndarray:
-    """Finite float64 weights as they were given. Some may be 0."""
+    """Return finite float64 weights, unnormalised. Some may be 0, but none may be negative."""
     weights = finite_numbers(column, "weight")
     if (negative := weights < 0).any():
         raise InputError(
@@ -34,7 +31,7 @@ def read_weights(column: pd.Series) -> np.ndarray:
 
 
 def identity_columns(table: pd.DataFrame | None, identity: Any) -> list[pd.Series]:
-    """The columns for `identity=`: a name or names, a table, a mapping, Series, or an array."""
+    """Return the columns for `identity=`, given names, a table, a mapping, Series or an array."""
     if identity is None or (isinstance(identity, list | tuple) and not identity):
         return []
     if not is_table(identity) and (names := _as_names(identity)):
@@ -53,7 +50,7 @@ def identity_columns(table: pd.DataFrame | None, identity: Any) -> list[pd.Serie
 
 
 def _as_names(identity: Any) -> list[str]:
-    """A long list of strings gives each row's answer, and names no columns."""
+    """Return the column names in `identity`. A list of repeated yes or no answers has none."""
     if isinstance(identity, str):
         return [identity]
     if not isinstance(identity, list | tuple | pd.Index) or not all(isinstance(i, str) for i in identity):
@@ -64,7 +61,7 @@ def _as_names(identity: Any) -> list[str]:
 
 
 def read_identities(columns: Sequence[pd.Series]) -> np.ndarray:
-    """[rows, identities] of booleans, from 0/1, true/false or yes/no. The names are those of the columns."""
+    """Return a boolean matrix [rows, identities], from columns of 0/1, true/false or yes/no."""
     if len(columns) > MOST_GROUPS:
         raise InputError(f"There are {len(columns):,} identities, and the limit is {MOST_GROUPS}.")
     names = [str(column.name) for column in columns]
@@ -85,16 +82,14 @@ def _members(column: pd.Series) -> np.ndarray:
         numbers = parse_numbers(column.astype(str).str.strip().str.lower().replace(ANSWERS))
     if class_names(column) and np.isnan(numbers).all():  # names such as absent and present
         numbers = parse_numbers(column)
-    if (strange := ~np.isin(numbers, (0, 1))).any():
-        are_shares = ((numbers >= 0) & (numbers <= 1)).all()
-        advice = (
-            "If these are shares of raters, cut them first: 1 from 0.5 up, and 0 below."
-            if are_shares
-            else "If the column names each row's group, pass it as --group."
-        )
+    if (invalid := ~np.isin(numbers, (0, 1))).any():
+        if ((numbers >= 0) & (numbers <= 1)).all():
+            advice = "If these are shares of raters, cut them first: 1 from 0.5 up, and 0 below."
+        else:
+            advice = "If the column names each row's group, pass it as --group."
         raise InputError(
             f"The identity {column.name!r} must be 0 or 1, true or false, or yes or no, "
-            f"but has {cells_at(column, strange)}. {advice}"
+            f"but has {cells_at(column, invalid)}. {advice}"
         )
     if not numbers.any():
         raise InputError(f"No row has the identity {column.name!r}. Leave it out of --identity.")

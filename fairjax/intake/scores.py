@@ -1,4 +1,4 @@
-"""The scores of a user's model, on any scale, and the decisions that follow from them.
+"""Reading and checking the scores of a user's model, on any scale, and deciding from them.
 
 Scores are an array of [rows] for two classes, where a high one stands for the class `score_of`, or of
 [rows, classes]. A caller takes these steps:
@@ -6,7 +6,7 @@ Scores are an array of [rows] for two classes, where a high one stands for the c
     named = score_columns(table, score)           # then align the columns, and drop rows
     code = find_score_class(score_of, classes, labels)
     scores = read_scores(named.values(), classes, code, by_class_name(named, labels), threshold)
-    check_confidence(scores, y, code, notes)      # this and the other checks are in score_checks.py
+    check_confidence(scores, y, code, notes)
     check_direction(scores, y, classes, code, notes)
     check_threshold(scores, threshold, code, notes)
     prediction = decide(scores, threshold, code)
@@ -34,7 +34,7 @@ ROUNDING = 0.02
 
 
 def score_columns(table: pd.DataFrame | None, score: Any) -> dict[str, pd.Series]:
-    """The columns for `score=`, each under the name that says its class: CLASS, or else its own.
+    """Return the columns for `score=`, keyed by the class that was given or else by the column's name.
 
     `score` is a column's name or values, a list of names, each of which may be `CLASS=COLUMN`, a mapping
     from classes to names or values, or a table.
@@ -62,7 +62,7 @@ def score_columns(table: pd.DataFrame | None, score: Any) -> dict[str, pd.Series
 
 
 def score_names(score: Any) -> list[str]:
-    """The names that `score=` may stand for, which help a reader to find a file's header."""
+    """Return the column names that `score=` may mean, which help a reader to find a file's header."""
     given = score.values() if isinstance(score, Mapping) else score if _are_names(score) else [score]
     names = [name for name in given if isinstance(name, str)]
     return [name.split("=", cuts)[-1] for name in names for cuts in range(name.count("=") + 1)]
@@ -78,12 +78,12 @@ def _named_column(table: pd.DataFrame, name: str) -> tuple[str, pd.Series]:
         return str(column.name), column
     # A class such as `<=50K` has the sign too.
     cuts = [(name[:at], name[at + 1 :]) for at, sign in enumerate(name) if sign == "="]
-    label, own = next((cut for cut in cuts if has_columns(table, cut[1:])), cuts[-1])
-    return label, find_column(table, own)
+    label, title = next((cut for cut in cuts if has_columns(table, cut[1:])), cuts[-1])
+    return label, find_column(table, title)
 
 
 def find_score_class(score_of: Any, classes: Sequence[Label], labels: pd.Series | None = None) -> int | None:
-    """The code of the class that a high score stands for. Unless named, it is 1 or true, or else unknown."""
+    """Return the code of the class that a high score stands for: `score_of`, 1 or true, or else None."""
     if labels is not None and class_names(labels):
         is_binary = len(class_names(labels)) == len(classes) == 2
         score_of = class_by_name(1 if score_of is None and is_binary else score_of, labels)
@@ -94,7 +94,7 @@ def find_score_class(score_of: Any, classes: Sequence[Label], labels: pd.Series 
 
 
 def by_class_name(names: Iterable[str], labels: pd.Series) -> list[str]:
-    """The keys of `score_columns`. For a ClassLabel, one such as `logit_0` becomes that code's name."""
+    """Return `names`, with any such as `logit_0` replaced by that code's name in a ClassLabel."""
     names, classes = list(names), class_names(labels)
     codes = [class_in(name, range(len(classes))) for name in names]
     if len(names) < 2 or None in codes or all(class_in(name, classes) is not None for name in names):
@@ -115,9 +115,9 @@ def read_scores(
     names: Iterable[str] | None = None,
     threshold: Any = None,
 ) -> np.ndarray:
-    """Finite float64 scores: [rows] from one column, and otherwise [rows, classes] in the classes' order.
+    """Return finite float64 scores: [rows] from one column, or else [rows, classes] in class order.
 
-    `names` are the keys of `score_columns`, and by default the columns' own.
+    `names` are the keys of `score_columns`, and default to the columns' names.
     """
     columns = list(columns)
     names = [str(column.name) for column in columns] if names is None else list(names)
@@ -133,7 +133,7 @@ def read_scores(
 
 
 def finite_scores(column: pd.Series, threshold: Any) -> np.ndarray:
-    """In half precision 0.9 is 0.8999. A score that stands for the threshold itself is raised to it."""
+    """Return the scores. One that is the threshold rounded down to half precision is raised to it."""
     scores = finite_numbers(column, "score")
     kind = getattr(column.dtype, "numpy_dtype", column.dtype)
     if isinstance(threshold, Real) and kind.name in ("float16", "bfloat16"):
@@ -144,7 +144,7 @@ def finite_scores(column: pd.Series, threshold: Any) -> np.ndarray:
 
 
 def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
-    """For each class, the position of its column: `cat`, `probability_cat` or `cat_score`, say."""
+    """Return the position of each class's column, which is named like `cat`, `p_cat` or `cat_score`."""
     found = [class_in(name, classes) for name in names]
     advice = "Give each class one column, as in --score CLASS=COLUMN."
     if lacking := [repr(label) for code, label in enumerate(classes) if code not in found]:
@@ -158,7 +158,7 @@ def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
 
 
 def class_in(name: str, classes: Sequence[Label]) -> int | None:
-    """The longest class that is the name, its end or its beginning, so that `p_not_spam` is not `spam`."""
+    """Return the code of the longest class that starts or ends `name`, so `p_not_spam` is not `spam`."""
 
     def plain(text: object) -> str:
         return spelling_key(text).replace(" ", "_")
@@ -172,7 +172,7 @@ def class_in(name: str, classes: Sequence[Label]) -> int | None:
 
 
 def are_logits(scores: np.ndarray) -> bool:
-    """Whether a column per class means nothing alone, since each row may be shifted by a number of its own.
+    """Return whether the scores are logits, which may be shifted by a different constant in each row.
 
     Probabilities, their logarithms, percentages and counts of votes can be compared down a column.
     """
@@ -187,7 +187,7 @@ def are_logits(scores: np.ndarray) -> bool:
 
 
 def per_class(scores: np.ndarray, score_of: int | None) -> np.ndarray:
-    """[rows, classes], of which each column ranks the rows for its class.
+    """Return scores [rows, classes] in which each column ranks the rows for its class.
 
     With one column, the other class gets its negative. Logits become each class's log-odds, which rank
     the rows as the softmax does, and do not round to 1.
@@ -203,14 +203,14 @@ def per_class(scores: np.ndarray, score_of: int | None) -> np.ndarray:
 
 
 def is_flagged(scores: np.ndarray, threshold: float) -> np.ndarray:
-    """At or above the threshold. A float32 0.7 is a little less than 0.7, and counts as equal."""
+    """Return whether each score reaches the threshold. A float32 0.7, just under 0.7, counts as equal."""
     with np.errstate(over="ignore"):
         single = np.float32(threshold)
     return scores >= (min(threshold, float(single)) if float(str(single)) == threshold else threshold)
 
 
 def decide(scores: np.ndarray, threshold: float | None, score_of: int | None) -> np.ndarray:
-    """Each row's class code: `score_of` where it is flagged, or without a threshold the highest score's."""
+    """Return each row's class code: by the threshold on `score_of`, or else by the highest score."""
     if threshold is None:
         return scores.argmax(axis=1)
     assert score_of is not None
@@ -218,26 +218,28 @@ def decide(scores: np.ndarray, threshold: float | None, score_of: int | None) ->
     return np.where(flagged, score_of, 1 - score_of)
 
 
-# Scores clearly run the wrong way with an AUC below the first, and that many standard errors below a half.
+# Scores are reversed if their AUC is below WRONG_AUC, and WRONG_ERRORS standard errors below a half.
 WRONG_AUC, WRONG_ERRORS = 0.45, 3.0
-# Scores with this AUC for the predicted class are that class's own, whatever rule cut them.
+# Scores with this AUC against the predictions belong to the flagged class, whatever the decision rule.
 AGREEMENT = 0.9
 TELLING_ROWS = 30
-# Fewer scores than this share do not show a scale.
+# A smaller share of the scores than this is no evidence of a scale.
 OUTLIERS = 0.01
 CONFIDENCE = "the confidence in whichever class was predicted"
 
 
-def _auc(scores: np.ndarray, own: np.ndarray) -> tuple[float, float]:
-    """With its standard error for scores that say nothing. Both are NaN if all rows are of one kind."""
-    if not (pairs := int(own.sum()) * int((~own).sum())):
+def _auc(scores: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
+    """Return the AUC and its standard error under the null, or NaNs if all rows are of one class."""
+    if not (pairs := int(positive.sum()) * int((~positive).sum())):
         return math.nan, math.nan
-    auc = (pd.Series(scores).rank().to_numpy()[own].mean() - (own.sum() + 1) / 2) / (~own).sum()
-    return float(auc), math.sqrt((len(own) + 1) / (12 * pairs))
+    auc = (pd.Series(scores).rank().to_numpy()[positive].mean() - (positive.sum() + 1) / 2) / (
+        ~positive
+    ).sum()
+    return float(auc), math.sqrt((len(positive) + 1) / (12 * pairs))
 
 
 def _upper_half_of(scores: np.ndarray) -> int | None:
-    """1 or 100, if the scores fill only the upper half of that scale, as the larger of two shares does."""
+    """Return 1 or 100 if the scores lie in the upper half of that scale, as a top probability does."""
     if scores.ndim == 2 or len(scores) < TELLING_ROWS:
         return None
     return next((top for top in (1, 100) if top / 2 <= scores.min() < scores.max() <= top), None)
@@ -246,9 +248,9 @@ def _upper_half_of(scores: np.ndarray) -> int | None:
 def own_class_scores(
     scores: np.ndarray, y: np.ndarray, prediction: np.ndarray, score_of: int | None, notes: list[str]
 ) -> np.ndarray:
-    """The scores of the class `score_of`, where those given may be the winning class's confidence.
+    """Return the scores of the class `score_of`, undoing any confidence in the predicted class.
 
-    A text-classification pipeline gives those. Among the rows that it does not flag, they run backwards.
+    A text-classification pipeline gives such confidences, which run backwards among the unflagged rows.
     """
     top, flagged = _upper_half_of(scores), prediction == score_of
     if not top or flagged.all() or not flagged.any() or scores[flagged].min() >= scores[~flagged].max():
@@ -266,11 +268,11 @@ def own_class_scores(
 
 
 def check_confidence(scores: np.ndarray, y: np.ndarray, score_of: int | None, notes: list[str]) -> None:
-    """Without predictions, a winning class's confidence cannot be turned back into one class's score."""
+    """Refuse or note scores that look like the predicted class's confidence, given no predictions."""
     if not (top := _upper_half_of(scores)):
         return
     fill_the_half = scores.min() <= 0.6 * top and scores.max() >= 0.9 * top
-    crowd_the_top = np.median(scores) >= 0.9 * top and scores.max() >= 0.99 * top  # as a sure model's do
+    crowd_the_top = np.median(scores) >= 0.9 * top and scores.max() >= 0.99 * top  # as a confident model's do
     if not fill_the_half and not crowd_the_top:
         return
     finding = f"The scores run from {scores.min():g} to {scores.max():g}"
@@ -287,16 +289,15 @@ def check_confidence(scores: np.ndarray, y: np.ndarray, score_of: int | None, no
 def check_direction(
     scores: np.ndarray, y: np.ndarray, classes: Sequence[Label], score_of: int | None, notes: list[str]
 ) -> None:
-    """Refuse scores that are clearly lower for their own class. If that may be chance, add a note."""
+    """Refuse scores that are significantly lower for their class, and note any that are only lower."""
     columns = {score_of or 0: scores} if scores.ndim == 1 else dict(enumerate(per_class(scores, score_of).T))
     for code, column in columns.items():
         auc, error = _auc(column, y == code)
         finding = f"Rows of the class {classes[code]!r} get lower scores for it than others (AUC {auc:.2f})"
-        advice = (
-            f"If a high score stands for {classes[1 - code]!r}, pass --score-of {classes[1 - code]}."
-            if scores.ndim == 1
-            else "Check which column is which class, and that a higher score means likelier."
-        )
+        if scores.ndim == 1:
+            advice = f"If a high score stands for {classes[1 - code]!r}, pass --score-of {classes[1 - code]}."
+        else:
+            advice = "Check which column is which class, and that a higher score means likelier."
         if auc < min(WRONG_AUC, 0.5 - WRONG_ERRORS * error):
             raise InputError(f"The scores run the wrong way. {finding}. {advice}")
         if auc < WRONG_AUC:
@@ -304,7 +305,7 @@ def check_direction(
 
 
 def check_threshold(scores: np.ndarray, threshold: Any, score_of: int | None, notes: list[str]) -> None:
-    """One column needs a threshold within its range. With a column per class the highest score decides."""
+    """Raise an InputError unless the threshold suits the scores. A column per class needs none."""
     if threshold is None and scores.ndim == 2:
         return
     if scores.ndim == 2 and scores.shape[1] > 2:
@@ -340,10 +341,9 @@ def check_threshold(scores: np.ndarray, threshold: Any, score_of: int | None, no
 
 
 def _scale_of(scores: np.ndarray, cut: float) -> int | None:
-    """The top of a scale of points or percentages. Only percentages are taken to stay far below theirs."""
+    """Return 10, 100 or 1000 if the scores look like points or percentages on that scale, or else None."""
     if 10 < scores.max() < 100 * cut and np.mean(scores > 10) < OUTLIERS:
         return None  # the tail of counts, odds or losses: as a percentage, the threshold would flag no row
-    reached = {10: 9, 100: 10, 1000: 900}
-    return next(
-        (top for top, least in reached.items() if scores.min() >= 0 and least < scores.max() <= top), None
-    )
+    reached = {10: 9, 100: 10, 1000: 900}  # only percentages may stay far below the top of their scale
+    scales = (top for top, least in reached.items() if least < scores.max() <= top)
+    return next(scales, None) if scores.min() >= 0 else None

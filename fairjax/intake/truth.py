@@ -1,4 +1,4 @@
-"""True labels that are no classes: raters' shares, and the -1 that stands for a row without a label."""
+"""Detecting labels that are not classes: raters' shares, and the -1 that marks an unlabelled row."""
 
 from collections.abc import Sequence
 
@@ -30,10 +30,10 @@ def checked_labels(
     score_names: Sequence[str] = (),
     parts: np.ndarray | None = None,
 ) -> pd.Series:
-    """The labels, with an empty cell for each -1 that is no class, if `missing` lets such rows be dropped.
+    """Return the labels, with each -1 that means "no label" blanked if `missing` allows, or else refused.
 
-    -1 is also a class of sentiment, and of -1/+1 labels. So the other arguments are the evidence: a model's
-    `predictions`, the names of its scores, and the `parts` of a given split, 0 for training.
+    -1 can also be a real class, as in sentiment or -1/+1 labels. The evidence is a model's `predictions`,
+    the names of its scores, and the `parts` of a given split (0 for training).
     """
     values = _distinct(labels)
     predicted = {spelling_key(value) for column in predictions for value in _predictable(column)}
@@ -68,30 +68,29 @@ def checked_labels(
 
 
 def _distinct(column: pd.Series) -> list[Label]:
-    """None for a column that `encode` will refuse."""
+    """Return the distinct values that are not blank, or [] for a column that `encode` will refuse."""
     if holds_lists(column) or len(values := column.drop_duplicates()) > 10 * MOST_CLASSES:
         return []
     return values[~is_blank(values)].tolist()
 
 
 def _predictable(column: pd.Series) -> list[Label]:
-    """A categorical also names the classes that the model knows, and did not predict for these rows."""
+    """Return the classes that a model can predict. A categorical also lists those it did not predict."""
     return _distinct(pd.Series(column.cat.categories) if column.dtype == "category" else column)
 
 
 def _fills_a_part(marked: np.ndarray, parts: np.ndarray) -> bool:
-    return any(
-        marked[parts == part].all() and (parts == part).sum() >= TELLING_ROWS for part in np.unique(parts)
-    )
+    by_part = (marked[parts == part] for part in np.unique(parts))
+    return any(marks.all() and len(marks) >= TELLING_ROWS for marks in by_part)
 
 
 def _refuse_shares(name: object, values: Sequence[Label], predicted: set[str]) -> None:
-    """Fractions are classes only for a model that predicts them."""
+    """Raise an InputError if the labels are fractions in [0, 1] that no model predicts."""
     values = [value for value in values if spelling_key(value) != NO_LABEL]
     if not all(map(is_number, values)) or len(numbers := {loose_key(value)[1] for value in values}) < 3:
         return
     fractions = {spelling_key(value) for value in values if is_fraction(value)}
-    if len(fractions) > MOST_NUMBERS:  # a measurement, for which `encode` has the words
+    if len(fractions) > MOST_NUMBERS:  # a measurement, which `encode` reports
         return
     if min(numbers) >= 0 and max(numbers) <= 1 and fractions.isdisjoint(predicted):
         raise InputError(
