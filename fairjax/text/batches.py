@@ -1,4 +1,4 @@
-"""Running an encoder over tokens, in few compiled shapes."""
+"""Running an encoder over tokens, in few shapes so that little is compiled."""
 
 import itertools
 from collections import deque
@@ -20,7 +20,7 @@ from fairjax.text.pretrained import Encoder, pad
 BATCHES_AHEAD = 64
 
 _layer = brief_jit(transformer.layer, static_argnums=(0, 1, 5))
-# For an accelerator. A CPU leaves these two to NumPy, which is done before they would be compiled.
+# These two are for accelerators. On a CPU, NumPy finishes sooner than they would compile.
 _embeddings = jax.jit(transformer.embeddings, static_argnums=0)
 _pool = jax.jit(transformer.pool, static_argnums=2)
 
@@ -35,14 +35,14 @@ def padded_lengths(tokens: Sequence[np.ndarray], config: TransformerConfig) -> n
 
 class Batch(NamedTuple):
     members: list[int]
-    """The texts' positions among all."""
+    """The positions of the batch's texts in the whole input."""
     ids: np.ndarray
 
 
 def batched(
     pieces: Iterable[Sequence[np.ndarray]], config: TransformerConfig, hurried: bool
 ) -> Iterator[Batch]:
-    """Batches of texts of similar length, each as soon as it is full.
+    """Yield batches of texts of similar length, each as soon as it is full.
 
     A batch's shape depends on its texts' length alone, so a vector does not depend on the other texts.
     If `hurried`, the texts of a nearly empty batch go one by one, which may change their last digits.
@@ -70,7 +70,7 @@ def batched(
 def encode(
     batches: Iterable[Batch], encoder: Encoder, result: str | int, precision: str = "float32"
 ) -> Iterator[tuple[list[int], np.ndarray]]:
-    """Each batch's members, with their vectors if `result` is a pooling, or their states at that depth.
+    """Yield each batch's members and outputs: vectors if `result` is a pooling, or states if a depth.
 
     The devices take turns, and work while later batches are made.
     """
@@ -84,13 +84,13 @@ def encode(
         return batch.members, np.asarray(states)[: len(batch.members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
-    threads, begun = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
+    threads, pending = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
     try:
         for batch, device in zip(batches, itertools.cycle(devices)):
-            begun.append(threads.submit(run, batch, encoder.on_device(device, precision)))
-            while begun and (begun[0].done() or len(begun) > BATCHES_AHEAD * len(devices)):
-                yield begun.popleft().result()
-        yield from (one.result() for one in begun)
+            pending.append(threads.submit(run, batch, encoder.on_device(device, precision)))
+            while pending and (pending[0].done() or len(pending) > BATCHES_AHEAD * len(devices)):
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
     finally:
         threads.shutdown(cancel_futures=True)
 
@@ -98,7 +98,7 @@ def encode(
 def _embedded(config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array) -> Array:
     if hardware.is_accelerator() or isinstance(ids, jax.Array):
         return _embeddings(config, weights, ids)
-    # Placed as a layer's results are, or the first layer would be a program of its own.
+    # Without the sharding of a layer's output, the first layer would be compiled separately.
     place = getattr(weights["tokens"]["embedding"], "sharding", None)
     return jax.device_put(transformer.embeddings(config, weights, ids), place)
 
@@ -117,7 +117,7 @@ def hidden_states(
     depth: int | None = None,
     layer: Callable[..., Array] = _layer,
 ) -> Array:
-    """By default of the last layer. One compiled layer serves all that are alike, but not under a trace."""
+    """Return the states after `depth` layers, by default all. The default `layer` cannot be traced."""
     mask = ids >= 0
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):

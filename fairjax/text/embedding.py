@@ -1,4 +1,4 @@
-"""Texts to fixed features, which a cache on disk keeps by the text's content."""
+"""Embedding texts as fixed features, with a cache on disk that is keyed by each text's content."""
 
 import hashlib
 import time
@@ -26,7 +26,7 @@ POOLINGS = ("mean", "cls", "last", "model")
 PRECISIONS = ("auto", "float32", "bfloat16")
 SECONDS_BETWEEN_SAVES = 30
 TEXTS_AT_ONCE = 2048
-# Prediction shows progress for more than these.
+# Prediction shows progress for more texts than this.
 MANY_TEXTS = 1000
 
 
@@ -39,14 +39,18 @@ def embed(
     prefix: str | None = None,
     encoder_precision: str = "float32",
 ) -> np.ndarray:
-    """One float32 vector per text, from the last layer of a pretrained transformer.
+    """Return one float32 vector per text, from the last layer of a pretrained transformer.
 
-    `texts` may be a table of one column. Vectors are cached by text and encoder, so a second call,
-    or an interrupted one, is cheap. `encoder_precision` is that of the matrix products: `float32`,
-    `bfloat16`, or `auto` for whichever is faster here.
+    Vectors are cached by text and encoder, so repeating or resuming a call is cheap.
 
-    `pooling`, `max_length` and `prefix` default to the publisher's. The default encoder is the English
-    MiniLM for any texts, so that the vectors of separate calls can be used together.
+    Args:
+        texts: The texts, or a table of one column.
+        encoder: A folder, or a name on the Hub. The default is the English MiniLM for any texts, so that
+            the vectors of separate calls can be used together.
+        pooling: `mean`, `cls`, `last` or `model`. The default is the publisher's.
+        max_length: The most tokens that a text keeps. The default is the publisher's.
+        prefix: A prompt to put before each text. The default is the publisher's.
+        encoder_precision: For matrix products: `float32`, `bfloat16`, or `auto` for the faster one here.
     """
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
@@ -65,7 +69,7 @@ def embed(
 
 
 def precisions(asked: str, has_bfloat16: bool | None = None) -> list[str]:
-    """Those that meet the request, the fastest first. By default this host's hardware decides."""
+    """Return the precisions that meet the request, fastest first, by default on this host."""
     if asked not in PRECISIONS:
         raise unknown("encoder precision", asked, PRECISIONS)
     if asked != "auto":
@@ -83,7 +87,7 @@ def check_options(pooling: str | None, max_length: int | None) -> None:
 
 @dataclass(frozen=True)
 class Embedder:
-    """An encoder, and the way it is used. Each result comes with how much of each text went into it."""
+    """An encoder with its options. Each result comes with a `Reading` of how much was read."""
 
     encoder: Encoder
     pooling: str
@@ -91,7 +95,7 @@ class Embedder:
     prefix: str = ""
     precision: str = "float32"
     notes: tuple[str, ...] = ()
-    """What the report should say of the encoder's choice."""
+    """Notes for the report on why this encoder was chosen."""
 
     @staticmethod
     def of(
@@ -101,7 +105,7 @@ class Embedder:
         prefix: str | None,
         texts: Sequence[str] = (),
     ) -> "Embedder":
-        """None leaves a choice to the publisher. `texts` are the training texts, which choose the encoder."""
+        """Build an embedder. None takes the publisher's default, and `texts` choose an unnamed encoder."""
         encoder, notes = (find_encoder(name), ()) if name else choose_encoder(texts)
         prefix = encoder.settings.prompt if prefix is None else prefix
         max_length = max_length or encoder.settings.max_length(encoder.config.positions)
@@ -117,7 +121,7 @@ class Embedder:
 
     @staticmethod
     def from_description(encoder: Encoder, description: dict[str, Any]) -> "Embedder":
-        """For prediction, which takes float32 where bfloat16 would be slow."""
+        """Rebuild a stored embedder for prediction, in float32 where bfloat16 would be slow."""
         precision = description.get("precision", "float32") if hardware.has_bfloat16() else "float32"
         pooling, max_length = description["pooling"], description["max_length"]
         return Embedder(encoder, pooling, max_length, description.get("prefix", ""), precision)
@@ -128,27 +132,30 @@ class Embedder:
         return self.encoder.width(self.pooling)
 
     def description(self) -> dict[str, Any]:
-        later = {"prefix": self.prefix} if self.prefix else {}
-        later |= {} if self.precision == "float32" else {"precision": self.precision}
+        described: dict[str, Any] = {"pooling": self.pooling, "max_length": self.max_length}
+        if self.prefix:
+            described["prefix"] = self.prefix
+        if self.precision != "float32":
+            described["precision"] = self.precision
         # These two only tell one use of the encoder's folder from another, in fingerprints and cache keys.
         if DENSE in self.pooling:
-            later["dense"] = digest(*self.encoder.settings.dense_files)
+            described["dense"] = digest(*self.encoder.settings.dense_files)
         if self.encoder.settings.lowers_case:
-            later["case"] = "lower"
-        return {"pooling": self.pooling, "max_length": self.max_length} | later
+            described["case"] = "lower"
+        return described
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
         tokens, cut = self.encoder.tokenize([self.prefix + text for text in texts], self.max_length)
-        unread, around = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
+        unread, n_added = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
         if self.prefix:
             (alone,) = self.encoder.tokenize([self.prefix.strip()], self.max_length)[0]
             unread -= np.count_nonzero(alone == self.encoder.tokens.unknown_id)
-            around = len(alone)
-        total = np.array([max(len(ids) - around, 0) for ids in tokens], np.int32)
+            n_added = len(alone)
+        total = np.array([max(len(ids) - n_added, 0) for ids in tokens], np.int32)
         return tokens, Reading(cut, np.column_stack([unread.clip(0, total), total]))
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
-        """For prediction, which must leave no trace of a text."""
+        """Embed the texts without the cache, because prediction must leave no trace of a text."""
         arrays = self._blank(len(texts))
         for _ in self._fill(arrays, texts, np.arange(len(texts)), hurried=True):
             pass

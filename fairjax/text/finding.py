@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def find_encoder(name: str | Path) -> Encoder:
-    """A folder, or NAME or NAME@REVISION on the Hub. What is unsupported is refused before its weights."""
+    """Return the encoder in a folder, or NAME[@REVISION] on the Hub. Support is checked before weights."""
     folder, origin = Path(name).expanduser(), None
     if not folder.is_dir():
         repository, _, revision = str(name).partition("@")
@@ -65,7 +66,7 @@ def _supported(name: str | Path, encoder: Encoder) -> Encoder:
         raise InputError(
             f"The encoder {name} puts each text into a chat template, which fairjax does not follow. {advice}"
         )
-    _ = encoder.config  # which refuses an option that the family does not run
+    _ = encoder.config  # reading it refuses unsupported options
     return encoder
 
 
@@ -73,32 +74,25 @@ def _fetch(name: str, revision: str | None) -> Path:
     import huggingface_hub as hub
 
     cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-    if (
-        isinstance(cached, str)
-        and _has_tokenizer(folder := Path(cached).parent)
-        and not _lacking_weights(folder)
-    ):
+    folder = Path(cached).parent if isinstance(cached, str) else None
+    if folder and _has_tokenizer(folder) and not _lacking_weights(folder):
         if unfetched := _unfetched(name, folder):
             with _explained(name, f"may lack {unfetched[0]} in its cached copy {folder}"):
                 check_hub(name, "config.json", revision=folder.name)
             _complete(name, folder)
         return folder
     check_hub(name, "config.json", revision=revision)
-    folder = Path(
-        hub.snapshot_download(
-            name, revision=revision, allow_patterns=[*FILES, INDEX], ignore_patterns=WEIGHTS
-        )
-    )
+    small_files: dict[str, Any] = {"allow_patterns": [*FILES, INDEX], "ignore_patterns": WEIGHTS}
+    folder = Path(hub.snapshot_download(name, revision=revision, **small_files))
     _complete(name, folder)
     _supported(name, Encoder(folder))
-    hub.snapshot_download(
-        name, revision=folder.name, allow_patterns=SHARDS if (folder / INDEX).exists() else WEIGHTS
-    )
+    weights = SHARDS if (folder / INDEX).exists() else WEIGHTS
+    hub.snapshot_download(name, revision=folder.name, allow_patterns=weights)
     return folder
 
 
 def _unfetched(name: str, folder: Path) -> list[str]:
-    """The files that would change the vectors, which the Hub may have and its cache lacks.
+    """Return the files that affect the vectors, which the Hub may have and its local cache lacks.
 
     Other tools fetch only what they need, so a file's absence from the cache says nothing by itself.
     """
@@ -117,7 +111,7 @@ def _unfetched(name: str, folder: Path) -> list[str]:
 
 
 def _complete(name: str, folder: Path) -> None:
-    """In rounds, because a file may name further ones."""
+    """Fetch the missing files in rounds, because one file may name further ones."""
     import huggingface_hub as hub
 
     asked: set[str] = set()
@@ -127,7 +121,7 @@ def _complete(name: str, folder: Path) -> None:
 
 
 def _status(error: BaseException | None) -> int | None:
-    """The HTTP status behind an error. The Hub's client wraps a mirror's plain 404 as a network failure."""
+    """Return the HTTP status behind an error. The client wraps a mirror's 404 as a network failure."""
     if error is None:
         return None
     return getattr(getattr(error, "response", None), "status_code", None) or _status(error.__cause__)
@@ -162,15 +156,12 @@ def _explained(name: str, state: str = "is not on this machine") -> Iterator[Non
         ) from error
 
 
-# One stray row is no reason to change, even among few.
+# One stray text is no reason to switch encoders, even in a small data set.
 FEWEST_TEXTS = 2
 
 
 def choose_encoder(texts: Sequence[str]) -> tuple[Encoder, tuple[str, ...]]:
-    """The English encoder, unless a notable share of the training texts needs the multilingual one.
-
-    The second result has a note for the report if the multilingual one was chosen.
-    """
+    """Return the English encoder, or the multilingual one with a note if enough texts need it."""
     foreign = np.array([is_in_another_script(text) for text in texts], bool)
     enough = max(NOTABLE_SHARE * len(texts), min(FEWEST_TEXTS, len(texts)), 1)
     if foreign.sum() < enough:  # otherwise the English encoder need not be fetched

@@ -35,11 +35,7 @@ COMPOUNDS = (
 )
 
 PAIRS = (
-    *(
-        tuple(pair.split(":"))
-        for words in (PRONOUNS, PEOPLE, KIN, TITLES, OCCUPATIONS)
-        for pair in words.split()
-    ),
+    *(tuple(pair.split(":")) for pair in (PRONOUNS + PEOPLE + KIN + TITLES + OCCUPATIONS).split()),
     *((stem + end, f"{stem}wo{end}") for stem in COMPOUNDS.split() for end in ("man", "men")),
 )
 ONE_WAY = {"mrs": "mr", "ma'am": "sir", "mum": "dad", "mums": "dads", "auntie": "uncle", "granny": "grandpa"}
@@ -72,7 +68,7 @@ NEUTRAL_FORMS = {
 }
 
 TWO_MEANINGS = {"her": ("his", "him"), "his": ("her", "hers")}
-"""What each becomes before a noun, and elsewhere."""
+"""Each word's replacement before a noun, and its replacement elsewhere."""
 NO_NOUN = """
     a an the this that these those some any no another all both each my your his her its our their
     i you he she it we they me him us them something anything nothing everything what who which whom how why
@@ -85,18 +81,17 @@ NO_NOUN = """
 NO_NOUNS = frozenset(NO_NOUN.split())
 # After these, `her` is nearly always an object: let her go, told her stories.
 TAKES_OBJECT = re.compile(r"\b(?:let|lets|letting|told|tell|tells|telling|gave|gives)\s+$", re.IGNORECASE)
+POSSESSED = re.compile(r"\s+(?:own|husband|wife|mother|father|story)\b", re.IGNORECASE)
 OBJECT_BEFORE = re.compile(r"\s+(?:feel|become|get|find|understand|see|know|go|happy|sad)\b", re.IGNORECASE)
 NEXT_WORD = re.compile(r"""\s+["'“‘(\[$£€#@]?(\w[\w-]*)""")
 ALTERNATIVE = re.compile(r"\s*(?:/|or\s|and\s)\s*(his|her)\b", re.IGNORECASE)
 
 
 def stands_before_noun(text: str, start: int, end: int) -> bool:
-    """Whether `her` or `his` is as in "her book", and not as in "saw her" or "is his". It is a guess."""
+    """Guess whether `her` or `his` is used as in "her book", and not as in "saw her" or "is his"."""
     word = text[start:end].lower()
     if word == "her" and TAKES_OBJECT.search(text, max(start - 12, 0), start):
-        return bool(
-            re.match(r"\s+(?:own|husband|wife|mother|father|story)\b", text[end : end + 12], re.IGNORECASE)
-        )
+        return bool(POSSESSED.match(text, end, end + 12))
     if word == "her" and OBJECT_BEFORE.match(text, end):
         return False
     if (other := ALTERNATIVE.match(text, end)) and other[1].lower() != word:  # his or her book
@@ -106,7 +101,7 @@ def stands_before_noun(text: str, start: int, end: int) -> bool:
 
 
 def is_abbreviation(text: str, start: int, end: int) -> bool:
-    """An MS in physics, MR imaging and 20 ms are no titles."""
+    """Return whether `mr` or `ms` is not a title here, as in "an MS in physics", "MR imaging" or "20 ms"."""
     word = text[start:end]
     if word.lower() not in ("mr", "ms"):
         return False
@@ -118,11 +113,11 @@ TITLE_PATTERNS = {
     title: rf"{title.title()}|(?<!\d)(?<!\d ){title}|{title.upper()}(?=\.? [A-Z][A-Z])"
     for title in ("mr", "ms")
 }
-"""`is_abbreviation` for a mask, which can only look at the characters beside a term."""
+"""The rule of `is_abbreviation` for a mask, which can only look at the characters beside a term."""
 
 
 def neutral_form(terms: Collection[str]) -> str | None:
-    """The word for terms that swap with each other, if all of them are in the built-in list."""
+    """Return the neutral word for terms that swap with each other, or None unless all are built in."""
     words = sorted(term.lower() for term in terms)
     if not WORDS.issuperset(words):
         return None
@@ -130,6 +125,6 @@ def neutral_form(terms: Collection[str]) -> str | None:
 
 
 def leaning(text: str) -> int | None:
-    """1 if most of a text's terms are feminine, -1 if masculine, 0 for a tie, and None without any."""
+    """Return 1 if most of a text's terms are feminine, -1 if masculine, 0 for a tie, and None for none."""
     marks = [1 if word in FEMININE else -1 for word in re.findall(r"\w+", text.lower()) if word in WORDS]
     return max(-1, min(sum(marks), 1)) if marks else None

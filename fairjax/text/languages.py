@@ -1,4 +1,4 @@
-"""Telling which texts are in a script or a language that a tokenizer's vocabulary was not made for."""
+"""Detecting texts in a script or a language that a tokenizer's vocabulary was not made for."""
 
 import re
 import unicodedata
@@ -64,7 +64,7 @@ FOREIGN = frozenset().union(*OTHER_LANGUAGES.values())
 
 @cache
 def script_of(character: str) -> str | None:
-    """Such as ARABIC or CJK. None for a Latin letter, and for what is no letter."""
+    """Return a letter's script, such as ARABIC or CJK, or None for Latin letters and non-letters."""
     plain = unicodedata.normalize("NFKD", character)[0]  # as for bold or full-width letters
     script = unicodedata.name(plain, "LATIN").split()[0].replace("KATAKANA", "HIRAGANA")  # Japanese has both
     is_letter = character.isalpha() and plain.isalpha() and unicodedata.category(plain) != "Lm"
@@ -72,17 +72,17 @@ def script_of(character: str) -> str | None:
 
 
 def _prose(text: str) -> str:
-    """Without links, handles and hashtags."""
+    """Return the start of a text without links, handles and hashtags."""
     return NO_LANGUAGE.sub(" ", unicodedata.normalize("NFC", text[:CHARACTERS_READ]))
 
 
 def _is_sentence(prose: str, words: set[str]) -> bool:
-    """As against a few words, or a list of terms, which in English too may all be rare."""
+    """Return whether this is running text. A few words or a list may all be rare in English too."""
     return len(words) >= max(5, 3 * sum(map(prose.count, ",;:|/")))
 
 
 def is_in_another_script(text: str) -> bool:
-    """Whether a third of its letters are not Latin. A Chinese character says as much as several of those."""
+    """Return whether a third of the letters are not Latin. The bar is low since Chinese needs few."""
     if text.isascii():
         return False
     letters = [script_of(character) for character in _prose(text) if character.isalpha()]
@@ -91,13 +91,13 @@ def is_in_another_script(text: str) -> bool:
 
 
 class Vocabulary:
-    """What a tokenizer can read."""
+    """The scripts and languages that a tokenizer can read."""
 
     def __init__(self, tokens: Tokens):
         self._tokens = tokens
 
     def unread(self, texts: Sequence[str], tokens: Sequence[np.ndarray]) -> np.ndarray:
-        """For each text, how many of its tokens are unknown, or spell out a script that the vocabulary lacks.
+        """Count each text's tokens that are unknown, or spell out a script that the vocabulary lacks.
 
         If an English vocabulary meets another language in Latin letters, all of that text's tokens count.
         """
@@ -107,12 +107,13 @@ class Vocabulary:
         kinds = dict(zip(used, map(_spelled, self._tokens.pieces(used)), strict=True))
         for row, scripts in lacked.items():
             counts[row] += sum(kinds.get(one) in (BYTES, *scripts) for one in tokens[row].tolist())
-        for row in np.flatnonzero(self.in_another_language(texts)).tolist() if self._is_english_only else ():
-            counts[row] = len(tokens[row])
+        if self._is_english_only:
+            for row in np.flatnonzero(self.in_another_language(texts)):
+                counts[row] = len(tokens[row])
         return counts
 
     def in_another_language(self, texts: Sequence[str]) -> np.ndarray:
-        """Whether each text is in Latin letters and not in English, which this vocabulary must be made for.
+        """Return whether each text is in Latin letters but not English. The vocabulary must be English.
 
         Such a text has another language's frequent words, or mostly words that the vocabulary must split.
         """
@@ -137,7 +138,7 @@ class Vocabulary:
 
     @cached_property
     def _tokens_by_script(self) -> Counter[str | None]:
-        """Estimated from evenly spaced ids, since a multilingual vocabulary is large."""
+        """Estimate each script's tokens from evenly spaced ids, since a vocabulary may be large."""
         step = max(self._tokens.size // SAMPLED_TOKENS, 1)
         pieces = self._tokens.pieces(range(0, self._tokens.size, step))
         counts = Counter(script for piece in pieces for script in set(map(script_of, piece)))
@@ -152,7 +153,7 @@ class Vocabulary:
         return knows(ENGLISH) and not any(map(knows, OTHER_LANGUAGES.values()))
 
     def _whole(self, words: set[str] | frozenset[str]) -> set[str]:
-        """Those that are one known token in the middle of a sentence."""
+        """Return the words that are a single known token in the middle of a sentence."""
         listed, one_word = sorted(words), self._tokens.n_added + 1
         tokens, cut = self._tokens.tokenize([f" {word}" for word in listed], one_word)
         return {
@@ -163,7 +164,7 @@ class Vocabulary:
 
 
 def _spelled(piece: str) -> str | None:
-    """The script of a token that is one letter, or `BYTES` for a part of one."""
+    """Return the script of a single-letter token, or `BYTES` for a token that is part of a letter."""
     if "\ufffd" in piece:
         return BYTES
     letters = [character for character in piece if character.isalpha()]

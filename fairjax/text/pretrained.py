@@ -44,19 +44,17 @@ class Encoder:
 
     @property
     def files(self) -> list[Path]:
-        """The transformer's and the tokenizer's, which make up the fingerprint."""
+        """The files of the transformer and the tokenizer, which make up the fingerprint."""
         is_built = (self.folder / tokenizing.BUILT).is_file()
         names = dict.fromkeys(FILES if is_built else [*FILES, *tokenizing.python_class_files(self.folder)])
         named = [self.folder / name for name in names if (self.folder / name).is_file()]
-        return (
-            named
-            if self.folder / WEIGHTS in named
-            else [*named, *sorted(self.folder.glob(SHARDS)), *self.folder.glob(INDEX)]
-        )
+        if self.folder / WEIGHTS in named:
+            return named
+        return [*named, *sorted(self.folder.glob(SHARDS)), *self.folder.glob(INDEX)]
 
     @property
     def all_files(self) -> list[Path]:
-        """With the publisher's settings and Dense layers, and any built tokenizer."""
+        """The `files`, plus the publisher's settings and Dense layers, and any built tokenizer."""
         others = (self.folder / name for name in (*self.settings.file_names, tokenizing.BUILT))
         return [*self.files, *filter(Path.is_file, others)]
 
@@ -71,9 +69,8 @@ class Encoder:
     @cached_property
     def _given(self) -> Any:
         with reading(self.folder / "config.json"):
-            return tokenizing.import_transformers().AutoConfig.from_pretrained(
-                self.folder, trust_remote_code=False
-            )
+            transformers = tokenizing.import_transformers()
+            return transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
 
     @cached_property
     def config(self) -> TransformerConfig:
@@ -92,7 +89,7 @@ class Encoder:
         return blocks | {"head": self.settings.head} if self.settings.head else blocks
 
     def width(self, pooling: str) -> int:
-        """The length of the vectors that this pooling gives."""
+        """Return the length of the vectors that this pooling gives."""
         one_token: Any = np.zeros((1, 1, self.config.width), np.float32), np.ones((1, 1), bool)
         return pool(one_token[0], one_token[1], pooling, self.settings.head).shape[1]
 
@@ -101,21 +98,20 @@ class Encoder:
         return {}
 
     def on_device(self, device: Any, precision: str) -> PyTree:
-        """The weights, with the layers' matrices in the precision of their products."""
+        """Return the weights on a device, with the layers' kernels cast to `precision`."""
 
         def cast(path: Any, leaf: np.ndarray) -> np.ndarray:
             is_matrix = path[-1].key == "kernel" and path[0].key != "head"
             return leaf.astype(precision, copy=False) if is_matrix else leaf
 
         if (device, precision) not in self._copies:
-            self._copies[device, precision] = jax.device_put(
-                jax.tree.map_with_path(cast, self.weights), device
-            )
+            weights = jax.tree.map_with_path(cast, self.weights)
+            self._copies[device, precision] = jax.device_put(weights, device)
         return self._copies[device, precision]
 
     @cached_property
     def tokenizer(self) -> Any:
-        """As the installed transformers builds it."""
+        """The tokenizer as the installed version of transformers builds it."""
         with reading(self.folder):
             return tokenizing.import_transformers().AutoTokenizer.from_pretrained(
                 self.folder, trust_remote_code=False, truncation_side="right"
@@ -123,7 +119,7 @@ class Encoder:
 
     @cached_property
     def tokens(self) -> tokenizing.Tokens:
-        """A copy in format 1 or 2 has no built tokenizer, and was trained with that of transformers."""
+        """The tokenizer in use. A stored copy without a built one was trained with transformers'."""
         if (built := self.folder / tokenizing.BUILT).is_file():
             return tokenizing.BuiltTokens(tokenizing.read_tokenizer(built))
         lowers_case = self.settings.lowers_case
@@ -138,16 +134,16 @@ class Encoder:
         return Vocabulary(self.tokens)
 
     def limit(self, max_length: int) -> int:
-        """The most tokens that a text keeps."""
+        """Return the most tokens that a text keeps."""
         reserved = 0 if self.config.padding_id is None else self.config.padding_id + 1
         return min(max_length, self.config.positions - reserved)
 
     def tokenize(self, texts: Sequence[str], max_length: int) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each text's token ids, and whether it was cut to fit `max_length` or the encoder's limit."""
+        """Return each text's token ids, and whether `max_length` or the encoder's limit truncated it."""
         return self.tokens.tokenize(texts, self.limit(max_length))
 
     def copy_to(self, folder: Path) -> None:
-        """The copy keeps the publisher's layout, so it can serve as `--encoder` too."""
+        """Copy the encoder in the publisher's layout, so that the copy can serve as `--encoder` too."""
         with atomic(folder) as scratch:
             for file in self.all_files:
                 (target := scratch / file.relative_to(self.folder)).parent.mkdir(parents=True, exist_ok=True)
@@ -157,7 +153,7 @@ class Encoder:
 
 
 def pad(tokens: Sequence[np.ndarray], rows: int, length: int) -> np.ndarray:
-    """Token ids as one array, padded with -1."""
+    """Return the token ids as one array, padded with -1."""
     padded = np.full((rows, length), -1, np.int32)
     for row, ids in enumerate(tokens):
         padded[row, : len(ids)] = ids

@@ -8,14 +8,13 @@ import numpy as np
 from fairjax.system.errors import listing
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# This share of a group's tokens that are unknown gets a warning, even if each of its texts is mostly known.
-# This share of training texts in other languages gets the multilingual encoder.
+# From this share, a group's unknown tokens get a warning, and non-English texts the multilingual encoder.
 NOTABLE_SHARE = 0.05
 
 
 class Groups(NamedTuple):
     codes: np.ndarray
-    """Each text's, or -1."""
+    """Each text's group code, or -1 if its group is unknown."""
     names: Sequence[str]
 
 
@@ -23,7 +22,7 @@ class Reading(NamedTuple):
     cut: np.ndarray
     """Whether each text was truncated."""
     tokens: np.ndarray
-    """[texts, 2]: the tokens that the encoder cannot read, and all of the text's own tokens."""
+    """[texts, 2]: how many tokens the encoder cannot read, and the total without special tokens."""
 
     def notes(self, groups: Groups | None = None) -> list[str]:
         cut, total = int(self.cut.sum()), len(self.cut)
@@ -37,7 +36,9 @@ class Reading(NamedTuple):
         if groups is not None:
             members = {f"group {name}": groups.codes == code for code, name in enumerate(groups.names)}
         shares = {
-            name: unknown[own].sum() / total[own].sum() for name, own in members.items() if total[own].any()
+            name: unknown[rows].sum() / total[rows].sum()
+            for name, rows in members.items()
+            if total[rows].any()
         }
         if not unread and max(shares.values(), default=0) < NOTABLE_SHARE:
             return []

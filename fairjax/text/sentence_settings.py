@@ -1,4 +1,4 @@
-"""What an encoder's sentence-transformers files say of its vectors."""
+"""Reading an encoder's sentence-transformers settings: its pooling, prompt and length."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from fairjax.text.families.common import optional_json, read_tensors
 
 MAX_LENGTH = 256
 MODULES, MODEL_SETTINGS, WEIGHTS = "modules.json", "config_sentence_transformers.json", "model.safetensors"
-# Early releases named this file after the architecture.
+# Some checkpoints name this file after their architecture.
 TRANSFORMER_SETTINGS = tuple(
     f"sentence_{name}_config.json" for name in ("bert", "roberta", "distilbert", "camembert", "xlm-roberta")
 )
@@ -31,7 +31,7 @@ OPAQUE_OPTIONS = (
 
 @dataclass(frozen=True)
 class SentenceSettings:
-    """Those of an encoder's folder. A plain transformer has none, and takes the mean of up to 256 tokens."""
+    """The settings in an encoder's folder. Without any, the mean of up to 256 tokens is taken."""
 
     folder: Path
 
@@ -51,14 +51,12 @@ class SentenceSettings:
 
     @property
     def file_names(self) -> list[str]:
-        """Those that it reads, if they exist."""
+        """The names of the files that the settings are read from. Some may not exist."""
         if not self.modules:
             return [MODULES]
-        of_modules = [
-            f"{place}/{name}" for kind, place in self.modules for name in MODULE_FILES.get(kind, ())
-        ]
+        nested = [f"{place}/{name}" for kind, place in self.modules for name in MODULE_FILES.get(kind, ())]
         present = [name for name in TRANSFORMER_SETTINGS if (self.folder / name).is_file()]
-        return [MODULES, MODEL_SETTINGS, *(present or TRANSFORMER_SETTINGS), *of_modules]
+        return [MODULES, MODEL_SETTINGS, *(present or TRANSFORMER_SETTINGS), *nested]
 
     @cached_property
     def _of_transformer(self) -> dict[str, Any]:
@@ -75,7 +73,7 @@ class SentenceSettings:
 
     @property
     def uses_chat_template(self) -> bool:
-        """A tokenizer may have a template that the model does not use, as Qwen3-Embedding's does."""
+        """Whether the model applies a chat template. Qwen3-Embedding has one, but does not use it."""
         return "message" in self._of_transformer.get("modality_config", ())
 
     @property
@@ -83,13 +81,13 @@ class SentenceSettings:
         return self._of_model.get("prompts", {}).get(self._of_model.get("default_prompt_name")) or ""
 
     def max_length(self, positions: int) -> int:
-        """sentence-transformers 5.4 and later keep it only among the tokenizer's settings."""
+        """Return the publisher's length, which sentence-transformers 5.4+ stores with the tokenizer."""
         of_tokenizer = optional_json(self.folder / "tokenizer_config.json").get("model_max_length")
         longest = positions if self.modules else MAX_LENGTH
         return int(self._of_transformer.get("max_seq_length") or min(of_tokenizer or longest, longest))
 
     def pooling(self, scaled: bool, prefix: str) -> str:
-        """In the form that `transformer.pool` takes. A last scaling to length 1 is kept only if `scaled`."""
+        """Return the pooling for `transformer.pool`. A final normalisation is kept only if `scaled`."""
         if not self.modules:
             if scaled:
                 raise InputError(
@@ -141,10 +139,8 @@ def _is_built_in(module: str) -> bool:
 
 def _pooling_mode(folder: Path, prefix: str) -> str:
     given = read_json(folder / "config.json")
-    switched_on = [
-        key.removeprefix("pooling_mode_") for key, on in given.items() if on is True and "mode_" in key
-    ]
-    modes = given.get("pooling_mode") or switched_on or "mean"
+    flags = [key.removeprefix("pooling_mode_") for key, on in given.items() if on is True and "mode_" in key]
+    modes = given.get("pooling_mode") or flags or "mean"
     _require("pooling_mode", mode := modes if isinstance(modes, str) else "+".join(modes), POOLINGS)
     if prefix and POOLINGS[mode] != "last":
         _require("include_prompt", given.get("include_prompt", True), [True])
@@ -152,7 +148,7 @@ def _pooling_mode(folder: Path, prefix: str) -> str:
 
 
 def _dense_activation(folder: Path) -> list[str]:
-    """As steps of a pooling: one, or none."""
+    """Return a Dense layer's activation as pooling steps: one, or none for the identity."""
     given = read_json(folder / "config.json")
     _require(f"{WEIGHTS} in its Dense layer", (folder / WEIGHTS).is_file(), [True])
     _require("use_residual", given.get("use_residual", False), [False])

@@ -28,7 +28,7 @@ class Pairs:
 
     @staticmethod
     def of(pairs: Iterable[tuple[str, ...]], one_way: Mapping[str, str] | None = None) -> "Pairs":
-        """Each pair swaps in both directions. `one_way` adds terms that no pair has."""
+        """Build pairs that swap in both directions. `one_way` adds terms that are in no pair."""
         spelling: dict[str, str] = {}
         partners: dict[str, list[str]] = {}
         for pair in pairs:
@@ -37,34 +37,36 @@ class Pairs:
                 raise InputError(f"{first!r} is paired with itself. Give it a partner, or leave it out.")
             for term, partner in ((first, second), (second, first)):
                 partners[term] = sorted({*partners.get(term, ()), partner})
-        for term, own in partners.items():
-            if len(own) > 1 and set(map(_key, own)) != set(gendered.TWO_MEANINGS.get(_key(term), ())):
+        for term, found in partners.items():
+            if len(found) > 1 and set(map(_key, found)) != set(gendered.TWO_MEANINGS.get(_key(term), ())):
                 raise InputError(
-                    f"{term!r} is paired with both {own[0]!r} and {own[1]!r}. Swaps go both ways, so a term "
-                    "can be in one pair only."
+                    f"{term!r} is paired with both {found[0]!r} and {found[1]!r}. Swaps go both ways, so a "
+                    "term can be in one pair only."
                 )
         extra = {term: [partner] for term, partner in (one_way or {}).items() if term not in spelling}
         return Pairs(dict(sorted((partners | extra).items())))
 
     @cached_property
     def _terms(self) -> dict[str, str]:
-        """Capitals may lose a distinction, as between Turkish ı and i, so they are the second choice."""
+        """The terms by key. Upper-case keys rank second, as they may merge letters such as ı and i."""
         return {_key(term.upper()): term for term in self.swaps} | {_key(term): term for term in self.swaps}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        """The longest term wins. Branching on the first letter keeps a long list quick."""
+        """The expression for any term, longest first. It branches on the first letter for speed."""
         forms = {form for term in self.swaps for form in (term, term.upper().lower())}
         ordered = sorted(forms, key=lambda form: (form[0].lower(), -len(form), form))
         branches = []
         for _, same in groupby(ordered, key=lambda form: form[0].lower()):
-            own = list(same)
-            branches.append(f"{as_pattern(own[0][0])}(?:{'|'.join(as_pattern(form[1:]) for form in own)})")
+            group = list(same)
+            branches.append(
+                f"{as_pattern(group[0][0])}(?:{'|'.join(as_pattern(form[1:]) for form in group)})"
+            )
         return re.compile(f"{EDGE}({'|'.join(branches)}){EDGE}(['’]s?(?!{LETTER}))?", re.IGNORECASE)
 
 
 def swap(text: str, pairs: Pairs) -> str:
-    """Whole words and phrases, all at once, in the letter case that they had."""
+    """Swap every whole term in a text for its partner at once, and keep the letter case."""
     composed = unicodedata.normalize("NFC", text)
 
     def replacement(match: re.Match[str]) -> str:
@@ -73,9 +75,8 @@ def swap(text: str, pairs: Pairs) -> str:
             return match[0]
         partner, *others = pairs.swaps[term]
         if others:
-            partner = gendered.TWO_MEANINGS[_key(term)][
-                not gendered.stands_before_noun(composed, *match.span(1))
-            ]
+            before_noun, elsewhere = gendered.TWO_MEANINGS[_key(term)]
+            partner = before_noun if gendered.stands_before_noun(composed, *match.span(1)) else elsewhere
         partner = _in_case_of(found, term, partner)
         return partner + _possessive(match, partner)
 
@@ -96,7 +97,7 @@ def _in_case_of(found: str, term: str, partner: str) -> str:
 
 
 def _possessive(match: re.Match[str], partner: str) -> str:
-    """The ladies' team is the gentlemen's team, and the other way round."""
+    """Return the partner's possessive ending, so that "ladies'" and "gentlemen's" swap."""
     found, ending, with_s = match[1].lower(), match[2] or "", partner.lower().endswith("s")
     if len(ending) == 2 and found.endswith("men") and with_s:
         return ending[0]
@@ -115,13 +116,13 @@ def _key(term: str) -> str:
 
 
 def as_pattern(piece: str) -> str:
-    """A regular expression for it, with any spacing and either apostrophe."""
+    """Return a regular expression that matches `piece` with any spacing and either apostrophe."""
     return "".join({" ": r"\s+", "'": "['’]"}.get(sign) or re.escape(sign) for sign in piece)
 
 
 @dataclass(frozen=True)
 class TermMask:
-    """A list of replacements. A saved model keeps its own list, and its exported tokenizer runs the same."""
+    """A list of replacements, which a saved model stores and its exported tokenizer applies too."""
 
     terms: Sequence[tuple[str, Sequence[str]]]
     """Each neutral form with the terms that it replaces, in the order in which they apply."""
@@ -134,8 +135,8 @@ class TermMask:
             joined = frozenset().union(*(connected.get(one, {one}) for one in (term, *partners)))
             connected |= dict.fromkeys(joined, joined)
         # Longer terms come first, so that a phrase wins over a word within it.
-        sets = sorted(map(sorted, set(connected.values())), key=lambda own: (-max(map(len, own)), own))
-        return TermMask([(gendered.neutral_form(own) or "/".join(own), own) for own in sets])
+        sets = sorted(map(sorted, set(connected.values())), key=lambda terms: (-max(map(len, terms)), terms))
+        return TermMask([(gendered.neutral_form(terms) or "/".join(terms), terms) for terms in sets])
 
     @cached_property
     def replacements(self) -> list[tuple[str, str]]:
@@ -151,7 +152,7 @@ class TermMask:
         ]
 
     def apply(self, texts: Iterable[str]) -> list[str]:
-        """Return the masked texts. One without any of the terms stays as it is."""
+        """Return the masked texts. A text without any of the terms is unchanged."""
         return list(map(self._masked, texts))
 
     def _masked(self, text: str) -> str:

@@ -40,7 +40,7 @@ def import_transformers() -> Any:
 
 
 def python_class_files(folder: Path) -> list[str]:
-    """The files of a tokenizer that transformers runs in Python, such as BERTweet's. Others have none."""
+    """Return the files of a tokenizer that runs in Python, such as BERTweet's, or [] for any other."""
     settings = optional_json(folder / SETTINGS)
     name = settings.get("tokenizer_class") or optional_json(folder / "config.json").get("tokenizer_class")
     transformers = import_transformers()
@@ -54,13 +54,10 @@ def python_class_files(folder: Path) -> list[str]:
 
 
 def published_tokenizer(folder: Path) -> Tokenizer | None:
-    """None if tokenizer.json is absent, or does not hold all that the tokenizer does."""
+    """Return the publisher's tokenizer.json, or None if it is absent or omits some of the behaviour."""
     settings = optional_json(folder / SETTINGS)
-    if (
-        not (folder / PUBLISHED).is_file()
-        or settings.get("split_special_tokens")
-        or python_class_files(folder)
-    ):
+    is_complete = (folder / PUBLISHED).is_file() and not settings.get("split_special_tokens")
+    if not is_complete or python_class_files(folder):
         return None
     tokenizer = read_tokenizer(folder / PUBLISHED)
     if settings.get("tokenizer_class") in GENERIC_CLASSES:
@@ -79,7 +76,7 @@ def read_tokenizer(path: Path) -> Tokenizer:
 
 
 class Tokens:
-    """What is asked of a tokenizer, whether the tokenizers library runs it or a class of transformers."""
+    """The interface of a tokenizer, whether the tokenizers library or a transformers class runs it."""
 
     size: int
     unknown_id: int | None
@@ -93,20 +90,20 @@ class Tokens:
         raise NotImplementedError
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
-        """Each token as text. Part of a character's bytes gives U+FFFD."""
+        """Return each token as text. Part of a character's bytes gives U+FFFD."""
         raise NotImplementedError
 
     def _encode(self, texts: list[str], limit: int) -> list[tuple[list[int], list[int]]]:
-        """Each text's ids, and which of them were put around it."""
+        """Return each text's ids, and the mask of the special tokens around it."""
         raise NotImplementedError
 
     def tokenize(self, texts: Sequence[str], limit: int) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each text's token ids, and whether it was cut to fit the limit."""
+        """Return each text's token ids, and whether the text was truncated to `limit`."""
         tokens, cut = [], []
-        for start in range(0, len(texts), 4096):  # the tokenizer's own objects are large
+        for start in range(0, len(texts), 4096):  # in chunks, because encodings take much memory
             # macOS stores accents as separate characters, which some tokenizers read differently.
             batch = [unicodedata.normalize("NFC", text) for text in texts[start : start + 4096]]
-            # Room for one more token shows which texts do not fit. Their last own token is then dropped.
+            # Room for one more token shows which texts do not fit. Their last ordinary token is dropped.
             with _TOKENIZING:
                 encoded = self._encode(batch, limit + 1)
             for ids, special in encoded:
@@ -122,8 +119,8 @@ class BuiltTokens(Tokens):
         tokenizer.no_padding()
         tokenizer.no_truncation()
         if lowers_case:
-            own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
-            tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
+            existing = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+            tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *existing])
         self._tokenizer, self.built = tokenizer, tokenizer.to_str()
         self.size, self.n_added = tokenizer.get_vocab_size(), tokenizer.num_special_tokens_to_add(False)
         model = json.loads(self.built)["model"]
@@ -150,7 +147,7 @@ class PythonTokens(Tokens):
 
     @property
     def fingerprint(self) -> str:
-        """The tokenizer is its class's code, which a release of transformers may change."""
+        """A digest of the class and the version of transformers, whose code is the tokenizer."""
         return digest(type(self._tokenizer).__name__, import_transformers().__version__)
 
     def pieces(self, ids: Sequence[int]) -> list[str]:

@@ -1,6 +1,6 @@
 """The architectures that fairjax runs, by the `model_type` of their config.json.
 
-Each has `configure` and `dropouts`, from the configuration of transformers to ours, and `blocks`, from a
+In each module, `configure` and `dropouts` convert a transformers configuration, and `blocks` converts a
 PyTorch checkpoint's tensors to the weights `embeddings`, `layer_0`, `layer_1`, ...
 """
 

@@ -21,7 +21,7 @@ def optional_json(path: Path) -> dict[str, Any]:
 
 
 def read_tensors(paths: Iterable[Path]) -> Tensors:
-    """Without the prefix that a checkpoint with a head gives its names."""
+    """Read float32 tensors, without the prefix that a checkpoint with a head gives their names."""
 
     def plain(name: str) -> str:
         name = re.sub(r"^(bert|distilbert|roberta|camembert|mpnet|model)\.", "", name)
@@ -33,16 +33,15 @@ def read_tensors(paths: Iterable[Path]) -> Tensors:
 
 
 def modules(tensors: Tensors, prefix: str, names: Mapping[str, str]) -> dict[str, Any]:
-    """`names` maps ours to the checkpoint's."""
+    """Return the weights of the modules under `prefix`. `names` maps our names to the checkpoint's."""
     found = {}
     for ours, theirs in names.items():
-        kind = (
-            "scale" if ours.endswith("norm") else "embedding" if ours in ("tokens", "positions") else "kernel"
-        )
-        bias = f"{prefix}{theirs}.bias"
-        found[ours] = {kind: tensors[f"{prefix}{theirs}.weight"]} | (
-            {"bias": tensors[bias]} if bias in tensors else {}
-        )
+        kind = "scale" if ours.endswith("norm") else "kernel"
+        if ours in ("tokens", "positions"):
+            kind = "embedding"
+        found[ours] = {kind: tensors[f"{prefix}{theirs}.weight"]}
+        if (bias := f"{prefix}{theirs}.bias") in tensors:
+            found[ours]["bias"] = tensors[bias]
     return found
 
 
@@ -55,7 +54,7 @@ def require(option: str, value: Any, allowed: Iterable[Any]) -> None:
 
 
 def configuration(given: Any, activation: str, **rest: Any) -> TransformerConfig:
-    """`activation` is the name of that option in the family's configuration."""
+    """Convert the options that all families share. `activation` is the family's name for that option."""
     require(activation, getattr(given, activation), ACTIVATIONS)
     require("quantization_config", getattr(given, "quantization_config", None), [None])
     return TransformerConfig(
@@ -71,14 +70,13 @@ def configuration(given: Any, activation: str, **rest: Any) -> TransformerConfig
 
 
 def frequencies(rope: Mapping[str, Any], size: int) -> tuple[float, ...]:
-    """Of rotary positions, for a head of this size."""
+    """Return the rotary position frequencies for a head of this size."""
     require("rope_type", rope["rope_type"], ("default", "llama3"))
     require("partial_rotary_factor", rope.get("partial_rotary_factor", 1), [1])
     # Rounded where PyTorch rounds, because a late position multiplies any difference.
-    rates = 1 / (rope["rope_theta"] ** (np.arange(0, size, 2, dtype=np.float32) / size).astype(float)).astype(
-        "f4"
-    )
-    if rope["rope_type"] == "llama3":  # those that turn few times in the original context are slowed
+    exponents = (np.arange(0, size, 2, dtype=np.float32) / size).astype(float)
+    rates = 1 / (rope["rope_theta"] ** exponents).astype(np.float32)
+    if rope["rope_type"] == "llama3":  # Llama 3 scales down the low frequencies
         turns = rates * rope["original_max_position_embeddings"] / (2 * np.pi)
         kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
         rates = rates * (kept + (1 - kept) / rope["factor"])

@@ -29,11 +29,11 @@ def dropouts(given: Any) -> Dropouts:
 def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
     found = {"embeddings": modules(tensors, "embeddings.", {"tokens": "tok_embeddings", "norm": "norm"})}
     for n in range(config.depth):
-        # The first layer reads the embeddings, which have just had their norm.
-        own = modules(tensors, f"layers.{n}.", LAYER | ({"attention_norm": "attn_norm"} if n else {}))
+        # The first layer has no attention norm, because the embeddings are already normalised.
+        layer = modules(tensors, f"layers.{n}.", LAYER | ({"attention_norm": "attn_norm"} if n else {}))
         for fused, whole in modules(tensors, f"layers.{n}.", {name: name for name in FUSED}).items():
             for place, name in enumerate(FUSED[fused]):
-                own[name] = {kind: np.split(one, len(FUSED[fused]))[place] for kind, one in whole.items()}
-        found[f"layer_{n}"] = own
+                layer[name] = {kind: np.split(one, len(FUSED[fused]))[place] for kind, one in whole.items()}
+        found[f"layer_{n}"] = layer
     found[f"layer_{config.depth - 1}"] |= modules(tensors, "", {"final_norm": "final_norm"})
     return found

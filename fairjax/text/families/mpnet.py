@@ -13,9 +13,8 @@ LAYER = bert.BERT | {
     "attention_out": "attention.attn.o",
     "attention_norm": "attention.LayerNorm",
 }
-# Each side has 16 buckets. Up to 8 tokens each distance has its own, and then they grow by √2.
+# Each side has 16 buckets: one per distance up to 8 tokens, and then buckets that widen by √2.
 BUCKET_STARTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
-
 
 dropouts = bert.dropouts
 
