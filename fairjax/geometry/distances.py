@@ -20,7 +20,7 @@ _GRAM_NOISE = 1e-6
 
 @jax.jit
 def exp0(u: ArrayLike, c: ArrayLike = 1.0) -> Array:
-    """The exponential map at the origin, into the ball: tanh(√c‖u‖) · u / (√c‖u‖).
+    """Map u into the ball by the exponential map at the origin, tanh(√c‖u‖) · u / (√c‖u‖).
 
     In float32 the result lands on the boundary from about √c‖u‖ = 9. `hyperbolic_distance` avoids that.
     """
@@ -31,7 +31,7 @@ def exp0(u: ArrayLike, c: ArrayLike = 1.0) -> Array:
 
 @jax.jit
 def poincare_distance(x: ArrayLike, y: ArrayLike, c: ArrayLike = 1.0) -> Array:
-    """The distance between points of the ball. It is NaN if one lies on the boundary or beyond.
+    """Return the distance between points of the ball, or NaN if one lies on the boundary or beyond.
 
     d = (2/√c) · asinh(√c‖x − y‖ / √((1 − c‖x‖²)(1 − c‖y‖²)))
     """
@@ -43,7 +43,7 @@ def poincare_distance(x: ArrayLike, y: ArrayLike, c: ArrayLike = 1.0) -> Array:
 
 @jax.jit
 def hyperbolic_distance(u: ArrayLike, v: ArrayLike, c: ArrayLike = 1.0) -> Array:
-    """`poincare_distance(exp0(u), exp0(v))` for vectors of any length, without entering the ball.
+    """Return `poincare_distance(exp0(u), exp0(v))` for vectors of any norm, without entering the ball.
 
     With a = 2√c‖u‖, b = 2√c‖v‖ and h = (1 − cos θ)/2 for the angle θ between them,
 
@@ -57,13 +57,13 @@ def hyperbolic_distance(u: ArrayLike, v: ArrayLike, c: ArrayLike = 1.0) -> Array
 
 @jax.jit
 def euclidean_distance(u: ArrayLike, v: ArrayLike) -> Array:
-    """‖u − v‖."""
+    """Return ‖u − v‖."""
     return _norm(_floats(u) - _floats(v))
 
 
 @jax.jit
 def cosine_distance(u: ArrayLike, v: ArrayLike) -> Array:
-    """1 − cos θ. A zero vector is at distance 1 from every other vector."""
+    """Return 1 − cos θ. A zero vector is at distance 1 from every other vector."""
     return _cosine(_pair(u, v))
 
 
@@ -71,10 +71,14 @@ def cosine_distance(u: ArrayLike, v: ArrayLike) -> Array:
 def distance_matrix(
     us: ArrayLike, vs: ArrayLike, distance: str = "hyperbolic", *, c: ArrayLike = 1.0, fast: bool = False
 ) -> Float[Array, "us vs"]:
-    """The `hyperbolic`, `euclidean` or `cosine` distance from each row of `us` to each row of `vs`.
+    """Return the distance from each row of `us` to each row of `vs`.
 
-    By default this maps the formula for pairs over both. `fast` takes all angles from one matrix
-    product instead, which loses accuracy at small angles and counts those under 0.002 radians as 0.
+    Args:
+        us, vs: Two matrices of the same width.
+        distance: `hyperbolic`, `euclidean` or `cosine`.
+        c: The curvature of the hyperbolic distance.
+        fast: Whether to take all angles from one matrix product, and not pair by pair. That loses accuracy
+            at small angles, and counts those under 0.002 radians as 0.
     """
     formulas: dict[str, Callable[[_Triangle], Array]] = {
         "hyperbolic": partial(_hyperbolic, c=c),
@@ -93,7 +97,7 @@ def distance_matrix(
 
 
 class _Triangle(NamedTuple):
-    """The origin, u and v: all that a distance depends on."""
+    """The triangle of the origin, u and v, which determines each distance."""
 
     norm_u: Array
     norm_v: Array
@@ -124,7 +128,7 @@ def _gram(us: Array, vs: Array) -> _Triangle:
 
 
 def _hyperbolic(sides: _Triangle, c: ArrayLike) -> Array:
-    """In log space, because the product of two sinh overflows float32 from norms of 23."""
+    """Compute in log space, because a product of two sinh overflows float32 from norms of 23."""
     root_c = jnp.sqrt(c)
     radial = 2 * _log_sinh(root_c * jnp.abs(sides.gap))
     angular = _log(sides.h) + _log_sinh(2 * root_c * sides.norm_u) + _log_sinh(2 * root_c * sides.norm_v)
@@ -149,7 +153,7 @@ def _floats(values: ArrayLike) -> Array:
 
 
 def _or_one(x: Array) -> Array:
-    """A harmless argument for the branch that `where` discards, whose gradient is still computed."""
+    """Replace tiny values by 1, because the branch that `where` discards still gets a gradient."""
     return jnp.where(x < _TINY, 1, x)
 
 
@@ -162,7 +166,7 @@ def _norm(u: Array) -> Array:
 
 
 def _log(x: Array) -> Array:
-    """With a finite stand-in for log 0."""
+    """Return log x, with a finite stand-in for log 0."""
     return jnp.where(x < _TINY, -1 / _TINY, jnp.log(_or_one(x)))
 
 

@@ -16,7 +16,7 @@ RULES = ("max", "quantile")
 
 
 def centre_and_scale(x: Any) -> tuple[Any, Any]:
-    """The mean of the rows, and their RMS norm about it. DMix measures `(x − centre) / scale`.
+    """Return the rows' mean, and their RMS distance from it. DMix measures `(x − centre) / scale`.
 
     Unscaled BERT vectors lie so far out in the ball that all pairs are about equally distant.
     """
@@ -25,7 +25,7 @@ def centre_and_scale(x: Any) -> tuple[Any, Any]:
 
 
 def ratio_matrix(distances: Any) -> Any:
-    """M_ij = d_ij / max_k d_ik: the share of partner j in row i's mixture.
+    """Return M_ij = d_ij / max_k d_ik, the share of partner j in row i's mixture.
 
     >>> ratio_matrix(jnp.array([[0.0, 1.0, 4.0]])).tolist()
     [[0.0, 0.25, 1.0]]
@@ -34,15 +34,17 @@ def ratio_matrix(distances: Any) -> Any:
 
 
 def shifted_ratios(start: Array, offset: ArrayLike) -> Array:
-    """A learnt ratio, M₀ + tanh(offset)·M₀·(1 − M₀). A free one would run to 0 or 1, and this cannot."""
+    """Return the learnt ratios M₀ + tanh(offset)·M₀·(1 − M₀), which unlike free ones cannot run to 0 or 1."""
     return start + jnp.tanh(offset) * start * (1 - start)
 
 
 def allowed_pairs(groups: Any, among: str = "any", candidates: Any = None) -> Any:
-    """[rows, candidates]: whether two rows' groups let them mix: `any` do, the `same`, or `cross` ones.
+    """Return the mask [rows, candidates] of the pairs whose groups let them mix.
 
-    `candidates` has the candidates' groups. Without it they are the rows themselves, and no row is
-    allowed itself. The code -1 is unknown: neither the same as another group nor different from it.
+    Args:
+        groups: Each row's group code. An unknown group, -1, is neither the same as another nor different.
+        among: `any` for all pairs, `same` for those within a group, or `cross` for those across groups.
+        candidates: The candidates' group codes. By default a row's candidates are all the other rows.
 
     >>> allowed_pairs(jnp.array([0, 0, 1]), "same").astype(int).tolist()
     [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
@@ -52,17 +54,21 @@ def allowed_pairs(groups: Any, among: str = "any", candidates: Any = None) -> An
     xp = namespace(groups, candidates)
     if candidates is None:
         return allowed_pairs(groups, among, groups) & ~xp.eye(len(groups), dtype=bool)
-    own, other = xp.asarray(groups)[:, None], xp.asarray(candidates)
+    group, other = xp.asarray(groups)[:, None], xp.asarray(candidates)
     if among == "any":
-        return xp.ones((len(own), len(other)), bool)
-    return (own == other if among == "same" else own != other) & (own >= 0) & (other >= 0)
+        return xp.ones((len(group), len(other)), bool)
+    return (group == other if among == "same" else group != other) & (group >= 0) & (other >= 0)
 
 
 def eligible_partners(distances: Any, threshold: ArrayLike, allowed: Any = None, rule: str = "max") -> Any:
-    """The mask of S_i: the allowed candidates that are far enough from row i. Ratios serve as distances.
+    """Return the mask of S_i, the allowed candidates far enough from row i. Ratios can be the distances.
 
-    The rule `max` keeps those with M_ij ≥ threshold. `quantile` drops that share of a row's allowed
-    candidates, nearest first. For a square matrix, `allowed` defaults to all but the diagonal.
+    Args:
+        distances: [rows, candidates].
+        threshold: A number in [0, 1], whose meaning depends on `rule`.
+        allowed: A mask from `allowed_pairs`. For a square matrix it defaults to all but the diagonal.
+        rule: `max` keeps the candidates with M_ij ≥ threshold. `quantile` drops that share of a row's
+            allowed candidates, nearest first.
 
     >>> eligible_partners(jnp.array([[0.0, 1, 4], [1, 0, 3], [4, 3, 0]]), 0.5).astype(int).tolist()
     [[0, 0, 1], [0, 0, 1], [1, 1, 0]]
@@ -77,7 +83,7 @@ def eligible_partners(distances: Any, threshold: ArrayLike, allowed: Any = None,
     if rule == "max":
         return allowed & (distances >= threshold * distances.max(axis=1, keepdims=True))
     counts = allowed.sum(axis=1, keepdims=True)
-    exact = threshold * counts * 1.0
+    exact = threshold * counts * 1.0  # a float, even for a whole threshold
     # A product that should be whole may be rounded to just below it.
     dropped = xp.minimum((exact * (1 + 4 * xp.finfo(exact.dtype).eps)).astype(int), xp.maximum(counts - 1, 0))
     ordered = xp.sort(xp.where(allowed, distances, xp.inf), axis=1)
@@ -85,7 +91,7 @@ def eligible_partners(distances: Any, threshold: ArrayLike, allowed: Any = None,
 
 
 def sample_partners(key: Any, eligible: Any, draws: int = 1) -> tuple[Any, Any]:
-    """[rows, draws] columns, drawn uniformly from each row's eligible ones, and whether it has any.
+    """Draw [rows, draws] eligible columns uniformly, and return them with whether each row has any.
 
     A row with none gets column 0, and should stay unmixed. `key` is a JAX key or a NumPy `Generator`.
 

@@ -16,7 +16,7 @@ OBJECTIVES = ("bd", "cb", "jb", "eo", "skew")
 def target_distribution(
     counts: Any, objective: str = "eo", positive: int | None = None, skew: ArrayLike = 0.5
 ) -> Any:
-    """The share p of each class-by-group cell that an objective aims at, from counts [classes, groups].
+    """Return the share p of each class-by-group cell under an objective, from counts [classes, groups].
 
     With n rows, of which n_y are in class y, n_g in group g and n_yg in both, and G groups:
 
@@ -59,7 +59,7 @@ def target_distribution(
 
 
 def cell_weights(counts: Any, target: Any) -> Any:
-    """The weight p_yg / (n_yg / n) that takes rows with these counts to the distribution `target`."""
+    """Return the weights p_yg / (n_yg / n) that take rows with these counts to the distribution `target`."""
     xp = namespace(counts, target)
     counts = xp.asarray(counts)
     return target * counts.sum() / xp.where(counts > 0, counts, 1)
@@ -75,9 +75,13 @@ def balancing_weights(
     positive: int | None = None,
     skew: ArrayLike = 0.5,
 ) -> Float[Array, " rows"]:
-    """Each row's weight under an objective of `target_distribution`. They average 1.
+    """Return each row's weight under an objective of `target_distribution`. The weights average 1.
 
-    A row of unknown group weighs 1. Give all training rows at once, since the weights come from counts.
+    A row of unknown group gets 1. Give all training rows at once, since the weights come from counts.
+
+    Args:
+        labels, groups: Codes, which need `n_classes` and `n_groups`, or distributions.
+        objective, positive, skew: As for `target_distribution`.
 
     >>> y, g = jnp.array([0, 0, 0, 0, 0, 1, 1]), jnp.array([0, 0, 0, 0, 1, 0, 1])
     >>> [round(w, 3) for w in balancing_weights(y, g, "cb", n_classes=2, n_groups=2).tolist()]

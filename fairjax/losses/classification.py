@@ -10,7 +10,7 @@ from fairjax.system.errors import InputError
 
 
 def cross_entropy(logits: Float[Array, "*stacked rows classes"], labels: ArrayLike) -> Array:
-    """Each row's cross-entropy, in nats.
+    """Return each row's cross-entropy, in nats.
 
     >>> round(float(cross_entropy(jnp.zeros((1, 2)), jnp.array([1]))[0]), 3)
     0.693
@@ -19,7 +19,7 @@ def cross_entropy(logits: Float[Array, "*stacked rows classes"], labels: ArrayLi
 
 
 def weighted_mean(values: Array, weights: ArrayLike = 1.0, where: ArrayLike | None = None) -> Array:
-    """Σ w·value / rows, along the last axis. The weights are not normalised: they should average 1.
+    """Return Σ w·value / rows along the last axis. The weights are not normalised, and should average 1.
 
     >>> float(weighted_mean(jnp.array([1.0, 3.0, 9.0]), jnp.array([1.5, 0.5, 1]), jnp.array([1, 1, 0])))
     1.5
@@ -37,12 +37,12 @@ def weighted_cross_entropy(
     weights: ArrayLike = 1.0,
     where: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """The loss of balanced training: Σ w_i·CE_i / rows, with weights such as `balancing_weights`."""
+    """Return the loss of balanced training, Σ w_i·CE_i / rows, for weights such as `balancing_weights`."""
     return weighted_mean(cross_entropy(logits, labels), weights, where)
 
 
 def mix(own: Array, partner: Array, ratio: ArrayLike) -> Array:
-    """(1 − M)·own + M·partner, with one ratio M per row.
+    """Return (1 − M)·own + M·partner, with one ratio M per row.
 
     >>> mix(jnp.zeros((2, 1)), jnp.ones((2, 1)), jnp.array([0.25, 1.0])).tolist()
     [[0.25], [1.0]]
@@ -51,21 +51,20 @@ def mix(own: Array, partner: Array, ratio: ArrayLike) -> Array:
 
 
 @jax.custom_jvp
-def _mix(own: Array, partner: Array, ratio: Array) -> Array:
-    share = ratio.reshape(-1, *[1] * (own.ndim - 1))
-    return (1 - share) * own + share * partner
+def _mix(x: Array, partner: Array, ratio: Array) -> Array:
+    share = ratio.reshape(-1, *[1] * (x.ndim - 1))
+    return (1 - share) * x + share * partner
 
 
 @_mix.defjvp
-def _mix_slope(at: tuple[Array, Array, Array], by: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-    """The ratios' gradient is then one product, which a CPU runs far faster than two sums over each row."""
-    (own, partner, ratio), mixed = at, _mix(*at)
-    own_slope, partner_slope, ratio_slope = (
-        jnp.zeros(one.shape) if one.dtype == jax.dtypes.float0 else one for one in by
-    )
-    apart = partner.astype(mixed.dtype) - own
-    along = jnp.einsum("r,r...->r...", ratio_slope, apart, precision="highest")
-    return mixed, (_mix(own_slope, partner_slope, ratio) + along).astype(mixed.dtype)
+def _mix_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """Make the ratios' gradient one product, which a CPU runs far faster than two sums over each row."""
+    x, partner, ratio = primals
+    dx, dpartner, dratio = (jnp.zeros(t.shape) if t.dtype == jax.dtypes.float0 else t for t in tangents)
+    mixed = _mix(x, partner, ratio)
+    apart = partner.astype(mixed.dtype) - x
+    along = jnp.einsum("r,r...->r...", dratio, apart, precision="highest")
+    return mixed, (_mix(dx, dpartner, ratio) + along).astype(mixed.dtype)
 
 
 def mixed_targets(
@@ -75,14 +74,14 @@ def mixed_targets(
     weights: ArrayLike = 1.0,
     partner_weights: ArrayLike = 1.0,
 ) -> tuple[Float[Array, "rows classes"], Float[Array, " rows"]]:
-    """The distributions and weights whose weighted cross-entropy is `mixed_cross_entropy`.
+    """Return the label distributions and weights whose weighted cross-entropy is `mixed_cross_entropy`.
 
     Mixing labels and weights separately would lend a rare row's weight to its partner's label, and so
     undo balanced training.
     """
-    own, other = (per_row(one, len(labels), "weights") for one in (weights, partner_weights))
-    weight = mix(own, other, ratio)
-    label_share = jnp.where(weight > 0, share_of(ratio * other, weight), ratio)
+    w_i, w_j = (per_row(one, len(labels), "weights") for one in (weights, partner_weights))
+    weight = mix(w_i, w_j, ratio)
+    label_share = jnp.where(weight > 0, share_of(ratio * w_j, weight), ratio)
     return mix(labels, partner_labels, label_share), weight
 
 
@@ -95,11 +94,18 @@ def mixed_cross_entropy(
     partner_weights: ArrayLike = 1.0,
     where: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """The loss of mixup and DMix: the mean of (1 − M)·w_i·CE(y_i) + M·w_j·CE(y_j).
+    """Return the loss of mixup and DMix, the mean of (1 − M)·w_i·CE(y_i) + M·w_j·CE(y_j).
+
+    Args:
+        logits: The model's logits for the mixed rows.
+        labels, partner_labels: y_i and y_j.
+        ratio: The partner's share M, one for all rows or one per row.
+        weights, partner_weights: w_i and w_j.
+        where: False for rows to leave out.
 
     >>> logits = jnp.log(jnp.array([[0.5, 0.5]]))
     >>> round(float(mixed_cross_entropy(logits, jnp.array([0]), jnp.array([1]), 0.5, 1.0, 3.0)), 3)
     1.386
     """
-    own, other = (labels_for(logits, one) for one in (labels, partner_labels))
-    return weighted_cross_entropy(logits, *mixed_targets(own, other, ratio, weights, partner_weights), where)
+    y_i, y_j = (labels_for(logits, one) for one in (labels, partner_labels))
+    return weighted_cross_entropy(logits, *mixed_targets(y_i, y_j, ratio, weights, partner_weights), where)

@@ -22,7 +22,7 @@ def cell_members(
     n_groups: int | None = None,
     where: ArrayLike | None = None,
 ) -> Members:
-    """Each row's share in each class-by-group cell. Summed over the rows, it gives the cells' sizes."""
+    """Return each row's share in each class-by-group cell. The sum over rows gives the cells' sizes."""
     if n_classes is None and jnp.ndim(labels) == 1:
         raise InputError("labels are codes, so say how many classes there are with n_classes=.")
     y = distributions(labels, n_classes, "labels")
@@ -33,7 +33,7 @@ def cell_members(
 def cell_means(
     values: Float[Array, " rows"], members: Members
 ) -> tuple[Float[Array, "classes groups"], Bool[Array, "classes groups"]]:
-    """Each cell's mean of one value per row, and whether it has any rows. An empty one's mean is 0."""
+    """Return each cell's mean of `values`, which is 0 for an empty cell, and whether it has any rows."""
     sizes = members.sum(axis=0)
     return share_of(jnp.einsum("ryg,r->yg", members, values), sizes), sizes > 0
 
@@ -46,7 +46,7 @@ def gap(
     n_groups: int | None = None,
     where: ArrayLike | None = None,
 ) -> Scalar:
-    """`fairjax.metrics.gap` of the likeliest classes, under `jit`. NaN if no class has rows in two groups.
+    """Return `fairjax.metrics.gap` of the argmax, under `jit`. It is NaN if no class has two groups.
 
     >>> logits = jnp.array([[1.0, 0], [1, 0], [1, 0], [0, 1]])
     >>> float(gap(logits, jnp.array([0, 0, 0, 0]), jnp.array([0, 0, 1, 1]), n_groups=2))
@@ -66,7 +66,7 @@ def smooth_gap(
     n_groups: int | None = None,
     where: ArrayLike | None = None,
 ) -> Scalar:
-    """GAP with a gradient: a row counts as right by its probability softmax(logits / temperature).
+    """Return a differentiable GAP, in which a row is correct by its softmax(logits / temperature).
 
     It tends to `gap` as the temperature falls. It is 0 for a batch in which no class has two groups.
 
@@ -88,7 +88,7 @@ def gap_penalty(
     n_groups: int | None = None,
     where: ArrayLike | None = None,
 ) -> Scalar:
-    """Σ_g |L_yg − L_y| of mean cross-entropies (Shen et al. 2022), averaged over the classes.
+    """Return Σ_g |L_yg − L_y| of mean cross-entropies (Shen et al. 2022), averaged over the classes.
 
     `class_weights` take the place of that average: a one-hot vector picks one class. Cells that the
     rows lack are left out.
@@ -110,10 +110,10 @@ def mmd_penalty(
     n_groups: int | None = None,
     where: ArrayLike | None = None,
 ) -> Scalar:
-    """MinDiff's penalty (Prost et al. 2019), averaged over pairs of groups and then as `gap_penalty` is.
+    """Return MinDiff's penalty (Prost et al. 2019), averaged over group pairs, then as in `gap_penalty`.
 
     It is the squared maximum mean discrepancy between the probabilities that two groups' rows get for
-    their own class, under the kernel exp(−(a − b)² / kernel_length²).
+    their true class, under the kernel exp(−(a − b)² / kernel_length²).
     """
     y, members = _labelled(logits, labels, groups, n_groups, where)
     scores = jnp.sum(y * jax.nn.softmax(logits), axis=1)
@@ -136,11 +136,11 @@ def _labelled(
 
 
 def _squared_gaps(predicted: Array, y: Array, members: Members) -> tuple[Scalar, Scalar]:
-    """The sum of the classes' squared gaps in recall, and how many classes have one."""
+    """Return the sum of the classes' squared gaps in recall, and the number of classes that have a gap."""
     recall, present = cell_means(jnp.sum(y * predicted, axis=1), members)
     highest, lowest = jnp.where(present, recall, 0).max(axis=1), jnp.where(present, recall, 1).min(axis=1)
     defined = present.sum(axis=1) > 1
-    out_of_range = 0 * members.sum()  # NaN then, where the cell would only count as empty
+    out_of_range = 0 * members.sum()  # carries the NaN of an invalid code, which `present` would hide
     return jnp.sum(defined * (highest - lowest) ** 2) + out_of_range, defined.sum()
 
 

@@ -16,7 +16,7 @@ def adversarial_loss(
     groups: ArrayLike,
     where: ArrayLike | None = None,
 ) -> Float[Array, "*discriminators"]:
-    """Each discriminator's mean cross-entropy for the group, over the rows whose group is known.
+    """Return each discriminator's mean cross-entropy for the group, over the rows whose group is known.
 
     The discriminators minimise the sum of these. The model minimises its task loss minus λ times their mean.
 
@@ -30,10 +30,10 @@ def adversarial_loss(
 def difference_loss(
     hidden: Float[Array, "discriminators rows width"], where: ArrayLike | None = None
 ) -> Float[Array, ""]:
-    """DADV's Σ_{i<j} ‖Ĥ_i Ĥ_jᵀ‖²_F / B², which is 0 when the discriminators' last layers are orthogonal.
+    """Return DADV's Σ_{i<j} ‖Ĥ_i Ĥ_jᵀ‖²_F / B², which is 0 for discriminators with orthogonal outputs.
 
     Ĥ has the B rows, each divided by its detached norm. Counting each pair once gives every
-    discriminator the gradient of its own Σ_{j≠i}.
+    discriminator i the gradient of Σ_{j≠i}.
 
     >>> float(difference_loss(jnp.array([[[1.0, 0.0]], [[0.0, 5.0]]])))
     0.0
@@ -58,7 +58,7 @@ def _gram(x: Array) -> Array:
 
 @_gram.defjvp
 def _gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    """By symmetry one product does, where autodiff would take two."""
+    """Use the symmetry to take one product, where autodiff would take two."""
     half = primals[0].T @ tangents[0]
     return _gram(primals[0]), half + half.T
 
@@ -69,7 +69,7 @@ def contrastive_loss(
     temperature: ArrayLike = 0.1,
     where: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """The supervised contrastive loss, which is low when rows with the same label lie together.
+    """Return the supervised contrastive loss, which is low when rows with the same label lie together.
 
     With unit vectors h, and P(i) the other rows that share row i's label, it is the mean over i of
 
@@ -86,7 +86,7 @@ def contrastive_loss(
     others = rows & ~jnp.eye(len(hidden), dtype=bool)
     unit = hidden * jax.lax.rsqrt(jnp.sum(hidden**2, axis=1, keepdims=True) + 1e-12)
     # Far below any similarity, yet finite, so that a row with no other has a gradient of 0.
-    log_chances = jax.nn.log_softmax(jnp.where(others, unit @ unit.T / temperature, -1e9))
-    alike = (same * (others & rows[:, None])).astype(log_chances.dtype)
+    log_probs = jax.nn.log_softmax(jnp.where(others, unit @ unit.T / temperature, -1e9))
+    alike = (same * (others & rows[:, None])).astype(log_probs.dtype)
     partners = alike.sum(axis=1)
-    return -weighted_mean(share_of(jnp.sum(alike * log_chances, axis=1), partners), where=partners > 0)
+    return -weighted_mean(share_of(jnp.sum(alike * log_probs, axis=1), partners), where=partners > 0)

@@ -1,4 +1,4 @@
-"""Labels and masks in the one form that the formulas use."""
+"""Converting labels and masks to the form that the losses use."""
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ from fairjax.system.errors import InputError
 
 
 def share_of(part: ArrayLike, whole: ArrayLike) -> Array:
-    """`part / whole`, where a whole of 0 counts as 1. An empty cell then has a finite gradient.
+    """Return `part / whole`, where a whole of 0 counts as 1. An empty cell then has a finite gradient.
 
     >>> share_of(jnp.array([1.0, 0.0]), jnp.array([4.0, 0.0])).tolist()
     [0.25, 0.0]
@@ -20,7 +20,7 @@ def share_of(part: ArrayLike, whole: ArrayLike) -> Array:
 def distributions(
     labels: ArrayLike, size: int | None, name: str, n_rows: int | None = None
 ) -> Float[Array, "rows size"]:
-    """Codes become one-hot rows, and NaN if they are too large. A shape that would broadcast is refused."""
+    """Return labels as distributions, with NaN for too large a code. Shapes that would broadcast raise."""
     given = jnp.asarray(labels)
     are_codes = given.ndim == 1 and not jnp.issubdtype(given.dtype, jnp.floating)
     are_rows = given.ndim == 2 and given.shape[1] > 1 and size in (None, given.shape[1])
@@ -34,9 +34,8 @@ def distributions(
         return given.astype(jnp.promote_types(given.dtype, jnp.float32))
     if size is None:
         raise InputError(f"{name} are codes, so say how many there are with n_{name}=.")
-    return jnp.where(
-        given[:, None] < size, jax.nn.one_hot(given.astype(jnp.int32), size, dtype=jnp.float32), jnp.nan
-    )
+    one_hot = jax.nn.one_hot(given.astype(jnp.int32), size, dtype=jnp.float32)
+    return jnp.where(given[:, None] < size, one_hot, jnp.nan)
 
 
 def labels_for(logits: Array, labels: ArrayLike, name: str = "labels") -> Float[Array, "rows classes"]:
@@ -49,7 +48,7 @@ def labels_for(logits: Array, labels: ArrayLike, name: str = "labels") -> Float[
 
 
 def per_row(values: ArrayLike, n_rows: int, name: str) -> Float[Array, " rows"]:
-    """One value for all rows, or one for each."""
+    """Broadcast a scalar or a vector to one value per row, and refuse any other shape."""
     if jnp.shape(values) not in ((), (n_rows,)):
         raise InputError(f"{name} must be one value per row, of shape ({n_rows},), not {jnp.shape(values)}.")
     return jnp.broadcast_to(values, (n_rows,))

@@ -6,18 +6,22 @@ from fairjax.system.arrays import namespace
 
 # Gains this far below a row's largest change to its probabilities count as linear, not logarithmic.
 KNEE = 0.1
-# The most, in log-odds, by which a decided class leads those that it was pooled with. float32 shows it.
+# The largest lead, in log-odds, of a decided class over those pooled with it. float32 can resolve it.
 LEAD = 1e-4
 # Each round of pooling is a step of Newton's method, so a few serve for any number of classes.
 POOLING_ROUNDS = 12
 
 
 def expected_gain(cells: Any, gains: Any) -> Any:
-    """Scores whose largest is that of the class with the highest expected gain.
+    """Return scores whose argmax is the class with the highest expected gain.
 
-    `cells` is log p(class, group | x), [rows, classes, groups]. Predicting class k for a row of group g
-    gains `gains[0, k, g]` if it is right, and `gains[1, k, g]` in any case. A gain may be negative, so
-    the logarithm is bent near 0. The scores are not log-probabilities: `nearest_logits` gives those.
+    A gain may be negative, so the scores are its arcsinh and not its logarithm. They are not
+    log-probabilities: `nearest_logits` gives those.
+
+    Args:
+        cells: log p(class, group | x), [rows, classes, groups].
+        gains: [2, classes, groups]. Predicting class k for a row of group g gains `gains[0, k, g]` if the
+            prediction is correct, and `gains[1, k, g]` in any case.
 
     >>> import numpy as np
     >>> cells = np.log([[[0.5, 0.1], [0.1, 0.3]]])
@@ -25,9 +29,9 @@ def expected_gain(cells: Any, gains: Any) -> Any:
     [1]
     """
     xp = namespace(cells)
-    chances = xp.exp(cells)
-    gain = (gains[0] * chances + gains[1] * chances.sum(axis=-2, keepdims=True)).sum(axis=-1)
-    knee = KNEE * xp.abs(gain - chances.sum(axis=-1)).max(axis=-1, keepdims=True) + 1e-9
+    probabilities = xp.exp(cells)
+    gain = (gains[0] * probabilities + gains[1] * probabilities.sum(axis=-2, keepdims=True)).sum(axis=-1)
+    knee = KNEE * xp.abs(gain - probabilities.sum(axis=-1)).max(axis=-1, keepdims=True) + 1e-9
     return xp.arcsinh(gain / (2 * knee))
 
 
@@ -36,11 +40,11 @@ def nearest_logits(logits: Any, decision: Any) -> Any:
 
     Where that class is the likeliest, the distribution stays as it is. Elsewhere it is pooled with every
     class that is likelier than the pool's mean, and each of them gets that mean. The decided class gets a
-    little more, which grows with its own probability, so that the rows keep their order.
+    little more, which grows with its probability, so that the rows keep their order.
 
     Args:
         logits: [rows, classes].
-        decision: [rows], a class for each.
+        decision: [rows], the decided class of each row.
 
     >>> import numpy as np
     >>> from scipy.special import softmax
@@ -51,8 +55,8 @@ def nearest_logits(logits: Any, decision: Any) -> Any:
     decided = decision[..., None] == xp.arange(n_classes)
     logits = logits - logits.max(axis=-1, keepdims=True)
     odds = xp.exp(logits)
-    own = level = xp.where(decided, odds, 0).sum(axis=-1, keepdims=True)
+    decided_odds = pool_mean = xp.where(decided, odds, 0).sum(axis=-1, keepdims=True)
     for _ in range(min(n_classes - 1, POOLING_ROUNDS)):
-        pooled = (decided | (odds > level)).astype(odds.dtype)
-        level = (pooled * odds).sum(axis=-1, keepdims=True) / pooled.sum(axis=-1, keepdims=True)
-    return xp.where(decided, 0, xp.minimum(logits - xp.log(level), -LEAD * (1 + own) / 2))
+        pooled = (decided | (odds > pool_mean)).astype(odds.dtype)
+        pool_mean = (pooled * odds).sum(axis=-1, keepdims=True) / pooled.sum(axis=-1, keepdims=True)
+    return xp.where(decided, 0, xp.minimum(logits - xp.log(pool_mean), -LEAD * (1 + decided_odds) / 2))

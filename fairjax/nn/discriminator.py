@@ -7,11 +7,11 @@ from jaxtyping import Array, Float
 from fairjax.nn.layers import Dense
 from fairjax.system.errors import InputError, unknown
 
-VIEWS_OF_THE_CLASS = ("no", "input", "projectors", "networks")
+SEES_CLASS = ("no", "input", "projectors", "networks")
 
 
 class Discriminator(nn.Module):
-    """Two ReLU layers that predict the group. It returns the last of them, and the groups' logits.
+    """Two ReLU layers that predict the group. A call returns the last layer and the group logits.
 
     `jax.vmap` over its weights gives several, in the shapes that `losses.adversarial_loss` and
     `losses.difference_loss` take.
@@ -32,8 +32,8 @@ class Discriminator(nn.Module):
     def __call__(
         self, hidden: Float[Array, "rows hidden"], labels: Float[Array, "rows classes"] | None = None
     ) -> tuple[Float[Array, "rows width"], Float[Array, "rows groups"]]:
-        if self.sees_class not in VIEWS_OF_THE_CLASS:
-            raise unknown("value of sees_class", self.sees_class, VIEWS_OF_THE_CLASS)
+        if self.sees_class not in SEES_CLASS:
+            raise unknown("value of sees_class", self.sees_class, SEES_CLASS)
         first, of_class = Dense(self.width, name="first")(hidden), None
         if self.sees_class != "no":
             if labels is None or labels.ndim != 2:
@@ -43,14 +43,14 @@ class Discriminator(nn.Module):
             elif self.sees_class == "projectors":
                 first += self._per_class(hidden, labels, "projectors")
             else:
-                own = nn.relu(self._per_class(hidden, labels, "first_per_class"))
-                of_class = nn.relu(self._per_class(own, labels, "second_per_class"))
+                inner = nn.relu(self._per_class(hidden, labels, "first_per_class"))
+                of_class = nn.relu(self._per_class(inner, labels, "second_per_class"))
         last = nn.relu(Dense(self.width, name="second")(nn.relu(first)))
         last = last if of_class is None else last + of_class
         return last, Dense(self.n_groups, name="head")(last)
 
     @nn.nowrap
     def _per_class(self, x: Array, labels: Array, name: str) -> Float[Array, "rows width"]:
-        """Each row through its own class's dense layer."""
+        """Pass each row through the dense layer of its class."""
         every = Dense(labels.shape[1] * self.width, name=name)(x)
         return jnp.sum(labels[:, :, None] * every.reshape(*labels.shape, self.width), axis=1)

@@ -24,7 +24,7 @@ class Gated(nn.Module):
     """
 
     encoder: nn.Module
-    """Any module that maps `(x, train)` to hidden vectors. Each copy gets weights of its own."""
+    """Any module that maps `(x, train)` to hidden vectors. Each copy has separate parameters."""
     combine: str = "concat"
     """`concat` or `sum`."""
 
@@ -36,15 +36,15 @@ class Gated(nn.Module):
         train: bool = False,
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "rows hidden"]:
-        """`mix` is m, from `gate_mix`. A `key` is split among the copies, and passed as a third argument."""
+        """Encode `x` under a `mix` from `gate_mix`. Each copy gets a key derived from any `key`."""
         if self.combine not in COMBINATIONS:
             raise unknown("way to combine", self.combine, COMBINATIONS)
         if jnp.ndim(mix) != 2:
             raise InputError("The gate takes a distribution over the groups for each row: see gate_mix.")
 
         def encode(name: str, number: int) -> Array:
-            own_key = () if key is None else (jax.random.fold_in(key, number),)
-            return self.encoder.copy(parent=self, name=name)(x, train, *own_key)
+            keys = () if key is None else (jax.random.fold_in(key, number),)
+            return self.encoder.copy(parent=self, name=name)(x, train, *keys)
 
         shared = encode("shared", 0)
         specific = jnp.zeros_like(shared)
@@ -56,7 +56,7 @@ class Gated(nn.Module):
 def gate_mix(
     groups: Int[Array, " rows"], n_groups: int, routing: Float[Array, "groups groups"] | None = None
 ) -> Float[Array, "rows groups"]:
-    """Each row's mix of the gated encoders: one-hot, or uniform for a code outside 0 to `n_groups` − 1.
+    """Return each row's mix of the gated encoders: one-hot, or uniform for a code that is out of range.
 
     With `routing`, the gate is soft: a row takes its group's row of that matrix.
 
@@ -71,7 +71,7 @@ def gate_mix(
 
 
 def soft_routing(shares: Any) -> Any:
-    """The routing in which each group hands its share evenly to the other groups' encoders.
+    """Return the routing in which each group hands its share evenly to the other groups' encoders.
 
     With two groups the shares are the paper's α and β, and shares of 0 are the hard gate.
 
@@ -79,12 +79,12 @@ def soft_routing(shares: Any) -> Any:
     [[0.75, 0.25], [0.0, 1.0]]
     """
     xp = namespace(shares)
-    own, shares = xp.eye(len(shares), dtype=bool), xp.asarray(shares)[:, None]
-    return xp.where(own, 1 - shares, shares / (len(own) - 1)).astype(xp.float32)
+    diagonal, shares = xp.eye(len(shares), dtype=bool), xp.asarray(shares)[:, None]
+    return xp.where(diagonal, 1 - shares, shares / (len(diagonal) - 1)).astype(xp.float32)
 
 
 def bayes_average(
     logits: Float[Array, "groups rows classes"], prior: Float[Array, " groups"]
 ) -> Float[Array, "rows classes"]:
-    """log Σ_g p(g)·p(y | x, g), from the logits that each group's encoder gives for the rows."""
+    """Return log Σ_g p(g)·p(y | x, g), from the logits that each group's encoder gives for the rows."""
     return jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0, b=prior[:, None, None])

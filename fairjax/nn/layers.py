@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 
 class Dense(nn.Module):
-    """x Wᵀ + b, with float32 weights and results whatever the precision of the product.
+    """A dense layer, x Wᵀ + b, with float32 parameters and outputs at any precision of the product.
 
     The kernel is [outputs, inputs], as in PyTorch, so pretrained weights load as they are.
     """
@@ -29,7 +29,7 @@ class Dense(nn.Module):
 
 
 def product(x: Array, kernel: Array, precision: str) -> Array:
-    """x Wᵀ, as float32."""
+    """Return x Wᵀ as float32, with both factors cast to `precision`."""
     x, kernel = x.astype(precision), kernel.astype(precision)
     return (_coarse_product if precision == "bfloat16" else _product)(x, kernel)
 
@@ -44,15 +44,16 @@ def _coarse_product(x: Array, kernel: Array) -> Array:
 
 
 @partial(_coarse_product.defjvp, symbolic_zeros=True)
-def _coarse_slope(at: tuple[Array, Array], by: tuple[Any, Any]) -> tuple[Array, Array]:
-    """In bfloat16. With a float32 result, the backward pass would widen both factors again."""
-    pairs = [pair for pair in ((by[0], at[1]), (at[0], by[1])) if SymbolicZero not in map(type, pair)]
-    slopes = [_product(x, kernel, jnp.bfloat16).astype(jnp.float32) for x, kernel in pairs]
-    return _coarse_product(*at), sum(slopes[1:], slopes[0])
+def _coarse_product_jvp(primals: tuple[Array, Array], tangents: tuple[Any, Any]) -> tuple[Array, Array]:
+    """Keep the tangent products in bfloat16. In float32 the backward pass would widen both factors."""
+    (x, kernel), (dx, dkernel) = primals, tangents
+    pairs = [pair for pair in ((dx, kernel), (x, dkernel)) if SymbolicZero not in map(type, pair)]
+    terms = [_product(left, right, jnp.bfloat16).astype(jnp.float32) for left, right in pairs]
+    return _coarse_product(x, kernel), sum(terms[1:], terms[0])
 
 
 def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int = 0) -> Array:
-    """Dropout with a traced rate, or nothing without a key. Each `site` gets its own mask.
+    """Apply dropout at a rate that may be traced, or return `x` if `key` is None. Masks differ by `site`.
 
     The bits are a keyed integer hash of each element's position. That fuses with the activation,
     where Threefry would be a separate and far slower pass over every element.
@@ -66,7 +67,7 @@ def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int =
 
 
 def dropout_at(x: Array, rate: Array | float, key: PRNGKeyArray, site: int, places: Array) -> Array:
-    """`places` numbers the elements, so that a mask can stay the same when they are moved or padded."""
+    """Apply dropout with elements numbered by `places`, so a mask survives moving or padding them."""
     first, second = jax.random.key_data(key)[-2:] * jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
     bits = places.astype(jnp.uint32) * jnp.uint32(0x9E3779B9) + first
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x7FEB352D) + second
@@ -76,9 +77,9 @@ def dropout_at(x: Array, rate: Array | float, key: PRNGKeyArray, site: int, plac
 
 
 class Dropout(nn.Module):
-    """Takes the place of `flax.linen.Dropout`, which refuses a traced rate.
+    """A replacement for `flax.linen.Dropout`, which refuses a traced rate.
 
-    Call it as you would that one: `Dropout(rate)(x, deterministic=not train)`.
+    Call it in the same way: `Dropout(rate)(x, deterministic=not train)`.
     """
 
     rate: float

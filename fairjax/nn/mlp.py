@@ -1,4 +1,4 @@
-"""The plain encoder."""
+"""The default encoder, a multilayer perceptron."""
 
 import flax.linen as nn
 import jax
@@ -31,7 +31,7 @@ class MLP(nn.Module):
     def __call__(
         self, x: Float[Array, "rows inputs"], train: bool = False, key: PRNGKeyArray | None = None
     ) -> Float[Array, "rows width"]:
-        """`key` stands in for the `"dropout"` stream."""
+        """Return the hidden vectors. A `key` takes the place of the `"dropout"` stream."""
         if self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
         if train and key is None and self.depth > 1:

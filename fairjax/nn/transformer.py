@@ -24,7 +24,7 @@ ACTIVATIONS = {"gelu": lambda x: x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5)), "sil
 # What may follow a pooling's name, each after a `+`, besides an activation of `DENSE_ACTIVATIONS`.
 UNIT, DENSE, FIRST = "unit", "dense", "first"
 DENSE_ACTIVATIONS = ACTIVATIONS | {"tanh": jnp.tanh, "relu": jax.nn.relu, "sigmoid": jax.nn.sigmoid}
-# Attention holds at most so many scores at once, which is 512 MB. Their number grows with the squared length.
+# Attention holds at most this many scores at once (512 MB). Their number grows with the squared length.
 MOST_SCORES = 2**27
 ADAPTER_SCALE = 2.0  # LoRA's α / r
 # Large and unrelated, so that the elements of an array get all but distinct numbers in 32 bits.
@@ -33,13 +33,13 @@ STRIDES = np.array([0x85EBCA6B, 0xC2B2AE35, 0x27D4EB2F, 1], np.uint32)
 
 @dataclass(frozen=True)
 class Attention:
-    """Which tokens a layer's tokens see, and how it knows their order."""
+    """The window and the rotary positions of a layer's attention."""
 
     frequencies: tuple[float, ...] = ()
-    """Those of rotary positions, if it has them."""
+    """The rotary position frequencies, if the layer has any."""
     before: int | None = None
     after: int | None = None
-    """How many tokens it sees on each side. None stands for all."""
+    """How many tokens a token attends to on each side. None stands for all."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class TransformerConfig:
 
 @dataclass(frozen=True)
 class Dropouts:
-    """The rates at each place where some family drops."""
+    """The dropout rate at each place where some family applies dropout."""
 
     embeddings: float = 0.0
     attention: float = 0.0
@@ -76,10 +76,7 @@ class Dropouts:
 
 
 def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0, start: Array | int = 0) -> Array:
-    """Dropout whose mask for a token does not depend on how far the batch is padded.
-
-    `start` is the place of the first of these tokens in its text.
-    """
+    """Apply dropout whose mask does not depend on the padding. `start` is the first token's position."""
     if not rate:
         return x
     places: Any = sum(
@@ -92,7 +89,7 @@ def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0, start: Arra
 def embeddings(
     config: TransformerConfig, weights: Weights, ids: Int[Array | np.ndarray, "rows tokens"]
 ) -> States:
-    """By NumPy, if the ids are its own. The one token type in use is folded into the positions on loading."""
+    """Embed token ids, in NumPy for NumPy ids. The token type is folded into the positions on loading."""
     xp = namespace(ids)
     states = xp.asarray(weights["tokens"]["embedding"])[xp.maximum(ids, 0)]
     if "positions" in weights:
@@ -113,14 +110,14 @@ def layer(
     precision: str = "float32",
     noise: tuple[Dropouts, PRNGKeyArray] | None = None,
 ) -> States:
-    """Self-attention and a feed-forward block, each with a residual and a norm."""
+    """Apply self-attention and a feed-forward block, each with a residual connection and a norm."""
 
     def dense(name: str, x: Array) -> Array:
-        own = weights[name]
-        y = product(x, own["kernel"], precision)
-        if "down" in own:  # kept apart from the kernel, which all runs can then share
-            y += ADAPTER_SCALE * product(product(x, own["down"], precision), own["up"], precision)
-        return y + own["bias"] if "bias" in own else y
+        module = weights[name]
+        y = product(x, module["kernel"], precision)
+        if "down" in module:  # kept apart from the kernel, which all runs can then share
+            y += ADAPTER_SCALE * product(product(x, module["down"], precision), module["up"], precision)
+        return y + module["bias"] if "bias" in module else y
 
     def drop(place: str, x: Array, start: Array | int = 0) -> Array:
         if noise is None:
@@ -169,7 +166,7 @@ def _attended(
     mask: Mask,
     drop: Callable[[str, Array, Array | int], Array],
 ) -> Array:
-    """All are [rows, heads, tokens, size]. Several queries' heads may share a key's.
+    """Attend over arrays of [rows, heads, tokens, size]. Several query heads may share a key head.
 
     `distances` is [heads, 2k + 1]: what to add for a key that lies -k to k tokens ahead of the query.
     """
@@ -188,8 +185,8 @@ def _attended(
             scores += jnp.asarray(distances).T[ahead.clip(-furthest, furthest) + furthest].transpose(2, 0, 1)
         for distance, limit in ((-ahead, attention.before), (ahead, attention.after)):
             seen = seen if limit is None else seen & (distance <= limit)
-        shares = jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30))
-        return jnp.einsum("bhqk,bhkd->bhqd", drop("attention", shares, start), value)
+        probabilities = jax.nn.softmax(scores + jnp.where(seen, 0.0, -1e30))
+        return jnp.einsum("bhqk,bhkd->bhqd", drop("attention", probabilities, start), value)
 
     per_query = mask.size * query.shape[1]
     if jax.export.is_symbolic_dim(per_query) or per_query * mask.shape[1] <= MOST_SCORES:
@@ -209,7 +206,7 @@ def _rotated(x: Array, angles: Array) -> Array:
 
 
 def pool(states: States, mask: Mask, pooling: str, head: Weights | None = None) -> Float[Array, "rows width"]:
-    """The first token's state for `cls`, the last real one's for `last`, or the real tokens' mean.
+    """Pool the token states: the first for `cls`, the last unpadded one for `last`, or else the mean.
 
     Steps may follow, as in `cls+dense0+tanh+unit+first256`: a linear layer of `head`, an activation, scaling
     to length 1, and keeping the first dimensions.
