@@ -1,4 +1,4 @@
-"""Progress on stderr, and where the time goes."""
+"""Progress bars on stderr, and timing by activity."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ def bar(
 ) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount of work just done.
 
-    `preparing` reads a running total of seconds that say nothing of the work's pace.
+    `preparing` returns the seconds spent so far on setup, which the estimate of time left ignores.
     """
     if not shown:
         yield lambda _: None
@@ -76,7 +76,7 @@ def bar(
 
 
 class Clock:
-    """Seconds spent, by activity. Within one activity, others are not told apart."""
+    """The seconds spent on each activity. A nested activity counts towards the outermost one."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -86,7 +86,9 @@ class Clock:
     def timing(self, activity: str) -> Iterator[None]:
         started = time.perf_counter()
         self._depth += 1
-        yield
-        self._depth -= 1
-        if self._depth == 0:
-            self.seconds[activity] = self.seconds.get(activity, 0.0) + time.perf_counter() - started
+        try:
+            yield
+        finally:  # a sweep goes on after running out of memory
+            self._depth -= 1
+            if self._depth == 0:
+                self.seconds[activity] = self.seconds.get(activity, 0.0) + time.perf_counter() - started
