@@ -1,4 +1,4 @@
-"""What is wrong or weak in a data set, found before any training."""
+"""Checks on a data set before training: errors for what is unusable, and notes for what is weak."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -65,9 +65,8 @@ def cell_notes(dataset: Dataset) -> list[str]:
         if dataset.has_groups:
             notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, part)
         if dataset.identities:
-            notes += _small_cells(
-                dataset.identity_counts(rows), dataset.class_names, dataset.identities, part
-            )
+            counts = dataset.identity_counts(rows)
+            notes += _small_cells(counts, dataset.class_names, dataset.identities, part)
     return notes
 
 
@@ -89,7 +88,7 @@ def _small_cells(counts: np.ndarray, classes: Sequence[str], columns: Sequence[s
 
 
 def row_notes(dataset: Dataset) -> list[str]:
-    """How many rows the figures really rest on."""
+    """Return notes on rows of unknown group, and on a small effective sample size."""
     notes, known = [], dataset.g >= 0
     if not known.all():
         shares = (f"{known[rows].sum():,} of {len(rows):,} {part}" for part, rows in _parts(dataset).items())
@@ -97,22 +96,21 @@ def row_notes(dataset: Dataset) -> list[str]:
             "The group is known for {}, {} and {} rows. Those measure fairness, and all rows measure "
             "the task.".format(*shares)
         )
-    if dataset.weight is not None and (worth := 1 / np.mean(dataset.weight**2)) < UNEVEN:
+    if dataset.weight is not None and (effective := 1 / np.mean(dataset.weight**2)) < UNEVEN:
         notes.append(
             f"The weights are so uneven that the {len(known):,} rows are worth about "
-            f"{worth * len(known):,.0f} of equal weight."
+            f"{effective * len(known):,.0f} of equal weight."
         )
     return notes
 
 
 def overlap_notes(codes: np.ndarray, splits: tuple[Split, ...], what: str) -> list[str]:
-    """For each pair of train, dev and test, how many rows have a code that is in both."""
+    """Return a note for each pair of train, dev and test that has `codes` in common."""
     notes = []
     for part, other, other_name, effect in OVERLAPS:
         rows = [(getattr(split, part), getattr(split, other)) for split in splits]
-        if shared := len(
-            np.unique(np.concatenate([own[np.isin(codes[own], codes[seen])] for own, seen in rows]))
-        ):
+        repeats = [held_out[np.isin(codes[held_out], codes[seen])] for held_out, seen in rows]
+        if shared := len(np.unique(np.concatenate(repeats))):
             notes.append(
                 f"{shared:,} {part} rows have the same {what} as a {other_name} row, which {effect}."
             )
@@ -120,7 +118,7 @@ def overlap_notes(codes: np.ndarray, splits: tuple[Split, ...], what: str) -> li
 
 
 def repeated_text_notes(texts: pd.Series, splits: tuple[Split, ...], is_drawn: bool) -> list[str]:
-    """Texts that differ only in white space, or in how their accents are stored, are one input."""
+    """Return notes on texts in several parts, ignoring white space and the Unicode form of accents."""
     plain = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts_of(texts)]
     notes = overlap_notes(pd.factorize(np.array(plain, object))[0], splits, "text")
     if notes and is_drawn:

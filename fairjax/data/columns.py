@@ -1,4 +1,4 @@
-"""Features from a table's own columns. What is learnt about them comes from training rows alone."""
+"""Encoding a table's columns as features, with statistics from the training rows alone."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,13 +15,13 @@ from fairjax.system.errors import InputError, listing
 
 MOST_CATEGORIES = 1000
 SUSPICIOUS_CATEGORIES = 20
-# A spread below this share of the mean is the error of adding the numbers up.
+# A standard deviation below this share of the mean is rounding error.
 ROUNDING = 1e-12
 LEADING_ZERO = r"0\d+"
 
 
 def loose_category(spelling: str) -> str:
-    """The name of a category in a model of format 1, where equal numbers are one category."""
+    """Return a category's name in a model of format 1, where equal numbers are one category."""
     is_text, key = loose_key(spelling)
     return key if is_text else str(key.normalize())
 
@@ -36,7 +36,7 @@ def _categories(values: pd.Series, name: Callable[[str], str]) -> pd.Series:
 
 
 def _padded(column: pd.Series) -> set[str]:
-    """Cells such as 0420."""
+    """Return the cells that have a leading zero, such as 0420."""
     if column.dtype.kind in "biuf":
         return set()
     text = _spellings(column).str.strip()
@@ -44,7 +44,7 @@ def _padded(column: pd.Series) -> set[str]:
 
 
 def _holds_codes(column: pd.Series) -> bool:
-    """Whether only a leading zero tells two of its values apart, which no column of amounts needs."""
+    """Return whether two values differ only by a leading zero, which amounts never do."""
     numbers = [code.lstrip("0") or "0" for code in _padded(column)]
     if not numbers:
         return False
@@ -56,7 +56,7 @@ def _is_constant(fit: dict[str, Any]) -> bool:
 
 
 def _fit_numbers(column: pd.Series, train: np.ndarray) -> dict[str, Any] | None:
-    """A column is numeric if most of its filled cells are numbers."""
+    """Return a column's mean and standard deviation, or None unless most filled cells are numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return None
     numbers = parse_numbers(column)[train]
@@ -72,7 +72,7 @@ def fit_column(column: pd.Series, train: np.ndarray) -> dict[str, Any]:
     training = column.iloc[train]
     if (fit := _fit_numbers(column, train)) and not _holds_codes(training):
         return fit | {"std": 1.0, "constant": True} if _is_constant(fit) else fit
-    # In the order that format 1 gave them, so that the same rows train the same model.
+    # This order is part of the features, so changing it would change the trained model.
     categories = sorted(_categories(training, spelling_key).unique(), key=lambda c: (loose_category(c), c))
     if len(categories) > MOST_CATEGORIES:
         raise InputError(
@@ -84,14 +84,17 @@ def fit_column(column: pd.Series, train: np.ndarray) -> dict[str, Any]:
 
 
 def was_misread(column: pd.Series, train: np.ndarray) -> bool:
-    """Whether format 1 merged its codes or scaled it by rounding error. Such runs must not be reused."""
+    """Return whether format 1 misread this column, so that its runs must not be reused.
+
+    That format merges codes such as 0420 and 420, and scales a constant column by its rounding error.
+    """
     if fit := _fit_numbers(column, train):
         return _holds_codes(column.iloc[train]) or (fit["std"] > 0 and _is_constant(fit))
     return _categories(column, spelling_key).nunique() > _categories(column, loose_category).nunique()
 
 
 def column_notes(column: pd.Series, fit: dict[str, Any]) -> list[str]:
-    """Amounts such as $12 would become categories unnoticed, and codes such as 0420 amounts."""
+    """Return notes on surprising encodings, such as $12 as a category or 0420 as an amount."""
     start = f"Column {column.name!r} has"
     if fit.get("constant"):
         return [f"{start} the same number in every training row, so the model ignores it."]
@@ -109,7 +112,7 @@ def column_notes(column: pd.Series, fit: dict[str, Any]) -> list[str]:
 
 
 def unseen_notes(column: pd.Series, fit: dict[str, Any], loose: bool) -> list[str]:
-    """A code that lost its leading zero on the way would otherwise be ignored unnoticed."""
+    """Return a note on categories unseen in training, such as a code that lost its leading zero."""
     if "categories" not in fit or (seen := _category_codes(column, fit, loose) >= 0).all():
         return []
     values = listing(map(repr, _spellings(column)[~seen].unique()), 5)
@@ -118,13 +121,12 @@ def unseen_notes(column: pd.Series, fit: dict[str, Any], loose: bool) -> list[st
 
 def _category_codes(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
     values = as_codes(values) if are_codes(filter(None, fit["categories"]), values) else values
-    return pd.Index(fit["categories"]).get_indexer(
-        _categories(values, loose_category if loose else spelling_key)
-    )
+    categories = _categories(values, loose_category if loose else spelling_key)
+    return pd.Index(fit["categories"]).get_indexer(categories)
 
 
 def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]], loose: bool) -> np.ndarray:
-    """Standardised numbers, and one-hot categories, where an unseen category is all zeros."""
+    """Return standardised numbers and one-hot categories. An unseen category is all zeros."""
     check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in fitted))
     return np.hstack([_encode(*pair, loose) for pair in zip(columns, fitted, strict=True)])
 

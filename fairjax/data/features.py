@@ -1,4 +1,4 @@
-"""Features that the user computed, and refusing those that will not fit in memory."""
+"""Reading the user's precomputed features, and checking that they fit in memory."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,13 +17,13 @@ COPIES = 3
 
 
 def _free_bytes() -> int:
-    from fairjax.system import hardware  # which imports JAX, and an audit of a small file has no use for that
+    from fairjax.system import hardware  # late, so that an audit of a small file does not import JAX
 
     return hardware.free_host_bytes()
 
 
 def within_memory(pieces: Iterable[pd.DataFrame], name: str) -> Iterator[pd.DataFrame]:
-    """For a caller that keeps all the pieces."""
+    """Yield the pieces, and raise an InputError once keeping them all would exhaust the memory."""
     rows = size = 0
     for piece in pieces:
         rows, size = rows + len(piece), size + piece.memory_usage().sum()
@@ -48,7 +48,7 @@ def check_memory(rows: int, width: int) -> None:
 
 
 def vector_column(table: pd.DataFrame | None, features: Any) -> pd.Series | None:
-    """The table's column that `features` names. A file of that name comes first."""
+    """Return the column that `features` names, or None. A file of that name takes precedence."""
     if table is None or not isinstance(features, str | Path) or Path(features).is_file():
         return None
     return find_column(table, str(features)) if has_columns(table, [features]) else None
@@ -64,7 +64,7 @@ def mapped_features(path: Path) -> np.ndarray:
 
 
 def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -> np.ndarray:
-    """A finite float32 matrix from an .npy file, an array, or a column of vectors."""
+    """Read a finite float32 matrix from an .npy file, an array, or a column of vectors."""
     name = "The features"
     if (column := vector_column(table, source)) is not None:
         source, name = column.reset_index(drop=True), f"The features in column {column.name!r}"
@@ -75,9 +75,8 @@ def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -
         source = mapped_features(Path(source))
     stays_mapped = False
     if len(shape := getattr(source, "shape", ())) == 2 and not fits_in_memory(*shape):
-        stays_mapped = (
-            isinstance(source, np.memmap) and source.dtype == np.float32 and source.flags.c_contiguous
-        )
+        is_mapped = isinstance(source, np.memmap)
+        stays_mapped = is_mapped and source.dtype == np.float32 and source.flags.c_contiguous
         if not stays_mapped:
             check_memory(*shape)
     features = as_matrix(source, name, copy=not stays_mapped)

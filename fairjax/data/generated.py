@@ -19,11 +19,16 @@ def generate(
     skew: float = 0.8,
     seed: int = 0,
 ) -> Dataset:
-    """Two classes and two groups in rotated Gaussian noise, with a shortcut in the training rows.
+    """Generate two classes and two groups in rotated Gaussian noise, with a shortcut in training.
 
-    One direction moves by ±0.7 with the class, and another by ±1 with the group. In training, the
-    share `skew` of each class comes from one group; dev and test are balanced. A classifier that
+    One direction moves by ±0.7 with the class, and another by ±1 with the group. A classifier that
     ignores the group's direction has GAP 0 and the best accuracy there is, Φ(0.7) = 75.8%.
+
+    Args:
+        train, dev, test: The number of rows in each part.
+        width: The number of features.
+        skew: The share of each class's training rows that comes from one group. Dev and test are balanced.
+        seed: The seed of the rotation, the noise and the order of the rows.
     """
     if width < 2 or min(train, dev, test) < 4 or not 0 <= skew <= 1:
         raise InputError(

@@ -34,7 +34,7 @@ HEADING = re.compile(
 
 
 def read_pairs(given: Any) -> Pairs:
-    """From a file or a table of two columns, `he:she,muslim:christian`, a list of pairs or a mapping.
+    """Read pairs from a file or table of two columns, `he:she,muslim:christian`, a list or a mapping.
 
     The word `gender` stands for the built-in English list, alone or among pairs, which then come first.
     """
@@ -55,9 +55,8 @@ def _items(given: Any) -> list[Any]:
     if isinstance(given, str | os.PathLike):
         if os.path.lexists(path := Path(given).expanduser()) and path.is_file():  # a long list is no name
             return _in_file(path)
-        if not isinstance(given, str) or (
-            column_key(given) != BUILT_IN and not re.search(r":(?![\\/])", given)
-        ):
+        has_pairs = column_key(given) == BUILT_IN or re.search(r":(?![\\/])", str(given))
+        if not isinstance(given, str) or not has_pairs:
             raise InputError(f"There is no file {given}. {FORMS}")
         return [item for item in re.split(r"[,;\n]", given) if item.strip()]
     if isinstance(given, Mapping) and all(isinstance(value, str) for value in given.values()):
@@ -104,7 +103,7 @@ def _pair(item: Any, number: int) -> tuple[str, ...]:
 
 
 def gendered_terms_matter(dataset: Dataset) -> bool:
-    """Whether the built-in terms are common in the training texts, and tied to the group or an identity."""
+    """Return whether gendered terms are common in training, and associated with a group or identity."""
     if not isinstance(dataset.inputs, TextInputs):
         return False
     train = dataset.splits[0].train
@@ -114,18 +113,17 @@ def gendered_terms_matter(dataset: Dataset) -> bool:
         return False
     attributes = [dataset.g, *([] if dataset.membership is None else dataset.membership.T)]
     # Intersections need no care: V is high for them whenever it is high for one of their columns.
-    tables = (
-        pd.crosstab(leanings[has_term & (own >= 0)], own[has_term & (own >= 0)])
-        for own in (attribute[train].astype(int) for attribute in attributes)
-    )
-    return any(
-        min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001
-        for table in tables
-    )
+    for attribute in attributes:
+        codes = attribute[train].astype(int)
+        known = has_term & (codes >= 0)
+        table = pd.crosstab(leanings[known], codes[known])
+        if min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001:
+            return True
+    return False
 
 
 def swapped_texts(dataset: Dataset, pairs: Pairs) -> dict[int, str]:
-    """The new text of each row that changes. There is at least one."""
+    """Return the swapped text of each row that changes, and raise an InputError if none does."""
     if not isinstance(dataset.inputs, TextInputs):
         raise InputError("Swapping terms needs the texts themselves as the model's input. Pass --text.")
     texts = dataset.inputs.texts

@@ -1,4 +1,4 @@
-"""What DATA stands for: a table in memory, files, a folder in a known layout, or a data set's name."""
+"""Resolving DATA: a table in memory, files, a folder in a known layout, or a data set's name."""
 
 import glob
 import os
@@ -43,7 +43,7 @@ def open_source(
     delimiter: str | None = None,
     only_wanted: bool = False,
 ) -> Source:
-    """A file or a known layout on disk comes before a data set of the same name.
+    """Read `data` as a Source. A file or a known layout on disk wins over a data set of the same name.
 
     `wanted` are the caller's arguments. Those that name columns help to find the header, and with
     `only_wanted` a file's other columns are not read.
@@ -80,18 +80,15 @@ def open_source(
         raise InputError(f"{name} is an address. Download the file, and pass its path.")
     neighbours = [str(file) for file in path.parent.glob("*") if file.is_file()]
     nearest = get_close_matches(name, [*NAMED, *neighbours], n=1, cutoff=0.75)
-    hint = (
-        f"Did you mean {nearest[0]}?"
-        if nearest
-        else f"The named data sets are {listing([*NAMED, 'tfds:NAME'])}."
-    )
-    raise InputError(f"There is no file {path}. {hint}")
+    if nearest:
+        raise InputError(f"There is no file {path}. Did you mean {nearest[0]}?")
+    raise InputError(f"There is no file {path}. The named data sets are {listing([*NAMED, 'tfds:NAME'])}.")
 
 
 def file_pieces(
     data: str, wanted: Sequence[Any], encoding: str | None, delimiter: str | None
 ) -> Pieces | None:
-    """For a file or shards. None for what only `open_source` can read, or can explain."""
+    """Return a reader of a file or shards in pieces, or None for what only `open_source` handles."""
     path = Path(data).expanduser()
     is_named = not path.exists() and (data.lower() in NAMED or data.startswith("tfds:"))
     if is_named or bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS):
@@ -106,7 +103,7 @@ def file_pieces(
 
 
 def source_files(data: str) -> list[Path]:
-    """The files that reading it may open."""
+    """Return the files that reading `data` may open."""
     path = Path(data).expanduser()
     in_layout = bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS)
     patterns = ("*.pickle", "*.pkl", "**/???_???.npy", civil_comments.FILE, "united_states*")
@@ -115,7 +112,7 @@ def source_files(data: str) -> list[Path]:
 
 
 def _character(delimiter: str | None) -> str | None:
-    """A tab is hard to type in a shell."""
+    """Return the delimiter as one character. It may be a word, since a tab is hard to type in a shell."""
     character = {"\\t": "\t", "tab": "\t", "space": " "}.get(str(delimiter).lower(), delimiter)
     if character is not None and (len(character) != 1 or character in '"\\\r\n'):
         raise InputError(f"--delimiter takes one character such as ';', or the word tab, not {delimiter!r}.")
@@ -123,35 +120,35 @@ def _character(delimiter: str | None) -> str | None:
 
 
 def _is_dict_of_splits(data: Any) -> bool:
-    """Such as a `DatasetDict`."""
+    """Return whether `data` maps names to tables, as a `DatasetDict` does."""
     parts = list(data.values()) if isinstance(data, Mapping) else []
     return bool(parts) and all(is_table(part) and not isinstance(part, Mapping | list) for part in parts)
 
 
 def _names_among(arguments: Sequence[Any]) -> list[str]:
-    """A long list gives each row's value, and names no columns."""
-    lists = [
-        one if isinstance(one, list | tuple | pd.Index) and len(one) <= MOST_NAMES else [one]
-        for one in arguments
-    ]
-    return list(dict.fromkeys(str(item) for items in lists for item in items if isinstance(item, str | Path)))
+    """Return the arguments that may name columns. A long list holds row values, and names none."""
+    items: list[Any] = []
+    for argument in arguments:
+        is_short_list = isinstance(argument, list | tuple | pd.Index) and len(argument) <= MOST_NAMES
+        items.extend(argument if is_short_list else [argument])
+    return list(dict.fromkeys(str(item) for item in items if isinstance(item, str | Path)))
 
 
-# As the Hub serves a data set, and as `datasets` saves one.
+# The Hub serves Parquet shards, and `datasets` saves Arrow shards.
 SHARDS = ("**/[!._]*.parquet", "**/data-*.arrow")
-# As Spark, Hive and `partition_cols` name a folder.
+# Spark, Hive and `partition_cols` name their folders in this way.
 PARTITION, NO_VALUE = re.compile(r"([^=]+)=(.*)"), "__HIVE_DEFAULT_PARTITION__"
 
 
 def shard_files(path: Path) -> list[Path]:
-    """Those in a folder, or those that a pattern matches."""
+    """Return the shards in a folder, or the files that a pattern matches."""
     if path.is_dir():
         return [file for pattern in SHARDS for file in path.glob(pattern) if file.is_file()]
     return [file for file in map(Path, glob.glob(str(path), recursive=True)) if file.is_file()]  # noqa: PTH207
 
 
 def find_shards(path: Path) -> list[Path]:
-    """Train, dev and test in turn, each in the order of its files' numbers."""
+    """Return the shards of train, dev and test in turn, each in the order of their numbers."""
 
     def order(file: Path) -> tuple[int, str]:
         return NAMES.get(split_of(file) or "", TRAIN), re.sub(r"\d+", lambda n: n[0].zfill(20), str(file))
@@ -174,7 +171,7 @@ def _partitions(folders: Iterable[Path]) -> dict[str, str]:
 
 
 def split_of(file: Path) -> str | None:
-    """From `split=test/0.parquet`, `test-00000-of-00002.parquet` or `test/0000.parquet`."""
+    """Return the split in `split=test/0.parquet`, `test-00000-of-00002.parquet` or `test/0000.parquet`."""
     partitions = _partitions(file.parents)
     in_name = re.findall("[a-z]+", file.name.lower())[::-1]
     words = [*in_name, _above_partitions(file).name, *partitions.values()]  # `env=dev` must not overrule
@@ -182,7 +179,7 @@ def split_of(file: Path) -> str | None:
 
 
 def with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame:
-    """A folder `gender=F` below the `root` folder or pattern holds a column that its files lack."""
+    """Add the columns that only partition folders below `root` hold, such as `gender=F`."""
     found = _partitions(folder for folder in file.parents if not root.is_relative_to(folder))
     lacking = {
         name: None if value == NO_VALUE else value
@@ -193,7 +190,7 @@ def with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame
 
 
 def in_pieces(files: Mapping[Path, Pieces], root: Path) -> Iterator[pd.DataFrame]:
-    """The rows that `join` would give."""
+    """Yield the rows that `join` would give, piece by piece."""
     named, first = all(map(split_of, files)), None
     for file, pieces in files.items():
         for piece in pieces():
@@ -208,7 +205,7 @@ def _check_columns(first: tuple[str, pd.Index], other: tuple[str, pd.Index]) -> 
 
 
 def join(pieces: Iterable[tuple[str, str | None, pd.DataFrame]], title: str) -> Source:
-    """Each piece has a name, its split if it has one, and its rows. Splits become the column `split`."""
+    """Concatenate pieces of (name, split or None, table). The splits become the column `split`."""
     names, splits, tables = zip(*pieces, strict=True)
     for name, table in zip(names, tables, strict=True):
         _check_columns((names[0], tables[0].columns), (name, table.columns))

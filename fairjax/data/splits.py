@@ -18,7 +18,7 @@ NAMES = {
 
 @dataclass(frozen=True)
 class Split:
-    """Row positions, each in rising order."""
+    """The row positions of each part, in ascending order."""
 
     train: np.ndarray
     dev: np.ndarray
@@ -30,7 +30,7 @@ class Split:
 
 
 def split_codes(column: pd.Series) -> np.ndarray:
-    """TRAIN, DEV or TEST, and -1 for any other cell."""
+    """Return TRAIN, DEV or TEST for each cell, or -1 for any other value."""
     return column.astype(str).str.strip().str.casefold().map(NAMES).fillna(-1).to_numpy(np.int8, copy=True)
 
 
@@ -42,7 +42,7 @@ def parse_split(column: pd.Series) -> np.ndarray:
 
 
 def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:
-    """A part for each row, in these shares within each cell. The rows of one unit stay together.
+    """Assign each row a part, in these shares within each cell. The rows of one unit stay together.
 
     A unit counts in the cell of its first row. Units are taken in random order, and each goes to
     the part that is furthest below its share.
@@ -65,9 +65,9 @@ def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> n
 def strata(
     y: np.ndarray, g: np.ndarray, membership: np.ndarray | None = None, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """Codes for the rows of which each part should get its share, numbered so that names do not matter.
+    """Return each row's stratum, numbered by first appearance so that names do not matter.
 
-    A row with several identities counts for the rarest, which can least afford bad luck.
+    A row with several identities counts for the rarest, which an uneven split would hurt most.
     """
     cells = y.astype(np.int64) * (g.max() + 2) + g + 1
     if membership is not None:
@@ -83,7 +83,7 @@ def assign_split(
     given: np.ndarray | None,
     folds: int | None,
 ) -> np.ndarray:
-    """[folds, rows] of TRAIN, DEV or TEST. Each part gets its share of the rows whose group is `known`."""
+    """Return TRAIN, DEV or TEST as [folds, rows]. Each part gets its share of rows with a `known` group."""
     free = ~np.isin(units, units[known])
 
     def draw(rows: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

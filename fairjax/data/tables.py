@@ -1,4 +1,4 @@
-"""A table in and out. Writing changes no value, and gives the same file however the table is cut up."""
+"""Reading and writing tables. Writing changes no value, and does not depend on how the table is cut up."""
 
 import base64
 import json
@@ -28,12 +28,12 @@ NOT_WRITTEN = (".xlsx", ".xls", ".ods", ".json", ".npy", ".arrow", ".feather", "
 
 
 def read_table(source: Any, *arguments: Any, **options: Any) -> pd.DataFrame:
-    """The table of `open_source`. Text files are read as text."""
+    """Return the table of `open_source`. The cells of delimited files stay text."""
     return open_source(source, *arguments, **options).table
 
 
 def output_format(path: Path) -> str:
-    """The format that a file's name asks for. A name that asks for none gets CSV."""
+    """Return the suffix that gives a file's format. Any unknown suffix is written as CSV."""
     suffix = (path.with_suffix("") if path.suffix.lower() in PACKINGS else path).suffix.lower()
     if suffix in NOT_WRITTEN:
         raise InputError(
@@ -63,13 +63,14 @@ class Writer:
     def survey(self, piece: pd.DataFrame) -> None:
         if self.format in (".parquet", ".jsonl") and len(twice := piece.columns[piece.columns.duplicated()]):
             raise InputError(f"Two columns are called {listing(map(repr, twice))}. Rename one, or write CSV.")
-        for name, column in piece.items() if self.format != ".jsonl" else ():
+        if self.format == ".jsonl":
+            return
+        for name, column in piece.items():
             if self.format == ".parquet":
                 self._types[name].add(column)
             elif pd.api.types.is_datetime64_dtype(column) and column.notna().any():
-                self._time_widths[name] = max(
-                    self._time_widths[name], int(column.astype(str).str.len().max())
-                )
+                width = int(column.astype(str).str.len().max())
+                self._time_widths[name] = max(self._time_widths[name], width)
             elif column.dtype.kind in "OU" and not self._has_returns:
                 self._has_returns = _texts(column).str.contains("\r", regex=False).any()
 
@@ -80,15 +81,14 @@ class Writer:
                 self._write_parquet(pieces, scratch)
                 return
             with xopen(scratch, "wt", threads=0, newline="", format=packing) as file:
-                columns = None
-                for piece in pieces:
+                for number, piece in enumerate(pieces):
+                    if number == 0:
+                        columns = piece.columns
                     if self.format == ".jsonl":
                         _write_lines(piece, file)
-                        continue
-                    is_first, columns = columns is None, piece.columns if columns is None else columns
-                    self._write_delimited(
-                        piece if piece.columns.equals(columns) else piece[columns], file, is_first
-                    )
+                    else:
+                        ordered = piece if piece.columns.equals(columns) else piece[columns]
+                        self._write_delimited(ordered, file, with_header=number == 0)
 
     def _write_delimited(self, table: pd.DataFrame, file: IO[str], with_header: bool) -> None:
         pd.concat([self._as_cells(column) for _, column in table.items()], axis=1).to_csv(
@@ -111,15 +111,11 @@ class Writer:
 
     def _write_parquet(self, pieces: Iterable[pd.DataFrame], path: Path) -> None:
         kinds = {name: found.arrow() for name, found in self._types.items()}
-        schema = pa.schema(
-            {name: pa.large_string() if kind is None else kind for name, kind in kinds.items()}
-        )
-        # This note keeps pandas from reading whole numbers with gaps as floats.
-        whole = {
-            one.name: str(one.type).replace("u", "U").replace("i", "I")
-            for one in schema
-            if pa.types.is_integer(one.type)
-        }
+        types = {name: pa.large_string() if kind is None else kind for name, kind in kinds.items()}
+        schema = pa.schema(types)
+        # This metadata keeps pandas from reading whole numbers with gaps as floats.
+        integers = [one for one in schema if pa.types.is_integer(one.type)]
+        whole = {one.name: str(one.type).replace("u", "U").replace("i", "I") for one in integers}
         noted = pa.Schema.from_pandas(pd.DataFrame(columns=list(whole)).astype(whole), preserve_index=False)
         with pq.ParquetWriter(path, schema.with_metadata(noted.metadata)) as writer:
             for piece in pieces:
@@ -128,9 +124,9 @@ class Writer:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it. What JSON has no type for becomes text, with all its digits."""
+    """Convert a value to a JSON type. A value that has none becomes text, with all its digits."""
     if (kind := type(value)) is str or kind is int or (kind is float and math.isfinite(value)):
-        return value  # as most are, and pandas' tests below are slow
+        return value  # the common case, for which pandas' checks below are slow
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if pd.api.types.is_list_like(value):
@@ -142,13 +138,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     value = value.item() if hasattr(value, "item") else value
-    return (
-        value if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)) else str(value)
-    )
+    is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_number else str(value)
 
 
 def _as_text(value: Any) -> str | None:
-    """A text as it is, and anything else as JSON."""
+    """Return a text unchanged, and any other value as JSON."""
     plain = _plain(value)
     return plain if isinstance(plain, str | None) else json.dumps(plain, ensure_ascii=False)
 
@@ -163,23 +158,21 @@ def _texts(column: pd.Series) -> pd.Series:
 
 
 def _write_lines(table: pd.DataFrame, file: IO[str]) -> None:
-    names, encoder = (
-        list(map(str, table.columns)),
-        json.JSONEncoder(ensure_ascii=False, separators=(",", ":")),
-    )
+    names = list(map(str, table.columns))
+    encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
     for row in zip(*(map(_plain, column.tolist()) for _, column in table.items()), strict=True):
         file.write(encoder.encode(dict(zip(names, row, strict=True))) + "\n")
 
 
 def _as_arrow(column: pd.Series, kind: pa.DataType | None) -> pa.Array:
-    """Without a type that holds all its values, a column becomes text."""
+    """Convert a column to the Arrow type `kind`, or to text if no type holds all its values."""
     if kind is None:
         return pa.array(map(_as_text, column.tolist()), pa.large_string())
     return pa.array(column, kind) if column.dtype == object else pa.array(column).cast(kind)
 
 
 JSON_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
-# Past these a record is written as JSON. Parquet gives each key a column, and its readers limit the depth.
+# A larger record is written as JSON. Parquet gives each key a column, and its readers limit the depth.
 MOST_FIELDS, MOST_LEVELS = 1000, 30
 
 
@@ -190,7 +183,7 @@ class ColumnType:
     items: "ColumnType | None" = None
     fields: "dict[str, ColumnType] | None" = None
     largest: int = 0
-    """Of the whole numbers."""
+    """The largest magnitude among the integers."""
     fits: bool = True
 
     def add(self, column: pd.Series) -> None:
@@ -204,15 +197,15 @@ class ColumnType:
     def _add(self, values: list[Any], level: int) -> None:
         self.fits &= level < MOST_LEVELS
         for kind in set(map(type, values)) - {type(None)} if self.fits else ():
-            own: list[Any] = [value for value in values if type(value) is kind]
+            of_kind: list[Any] = [value for value in values if type(value) is kind]
             if kind is list:
                 self.items = self.items or ColumnType()
-                self.items._add(list(chain.from_iterable(own)), level + 1)
+                self.items._add(list(chain.from_iterable(of_kind)), level + 1)
             elif kind is dict:
-                self._add_records(own, level)
+                self._add_records(of_kind, level)
             else:
-                self.leaves[JSON_TYPES.get(kind) or pa.array(own).type] = None
-                self.largest = max(self.largest, max(map(abs, own)) if kind is int else 0)
+                self.leaves[JSON_TYPES.get(kind) or pa.array(of_kind).type] = None
+                self.largest = max(self.largest, max(map(abs, of_kind)) if kind is int else 0)
 
     def _add_records(self, records: list[dict[str, Any]], level: int) -> None:
         self.fields, by_key = self.fields or {}, defaultdict(list)
@@ -223,7 +216,7 @@ class ColumnType:
             self.fields.setdefault(key, ColumnType())._add(values, level + 1)
 
     def arrow(self) -> pa.DataType | None:
-        """The one type that holds every value exactly, if there is one."""
+        """Return the Arrow type that holds every value exactly, or None if there is none."""
         inner = {key: one.arrow() for key, one in (self.fields or {}).items()}
         items = self.items.arrow() if self.items else pa.null()
         if not self.fits or self.fields == {} or items is None or any(one is None for one in inner.values()):
@@ -233,10 +226,9 @@ class ColumnType:
             kinds.append(pa.list_(items))
         if self.fields:
             kinds.append(pa.struct(inner))
+        schemas = [pa.schema({"": kind}) for kind in kinds]
         try:
-            kind = pa.unify_schemas([pa.schema({"": one}) for one in kinds], promote_options="permissive")[
-                0
-            ].type
+            kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
         except pa.ArrowException:
             return None
         exact_up_to = {pa.float64(): 2**53, pa.int64(): 2**63 - 1}.get(kind, self.largest)

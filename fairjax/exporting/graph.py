@@ -1,7 +1,7 @@
 """An ONNX graph under construction. A value is a name in the graph, or an array that is known already."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ SMALLEST_EXTERNAL, ALIGNMENT = 1024, 2**16
 
 
 class Unsupported(Exception):
-    """Its message names what ONNX is not given a form for."""
+    """A model cannot be exported. The message names the part that has no ONNX form."""
 
 
 def element_type(dtype: Any) -> int:
@@ -27,15 +27,15 @@ def element_type(dtype: Any) -> int:
 
 
 class Graph:
-    """Equal constants and equal nodes are kept once, so an ensemble's members share their frozen encoder."""
+    """A graph that keeps equal constants and nodes once, so an ensemble shares its frozen encoder."""
 
     def __init__(self) -> None:
         self.inputs: list[Any] = []
         self._nodes: dict[bytes, Any] = {}
-        """By what they compute."""
+        """The nodes, keyed by what they compute."""
         self._constants: dict[str, np.ndarray] = {}
         self._sizes: dict[str, str] = {}
-        """By the name of a dimension that varies, its value."""
+        """The value of each symbolic dimension, by its name."""
 
     def input(self, name: str, shape: Sequence[Any], dtype: Any) -> str:
         self.inputs.append(_declared(name, shape, dtype))
@@ -51,21 +51,20 @@ class Graph:
         return self._nodes.setdefault(content, node).output[0]
 
     def cast(self, value: Any, dtype: Any) -> str:
-        """ONNX Runtime cannot compute in bfloat16 on a CPU, so that only rounds."""
+        """Cast a value. bfloat16 only rounds, because ONNX Runtime cannot compute in it on a CPU."""
         cast = self.node("Cast", value, to=element_type(dtype))
         return self.cast(cast, np.float32) if np.dtype(dtype).name == "bfloat16" else cast
 
     def shape(self, sizes: Sequence[Any]) -> Any:
-        """Sizes as one vector. Each is a number, or a product such as `2*rows*tokens`."""
+        """Return the sizes as one vector. Each is a number, or a product such as `2*rows*tokens`."""
         if all(isinstance(size, int) for size in sizes):
             return np.array(sizes, np.int64)
         products = ([self._factor(one) for one in str(size).split("*")] for size in sizes)
-        return self.node(
-            "Concat", *(reduce(lambda a, b: self.node("Mul", a, b), one) for one in products), axis=0
-        )
+        multiply = partial(self.node, "Mul")
+        return self.node("Concat", *(reduce(multiply, factors) for factors in products), axis=0)
 
     def save(self, path: Path, outputs: dict[str, tuple[Any, Any]]) -> None:
-        """`outputs` maps each name to its value and its type in JAX. Weights past 2 GB go to `PATH.data`."""
+        """Write the graph, given each output's value and JAX type. Weights past 2 GB go to `PATH.data`."""
         last = [
             helper.make_node("Identity", [self._named(value)], [name]) for name, (value, _) in outputs.items()
         ]

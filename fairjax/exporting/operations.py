@@ -22,7 +22,7 @@ ELEMENTWISE = {
     **{"logistic": "Sigmoid", "stop_gradient": "Identity", "copy": "Identity"},
 }
 REDUCTIONS = {"reduce_sum": "ReduceSum", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
-# These only wrap a program of their own, which is in this parameter.
+# These primitives only wrap a jaxpr, which is in the named parameter.
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 
 
@@ -62,7 +62,7 @@ def _like(equation: Any, number: float) -> np.ndarray:
 
 
 def _reshape(graph: Graph, equation: Any, x: Any, *_: Any) -> str:
-    if order := equation.params.get("dimensions") if equation.primitive.name == "reshape" else None:
+    if equation.primitive.name == "reshape" and (order := equation.params.get("dimensions")):
         x = graph.node("Transpose", x, perm=order)
     return graph.node("Reshape", x, graph.shape(equation.outvars[0].aval.shape))
 
@@ -72,7 +72,7 @@ def _broadcast(graph: Graph, equation: Any, x: Any) -> str:
 
 
 def _spread(graph: Graph, x: Any, axes: Sequence[int], shape: Sequence[Any]) -> str:
-    """`x` has these `axes` of the shape."""
+    """Broadcast `x`, which has these `axes` of the result, to `shape`."""
     if added := [axis for axis in range(len(shape)) if axis not in axes]:
         x = graph.node("Unsqueeze", x, _whole(added))
     return graph.node("Expand", x, graph.shape(shape))
@@ -97,13 +97,12 @@ def _slice(graph: Graph, equation: Any, x: Any) -> str:
 def _dynamic_slice(graph: Graph, equation: Any, x: Any, *starts: Any) -> str:
     each = (graph.node("Unsqueeze", graph.cast(start, np.int64), _whole([0])) for start in starts)
     start = graph.node("Concat", *each, axis=0)
-    return graph.node(
-        "Slice", x, start, graph.node("Add", start, graph.shape(equation.params["slice_sizes"]))
-    )
+    end = graph.node("Add", start, graph.shape(equation.params["slice_sizes"]))
+    return graph.node("Slice", x, start, end)
 
 
 def _gather(graph: Graph, equation: Any, table: Any, index: Any) -> str:
-    """Only `table[index]`, and a slice, which JAX writes as a gather where a size varies."""
+    """Translate `table[index]`, or a slice, which JAX writes as a gather where a size varies."""
     numbers, (source, positions) = equation.params["dimension_numbers"], (one.aval for one in equation.invars)
     if positions.ndim == 1:
         axes, start = numbers.start_index_map, graph.cast(index, np.int64)
@@ -117,10 +116,8 @@ def _gather(graph: Graph, equation: Any, table: Any, index: Any) -> str:
 
 
 def _dot(graph: Graph, equation: Any, left: Any, right: Any) -> str:
-    (summed, batched), ranks = (
-        equation.params["dimension_numbers"],
-        [one.aval.ndim for one in equation.invars],
-    )
+    summed, batched = equation.params["dimension_numbers"]
+    ranks = [operand.aval.ndim for operand in equation.invars]
     free = [[axis for axis in range(ranks[n]) if axis not in (*summed[n], *batched[n])] for n in range(2)]
     if len(summed[0]) == len(free[0]) == len(free[1]) == 1:  # ONNX Runtime's Einsum is slow
         left = graph.node("Transpose", left, perm=[*batched[0], *free[0], *summed[0]])
@@ -136,22 +133,17 @@ def _dot(graph: Graph, equation: Any, left: Any, right: Any) -> str:
 def _select(graph: Graph, equation: Any, which: Any, *cases: Any) -> str:
     if len(cases) != 2 or equation.invars[0].aval.dtype != bool:
         raise Unsupported("a choice among more than two cases")
-    if equation.outvars[0].aval.dtype == bool:  # which Where does not take
-        return graph.cast(
-            graph.node("Where", which, *(graph.cast(one, np.int32) for one in cases[::-1])), bool
-        )
+    if equation.outvars[0].aval.dtype == bool:  # Where does not take booleans
+        integers = [graph.cast(case, np.int32) for case in cases[::-1]]
+        return graph.cast(graph.node("Where", which, *integers), bool)
     return graph.node("Where", which, *cases[::-1])
 
 
 def _map(graph: Graph, equation: Any, *inputs: Any) -> list[str]:
-    """The scan of `jax.lax.map`, unrolled."""
+    """Unroll the scan of `jax.lax.map`."""
     body, length = equation.params["jaxpr"], equation.params["length"]
-    mapped = [
-        outer.aval.ndim > inner.ndim for outer, inner in zip(equation.invars, body.in_avals, strict=True)
-    ]
-    if any(
-        outer.aval.ndim == inner.ndim for outer, inner in zip(equation.outvars, body.out_avals, strict=True)
-    ):
+    mapped = [var.aval.ndim > aval.ndim for var, aval in zip(equation.invars, body.in_avals, strict=True)]
+    if any(var.aval.ndim == aval.ndim for var, aval in zip(equation.outvars, body.out_avals, strict=True)):
         raise Unsupported("a loop with a state")
 
     def item(x: Any, step: int) -> Any:

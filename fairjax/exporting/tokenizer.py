@@ -1,4 +1,4 @@
-"""An exported tokenizer, which does what a mask and `Embedder.tokens` do around the encoder's own."""
+"""The exported tokenizer: the encoder's, with the term mask and the prefix built in."""
 
 import json
 import re
@@ -36,7 +36,7 @@ def exported_tokenizer(embedder: Embedder, mask: TermMask) -> Tokenizer:
 
 
 def _for_whole_texts(built: str, rewrites: list[Any], prefix: str) -> Tokenizer:
-    """The tokenizer with `rewrites` first, which then act once on each text.
+    """Return the tokenizer with `rewrites` first, so that they act once on each whole text.
 
     The tokenizers library would cut a text at tokens such as `[SEP]`, and normalise each piece. It would also
     normalise the other added tokens, which could then no longer match. So here every added token is matched
@@ -48,8 +48,9 @@ def _for_whole_texts(built: str, rewrites: list[Any], prefix: str) -> Tokenizer:
     for token in raw:
         token |= {"lstrip": False, "rstrip": False}
     _rename(parts["model"], {one["content"]: MARK + one["content"] for one in parts["added_tokens"]})
-    own = [step for one in _flattened(Tokenizer.from_str(built).normalizer) for step in _on_each_piece(one)]
-    steps = [*rewrites, normalizers.Replace(prefix + MARK, ""), normalizers.NFC(), *spellings, *own]
+    original = _flattened(Tokenizer.from_str(built).normalizer)
+    existing = [step for normalizer in original for step in _on_each_piece(normalizer)]
+    steps = [*rewrites, normalizers.Replace(prefix + MARK, ""), normalizers.NFC(), *spellings, *existing]
     parts["normalizer"] = json.loads(normalizers.Sequence(steps).__getstate__())
     for token in parts["added_tokens"]:
         token |= {"content": MARK + token["content"], "normalized": True}
@@ -57,14 +58,14 @@ def _for_whole_texts(built: str, rewrites: list[Any], prefix: str) -> Tokenizer:
 
 
 def _spelling(token: dict[str, Any]) -> Any:
-    """A token that matched before normalising gets a form that normalising can neither make nor destroy."""
+    """Return a normalizer that rewrites an added token in a form that no other one makes or destroys."""
     before, after = (f"(?:{SPACES})?" if token[side] else "" for side in ("lstrip", "rstrip"))
     pattern = Regex(before + re.escape(token["content"]) + after) if before or after else token["content"]
     return normalizers.Replace(pattern, f"{OPEN}{token['id']}{CLOSE}")
 
 
 def _rename(model: dict[str, Any], names: dict[str, str]) -> None:
-    """An added token takes its id from the vocabulary's entry of the same name."""
+    """Rename vocabulary entries, because an added token takes its id from the entry of the same name."""
     if model["type"] == "Unigram":
         model["vocab"] = [[names.get(piece, piece), score] for piece, score in model["vocab"]]
         return
@@ -81,7 +82,7 @@ def _flattened(normalizer: Any) -> list[Any]:
 
 
 def _on_each_piece(step: Any) -> list[Any]:
-    """Steps that act at a text's ends did so between its special tokens too."""
+    """Return steps that do at each special token what `step` does at the ends of a text."""
     if isinstance(step, normalizers.Strip):
         ends = {f"(?<={CLOSE}){SPACES}": step.left, f"{SPACES}(?={OPEN})": step.right}
         return [step, *(normalizers.Replace(Regex(end), "") for end, is_cut in ends.items() if is_cut)]
@@ -95,7 +96,7 @@ def _on_each_piece(step: Any) -> list[Any]:
 
 
 def awkward_texts(embedder: Embedder, mask: TermMask) -> list[str]:
-    """Texts on which a tokenizer that only resembles the model's would give other ids."""
+    """Return texts on which a tokenizer that only resembles the model's would give other ids."""
     texts = [
         " Two  spaces,   three,\ta tab\r\n\nand new lines. ",
         "UPPER CASE, ﬁ, ①, İ, cafe\u0301, 你好，世界… مرحبا 👍🏽",

@@ -1,1 +1,1 @@
-"""Files, downloads, progress and errors: what knows nothing of models or data."""
+"""Files, downloads, progress and errors. Nothing here depends on models or data."""

@@ -1,4 +1,4 @@
-"""Between NumPy on the host and JAX on the device."""
+"""Helpers for code that takes both NumPy and JAX arrays."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ import numpy as np
 
 
 def namespace(*values: Any) -> Any:
-    """`jax.numpy` if any value is a JAX array, and otherwise NumPy. One formula then serves both."""
+    """Return `jax.numpy` if any value is a JAX array, or else NumPy, so that one formula serves both."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
 def storable(value: Any) -> np.ndarray:
-    """NumPy's files know no bfloat16 or float8. float32 holds each of their values exactly."""
+    """Return an array that NumPy can save. bfloat16 and float8 become float32, which is exact."""
     array = np.asarray(value)
     return array.astype(np.float32) if array.dtype.kind == "V" else array

@@ -25,13 +25,13 @@ from fairjax.system.files import cache_folder
 UNTUNED = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 TUNED: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
 brief_jit: Any = partial(jax.jit, compiler_options=UNTUNED)
-"""Such a program cannot be called inside another."""
+"""`jax.jit` without autotuning. Such a function cannot be called inside another jitted one."""
 LARGEST_CACHE = 2**28
 
 
 @contextmanager
 def keeping_programs() -> Iterator[None]:
-    """A cache that the user has set up stays in charge. Without one, JAX is left as it was found."""
+    """Cache compiled programs on disk within the block, unless the user has configured a cache."""
     users_cache = jax.config.values["jax_compilation_cache_dir"]
     if users_cache is not None or not _is_ours_alone(folder := cache_folder("compiled")):
         yield
@@ -53,7 +53,7 @@ def keeping_programs() -> Iterator[None]:
 
 
 def _is_ours_alone(folder: Path) -> bool:
-    """An entry is machine code, so whoever can write to the folder could run anything as this user."""
+    """Return whether only this user can write to the folder. Its entries run as machine code."""
     if not os.access(folder, os.W_OK):
         return False
     found = folder.stat()
@@ -62,7 +62,7 @@ def _is_ours_alone(folder: Path) -> bool:
 
 
 def _drop_truncated(folder: Path) -> None:
-    """JAX writes an entry in place, and never replaces one that a kill or a full disk has cut short."""
+    """Delete the entries that a kill or a full disk has cut short, which JAX never replaces."""
     checked = folder / ".checked"
     with filelock.FileLock(folder / ".lockfile", timeout=1):  # which JAX holds while it writes
         since = checked.stat().st_mtime if checked.exists() else 0
@@ -71,7 +71,7 @@ def _drop_truncated(folder: Path) -> None:
                 continue
             try:
                 decompress_executable(entry.read_bytes())
-            except Exception:  # each compression fails in its own way
+            except Exception:  # each decompressor raises different errors
                 entry.unlink()
             else:  # JAX adds nothing to a capped cache in which an entry lacks its time of last use
                 entry.with_name(entry.name.removesuffix("cache") + "atime").touch()

@@ -1,4 +1,4 @@
-"""Fetching a file once, whole or not at all."""
+"""Downloading a file once, atomically."""
 
 import sys
 from pathlib import Path
@@ -42,7 +42,7 @@ def _refuse_web_page(response: Any, **_: Any) -> None:
 
 
 def check_hub(repository: str, file: str, **where: Any) -> None:
-    """The Hub's downloads wait as long as the environment says, and retry. This one request does neither."""
+    """Raise quickly if the Hub cannot serve a file. Its downloads would wait and retry instead."""
     import huggingface_hub as hub
 
     hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, **where), timeout=PATIENCE_SECONDS)

@@ -17,7 +17,7 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """Return the error for an unknown name, with the nearest known name as a hint."""
     choices = [str(choice) for choice in known]
     nearest = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""

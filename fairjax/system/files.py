@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one, and naming things by their content."""
+"""Atomic writes, so that a crash never leaves half a file, and content hashes."""
 
 import atexit
 import errno
@@ -25,7 +25,7 @@ import psutil
 from fairjax.system.errors import InputError
 
 PARTIAL = ".partial-"
-# Where a process id has its meaning: containers may share a host's name, but not its processes.
+# The scope of a process id: containers may share a host's name, but not its processes.
 HOST = hashlib.sha256(f"{platform.node()}{Path('/proc/self/ns/pid').resolve().name}".encode()).hexdigest()[:8]
 ABANDONED_SECONDS = 24 * 3600
 # Parsers raise an OSError without a number, and a wrong offset in an archive gives EINVAL.
@@ -33,7 +33,7 @@ DAMAGE = (None, errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.EINVAL)
 
 
 def cache_folder(kind: str) -> Path:
-    """The cache's folder for `embeddings`, downloaded `data` or `compiled` programs."""
+    """Return the cache's folder for `embeddings`, downloaded `data` or `compiled` programs."""
     root = os.environ.get("FAIRJAX_CACHE") or platformdirs.user_cache_path("fairjax", appauthor=False)
     folder = Path(root) / kind
     with suppress(OSError):  # a cache that cannot be written may still be read, and a write says why it fails
@@ -50,7 +50,7 @@ def make_private(folder: Path) -> None:
 
 
 def temporary_folder() -> Path:
-    """A new folder for its owner alone, which lasts as long as the process."""
+    """Create a private folder that is removed when the process exits."""
     folder = tempfile.mkdtemp(prefix="fairjax-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
@@ -103,7 +103,8 @@ def _remove_abandoned(folder: Path) -> None:
         with suppress(OSError):
             if match := re.match(rf"{PARTIAL}[0-9a-f]{{8}}-({HOST}\.(\d+)-)?", path.name):
                 is_old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
-                if not psutil.pid_exists(int(match[2])) if match[2] else is_old:
+                is_abandoned = not psutil.pid_exists(int(match[2])) if match[2] else is_old
+                if is_abandoned:
                     remove(path)
 
 
@@ -118,13 +119,13 @@ def read_json(path: Path) -> Any:
 
 
 def write_npz(path: Path, arrays: dict[str, Any], private: bool = True) -> None:
-    """Arrays are private by default, because most of them describe single rows."""
+    """Write arrays atomically. The file is private by default, as most arrays describe single rows."""
     with atomic(path, private) as scratch, scratch.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
 def to_array(content: Any) -> np.ndarray:
-    """JSON as bytes, so that it can travel in a file of arrays."""
+    """Encode JSON as an array of bytes, which a file of arrays can hold."""
     return np.frombuffer(json.dumps(content).encode(), np.uint8)
 
 
@@ -142,7 +143,7 @@ def reading(path: Path, advice: str = "") -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # each parser fails in its own way
+    except Exception as error:  # each parser raises different errors
         if isinstance(error, OSError) and error.errno not in DAMAGE:
             raise OSError(error.errno, error.strerror, error.filename or str(path)) from error
         cause = (str(error).splitlines() or [""])[0][:200]
@@ -151,7 +152,7 @@ def reading(path: Path, advice: str = "") -> Iterator[None]:
 
 
 def link_or_copy(source: str, target: str) -> None:
-    """Share the bytes where the file system allows it. Either name survives the other's removal."""
+    """Hard-link a file, or copy it if the file system has no links."""
     try:
         os.link(source, target)
     except OSError:
@@ -159,7 +160,7 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 def digest(*items: Any) -> str:
-    """A short hash of arrays, files and anything that JSON can hold."""
+    """Return a short hash of arrays, files and anything that JSON can hold."""
     state = hashlib.sha256()
     for item in items:
         if isinstance(item, np.ndarray):

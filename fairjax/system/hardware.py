@@ -15,12 +15,12 @@ MEMORY_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", 
 
 
 def is_accelerator() -> bool:
-    """Whether the device has a memory of its own, and waits whenever it must hear from the host."""
+    """Return whether JAX runs on a GPU or TPU, which has separate memory and stalls on host calls."""
     return jax.default_backend() != "cpu"
 
 
 def on_host() -> AbstractContextManager[Any]:
-    """For drawing first weights, whose program takes a GPU seconds to compile."""
+    """Return a context that runs on the CPU, for initialisers, which take a GPU seconds to compile."""
     try:
         return jax.default_device(jax.local_devices(backend="cpu")[0]) if is_accelerator() else nullcontext()
     except RuntimeError:  # JAX_PLATFORMS leaves the CPU out
@@ -32,7 +32,7 @@ def free_host_bytes() -> int:
 
 
 def _free_in_cgroups() -> Iterator[int]:
-    """Under each limit on this process. A container's is on the root, and SLURM's on a cgroup in between."""
+    """Yield the free bytes under each cgroup limit: a container's on the root, SLURM's further down."""
     for line in MEMBERSHIPS.read_text().splitlines() if MEMBERSHIPS.exists() else ():
         _, controller, path = line.split(":", 2)
         if controller not in MEMORY_FILES:
@@ -45,7 +45,7 @@ def _free_in_cgroups() -> Iterator[int]:
 
 
 def free_device_bytes() -> int:
-    """On the fullest device. A CPU has the host's memory."""
+    """Return the free bytes on the fullest device. CPU devices share the host's memory."""
     stats = [device.memory_stats() or {} for device in jax.local_devices()]
     if not all(one.get("bytes_limit") for one in stats):
         return free_host_bytes() // len(stats)
@@ -53,7 +53,7 @@ def free_device_bytes() -> int:
 
 
 def has_room(size: int) -> bool:
-    """Whether a device can hold so many bytes of data, and leave as much for the runs."""
+    """Return whether a device can hold `size` bytes of data, and leave as much again for the runs."""
     return size <= free_device_bytes() // 2
 
 
@@ -63,7 +63,7 @@ def is_out_of_memory(error: Any) -> bool:
 
 @cache
 def has_bfloat16() -> bool:
-    """Whether products in bfloat16 are faster here than in float32."""
+    """Return whether matrix products are faster in bfloat16 than in float32 on this host."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
         return CPU.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(CPU.read_text().split())

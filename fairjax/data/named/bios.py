@@ -31,7 +31,7 @@ VECTORS = {"mean": "bert_avg_SE", "cls": "bert_cls_SE"}
 
 
 def fetch() -> Source:
-    """From fairjax's cache if the files were put there, and otherwise through the Hub's."""
+    """Read the files from fairjax's cache if they were put there, or else fetch them from the Hub."""
     import huggingface_hub as hub
 
     if holds(by_hand := cache_folder("data") / "bios"):
@@ -56,7 +56,7 @@ def holds(path: Path) -> bool:
 
 
 def read(path: Path) -> Source:
-    """The Hub's files, in a folder or in a clone of the repository."""
+    """Read the Hub's files from a folder or a clone of the repository."""
     folder = path if (path / FILES["train"]).is_file() else path / "data"
     tables = {}
     for split, name in FILES.items():
@@ -83,7 +83,7 @@ def holds_pickles(path: Path) -> bool:
 
 
 def read_pickles(path: Path, allowed: bool) -> Source:
-    """The lists of Ravfogel et al. (2020), or fairlib's DataFrames, which bring BERT features."""
+    """Read the lists of Ravfogel et al. (2020), or fairlib's DataFrames, which include BERT features."""
     if not allowed:
         raise InputError(
             f"{path} holds pickles, and opening a pickle runs any code in it. If you trust these files, "
@@ -91,9 +91,8 @@ def read_pickles(path: Path, allowed: bool) -> Source:
         )
     pattern = _pickle_pattern(path) or ""
     with reading(path, "It should hold the Bios pickles of Ravfogel et al. or of fairlib."):
-        raw = stack_splits(
-            {split: pd.DataFrame(pd.read_pickle(path / pattern.format(split))) for split in FILES}
-        )
+        tables = {split: pd.DataFrame(pd.read_pickle(path / pattern.format(split))) for split in FILES}
+        raw = stack_splits(tables)
         table = raw.filter(["hard_text"]).assign(
             profession=raw["p" if "p" in raw else "profession_class"],
             gender=raw["g" if "g" in raw else "gender_class"].map(GENDERS),

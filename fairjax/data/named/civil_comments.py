@@ -35,7 +35,7 @@ def holds(path: Path) -> bool:
 
 
 def read(path: Path) -> Source:
-    """The folder that the published archive unpacks to."""
+    """Read the folder that the published archive unpacks to."""
     shares = ["toxicity", *IDENTITIES]
     with reading(path / FILE):
         raw = pd.read_csv(
@@ -48,11 +48,11 @@ def read(path: Path) -> Source:
 
 
 def _prepare(raw: pd.DataFrame) -> Source:
-    """Half of the raters make a yes. An attribute is blank unless exactly one identity is named."""
+    """Threshold the raters' shares at 0.5. An attribute is blank unless exactly one identity is named."""
     mentioned = raw[list(IDENTITIES)] >= 0.5
     table = raw[["text", "split"]].assign(toxic=raw["toxicity"] >= 0.5)
     for attribute, identities in ATTRIBUTES.items():
-        own = mentioned[list(identities)]
-        table[attribute] = own.idxmax(axis=1).where(own.sum(axis=1) == 1)
+        named = mentioned[list(identities)]
+        table[attribute] = named.idxmax(axis=1).where(named.sum(axis=1) == 1)
     table, notes = with_texts(table.join(mentioned), "text")
     return Source(table, "Civil Comments", ROLES, notes=notes)

@@ -44,7 +44,7 @@ def holds(path: Path) -> bool:
 
 
 def read(path: Path, paper: bool = False) -> Source:
-    """The four published files, or fairlib's `train/`, `dev/` and `test/` with four each.
+    """Read the four published files, or fairlib's `train/`, `dev/` and `test/` with four each.
 
     Training is skewed after the rows are divided, so dev and test do not depend on the skew.
     With `paper`, the rows are those of the code of Han, Baldwin and Cohn (2022).
@@ -58,7 +58,7 @@ def read(path: Path, paper: bool = False) -> Source:
     for (split, cell), (matrix, rows) in available.items():
         size = min(SIZES[split], *(len(available[split, other][1]) for other in CELLS))
         if split == "train" and TRAINING_SHARES[cell] < 1:
-            # That code's 1 - 0.8 is just under 0.2, and it rounds down: 9,999 rows.
+            # In the paper's code 1 - 0.8 is just under 0.2, and rounding down gives 9,999 rows.
             size = int(1.25 * size * (1 - 0.8)) if paper else round(size * TRAINING_SHARES[cell])
         chosen[split, cell] = matrix, rows[:size]
     table = pd.DataFrame(
@@ -67,7 +67,7 @@ def read(path: Path, paper: bool = False) -> Source:
     )
 
     def features(pooling: str) -> np.ndarray:
-        check_memory(len(table), widths.copy().pop())
+        check_memory(len(table), max(widths))
         return np.concatenate([matrix[rows].astype(np.float32) for matrix, rows in chosen.values()])
 
     return Source(table, "Moji, the paper's rows" if paper else "Moji", ROLES, features)
@@ -87,7 +87,7 @@ def _as_divided(path: Path) -> Pieces:
 
 
 def _divide(path: Path, paper: bool) -> Pieces:
-    """Shuffle each file and cut it. A shorter file is cut in the same proportions."""
+    """Shuffle each file and split it. Shorter files are split in the same proportions."""
     matrices = {cell: _open(path / f"{cell}.npy") for cell in CELLS}
     ends = np.cumsum(list(SIZES.values()))
     ends = ends * min(ends[-1], *map(len, matrices.values())) // ends[-1]

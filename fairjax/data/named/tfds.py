@@ -21,7 +21,7 @@ PACKAGES = ("text", "structured", "question_answering", "summarization", "transl
 
 
 def fetch(name: str) -> Source:
-    """Every single-valued feature becomes a column. The builder's splits are used if they are complete."""
+    """Read a builder's single-valued features as columns, and follow its splits if they are complete."""
     table, notes = read_builder(name)
     has_test = "test" in set(table["split"]) and table["split"].isin(NAMES).all()
     if has_test and not table["split"].eq("test").all():
@@ -45,7 +45,7 @@ def read_builder(name: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
         tables = {split: _read_split(builder, split, features) for split in builder.info.splits}
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # builders run code of their own, which fails in any way
+    except Exception as error:  # a builder's code may raise anything
         cause = " ".join(str(error).split())[:400]
         raise InputError(
             f"tensorflow-datasets could not prepare {name} ({type(error).__name__}: {cause}). Check the name "
@@ -63,15 +63,13 @@ def read_builder(name: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
 
 @contextmanager
 def _unpacking_without_tensorflow() -> Iterator[None]:
-    """The library's extractor asks TensorFlow to open files and to decode names, and for nothing else."""
+    """Stand in for TensorFlow in the extractor, which only uses it to open files and decode names."""
     extractor: Any = importlib.import_module("tensorflow_datasets.core.download.extractor")
     from etils import epath
 
     files = SimpleNamespace(gfile=SimpleNamespace(GFile=lambda path, mode: epath.Path(path).open(mode)))
-    original, extractor.tf = (
-        extractor.tf,
-        SimpleNamespace(io=files, compat=SimpleNamespace(as_text=os.fsdecode)),
-    )
+    original = extractor.tf
+    extractor.tf = SimpleNamespace(io=files, compat=SimpleNamespace(as_text=os.fsdecode))
     try:
         yield
     finally:
@@ -79,7 +77,7 @@ def _unpacking_without_tensorflow() -> Iterator[None]:
 
 
 def _builder(tfds: Any, name: str) -> Any:
-    """Unlike `tfds.builder`, this does not ask the network about an unknown name."""
+    """Return the named builder. Unlike `tfds.builder`, this never asks the network about a name."""
     parsed, options = tfds.core.naming.parse_builder_name_kwargs(name)
     # The library reads TFDS_DATA_DIR only once, when it is imported.
     defaults = {"file_format": "array_record", "data_dir": os.environ.get("TFDS_DATA_DIR")}

@@ -45,7 +45,7 @@ def holds(path: Path) -> bool:
 
 
 def read(path: Path) -> Source:
-    """One row per review. Under three stars is negative, over three positive, and the rest is left out."""
+    """Read a row per review. Under three stars is negative, over three positive, and three is left out."""
     path = _find(path) or path
     with reading(path, "Delete it, and download it again."):
         reviews = [
@@ -69,7 +69,7 @@ def _review(review: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _users(path: Path) -> Iterator[dict[str, Any]]:
-    """Despite the name, each line is a Python literal and not JSON."""
+    """Yield each user's record. Despite the file's name, each line is a Python literal and not JSON."""
     with ExitStack() as stack:
         if path.suffix == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(path))

@@ -1,4 +1,4 @@
-"""What every reader takes and gives: a file that can be read any number of times, and a table in pieces."""
+"""The input and output of every reader: a file that can be read repeatedly, and a table in pieces."""
 
 import io
 import re
@@ -33,7 +33,7 @@ Pieces = Callable[[], Iterator[pd.DataFrame]]
 
 @dataclass
 class File:
-    """`wanted` are the columns that the caller will ask for. They help to find the header and the sheet."""
+    """A file to read. `wanted` are the columns that the caller needs, which locate header and sheet."""
 
     path: Path
     wanted: Sequence[str] = ()
@@ -47,7 +47,7 @@ class File:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """The bytes, unpacked."""
+        """Open the file as a stream of decompressed bytes."""
         raw: Any = self.path.open("rb", 0) if self.piped is None else io.BytesIO(self.piped)
         raw.name = None  # or xopen would go by the name's ending
         with io.BufferedReader(raw) as packed, xopen(self._unzipped(packed), "rb", threads=0) as stream:
@@ -72,13 +72,13 @@ class File:
                 yield block
 
     def whole(self) -> bytes:
-        size = sum(map(len, self.blocks()))  # so that the limit is met before the memory is taken
+        size = sum(map(len, self.blocks()))  # checks the size limit before any memory is taken
         with self.open() as stream:
             return stream.read(size)
 
     @cached_property
     def codec(self) -> str:
-        """Without an encoding, chardet names one. A code page is a guess, which is announced."""
+        """The given encoding, or else the one that chardet detects. A guessed code page is announced."""
         sample = b""
         for block in self.blocks():  # to the end, since that checks the size
             if len(sample) < SAMPLE_BYTES and not (sample and block.isascii()):  # ASCII tells chardet nothing
@@ -92,7 +92,7 @@ class File:
         return used
 
     def lines(self, longest: int = -1) -> Iterator[str]:
-        """A line of over `longest` characters comes in several parts."""
+        """Yield the decoded lines. A line of over `longest` characters comes in several parts."""
         number, used = 0, self.codec
         try:
             with self.open() as stream, io.TextIOWrapper(stream, used, newline="") as text:
@@ -105,7 +105,7 @@ class File:
             raise InputError(f"Line {number:,} of {self.path} is not {used} text. {ADVICE}") from None
 
     def kept(self, names: Iterable[str]) -> list[bool]:
-        """Shards may bring their own column `split`, which no caller names."""
+        """Return whether to read each column. `split` always is, since shards may have it unasked."""
         keys = {"split", *map(column_key, self.wanted)}
         return [not self.only_wanted or column_key(name) in keys for name in names]
 

@@ -1,4 +1,4 @@
-"""One file to one table, whole or in pieces. The content shows the format, because names are often wrong."""
+"""Reading a file as a table, whole or in pieces. The content gives the format, as names are often wrong."""
 
 import io
 import re
@@ -73,17 +73,17 @@ def _read_parquet(file: File) -> Iterator[pd.DataFrame]:
         is_plain = isinstance(getattr(stream, "raw", None), io.FileIO)
         seekable = stream if is_plain else pa.BufferReader(file.whole())
         source = parquet.ParquetFile(seekable, buffer_size=2**20, pre_buffer=False)
-        schema, facts, done = source.schema_arrow, source.metadata, 0
-        size = sum(facts.row_group(number).total_byte_size for number in range(facts.num_row_groups))
-        rows = min(content.PIECE_ROWS, 1 + content.PIECE_BYTES * facts.num_rows // max(size, 1))
+        schema, metadata, done = source.schema_arrow, source.metadata, 0
+        size = sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
+        rows = min(content.PIECE_ROWS, 1 + content.PIECE_BYTES * metadata.num_rows // max(size, 1))
         batches = source.iter_batches(rows, columns=list(compress(schema.names, file.kept(schema.names))))
-        for batch in batches if facts.num_rows else [schema.empty_table()]:
-            yield _to_frame(pa.table(batch), schema, done, facts.num_rows)
+        for batch in batches if metadata.num_rows else [schema.empty_table()]:
+            yield _to_frame(pa.table(batch), schema, done, metadata.num_rows)
             done += len(batch)
 
 
 def _to_frame(table: pa.Table, schema: pa.Schema, first: int, total: int) -> pd.DataFrame:
-    """A saved index becomes a column, unless it has no name or repeats a column."""
+    """Convert to pandas. A saved index becomes a column, unless it has no name or repeats a column."""
     frame = table.replace_schema_metadata(schema.metadata).to_pandas(types_mapper=_exact_type)
     for saved in (schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(saved, dict):  # a range, of which only the ends are stored
@@ -95,7 +95,7 @@ def _to_frame(table: pa.Table, schema: pa.Schema, first: int, total: int) -> pd.
 
 
 def _exact_type(kind: pa.DataType) -> object:
-    """Left to itself, pandas makes floats of whole numbers that have gaps, inside lists too."""
+    """Return the pandas type that keeps a column exact. By default, integers with gaps become floats."""
     if pa.types.is_integer(kind):
         return pd.api.types.pandas_dtype(str(kind).replace("u", "U").replace("i", "I"))
     if pa.types.is_float32(kind):  # whose text, and so the data's fingerprint, depends on the type

@@ -1,4 +1,4 @@
-"""JSON. pandas rounds long ids, and pyarrow refuses mixed types, so `json` streams the rows."""
+"""Reading JSON with `json`, because pandas rounds long ids and pyarrow refuses mixed types."""
 
 import json
 import re
@@ -20,7 +20,7 @@ MOST_KEYS, MOST_LEVELS, LEVELS = 10_000, 100, "levels of nested lists and object
 
 
 def read_json(file: File) -> Pieces:
-    """One object a line, one array of objects, or one object of columns as pandas writes it."""
+    """Read one object per line, one array of objects, or one object of columns as pandas writes it."""
     name, values = str(file.path), partial(_values, file)
     match [value for value, _ in islice(values(), 2)]:
         case []:
@@ -41,9 +41,10 @@ def read_json(file: File) -> Pieces:
             yield record, size + 8 * len(keys)
 
     keys: dict[str, Any] = {}
-    for record, _ in () if file.only_wanted else records():  # a key may first appear in the last row
-        keys |= record
-        file.check_limit(len(keys), MOST_KEYS, "different keys")
+    if not file.only_wanted:
+        for record, _ in records():  # a key may first appear in the last row
+            keys |= record
+            file.check_limit(len(keys), MOST_KEYS, "different keys")
 
     def pieces() -> Iterator[pd.DataFrame]:
         for batch in batches(records()):
@@ -55,7 +56,7 @@ def read_json(file: File) -> Pieces:
 
 
 def _values(file: File) -> Iterator[tuple[Any, int]]:
-    """Each line's value with its length, or else the one value that the file holds."""
+    """Yield each line's value and length, or else those of the one value that the file holds."""
     name, in_lines = file.path, IN_LINES.match(next(filter(str.strip, file.lines()), ""))
     for number, text in enumerate(map(str.rstrip, file.lines() if in_lines else ["".join(file.lines())])):
         if not text:

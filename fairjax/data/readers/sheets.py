@@ -35,7 +35,7 @@ BAD_QUOTE = 'has a quote that is not closed, or text after one. Quote the whole 
 
 
 def read_workbook(file: File) -> Pieces:
-    """The first visible sheet with the most of the wanted names, or else the longest."""
+    """Read the first visible sheet with the most of the wanted names, or else the longest sheet."""
     if (raw := file.whole()).startswith(ZIP):
         file.check_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
     try:
@@ -58,14 +58,14 @@ def _as_text(cells: Sequence[Sequence[object]]) -> Sheet:
 
 
 def read_delimited(file: File, head: str) -> Pieces:
-    """`csv.Sniffer` is misled by prose and titles, so each separator is tried on the `head` of the text."""
+    """Read delimited text. Each separator is tried on `head`, since prose misleads `csv.Sniffer`."""
     csv.field_size_limit(max(csv.field_size_limit(), MOST_CHARACTERS))
     stated = (declared := DECLARED.match(head)) or FROM_R.match(head)
     separator = file.delimiter or (stated[1] if stated else max(SEPARATORS, key=partial(_fit, file, head)))
     top = _top(head := DECLARED.sub("", head), delimiter=separator)
     header = top[_header(top, file.wanted)[0]]
     spaced = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    parse = partial(_parse, file, int(bool(declared)), delimiter=separator, skipinitialspace=spaced)
+    parse = partial(_parse, file, 1 if declared else 0, delimiter=separator, skipinitialspace=spaced)
     rows = _quoting(file, parse, separator == "\t")
     return _table(file, rows, separator, (separator == "\t" or head.startswith('"')) and _has_row_names(rows))
 
@@ -78,7 +78,7 @@ def _top(head: str, **dialect: Any) -> Sheet:
 
 
 def _fit(file: File, head: str, separator: str) -> tuple[int, ...]:
-    """Highest for the separator that shows the wanted names and makes the rows as wide as the header."""
+    """Score a separator by the wanted names that it shows, and by rows as wide as the header."""
     rows = _top(head, delimiter=separator, skipinitialspace=True)
     position, names = _header(rows, file.wanted)
     width, widths = len(rows[position]), list(map(len, rows[position:]))
@@ -103,7 +103,7 @@ def _parse(file: File, skip: int, lone_backslashes: bool = False, **dialect: Any
 
 
 def _quoting(file: File, rows: Rows, has_tabs: bool) -> Rows:
-    """The rules under which the whole file parses. If there are none, the usual ones give the message."""
+    """Return `rows` with the quoting rules under which the whole file parses, or else the usual rules."""
     lines = partial(file.lines, LONGEST_LINE)
     plain = partial(rows, quoting=csv.QUOTE_NONE)
     if any('\\"' in line for line in lines()) and not _widths(rows):  # as R and databases write a quote
@@ -119,14 +119,14 @@ def _quoting(file: File, rows: Rows, has_tabs: bool) -> Rows:
 
 
 def _widths(rows: Rows) -> Counter[int]:
-    """How many rows have each number of cells. It is empty if the rows cannot be parsed."""
+    """Count the rows by their number of cells. The result is empty if the rows cannot be parsed."""
     with suppress(InputError):
         return Counter(filter(None, map(len, rows())))
     return Counter()
 
 
 def _has_row_names(rows: Rows) -> bool:
-    """R's write.table begins each row with a name of its own, and gives those no title."""
+    """Return whether each row starts with a name that has no header, as R's write.table writes it."""
     body = filter(any, rows())
     width, top = len(next(body, ())) + 1, list(islice(body, HEADER_WITHIN))
     if len({row[0] for row in top}) < len(top) or not all(len(row) == width > 2 for row in chain(top, body)):
@@ -139,7 +139,7 @@ def _filled(row: list[str]) -> int:
 
 
 def _header(rows: Sheet, wanted: Sequence[str]) -> tuple[int, int]:
-    """The position of the first row with the most of the wanted names, and how many it has.
+    """Return the position of the first row with the most of the wanted names, and how many it has.
 
     Among equals, it is the first that is nearly full: a title or export details above the header fill only
     a cell or two. The first column may have no name, as when pandas saves its index.
@@ -152,7 +152,7 @@ def _header(rows: Sheet, wanted: Sequence[str]) -> tuple[int, int]:
 
 
 def _table(file: File, rows: Rows, separator: str | None = None, row_names: bool = False) -> Pieces:
-    """Leave out what stands above the header, blank rows, and columns with neither name nor values."""
+    """Return the table without rows above the header, blank rows, and unnamed empty columns."""
     if not any(map(_filled, rows())):
         raise InputError(f"{file.path} is empty.")
     top = list(islice(rows(), HEADER_WITHIN))
