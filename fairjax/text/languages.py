@@ -108,7 +108,7 @@ class Vocabulary:
         for row, scripts in lacked.items():
             counts[row] += sum(kinds.get(one) in (BYTES, *scripts) for one in tokens[row].tolist())
         if self._is_english_only:
-            for row in np.flatnonzero(self.in_another_language(texts)):
+            for row in np.flatnonzero(self.in_another_language(texts)).tolist():
                 counts[row] = len(tokens[row])
         return counts
 
