@@ -4,7 +4,7 @@ from . import metrics as metrics
 from . import nn as nn
 from .api.auditing import audit as audit
 from .api.comparing import compare as compare
-from .api.comparing import report as report
+from .api.reopening import report as report
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
 from .api.exporting import export as export

@@ -118,8 +118,8 @@ def _check_saving(name: str, results: Results) -> Model:
     results.model("checked").save(folder)
     model, test = load_model(folder, code=outcome.code.items), outcome.test_rows
     features = data.inputs.fixed_features(data.splits[0].train)[test]
-    chances = model.predict_proba(features, group=np.array(data.group_names)[data.g[test]])
-    _, loss = score(np.log(chances), data.y[test])
+    probabilities = model.predict_proba(features, group=np.array(data.group_names)[data.g[test]])
+    _, loss = score(np.log(probabilities), data.y[test])
     if not np.allclose(loss, outcome.test_loss[0], atol=TOLERANCE):
         raise AssertionError(f"The model of {name} predicts otherwise after being saved and loaded.")
     return model

@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairjax.api.comparing import compare
 from fairjax.data.dataset import Dataset
+from fairjax.data.featurizers import MatrixFeaturizer
 from fairjax.data.inputs import Features
 from fairjax.data.loading import load
 from fairjax.data.splits import DEV, TRAIN, divide, strata
@@ -208,7 +209,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         )
         assert isinstance(dataset.inputs, Features)
         reads_identity = not set(columns or ()).isdisjoint(dataset.identities)
-        return replace(dataset, inputs=replace(dataset.inputs, names=columns, reads_identity=reads_identity))
+        featurizer = MatrixFeaturizer(X.shape[1], names=columns, reads_identity=reads_identity)
+        return replace(dataset, inputs=Features(dataset.inputs.array, featurizer))
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
         """`sensitive_features` is read only by methods that need the group at prediction."""
@@ -217,15 +219,15 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             if sensitive_features is None:
                 raise InputError(f"{self.model_.method} needs each row's group. Pass sensitive_features=...")
             check_aligned([X, sensitive_features], [])
-        X = with_vectors_stacked(in_trained_order(X, self.model_._inputs.get("names")))
+        X = with_vectors_stacked(in_trained_order(X, self.model_._featurizer.column_names or None))
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         keys = [label_key(label) for label in self.model_.classes]
         columns = [keys.index(label_key(label)) for label in self.classes_]
         return self.model_.predict_proba(features=X, group=sensitive_features)[:, columns]
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        chances = self.predict_proba(X, sensitive_features=sensitive_features)
-        return self.classes_[chances.argmax(axis=1)]
+        probabilities = self.predict_proba(X, sensitive_features=sensitive_features)
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
         """The accuracy."""

@@ -4,6 +4,8 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
+from fairjax.model.transforms import UserStep
 from fairjax.store.saved_model import Model, load_model
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
@@ -33,8 +35,9 @@ def export(model: Model | str | Path, out: str | Path) -> float:
     if (folder := Path(out)).exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the export.")
     model = model if isinstance(model, Model) else load_model(model)
-    # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
-    model = replace(model, _inputs={key: one for key, one in model._inputs.items() if key != "precision"})
+    if isinstance(featurizer := model._featurizer, TextFeaturizer):
+        # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
+        model = replace(model, _featurizer=featurizer.in_precision("float32"))
     refusal = f"The model {model.method} cannot be exported"
     if obstacle := _obstacle(model):
         raise InputError(f"{refusal}: {obstacle}.")
@@ -44,16 +47,15 @@ def export(model: Model | str | Path, out: str | Path) -> float:
         except Unsupported as error:
             raise InputError(f"{refusal}: it uses {error}, which fairjax cannot write as ONNX.") from None
         difference = largest_difference(model, scratch)
-        if not difference <= (
-            TOLERANCE if model._predictor.network.precision == "float32" else COARSE_TOLERANCE
-        ):
+        is_coarse = model._predictor.network and model._predictor.network.precision != "float32"
+        if not difference <= (COARSE_TOLERANCE if is_coarse else TOLERANCE):
             raise InputError(f"{refusal}: in ONNX Runtime a probability differs by {difference:.2g}.")
     return difference
 
 
 def _obstacle(model: Model) -> str:
-    if steps := [step.name for step in model._predictor.steps]:
+    if steps := [step.name for step in model._predictor.all(UserStep)]:
         return f"the step {listing(steps)} runs your own Python at prediction"
-    if model._inputs["kind"] == "scores":
+    if isinstance(model._featurizer, ScoreFeaturizer):
         return "it is a repair, which calibrates its scores in Python"
     return ""

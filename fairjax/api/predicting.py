@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.features import mapped_features
-from fairjax.data.inputs import main_input
+from fairjax.data.featurizers import ScoreFeaturizer
 from fairjax.data.readers.content import Pieces
 from fairjax.data.sources import file_pieces
 from fairjax.data.tables import Writer
@@ -84,13 +84,14 @@ def predict_file(
 
 
 def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
-    found, inputs, in_doubt = Survey(), model._inputs, set[str]()
-    numeric = set(map(column_key, model._wanted)) - {column_key(main_input(inputs).get("column"))}
+    found, featurizer, in_doubt = Survey(), model._featurizer, set[str]()
+    n_scores = len(featurizer.names) if isinstance(featurizer, ScoreFeaturizer) else 0
+    numeric = set(map(column_key, model._wanted)) - {column_key(getattr(featurizer.main, "column", None))}
     for table in filter(len, pieces()):
         found.rows, found.pieces = found.rows + len(table), found.pieces + 1
         found.column_keys |= set(map(column_key, table.columns))
         writer.survey(_copied(model, table))
-        only_scores = table.shape[1] == len(inputs.get("scores", ()))  # which may have other names
+        only_scores = table.shape[1] == n_scores  # which may have other names
         read = (column for name, column in table.items() if only_scores or column_key(name) in numeric)
         in_doubt |= {column.name for column in read if may_have_decimal_comma(column)}
     for table in pieces() if in_doubt and found.pieces > 1 else ():

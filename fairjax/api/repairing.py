@@ -1,17 +1,17 @@
 """`fairjax.repair`: post-hoc steps on the scores of a model that is already in use."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.comparing import compare
 from fairjax.api.results import Results
 from fairjax.data.loading import load_scores
+from fairjax.data.spec import DataSpec
+from fairjax.parts.recipe import GivenModel
 from fairjax.parts.settings import Combination
 from fairjax.system.errors import InputError
-
-# The user's model has nothing to learn here.
-UNTRAINED = Combination(grid={"lr": (0.0,), "epochs": (1,), "stop_on": ("last",)})
 
 
 def repair(
@@ -70,36 +70,15 @@ def repair(
 
     The other arguments are those of `fairjax.load` and `fairjax.compare`.
     """
+    spec = DataSpec.among(locals())
     has_inputs = any(given is not None for given in (text, features, columns))
-    dataset = load_scores(
-        data,
-        label=label,
-        score=score,
-        threshold=threshold,
-        score_of=score_of,
-        group=group,
-        identity=identity,
-        sample_weight=sample_weight,
-        text=text,
-        features=features,
-        columns=columns if has_inputs or group is not None else _names(identity),
-        split=split,
-        split_by=split_by,
-        folds=folds,
-        positive=positive,
-        missing=missing,
-        encoder=encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        encoding=encoding,
-        delimiter=delimiter,
-        at=at,
-    )
-    methods: dict[str, Any] = {"standard": UNTRAINED}
+    if not has_inputs and group is None:
+        spec = replace(spec, columns=_names(identity))
+    dataset = load_scores(spec, threshold, at)
+    methods: dict[str, Any] = {"standard": GivenModel()}
     if dataset.has_groups:
-        # The scores of the training rows are as honest as any, so the thresholds are fitted on them too.
-        methods["thresholds"] = "thresholds" + UNTRAINED + Combination(grid={"thresholds.rows": ("all",)})
+        # The user's model never saw the training rows either, so the thresholds are fitted on them too.
+        methods["thresholds"] = "thresholds" + GivenModel() + Combination(grid={"thresholds.rows": ("all",)})
     if has_inputs or not dataset.has_groups:
         methods["plug-in"] = "strong+plug-in" + Combination(grid={"cells.refine": (False, True)})
     return compare(

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.scored import scores_only
 from fairjax.evaluation.breakdown import Breakdown
 from fairjax.evaluation.outcomes import Outcome
 from fairjax.evaluation.recommendation import Choice, Recommender, Verdict, verdict_of
@@ -19,7 +18,7 @@ from fairjax.evaluation.tables import runs_table, summary_table
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.tally import Tally
-from fairjax.store.saved_model import Model
+from fairjax.store.saved_model import Model, model_of
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import digest
 
@@ -84,23 +83,9 @@ class Comparison:
     def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
         """A method's selected setting on the first fold. Saving it needs none of the user's code."""
         outcome = self.outcome(method)
-        dataset = outcome.dataset
-        fold, (n_classes, n_groups) = outcome.folds[0], dataset.trained_shape
-        predictor = outcome.selected[0][position].predictor(fold, outcome.code if runnable else None)
-        inputs, alone = (
-            dataset.inputs.encode(fold.split.train).description,
-            predictor.network.reads_scores_alone,
-        )
-        return Model(
-            outcome.name,
-            outcome.settings[outcome.chosen[0]],
-            dataset.classes[:n_classes],
-            dataset.groups[:n_groups],
-            dataset.group_columns,
-            scores_only(inputs) if alone else inputs,
-            predictor,
-            None if alone else dataset.inputs.encoder,
-        )
+        fold, record = outcome.folds[0], outcome.selected[0][position]
+        predictor = record.predictor(fold, outcome.code if runnable else None)
+        return model_of(outcome.name, outcome.settings[outcome.chosen[0]], fold, predictor)
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
         """The further arrays of the model that `model` returns, such as soft gating's grids."""
@@ -204,13 +189,15 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
 
 
 def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
-    """A warning if `thresholds` kept the standard model as it was."""
-    offsets = [run.details.get("thresholds.largest_offset") for runs in outcome.selected for run in runs]
-    if any(one != 0 for one in offsets) or not np.array_equal(
-        standard.test_prediction, outcome.test_prediction
-    ):
+    """Return a warning if a tuned post-hoc step kept the standard model as it was."""
+    is_tuned = bool(outcome.adjusters) and outcome.adjusters[0][outcome.chosen[0]][0].has_tuned_step
+    if outcome is standard or outcome.failed or not is_tuned:
         return []
-    return ["It changes no prediction, because no thresholds were fairer on dev within --tolerance."]
+    if not np.array_equal(standard.test_prediction, outcome.test_prediction):
+        return []
+    if not np.allclose(standard.test_loss, outcome.test_loss, atol=1e-5, equal_nan=True):
+        return []
+    return ["It changes no prediction, because no candidate was fairer on dev within --tolerance."]
 
 
 def levelling_down(standard: Outcome, outcome: Outcome, metric: str) -> list[str]:

@@ -9,7 +9,8 @@ from fairjax.data.dataset import Dataset
 from fairjax.evaluation.selection import WEIGHT_POWERS, Rule
 from fairjax.metrics.ranking import LEAST_VARIETY, variety
 from fairjax.metrics.uncertainty import ONE_SIDED
-from fairjax.store.folder import Plan, Store
+from fairjax.store.codec import Plan
+from fairjax.store.folder import Store
 from fairjax.store.records import Record
 
 # The standard model must avoid this share of the majority class's errors. On many rows, less is significant.

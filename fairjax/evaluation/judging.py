@@ -155,12 +155,10 @@ class Judge:
 
     def worth(self, logits: Callable[[], np.ndarray], rows: Rows) -> np.ndarray | None:
         """[classes]: the value of a correct row, under which a model would decide as the user asks."""
-        fold, n_classes = self.fold, self.fold.dataset.trained_shape[0]
         log_worth: Any = 0.0
-        if fold.dataset.has_scores:  # the user's threshold shifts the calibrated logits
-            log_worth = np.median(
-                fold.x[rows.index, :n_classes] - fold.x[rows.index, n_classes : 2 * n_classes], axis=0
-            )
+        if self.fold.dataset.has_scores:  # the user's threshold shifts the calibrated logits
+            given = self.fold.x[rows.index]
+            log_worth = np.median(given.logits - given.calibrated, axis=0)
         if self.rule.at:
             log_worth = log_worth + self.point(logits(), rows)
         elif self.rule.balance or self.rule.performance in WEIGHT_POWERS:

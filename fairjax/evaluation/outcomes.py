@@ -15,7 +15,9 @@ from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.uncertainty import Estimate, undefined
 from fairjax.parts.code import Code
-from fairjax.store.folder import Plan, Store
+from fairjax.model.scores import GivenScores
+from fairjax.store.codec import Plan
+from fairjax.store.folder import Store
 from fairjax.store.records import Record, probabilities
 from fairjax.system import progress
 from fairjax.system.files import digest, reading, write_npz
@@ -60,12 +62,14 @@ class Outcome:
         first = self.selected[0][0]
         if first.needs_group or not self.dataset.reads_group:
             return first.needs_group
-        return not first.predictor(self.folds[0], None).network.reads_scores_alone
+        return not isinstance(first.predictor(self.folds[0], None).base, GivenScores)
 
     @cached_property
     def infers_group(self) -> bool:
         """Whether its decisions rest on its own guess of each row's group."""
-        return not self.failed and not self.needs_group and self.selected[0][0].has_weights("gains")
+        if self.failed or self.needs_group:
+            return False
+        return any(one.infers_group for one in self.selected[0][0].predictor(self.folds[0], None).transforms)
 
     @property
     def is_ensemble(self) -> bool:
@@ -118,7 +122,9 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Selector:
+    """Tunes the post-hoc steps of a plan's runs, and selects each method's setting on dev."""
+
     store: Store
     dataset: Dataset
     plan: Plan
@@ -131,7 +137,7 @@ class Evaluation:
     """Whether post-hoc steps are fitted again even if the store has their results."""
 
     def outcomes(self) -> dict[str, Outcome]:
-        rule, methods = Rule(**self.plan.rule), {method["name"]: method for method in self.plan.methods}
+        rule, methods = Rule.read(self.plan.rule), {method["name"]: method for method in self.plan.methods}
         if rule.has_user_metric and not self.trusted:
             self.metrics.require(rule.metric)
         adjusted = len(self.dataset.splits) * sum(

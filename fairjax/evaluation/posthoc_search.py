@@ -160,10 +160,14 @@ class Adjuster:
     def steps(self) -> list[PostHoc]:
         return [catalog.find_step(step, self.code) for step in self.described]
 
-    @cached_property
+    @property
     def uses_dev(self) -> bool:
-        """Known without a user's code."""
-        return self.tuner.judge.rule.moves_decisions or any(
+        return self.tuner.judge.rule.moves_decisions or self.has_tuned_step
+
+    @cached_property
+    def has_tuned_step(self) -> bool:
+        """This is known without a user's code."""
+        return any(
             step["tuned"] if "class" in step else is_tuned(catalog.find_step(step, self.code))
             for step in self.described
         )
@@ -185,7 +189,7 @@ class Adjuster:
         user_code = any("class" in step for step in self.described) or (
             self.uses_dev and judge.rule.has_user_metric
         )
-        # Format 1 did not keep the cross-fitted logits that a user's metric needs.
+        # A user's metric needs cross-fitted logits, which a record without a version lacks.
         needs_logits = bool(judge.metrics.names) and self.uses_dev
 
         def is_stale(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairjax.metrics.ranking import CLEARLY, LEAST_VARIETY, decision_evidence, v
 from fairjax.metrics.registry import METRICS, PERFORMANCES
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import RULES, falls_short, pick
+from fairjax.store import codec
 from fairjax.system.errors import InputError, unknown
 
 # Each takes the counts and the advantaged class. Lower is fairer.
@@ -95,9 +96,28 @@ class Rule:
     switched: bool = False
     """Whether balanced accuracy took accuracy's place, because `standard` did not beat the majority class."""
 
+    @staticmethod
+    def asked(
+        dataset: Dataset,
+        select: str = "constrained",
+        metric: str | None = None,
+        tolerance: float = 0.02,
+        performance: str | None = None,
+        at: str | None = None,
+        max_gap: float | None = None,
+        blind: bool = False,
+    ) -> "Rule":
+        """Return the rule of a caller's options, with the default metrics for this data."""
+        metric = metric or ("gap" if dataset.has_groups else "worst_identity_recall")
+        return Rule(select, metric, tolerance, performance or "accuracy", at, max_gap, blind)
+
+    @staticmethod
+    def read(described: Mapping[str, Any]) -> "Rule":
+        return Rule(**codec.RULE.read(codec.RULE.write(Rule()) | dict(described)))
+
     def described(self) -> dict[str, Any]:
         """For the plan. A field at its default is left out, so that a new field changes no stored result."""
-        values, defaults = (asdict(one) | {"order": list(one.order)} for one in (self, Rule()))
+        values, defaults = (codec.RULE.write(one) | {"order": list(one.order)} for one in (self, Rule()))
         return {name: one for name, one in values.items() if name in ALWAYS_STORED or one != defaults[name]}
 
     @property

@@ -25,19 +25,6 @@ TAKEN = (*METRICS, "loss", "loss_gap", "loss_range", "gap_chance", "flip_rate")
 ENDINGS = ("_std", "_low", "_high", "_change", "_verdict")
 
 
-def check_metrics(metrics: Any) -> dict[str, UserMetric]:
-    if not isinstance(metrics, Mapping) or not all(
-        isinstance(n, str) and n and callable(f) for n, f in metrics.items()
-    ):
-        raise InputError('metrics maps names to functions, as in {"worst": worst}.')
-    for name in metrics:
-        if name in TAKEN or name.endswith(ENDINGS) or name.startswith("gap_by_"):
-            raise InputError(
-                f"The metric {name!r} would take the name of a built-in column. Give it another."
-            )
-    return dict(metrics)
-
-
 @dataclass(eq=False)
 class UserMetrics:
     names: Sequence[str] = ()
@@ -49,6 +36,19 @@ class UserMetrics:
 
     def __post_init__(self) -> None:
         self.kept = {name: self.kept.get(name, {}) for name in self.names}
+
+    @staticmethod
+    def of(metrics: Any) -> "UserMetrics":
+        """Check the argument `metrics`."""
+        metrics = metrics or {}
+        if not isinstance(metrics, Mapping) or not all(
+            isinstance(name, str) and name and callable(function) for name, function in metrics.items()
+        ):
+            raise InputError('metrics maps names to functions, as in {"worst": worst}.')
+        for name in metrics:
+            if name in TAKEN or name.endswith(ENDINGS) or name.startswith("gap_by_"):
+                raise InputError(f"The metric {name!r} would take the name of a built-in column. Give it another.")
+        return UserMetrics(list(metrics), Code.of(dict(metrics)))
 
     def try_out(self, dataset: Dataset) -> None:
         """A mistake in a metric should not wait for the training to end."""

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
+from fairjax.data.featurizers import ColumnFeaturizer, TextFeaturizer
 from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
 from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
-from fairjax.model.transforms import forward, reported
 from fairjax.nn.transformer import layer, pool
 from fairjax.store.saved_model import CARD, Model
 from fairjax.system.files import write_json
@@ -36,23 +36,24 @@ ROWS = 64
 
 def write_files(model: Model, folder: Path) -> None:
     folder.mkdir()
-    if model._encoder:
-        embedder = Embedder.from_description(model._encoder, model._inputs)
-        _write_tokenizer(embedder, TermMask(model._inputs.get("mask", [])), folder / TOKENIZER)
+    if isinstance(featurizer := model._featurizer, TextFeaturizer):
+        _write_tokenizer(featurizer.embedder, featurizer.mask or TermMask([]), folder / TOKENIZER)
     _write_network(model, folder / NETWORK)
     facts: dict[str, Any] = {"classes": model.classes}
     if model._predictor.needs_group:
         facts |= {"group_columns": model.group_columns, "groups": model.groups}
-    write_json(
-        folder / FACTS,
-        facts | {key: model._inputs[key] for key in ("columns", "names") if key in model._inputs},
-    )
+    if isinstance(featurizer, ColumnFeaturizer):
+        facts["columns"] = featurizer.fitted
+    elif featurizer.column_names:
+        facts["names"] = featurizer.column_names
+    write_json(folder / FACTS, facts)
     if model._card:
         (folder / CARD).write_text(model._card, encoding="utf-8")
 
 
 def _write_network(model: Model, path: Path) -> None:
-    predictor, encoder = model._predictor, model._encoder
+    predictor, featurizer, encoder = model._predictor, model._featurizer, model._featurizer.encoder
+    assert predictor.network
     rows, tokens = jax.export.symbolic_shape("rows, tokens")
     shapes: dict[str, Any] = dict.fromkeys(("input_ids", "attention_mask"), (rows, tokens))
     shapes = shapes if encoder else {"features": (rows, predictor.network.n_inputs)}
@@ -61,12 +62,12 @@ def _write_network(model: Model, path: Path) -> None:
     def probabilities(*arrays: Any) -> Any:
         given = dict(zip(shapes, arrays, strict=True))
         x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
-        if encoder and not predictor.network.finetuning:
-            states = hidden_states(encoder.config, encoder.weights, x, layer=layer)
-            x = pool(states, x >= 0, model._inputs["pooling"], encoder.weights.get("head"))
+        if isinstance(featurizer, TextFeaturizer) and not featurizer.finetune:
+            config, weights = featurizer.encoder.config, featurizer.encoder.weights
+            states = hidden_states(config, weights, x, layer=layer)
+            x = pool(states, x >= 0, featurizer.embedder.pooling, weights.get("head"))
         g = given.get("group", jnp.zeros(rows, jnp.int32))
-        output, kept = forward(predictor.replace(probe=None), x, g)
-        return jax.nn.softmax(reported(output.logits, kept, predictor.point))
+        return jax.nn.softmax(jax.tree.map(jnp.asarray, predictor).predict(x, g).reported)
 
     # ONNX tools expect whole numbers in 64 bits, and JAX has 32.
     graph, kinds = Graph(), {name: "f" if name == "features" else "i" for name in shapes}
@@ -91,9 +92,9 @@ def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
 
 def largest_difference(model: Model, folder: Path) -> float:
     """Between the probabilities of the files in ONNX Runtime and the model's own, on made-up rows."""
-    predictor, count = model._predictor, len(TEXTS) if model._encoder else ROWS
+    predictor, count = model._predictor, len(TEXTS) if model._featurizer.encoder else ROWS
     g = np.arange(count) % len(model.groups)
-    if model._encoder:
+    if model._featurizer.encoder:
         encoded = Tokenizer.from_file(str(folder / TOKENIZER)).encode_batch(list(TEXTS))
         feed = {
             "input_ids": [one.ids for one in encoded],

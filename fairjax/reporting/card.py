@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 import fairjax
-from fairjax.data.inputs import columns_read, main_input
+from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.evaluation.breakdown import cell_recalls
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import flip_rate
@@ -82,30 +82,26 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
 
 
 def _metadata(model: Model) -> str:
-    """JSON values are YAML too."""
-    main = main_input(model._inputs)
-    task = "text-classification" if main["kind"] == "text" else "tabular-classification"
-    values = {"library_name": "fairjax", "pipeline_tag": task, "tags": ["fairness"]}
-    values |= {"base_model": main["encoder"].partition("@")[0]} if "encoder" in main else {}
+    """Return the Hub's header. JSON values are YAML too."""
+    values = {"library_name": "fairjax", "pipeline_tag": "tabular-classification", "tags": ["fairness"]}
+    if isinstance(main := model._featurizer.main, TextFeaturizer):
+        values["pipeline_tag"] = "text-classification"
+        values |= {"base_model": main.origin.partition("@")[0]} if main.origin else {}
     return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in values.items()), "---"])
 
 
 def _input(model: Model) -> str:
-    main = main_input(model._inputs)
-    parts = [f"the scores {listing(model._inputs['scores'])}"] if "scores" in model._inputs else []
-    if model._encoder:
-        limit = model._encoder.limit(main["max_length"])
-        encoder = (
-            f"{'a fine-tuned copy of ' * main['finetune']}{main.get('encoder', 'the encoder in its folder')}"
-        )
-        parts.append(
-            f"the texts in {main['column']}, cut at {limit} tokens and read by {encoder}"
-            + (", with identity terms masked" if "mask" in main else "")
-        )
-    elif names := columns_read(main):
-        parts.append(f"the columns {listing(names, 30)}")
-    elif main["kind"] == "features":
-        parts.append(plural(main["width"], "feature"))
+    featurizer, main = model._featurizer, model._featurizer.main
+    parts = [f"the scores {listing(featurizer.names)}"] if isinstance(featurizer, ScoreFeaturizer) else []
+    if isinstance(main, TextFeaturizer):
+        limit, encoder = main.encoder.limit(main.embedder.max_length), main.origin or "the encoder in its folder"
+        reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
+        masked = ", with identity terms masked" if main.mask else ""
+        parts.append(f"the texts in {main.column}, cut at {limit} tokens and read by {reader}{masked}")
+    elif main.column_names:
+        parts.append(f"the columns {listing(main.column_names, 30)}")
+    elif isinstance(main, MatrixFeaturizer):
+        parts.append(plural(main.width, "feature"))
     return " and ".join(parts)
 
 

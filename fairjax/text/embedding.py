@@ -119,13 +119,6 @@ class Embedder:
             raise InputError("--prefix leaves no room for a text. Shorten it, or raise --max-length.")
         return Embedder(encoder, pooling, max_length, prefix, notes=notes)
 
-    @staticmethod
-    def from_description(encoder: Encoder, description: dict[str, Any]) -> "Embedder":
-        """Rebuild a stored embedder for prediction, in float32 where bfloat16 would be slow."""
-        precision = description.get("precision", "float32") if hardware.has_bfloat16() else "float32"
-        pooling, max_length = description["pooling"], description["max_length"]
-        return Embedder(encoder, pooling, max_length, description.get("prefix", ""), precision)
-
     @property
     def width(self) -> int:
         """The length of each vector."""

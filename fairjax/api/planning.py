@@ -1,0 +1,186 @@
+"""From the arguments of `compare` to its runs, and to the plan that the store keeps."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from typing import Any
+
+from fairjax import catalog
+from fairjax.catalog.defaults import default_methods
+from fairjax.catalog.plan import Methods, Planned, check_groups, check_size, first_stage, plan_methods, preferred_order, seeds_of
+from fairjax.data.pairs import BUILT_IN, gendered_terms_matter, read_pairs, swapped_texts
+from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
+from fairjax.parts.identity import is_user_part
+from fairjax.store.codec import Plan
+from fairjax.text.terms import Pairs
+from fairjax.data.dataset import Dataset, Fold
+from fairjax.evaluation.tables import setting_text
+from fairjax.parts.code import Code
+from fairjax.parts.method import Method, Trained
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.recipe import Finetune, Mask, Recipe
+from fairjax.store.folder import Store
+from fairjax.store.records import Record
+from fairjax.system.compiled import new_revision
+from fairjax.system.errors import InputError
+from fairjax.train.spec import RunSpec, build_finetuning
+
+MOST_STAGES = 8
+
+
+@dataclass(frozen=True)
+class Point:
+    """One setting of one method."""
+
+    method: str
+    setting: dict[str, Any]
+    stages: tuple[Recipe, dict[str, Any]]
+    """Its recipe, and in the same form the first stage of each method that has one."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A comparison that has passed every check which needs no training."""
+
+    data: Dataset
+    methods: list[Planned]
+    points: list[Point]
+    seeds: list[int]
+    rule: Rule
+    chooses_measure: bool
+    """Whether the user named no measure of performance."""
+    pairs: Pairs | None
+    metrics: UserMetrics
+    command: str
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.data.fingerprint()
+
+    @property
+    def masks(self) -> bool:
+        return any(method.recipe.one(Mask) for method in self.methods)
+
+    @property
+    def trains_on_swapped(self) -> bool:
+        """Whether a method may read the swapped copies of the training texts."""
+        parts = [part for method in self.methods for part in method.recipe.all(Method)]
+        return any(is_user_part(part) or getattr(part, "swaps_terms", False) for part in parts)
+
+    def plan(self, schedule: "Schedule", swapped: str | None, masked: str | None) -> Plan:
+        """Return what the store keeps, once the runs have their keys."""
+        notes = [note for method in self.methods for note in method.notes]
+        asked = self.rule.described(), self.command, self.seeds, list(self.metrics.names)
+        return Plan(schedule.methods(), *asked, notes, swapped, masked, self.chooses_measure)
+
+
+def planned(
+    data: Dataset,
+    methods: Methods | None,
+    settings: Mapping[str, Any] | None,
+    search: int | None,
+    seeds: int | Iterable[int],
+    rule: Rule,
+    chooses_measure: bool,
+    swap: Any,
+    metrics: Mapping[str, UserMetric] | None,
+    command: str | None,
+) -> Request:
+    """Check the arguments of `compare`, and fill in its default methods and terms."""
+    user_metrics, seed_list, is_default = UserMetrics.of(metrics), seeds_of(seeds), methods is None
+    rule.check(data, user_metrics.names)
+    user_metrics.try_out(data)
+    if is_default and swap is None and gendered_terms_matter(data):
+        swap = BUILT_IN
+    has_terms = swap is not None and not says_none(swap)
+    if methods is None:
+        methods = default_methods(data.has_groups, bool(data.identities), has_terms)
+    rows = plan_methods(methods, settings or {}, data.inputs.finetune)
+    if not data.has_groups:
+        check_groups(rows)
+    if not has_terms and (needing := [row.name for row in rows if row.recipe.swaps_terms]):
+        if says_none(swap):
+            raise InputError(f"{needing[0]} needs terms to swap. Leave out --swap none.")
+        swap, has_terms = BUILT_IN, True
+    if pairs := read_pairs(swap) if has_terms else None:
+        swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
+    check_size(rows, search, len(seed_list), len(data.splits))
+
+    options = {"settings": settings, "search": search, "seeds": seeds if isinstance(seeds, int) else seed_list}
+    options |= rule.described() | {"performance": None if chooses_measure else rule.performance}
+    options["swap"] = swap if isinstance(swap, str) else None
+    given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
+    command = command or f"fairjax.compare(data, {None if is_default else [row.name for row in rows]}, {given})"
+    rule = replace(rule, order=preferred_order(rows), counts_flips=is_default and has_terms)
+    points = _points(data, rows, search)
+    return Request(data, rows, points, seed_list, rule, chooses_measure, pairs, user_metrics, command)
+
+
+def says_none(option: Any) -> bool:
+    return option is False or (isinstance(option, str) and option.strip().lower() == "none")
+
+
+def _points(data: Dataset, methods: Sequence[Planned], search: int | None) -> list[Point]:
+    """This needs no inputs, so its mistakes show before any text is embedded."""
+
+    def stages(recipe: Recipe, depth: int = 1) -> tuple[Recipe, dict[str, Any]]:
+        if depth > MOST_STAGES:
+            raise InputError("Each first stage asks for another, without end. One must be a plain method.")
+        build_finetuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
+        firsts = {method.name: first_stage(recipe, method) for method in recipe.all(Method)}
+        return recipe, {name: stages(first, depth + 1) for name, first in firsts.items() if first}
+
+    return [
+        Point(method.name, setting, stages(method.recipe.with_values(setting)))
+        for method in methods
+        for setting in method.points(search)
+    ]
+
+
+class Schedule:
+    """Every run of a comparison. Methods that share a base model get the same keys, once keys are given."""
+
+    def __init__(self, data: Dataset, points: Sequence[Point], seeds: Sequence[int], store: Store):
+        self._points, self._seeds, self._store, self._revision = points, seeds, store, new_revision()
+        self._read = lru_cache(maxsize=2)(self._trained)
+        self._fold = cache(lambda masks, number: Fold(data.as_read(masks), number))
+        folds = range(len(data.splits))
+        self._runs = [
+            [self._of_seeds(point.stages, fold, point.method, setting_text(point.setting)) for fold in folds]
+            for point in points
+        ]
+
+    @property
+    def runs(self) -> list[RunSpec]:
+        return [run for of_point in self._runs for of_fold in of_point for run in of_fold]
+
+    def methods(self) -> list[dict[str, Any]]:
+        """As `Plan.methods`, once the runs have their keys."""
+        by_name: dict[str, list[dict[str, Any]]] = {}
+        for point, runs in zip(self._points, self._runs, strict=True):
+            steps = [catalog.describe_step(step, point.method) for step in point.stages[0].all(PostHoc)]
+            keys = [[run.key for run in of_fold] for of_fold in runs]
+            by_name.setdefault(point.method, []).append(
+                {"setting": point.setting, "post_hoc": steps, "runs": keys}
+            )
+        marks = {point.method: {"masks": True} for point in self._points if point.stages[0].one(Mask)}
+        return [{"name": name, "points": points} | marks.get(name, {}) for name, points in by_name.items()]
+
+    def _of_seeds(
+        self, stages: tuple[Recipe, dict[str, Any]], fold: int, method: str, setting: str
+    ) -> list[RunSpec]:
+        rows = self._fold(bool(stages[0].one(Mask)), fold)
+        label, shared = {"method": method, "setting": setting}, dict[str, Any]()
+        firsts = {
+            name: self._of_seeds(own, fold, f"{method} (first stage)", setting)
+            for name, own in stages[1].items()
+        }
+        return [
+            RunSpec(stages[0], rows, seed, self._revision, label, shared, {name: runs[n] for name, runs in firsts.items()}, self._read)
+            for n, seed in enumerate(self._seeds)
+        ]
+
+    def _trained(self, run: RunSpec) -> Trained:
+        record = Record.load(self._store.run_path(run.key))
+        return record.trained(run.seed, run.fold, Code(run.recipe.parts, self._revision))
