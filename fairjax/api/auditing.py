@@ -9,8 +9,9 @@ import numpy as np
 
 from fairjax.data.tables import read_table
 from fairjax.evaluation.audit import cautions, check_measured, judge, measure, parse_limits
-from fairjax.evaluation.audited import Audited, Choices, Roles, check_arguments, read
+from fairjax.evaluation.audited import Audited, Choices, check_arguments, read
 from fairjax.intake.labels import group_name
+from fairjax.intake.roles import ColumnSpec
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, write_json
 
@@ -38,7 +39,9 @@ def audit(
     encoding: str | None = None,
     delimiter: str | None = None,
 ) -> dict[str, Any]:
-    """The object that `fairjax audit --json` prints. Figures are fractions, or None where undefined.
+    """Measure the fairness of any model's predictions or scores.
+
+    It returns the object that `fairjax audit --json` prints. Metrics are fractions, or None where undefined.
 
     Args:
         data: A file or a DataFrame. Without it, pass arrays in place of the columns' names.
@@ -52,7 +55,7 @@ def audit(
         weight: How much each row counts.
         baseline: Another model's predictions or scores on the same rows, to compare with.
         baseline_threshold: The baseline's threshold, if it is not the model's.
-        limit: The worst value allowed for each of some figures, as in `{"gap": 0.05, "auc": 0.9}`.
+        limit: The worst value allowed for each of some metrics, as in `{"gap": 0.05, "auc": 0.9}`.
         out: A folder for report.html and audit.json.
         positive: The advantaged class.
         split_by: Rows with the same value, such as an author's, do not count as independent.
@@ -61,19 +64,17 @@ def audit(
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
         delimiter: The character between the cells of a text file. Without it, it is detected.
     """
-    roles = Roles(label, prediction, score, baseline, group, identity, weight, split_by)
-    choices = Choices(positive, score_of, threshold, baseline_threshold, at, missing)
-    check_arguments(roles, choices)
+    spec = ColumnSpec.among(locals() | {"sample_weight": weight})
+    choices = Choices(positive, score_of, threshold, baseline_threshold, at)
+    check_arguments(spec, choices)
     limits = parse_limits(limit)
-    check_measured(limits, {"--positive": positive, "--identity": identity, "--score": score})
+    check_measured(limits, {"positive": positive, "identity": identity, "score": score})
     if out is not None:
         _check_folder(Path(out).resolve(), data)
-    table = (
-        None
-        if data is None
-        else read_table(data, roles.wanted, allow_pickle, encoding, delimiter, only_wanted=True)
-    )
-    audited = read(table, roles, choices)
+    table = None
+    if data is not None:
+        table = read_table(data, spec.wanted, allow_pickle, encoding, delimiter, only_wanted=True)
+    audited = read(table, spec, choices)
     found = _with_nulls(measure(audited))
     found |= {"limits": judge(limits, found), "warnings": cautions(audited)}
     if out is not None:
@@ -91,10 +92,7 @@ def _check_folder(folder: Path, data: Any) -> None:
 
 
 def _write(folder: Path, found: dict[str, Any], audited: Audited) -> None:
-    from fairjax.reporting.audit_page import (
-        Curves,
-        audit_page,  # matplotlib is slow to import
-    )
+    from fairjax.reporting.audit_page import Curves, audit_page  # matplotlib is slow to import
 
     sample, scores, curves = audited.sample, audited.model.scores, []
     if scores is not None and scores.shape[-1] == 2:

@@ -156,7 +156,7 @@ def evaluated(
     store, plan, metrics = selector.store, selector.plan, selector.metrics
     with clock.timing("selecting"):
         rule, notes = Rule.read(plan.rule), [*plan.notes, *notes]
-        comparison = Comparison(
+        comparison = Comparison.of(
             store.folder, plan.command, selector.dataset, rule, selector.outcomes(), metrics, notes
         )
         if plan.metrics:  # they are measured now, while their code is what it was

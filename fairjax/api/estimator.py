@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from fairjax import metrics
 from fairjax.api.comparing import compare
 from fairjax.data.dataset import Dataset
 from fairjax.data.featurizers import MatrixFeaturizer
@@ -22,7 +23,7 @@ from fairjax.intake.labels import encode_groups, label_key
 from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.truth import checked_labels
-from fairjax.metrics.arguments import class_codes, class_column
+from fairjax.metrics.arguments import class_column
 from fairjax.parts.settings import Combination, Joinable
 from fairjax.system.errors import InputError, listing
 
@@ -232,8 +233,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
         """The accuracy."""
         prediction = pd.Categorical(self.predict(X, sensitive_features=sensitive_features), self.classes_)
-        _, truth, [predicted], _ = class_codes(y, [column_of(None, prediction, "prediction")], [])
-        return float(np.average(truth == predicted, weights=_weights(sample_weight, truth)))
+        return metrics.accuracy(y, prediction, sample_weight=_weights(sample_weight, np.asarray(prediction)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,19 +9,24 @@ import numpy as np
 import pandas as pd
 
 from fairjax import metrics
+from fairjax.metrics.functions import ALIASES
+from fairjax.metrics.registry import METRICS
 from fairjax.system.errors import InputError, unknown
 
-# Searches take the highest score, so scikit-learn negates a figure for which lower is better.
-GAPS = ("gap", "tpr_gap", "fpr_gap", "tnr_gap", "equalised_odds", "demographic_parity")
-BY_GROUP = ("worst_group_accuracy", *(f"neg_{name}" for name in GAPS))
+# Searches take the highest score, so scikit-learn negates a metric for which lower is better.
+BY_GROUP = {
+    name if metric.higher_is_better else f"neg_{name}": metric
+    for name in (*METRICS, *ALIASES)
+    if (metric := METRICS[ALIASES.get(name, name)]).role == "fairness" and metric.needs != "identity"
+}
 ROUTING = "Pass sensitive_features=... to the search, after sklearn.set_config(enable_metadata_routing=True)."
 
 
 def scorer(metric: Any = "accuracy", *, positive: Any = None) -> "Scorer":
-    """A `scoring=` for a model that needs the group, or for a figure that does. Higher is better.
+    """Return a `scoring=` for a model that needs the group, or for a metric that does. Higher is better.
 
     Args:
-        metric: `worst_group_accuracy`; a gap of `fairjax.metrics` with `neg_` before it, as in
+        metric: `worst_group_accuracy` or `worst_cell_recall`; a gap of `fairjax.metrics` with `neg_` before it, as in
             `neg_gap`; or any scorer of scikit-learn or its name, such as `roc_auc`.
         positive: The class whose own gap it is.
     """
@@ -29,7 +34,7 @@ def scorer(metric: Any = "accuracy", *, positive: Any = None) -> "Scorer":
 
     if not callable(metric) and metric not in (names := (*BY_GROUP, *get_scorer_names())):
         raise unknown("metric", metric, names)
-    if positive is not None and metric not in BY_GROUP[2:]:
+    if positive is not None and getattr(BY_GROUP.get(metric), "positive", "ignored") == "ignored":
         raise InputError(f"{metric} takes no `positive`. Leave it out, or choose neg_tpr_gap.")
     return Scorer(metric, positive)
 
@@ -51,7 +56,7 @@ class Scorer:
             return float(get_scorer(self.metric)(model, X, y, **options))
         if sensitive_features is None:
             raise InputError(f"{self.metric} needs each row's group. {ROUTING}")
-        figure = getattr(metrics, self.metric.removeprefix("neg_"))
+        function = getattr(metrics, self.metric.removeprefix("neg_"))
         options |= {} if self.positive is None else {"positive": self.positive}
         prediction = model.predict(X)
         if (
@@ -59,7 +64,7 @@ class Scorer:
             and np.isin(prediction, known := getattr(estimator, "classes_", [])).all()
         ):
             prediction = pd.Categorical(prediction, known)  # so that -1 counts as a class, predicted or not
-        value = figure(y, prediction, sensitive_features, **options)
+        value = function(y, prediction, sensitive_features, **options)
         return -value if self.metric.startswith("neg_") else value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:

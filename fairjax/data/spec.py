@@ -30,11 +30,6 @@ class DataSpec(ColumnSpec):
     delimiter: str | None = None
     title: str | None = None
 
-    @classmethod
-    def among(cls, arguments: dict[str, Any]) -> Self:
-        """Return the spec that some of a function's or a command's arguments make up."""
-        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.folds is not None and self.split is not None:

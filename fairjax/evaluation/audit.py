@@ -10,85 +10,64 @@ from fairjax.evaluation.audited import Audited, AuditedModel
 from fairjax.intake.labels import Label, group_name
 from fairjax.metrics import rates
 from fairjax.metrics.arguments import empty_cell_notes, empty_identity_notes
-from fairjax.metrics.comparing import UNDEFINED
+from fairjax.metrics.evaluation import Estimates, change_columns, changes, evaluate, interval_columns
 from fairjax.metrics.operating import SLACK, parse_share
 from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
 from fairjax.metrics.tally import FEW_ROWS, ratio
-from fairjax.metrics.uncertainty import ALPHA, Estimate
 from fairjax.system.errors import InputError, listing, unknown
 
 Row = dict[str, Any]
 
-# In the order of the keys.
-FURTHER = (
-    "macro_f1",
-    "worst_group_accuracy",
-    "fpr_gap",
-    "equalised_odds",
-    "demographic_parity",
-    "eo_gap",
-    "balanced_accuracy",
-    "worst_cell_recall",
-    "worst_identity_recall",
-)
-OF_SCORES = tuple(name for name, figure in METRICS.items() if figure.needs_scores)
+OF_SCORES = [name for name, metric in METRICS.items() if metric.needs_scores]
 
 
 def measure(audited: Audited) -> Row:
-    sample, model = audited.sample, audited.model
-    estimates, correct = _estimates(sample, model), model.prediction == sample.y
-    found = {"rows": len(sample.y)} | _interval_columns(
-        {name: estimates[name] for name in ("accuracy", "gap")}
-    )
-    found |= {"gap_chance": sample.chance_gap(correct)} | _interval_columns(estimates)
+    """Return the audit's object, but for its limits and warnings."""
+    sample, model, baseline = audited.sample, audited.model, audited.baseline
+    models = {"model": model.predictions} | ({"baseline": baseline.predictions} if baseline else {})
+    estimates = evaluate(sample, models, sample.metrics)
+    headline = {name: estimates["model"][name] for name in ("accuracy", "gap")}
+    found = {"rows": len(sample.y)} | interval_columns(headline)
+    found |= {"gap_chance": sample.chance_gap(model.prediction == sample.y)} | interval_columns(estimates["model"])
     is_binary = model.scores is not None and model.scores.shape[-1] == 2
     return found | {
         "known_rows": (audited.checked if sample.g is None else sample.g >= 0).sum(),
         "threshold": None if model.threshold is None else float(model.threshold),
         "score_of": audited.classes[1 if sample.score_of is None else sample.score_of] if is_binary else None,
-        "attributes": {name: _alone(sample, codes, correct) for name, codes in audited.attributes.items()},
+        "attributes": {name: _alone(sample, codes, model) for name, codes in audited.attributes.items()},
         "groups": _group_rows(audited),
         "cells": [
             {"class": name, "group": list(group)} | cell
-            for name, own in zip(audited.classes, _cells(sample, model), strict=True)
-            for group, cell in zip(audited.groups, own, strict=True)
+            for name, of_class in zip(audited.classes, _cells(sample, model), strict=True)
+            for group, cell in zip(audited.groups, of_class, strict=True)
         ],
         "identities": _identity_rows(audited),
-        "baseline": _baseline(sample, audited.baseline, estimates) if audited.baseline else None,
+        "baseline": _baseline(baseline, estimates) if baseline else None,
     }
 
 
-def _estimates(sample: Sample, model: AuditedModel) -> dict[str, Estimate]:
-    absent = {"eo_gap": sample.positive is None, "worst_identity_recall": sample.identities is None}
-    names = [name for name in ("accuracy", "gap", *FURTHER, *OF_SCORES) if not absent.get(name)]
-    return sample.estimates(names, model.prediction, model.scores)
+def _alone(sample: Sample, codes: np.ndarray, model: AuditedModel) -> Row:
+    """Return the GAP between the values of one of several group columns."""
+    rows = replace(sample, g=codes, shape=(sample.shape[0], codes.max() + 1), identities=None)
+    gap = interval_columns(rows.estimates(["gap"], model.prediction, None))
+    return gap | {"gap_chance": rows.chance_gap(model.prediction == rows.y)}
 
 
-def _interval_columns(estimates: dict[str, Estimate]) -> Row:
-    each = (estimate.interval().columns(name) for name, estimate in estimates.items())
-    return {key: value for own in each for key, value in own.items()}
-
-
-def _alone(sample: Sample, codes: np.ndarray, correct: np.ndarray) -> Row:
-    own = replace(sample, g=codes, shape=(sample.shape[0], codes.max() + 1), identities=None)
-    return own.gap(correct).interval().columns("gap") | {"gap_chance": own.chance_gap(correct)}
-
-
-def _of_scores(sample: Sample, model: AuditedModel, names: tuple[str, ...]) -> list[Row]:
-    return list(map(_interval_columns, sample.by_group(names, model.prediction, model.scores)))
+def _of_scores(sample: Sample, model: AuditedModel, names: Sequence[str]) -> list[Row]:
+    return list(map(interval_columns, sample.by_group(names, model.prediction, model.scores)))
 
 
 def _group_rows(audited: Audited) -> list[Row]:
     sample, model = audited.sample, audited.model
     accuracy = sample.tally(model.prediction[0]).group_accuracy
-    low, _, high = (one[0] for one in sample.limits(rates.accuracy, model.prediction, sample.group_members))
+    low, _, high = (one[0] for one in sample.limits(rates.ACCURACY, model.prediction, sample.group_members))
     return [
         {"group": list(audited.groups[g]), "rows": sample.group_members[g].sum(), "accuracy": accuracy[g]}
         | {"accuracy_low": low[g], "accuracy_high": high[g]}
-        | figures
-        for g, figures in enumerate(_of_scores(sample, model, OF_SCORES))
+        | of_scores
+        for g, of_scores in enumerate(_of_scores(sample, model, OF_SCORES))
     ]
 
 
@@ -97,7 +76,7 @@ def _cells(sample: Sample, model: AuditedModel) -> list[list[Row]]:
     counts, tally = (one.tally(model.prediction[0]) for one in (replace(sample, weight=None), sample))
     arrays = {"rows": counts.rows, "correct": counts.hits, "predicted": counts.predicted}
     arrays |= {"tpr": tally.tpr, "fpr": tally.fpr, "selection_rate": tally.selection_rate}
-    for name, kind in {"tpr": rates.recall, "fpr": rates.false_positives}.items():
+    for name, kind in {"tpr": rates.RECALL, "fpr": rates.FALSE_POSITIVES}.items():
         limits = sample.limits(kind, model.prediction, sample.group_members)
         arrays |= {f"{name}_low": limits.low, f"{name}_high": limits.high}
     n_classes, n_columns = tally.rows.shape
@@ -115,25 +94,22 @@ def _identity_rows(audited: Audited) -> list[Row]:
     aucs, cells = sample.identity_aucs(scores, audited.checked), _cells(sample, model)
     return [
         {"name": audited.identities[k], "rows": sample.identity_members[k].sum()}
-        | _interval_columns(dict(zip(IDENTITY_AUCS, aucs[k], strict=True)))
-        | figures
+        | interval_columns(aucs[k])
+        | of_scores
         | {"cells": [{"class": name} | own[k] for name, own in zip(audited.classes, cells, strict=True)]}
-        for k, figures in enumerate(_of_scores(sample, model, ("average_precision", "calibration_error")))
+        for k, of_scores in enumerate(_of_scores(sample, model, [n for n in OF_SCORES if n != "auc"]))
     ]
 
 
-def _baseline(sample: Sample, baseline: AuditedModel, new: dict[str, Estimate]) -> Row:
-    """Its own figures, and the audited model's less them."""
-    old = _estimates(sample, baseline)
-    changes = {name: new[name].minus(old[name]) for name in old}
-    changes = {name: one for name, one in changes.items() if np.isfinite(one.by_seed).all()}
+def _baseline(baseline: AuditedModel, estimates: dict[str, Estimates]) -> Row:
+    """Return the baseline's metrics, and the audited model's less them."""
+    metrics = list(estimates["baseline"])
+    defined = sum(all(np.isfinite(one[name].by_seed).all() for one in estimates.values()) for name in metrics)
+    changed = changes(estimates, "baseline", metrics, tests=defined)["model"]
     found: Row = {"name": baseline.name}
     found["threshold"] = None if baseline.threshold is None else float(baseline.threshold)
-    for name, own in old.items():
-        # Bonferroni's correction: the chance of even one false verdict is ALPHA.
-        change = changes[name].interval(ALPHA / len(changes)) if name in changes else UNDEFINED
-        found |= own.interval().columns(name) | change.columns(f"{name}_change")
-        found[f"{name}_verdict"] = change.verdict if name in changes else None
+    for name, estimate in estimates["baseline"].items():
+        found |= interval_columns({name: estimate}) | change_columns({name: changed[name]})
     return found
 
 
@@ -166,9 +142,9 @@ def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str
     small = []
     for name, rows in zip(columns, sample.group_members, strict=True):
         sizes, squares = (np.bincount(sample.y[rows], weight[rows] ** power) for power in (1, 2))
-        worth = np.rint(ratio(sizes**2, squares))
+        effective = np.rint(ratio(sizes**2, squares))
         small += [
-            (int(worth[y]), f"{classes[y]} / {name}") for y in np.flatnonzero(worth < FEW_ROWS).tolist()
+            (int(effective[y]), f"{classes[y]} / {name}") for y in np.flatnonzero(effective < FEW_ROWS).tolist()
         ]
     return small
 
@@ -177,29 +153,25 @@ NAMES = (*METRICS, *IDENTITY_AUCS)
 
 
 def parse_limits(given: Any) -> list[tuple[str, float]]:
-    """From `gap=0.05`, a list of such texts, or a mapping."""
+    """Read limits from `gap=0.05`, a list of such texts, or a mapping."""
     if isinstance(given, Mapping):
         given = [f"{name}={value}" for name, value in given.items()]
     limits = []
     for text in () if given is None else given if isinstance(given, list | tuple) else [given]:
         name, equals, number = (part.strip() for part in str(text).partition("="))
         if not equals:
-            raise InputError(f"--limit takes FIGURE=FRACTION, as in --limit gap=0.05, not {text!r}.")
+            raise InputError(f"--limit takes METRIC=FRACTION, as in --limit gap=0.05, not {text!r}.")
         if (key := name.lower().replace("-", "_")) not in NAMES:
-            raise unknown("figure for --limit", name, NAMES)
+            raise unknown("metric for --limit", name, NAMES)
         limits.append((key, parse_share(number, f"--limit {text}")))
     return limits
 
 
-def check_measured(limits: list[tuple[str, float]], flags: Mapping[str, Any]) -> None:
-    """Refuse a limit on a figure that these arguments do not give."""
+def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) -> None:
+    """Refuse a limit on a metric that these arguments do not give."""
     for name, _ in limits:
-        needs = {
-            "--positive": name == "eo_gap",
-            "--identity": name in (*IDENTITY_AUCS, "worst_identity_recall"),
-            "--score": name in IDENTITY_AUCS or METRICS[name].needs_scores,
-        }
-        if lacking := [flag for flag, needed in needs.items() if needed and flags[flag] is None]:
+        needs = ["identity", "score"] if name in IDENTITY_AUCS else [METRICS[name].needs]
+        if lacking := [f"--{argument}" for argument in needs if argument and given[argument] is None]:
             raise InputError(f"A limit on {name} needs {' and '.join(lacking)}.")
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.intake import scores as checks
 from fairjax.intake import scores as reader
 from fairjax.intake.cells import complete_rows, is_blank
 from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
@@ -28,11 +27,14 @@ from fairjax.intake.labels import (
 )
 from fairjax.intake.numbers import parse_numbers
 from fairjax.intake.people import identity_columns, read_identities, read_weights
-from fairjax.intake.scores import find_score_class, score_columns, score_names
+from fairjax.intake.roles import ColumnSpec, Roles, read_columns
+from fairjax.metrics.evaluation import Predictions
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point, threshold_at
 from fairjax.metrics.resampling import Sample
 from fairjax.system.errors import InputError, listing, unknown
+
+NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1."
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class AuditedModel:
     scores: np.ndarray | None = None
     """[1, rows, classes]."""
     threshold: float | None = None
+
+    @property
+    def predictions(self) -> Predictions:
+        return Predictions(self.prediction, lambda: self.scores)
 
     def in_order(self, order: np.ndarray) -> "AuditedModel":
         scores = None if self.scores is None else self.scores[:, order]
@@ -71,11 +77,11 @@ class Task:
         names = reader.by_class_name(named, self.labels)
         scores = reader.read_scores(named.values(), self.classes, self.score_of, names, threshold)
         if prediction is None:
-            checks.check_confidence(scores, self.y, self.score_of, notes)
+            reader.check_confidence(scores, self.y, self.score_of, notes)
         else:
-            scores = checks.own_class_scores(scores, self.y, prediction, self.score_of, notes)
+            scores = reader.own_class_scores(scores, self.y, prediction, self.score_of, notes)
         counted = slice(None) if self.weight is None else self.weight > 0
-        checks.check_direction(scores[counted], self.y[counted], self.classes, self.score_of, notes)
+        reader.check_direction(scores[counted], self.y[counted], self.classes, self.score_of, notes)
         return scores
 
     def per_class(self, scores: np.ndarray) -> np.ndarray:
@@ -99,7 +105,7 @@ class Task:
             threshold = threshold_at(*point, own, self.y == code, self.weight)
             prediction = np.where(own >= threshold, code, 1 - code)
         else:
-            checks.check_threshold(scores, threshold, self.score_of, notes)
+            reader.check_threshold(scores, threshold, self.score_of, notes)
             prediction = reader.decide(scores, threshold, self.score_of)
         name = ", ".join(str(column.name) for column in named.values())
         return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
@@ -112,33 +118,6 @@ class Task:
         return len(self.classes) == 2 and bool(np.isfinite(parse_numbers(column)).mean() > 0.5)
 
 
-MISSING = ("error", "drop", "keep")
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The arguments that name columns, or hold them."""
-
-    label: Any
-    prediction: Any
-    score: Any
-    baseline: Any
-    group: Any
-    identity: Any
-    weight: Any
-    split_by: Any
-
-    @property
-    def given(self) -> list[Any]:
-        return [getattr(self, field.name) for field in fields(self)]
-
-    @property
-    def wanted(self) -> list[Any]:
-        """What may be names in a file's header."""
-        scores = [*score_names(self.score), *score_names(self.baseline)]
-        return [*replace(self, score=None, baseline=None).given, *scores]
-
-
 @dataclass(frozen=True)
 class Choices:
     positive: Any
@@ -146,7 +125,6 @@ class Choices:
     threshold: Any
     baseline_threshold: Any
     at: str | None
-    missing: str
 
 
 @dataclass(frozen=True)
@@ -167,61 +145,44 @@ class Audited:
     notes: list[str]
 
 
-def check_arguments(roles: Roles, choices: Choices) -> None:
-    """The mistakes that show without the data."""
-    if choices.missing not in MISSING:
-        raise unknown("choice for --missing", choices.missing, MISSING)
-    if roles.prediction is None and roles.score is None:
+def check_arguments(spec: ColumnSpec, choices: Choices) -> None:
+    """Refuse the mistakes that show without the data."""
+    if spec.prediction is None and spec.score is None:
         raise InputError("Give the model's --prediction, or its --score and a --threshold.")
-    if roles.group is None and roles.identity is None:
-        raise InputError("Give a --group, or an --identity for each column of 0 and 1.")
+    if spec.group is None and spec.identity is None:
+        raise InputError(NO_PEOPLE)
     if choices.at is not None:
         parse_point(choices.at)
         if choices.threshold is not None:
             raise InputError("--at sets the threshold. Give it or --threshold, not both.")
-    if roles.prediction is not None and (choices.threshold is not None or choices.at is not None):
+    if spec.prediction is not None and (choices.threshold is not None or choices.at is not None):
         raise InputError(
             "--threshold and --at turn scores into decisions, but --prediction already holds them. "
             "If that column holds scores, pass it as --score."
         )
-    if choices.baseline_threshold is not None and roles.baseline is None:
+    if choices.baseline_threshold is not None and spec.baseline is None:
         raise InputError("--baseline-threshold needs a --baseline.")
 
 
-def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
+def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audited:
     notes: list[str] = []
-    columns = _columns(table, roles)
-    guesses, old = list(columns["prediction"].values()), list(columns["baseline"].values())
-    if not columns["score"] and len(old) == 1 and choices.baseline_threshold is None:
-        # A class that only the baseline predicts is a class too. Many different values are scores.
-        guesses += [column for column in old if column.astype(str).nunique() <= MOST_NUMBERS]
-    columns["label"][""] = checked_labels(
-        columns["label"][""], choices.missing, notes, guesses, list(columns["score"])
-    )
-    columns = _complete(columns, choices.missing, notes)
-    weight = read_weights(columns["weight"][""]) if columns["weight"] else None
-    task, classes, model, baseline = _models(columns, weight, choices, notes)
-    members, checked = _identities(list(columns["identity"].values()), len(task.y), notes)
-    identities, attributes = list(columns["identity"]), list(columns["group"].values())
+    roles = _usable_rows(read_columns(table, spec), spec.missing or "error", choices, notes)
+    weight = None if roles.weight is None else read_weights(roles.weight)
+    task, classes, model, baseline = _models(roles, weight, choices, notes)
+    members, checked = _identities(roles.identities, len(task.y), notes)
+    identities = [str(column.name) for column in roles.identities]
     in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
-    g, groups = _groups(attributes, notes) if attributes else (None, in_their_place)
-    alone = {
-        str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0]
-        for one in attributes
-        if len(attributes) > 1
-    }
+    g, groups = _groups(roles.groups, notes) if roles.groups else (None, in_their_place)
+    attributes = roles.groups if len(roles.groups) > 1 else []
+    alone = {str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0] for one in attributes}
 
     keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
     order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
-    authors = columns["split_by"]
-    units = unit_codes(authors[""], sort=True)[order] if authors else np.arange(len(order))
+    units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
-    shape, positive = (
-        (len(classes), len(groups)),
-        find_class(class_by_name(choices.positive, task.labels), classes),
-    )
+    positive = find_class(class_by_name(choices.positive, task.labels), classes)
     return Audited(
-        Sample(task.y[order], g, shape, units, weight, members, positive, task.score_of),
+        Sample(task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of),
         model.in_order(order),
         baseline.in_order(order) if baseline else None,
         classes,
@@ -233,59 +194,31 @@ def read(table: pd.DataFrame | None, roles: Roles, choices: Choices) -> Audited:
     )
 
 
-Columns = dict[str, dict[str, pd.Series]]
-"""Each role's columns by name. A role that takes only one has it under no name."""
-
-
-def _columns(table: pd.DataFrame | None, roles: Roles) -> Columns:
-    found: Columns = {field.name: {} for field in fields(roles)}
-    for role in ("label", "prediction", "weight", "split_by"):
-        if role == "label" or getattr(roles, role) is not None:
-            found[role] = {"": column_of(table, getattr(roles, role), role)}
-    if roles.score is not None:
-        found["score"] = score_columns(table, roles.score)
-    if roles.baseline is not None:
-        found["baseline"] = _baseline_columns(table, roles.baseline)
-    if roles.group is not None:
-        found["group"] = {str(i): column for i, column in enumerate(group_columns(table, roles.group))}
-    for column in identity_columns(table, roles.identity):
-        if found["identity"].setdefault(str(column.name), column) is not column:
-            raise InputError(f"The identity {column.name!r} is named twice. Name each one once.")
-    if not found["group"] and not found["identity"]:
-        raise InputError("Give a --group, or an --identity for each column of 0 and 1.")
-    check_aligned([table, *roles.given], [column for own in found.values() for column in own.values()])
-    # Messages give a row's position, whatever the table's index.
-    return {role: {k: v.reset_index(drop=True) for k, v in own.items()} for role, own in found.items()}
-
-
-def _baseline_columns(table: pd.DataFrame | None, given: Any) -> dict[str, pd.Series]:
-    """As `score=` is read, but for one value per row, which may be a class's name."""
-    is_names = isinstance(given, list | tuple) and all(isinstance(item, str) for item in given)
-    is_names = is_names and table is not None and len(set(given)) == len(given)
-    if is_names or is_table(given) or np.ndim(given) != 1:
-        return score_columns(table, given)
-    column = column_of(None, given, "baseline")
-    return {str(column.name): column}
-
-
-def _complete(columns: Columns, missing: str, notes: list[str]) -> Columns:
-    # The readers of numbers have their own words for a cell without one.
-    skipped = (
-        ("score", "weight") if missing == "error" else ("group", "identity") if missing == "keep" else ()
-    )
-    needed = [column for role, own in columns.items() if role not in skipped for column in own.values()]
-    optional = [column for role in ("group", "identity") for column in columns.get(role, {}).values()]
-    kept = complete_rows(needed, missing, notes, optional)
-    return {role: {name: column[kept] for name, column in own.items()} for role, own in columns.items()}
+def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str]) -> Roles:
+    names = [str(column.name) for column in roles.identities]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"The identity {twice[0]!r} is named twice. Name each one once.")
+    if not (people := roles.of("groups", "identities")):
+        raise InputError(NO_PEOPLE)
+    guesses, old = roles.of("prediction"), roles.of("baseline")
+    if not roles.scores and len(old) == 1 and choices.baseline_threshold is None:
+        # A class that only the baseline predicts is a class too. Many different values are scores.
+        guesses += [column for column in old if column.astype(str).nunique() <= MOST_NUMBERS]
+    roles = replace(roles, label=checked_labels(roles.label, missing, notes, guesses, list(roles.scores)))
+    # The readers of numbers have their own message for an empty cell.
+    skipped = {"error": ("scores", "weight"), "keep": ("groups", "identities")}.get(missing, ())
+    read = ("label", "prediction", "scores", "baseline", "groups", "identities", "weight", "split_by")
+    needed = roles.of(*(role for role in read if role not in skipped))
+    return roles.take(np.flatnonzero(complete_rows(needed, missing, notes, people)))
 
 
 def _models(
-    columns: Columns, weight: np.ndarray | None, choices: Choices, notes: list[str]
+    roles: Roles, weight: np.ndarray | None, choices: Choices, notes: list[str]
 ) -> tuple[Task, list[Label], AuditedModel, AuditedModel | None]:
     """Also the classes, with those that are only predicted at the end."""
-    labels, scored, old = columns["label"][""], columns["score"], columns["baseline"]
+    labels, scored, old = roles.label, roles.scores, roles.baseline
     y, classes = encode(labels, MOST_CLASSES, notes)
-    task = Task(labels, y, classes, find_score_class(choices.score_of, classes, labels), weight)
+    task = Task(labels, y, classes, reader.find_score_class(choices.score_of, classes, labels), weight)
     old_scored = len(old) > 1 or choices.baseline_threshold is not None
     for column in old.values():  # beside predictions, a few other numbers are stray predictions
         old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and task.holds_scores(column)
@@ -295,11 +228,11 @@ def _models(
             f"{listing(map(repr, classes))}. --positive names the advantaged class."
         )
 
-    guesses = [*columns["prediction"].values(), *([] if old_scored else old.values())]
+    guesses = [*roles.of("prediction"), *([] if old_scored else old.values())]
     _, predicted, classes = shared_codes(labels, guesses, MOST_CLASSES, notes)
     plain = [AuditedModel(str(one.name), codes[None]) for one, codes in zip(guesses, predicted, strict=True)]
     point = None if choices.at is None else parse_point(choices.at)
-    if not columns["prediction"]:
+    if roles.prediction is None:
         model = task.model(scored, choices.threshold, point, notes)
     else:
         model = plain.pop(0)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -10,33 +10,57 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.dataset import Dataset
-from fairjax.evaluation.breakdown import Breakdown
-from fairjax.evaluation.outcomes import Outcome
+from fairjax.evaluation.outcomes import Outcome, flip_rate
 from fairjax.evaluation.recommendation import Choice, Recommender, Verdict, verdict_of
+from fairjax.evaluation.scorecard import Row, Scorecard
 from fairjax.evaluation.selection import Rule
-from fairjax.evaluation.tables import runs_table, summary_table
+from fairjax.evaluation.tables import dev_means, facts_of, runs_table, saved_model_metrics
 from fairjax.evaluation.user_metrics import UserMetrics
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.rates import RECALL
+from fairjax.metrics.registry import METRICS, RateGap
 from fairjax.metrics.tally import Tally
 from fairjax.store.saved_model import Model, model_of
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import digest
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Scorecard):
+    """The scorecard of each method's selected setting, with all runs and the choice among the methods."""
+
     folder: Path
     command: str
-    dataset: Dataset
-    rule: Rule
     outcomes: dict[str, Outcome]
-    metrics: UserMetrics = field(default_factory=UserMetrics)
-    notes: Sequence[str] = ()
 
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        """A row per method, for its selected setting, as in summary.csv."""
-        return summary_table(self.outcomes, self.rule, self.metrics)
+    @staticmethod
+    def of(
+        folder: Path,
+        command: str,
+        dataset: Dataset,
+        rule: Rule,
+        outcomes: dict[str, Outcome],
+        metrics: UserMetrics | None = None,
+        notes: Sequence[str] = (),
+    ) -> "Comparison":
+        return Comparison(
+            dataset=dataset,
+            rule=rule,
+            models={name: outcome.predictions("test", metrics) for name, outcome in outcomes.items()},
+            facts={name: facts_of(outcome) for name, outcome in outcomes.items()},
+            of_scores=dataset.has_scores,
+            metrics=metrics or UserMetrics(),
+            notes=[*notes_on_rule(rule), *notes],
+            folder=folder,
+            command=command,
+            outcomes=outcomes,
+        )
+
+    def _row(self, name: str) -> Row:
+        outcome, first_fold = self.outcomes[name], self.dataset.sample(self.dataset.splits[0].test)
+        row = super()._row(name) | dev_means(outcome, self.rule, self.metrics)
+        if self.rule.counts_flips:
+            row["dev_flip_rate"] = flip_rate(outcome, "dev").by_seed.mean()
+        return row | saved_model_metrics(outcome, first_fold, self.rule)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -58,22 +82,16 @@ class Comparison:
 
     @cached_property
     def verdict(self) -> Verdict:
-        return verdict_of(self.recommender, self.choice, self.summary)
-
-    @cached_property
-    def breakdown(self) -> Breakdown:
-        return Breakdown(self.outcomes)
+        return verdict_of(self.recommender, self.choice, self)
 
     @cached_property
     def warnings(self) -> list[str]:
-        """All that a reader of the figures should know."""
+        """All that a reader of the results should know."""
         by_note: dict[str, list[str]] = {}
         for outcome in self.outcomes.values():
             for note in dict.fromkeys(self.notes_on(outcome)):
                 by_note.setdefault(note, []).append(outcome.name)
-        # The summary has been made by now, and with it the metrics know their gaps.
-        notes = [*self.notes_on_data, *self.notes, *self.metrics.notes(self.dataset)]
-        return [*notes, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
+        return [*super().warnings, *(f"{listing(names, 20)}: {note}" for note, names in by_note.items())]
 
     @property
     def notes_on_data(self) -> list[str]:
@@ -109,10 +127,9 @@ class Comparison:
     def seeds(self) -> Sequence[int]:
         return self.outcomes["standard"].seeds
 
-    @cached_property
-    def recalls(self) -> dict[str, np.ndarray]:
-        """Mean test recall [classes, groups] of `standard`, and then of the recommended method."""
-        return {name: self.outcomes[name].test_tally.tpr.mean(axis=0) for name in self.shown}
+    @property
+    def n_seeds(self) -> int:
+        return len(self.seeds)
 
     @cached_property
     def shown(self) -> list[str]:
@@ -124,8 +141,8 @@ class Comparison:
         notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
         row, metric = self.summary.set_index("method").loc[outcome.name], self.rule.headline[1]
         claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
-        if claims_gain and not METRICS[metric].higher_is_better and row[f"{metric}_change"] < 0:
-            notes += levelling_down(self.outcomes["standard"], outcome, metric)
+        if claims_gain and isinstance(gap := METRICS[metric], RateGap) and row[f"{metric}_change"] < 0:
+            notes += levelling_down(self.outcomes["standard"], outcome, gap)
         return notes + changes_nothing(self.outcomes["standard"], outcome)
 
 
@@ -200,7 +217,7 @@ def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
     return ["It changes no prediction, because no candidate was fairer on dev within --tolerance."]
 
 
-def levelling_down(standard: Outcome, outcome: Outcome, metric: str) -> list[str]:
+def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list[str]:
     """A warning if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
     before, after = (_service(one.test_tally, metric, one.dataset.positive) for one in (standard, outcome))
     compared = np.isfinite(before).sum(axis=1) > 1
@@ -221,13 +238,9 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: str) -> list[str
     ]
 
 
-def _service(tally: Tally, metric: str, positive: int | None) -> np.ndarray:
-    """[rates, groups]: those that the metric compares, turned so that higher is better for a group."""
-    rates = {
-        "fpr_gap": [1 - tally.fpr],
-        "equalised_odds": [tally.tpr, 1 - tally.fpr],
-        # Only an advantaged class says whether being selected is good.
-        "demographic_parity": [tally.tpr if positive is None else tally.selection_rate],
-    }.get(metric, [tally.tpr])
-    classes = slice(None) if metric == "gap" or positive is None else [positive]
-    return np.vstack([rate.mean(axis=0)[classes] for rate in rates])
+def _service(tally: Tally, metric: RateGap, positive: int | None) -> np.ndarray:
+    """Return the rates that a metric compares, [rates, groups], turned so that higher is better for a group."""
+    # Only an advantaged class says whether being selected is good.
+    rates = [RECALL if rate.higher_is_better is None and positive is None else rate for rate in metric.rates]
+    served = (1 - rate.of(tally) if rate.higher_is_better is False else rate.of(tally) for rate in rates)
+    return np.vstack([one.mean(axis=0)[metric.classes(positive)] for one in served])

@@ -82,14 +82,14 @@ class Judge:
         if any(run.failed for run in runs):
             return Scores(*np.full(len(fields(Scores)), np.nan))
         fold, rule, dataset = self.fold, self.rule, self.fold.dataset
-        prediction, chances = self._predicted(runs, fold, code)
+        prediction, predicted = self._predicted(runs, fold, code)
         ranking = [
             dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
         ]
         scores = self._scores(dataset.tally(fold.split.dev, prediction))
         scores = replace(scores, ranking=np.array(ranking))
         if rule.needs_scores:
-            values = dataset.sample(fold.split.dev).values(rule.performance, prediction, chances)
+            values = dataset.sample(fold.split.dev).values(rule.performance, prediction, predicted)
             scores = replace(scores, performance=values)
         if rule.has_user_metric:
             own = [self.metrics.of_run(rule.metric, run, "dev", fold, code) for run in runs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from fairjax.evaluation.judging import Judge
 from fairjax.evaluation.posthoc_search import Adjuster, Tuner
 from fairjax.evaluation.selection import Rule, Scores
 from fairjax.evaluation.user_metrics import UserMetrics
+from fairjax.metrics.evaluation import FLIP_RATE, Predictions
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.uncertainty import Estimate, undefined
 from fairjax.parts.code import Code
@@ -94,7 +95,8 @@ class Outcome:
         """[seeds, rows, classes]: the probabilities of each fold's dev or test rows in turn."""
         pairs = zip(self.folds, self.selected, strict=True)
         logits = [[run.judged_logits(part, fold, self.code) for run in runs] for fold, runs in pairs]
-        return probabilities(np.concatenate(logits, axis=1), self.dataset)
+        scores = probabilities(np.concatenate(logits, axis=1), self.dataset)
+        return np.nan_to_num(scores, copy=False) if self.failed else scores
 
     @cached_property
     def dev_prediction(self) -> np.ndarray:
@@ -119,6 +121,18 @@ class Outcome:
     def test_tally(self) -> Tally:
         """With a leading axis of seeds."""
         return self.dataset.tally(self.test_rows, self.test_prediction)
+
+    def predictions(self, part: str, metrics: UserMetrics | None = None) -> Predictions:
+        """Return what the selected runs make of the dev or the test rows. Only the latter have losses."""
+        others = {FLIP_RATE: partial(flip_rate, self, part)} if self.dataset.swapped else {}
+        scores = partial(self.scores_on, part)
+        if part == "dev":
+            return Predictions(self.dev_prediction, scores, None, others)
+        if metrics and metrics.names:
+            key = digest([[record.path.stem, record.version] for runs in self.selected for record in runs])
+            of_runs = partial(metrics.estimate, dataset=self.dataset, rows=self.test_rows, scores=scores, key=key)
+            others |= {name: partial(undefined, 1) if self.failed else partial(of_runs, name) for name in metrics.names}
+        return Predictions(self.test_prediction, scores, self.test_loss, others)
 
 
 @dataclass(frozen=True)
@@ -193,9 +207,6 @@ class Selector:
         )
 
 
-FLIP_RATE = "flip_rate"
-
-
 def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estimate:
     """Among the dev or test texts that have such a term. A model that needs the group gets the row's own.
 
@@ -211,7 +222,7 @@ def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estim
     if outcome.failed or not len(rows):
         return undefined(1)
     flips = [[_flips(run, part, fold, swapped, outcome.code) for run in runs] for fold, runs in pairs]
-    return dataset.sample(rows).accuracy(np.hstack(flips))
+    return dataset.sample(rows).share(np.hstack(flips))
 
 
 def _flips(record: Record, part: str, fold: Fold, swapped: Swapped, code: Code) -> np.ndarray:

@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from fairjax.evaluation.imbalance import majority_class
-from fairjax.evaluation.outcomes import FLIP_RATE, Outcome, flip_rate
+from fairjax.evaluation.outcomes import Outcome
+from fairjax.evaluation.scorecard import Scorecard
+from fairjax.metrics.evaluation import FLIP_RATE, changes
 from fairjax.evaluation.selection import Rule, Scores
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import Sample
-from fairjax.metrics.uncertainty import ALPHA, ONE_SIDED, Estimate, Interval
+from fairjax.metrics.uncertainty import ONE_SIDED, Estimate, Interval
 
 # A measured gap counts as none only if noise can explain it, and it is smaller than this.
 SMALL_GAP = 0.03
@@ -23,7 +24,7 @@ class Choice:
     method: str | None
     """None if every model has learnt nothing, or is near-constant."""
     leader: str | None = None
-    """The one with the best dev figures."""
+    """The one with the best dev metrics."""
     ties: tuple[str, ...] = ()
     """Those that dev cannot tell from the leader, with it. Empty if there are none."""
     limit: str = ""
@@ -62,13 +63,13 @@ class Recommender:
     def _among_ties(self, leader: str, rivals: list[str]) -> Choice:
         # The leader is the luckiest of several, so it must lead by more.
         alpha, ranked = ONE_SIDED / max(len(rivals) - 1, 1), list(self.rule.order)
-        figures = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
+        metrics = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
         # Having no rank is no evidence against a method, so one that leads keeps its lead.
         order = dict.fromkeys([*([] if leader in ranked else [leader]), *ranked, *rivals])
         ties = [
             name
             for name in order
-            if name in rivals and not any(self.beats(leader, name, figure, alpha) for figure in figures)
+            if name in rivals and not any(self.beats(leader, name, metric, alpha) for metric in metrics)
         ]
         preferred = ties
         if self.has_no_gap and "standard" in rivals:
@@ -119,9 +120,9 @@ class Recommender:
     def _flip_rates(self, names: Sequence[str]) -> np.ndarray:
         return np.nan_to_num([self._estimate(name, FLIP_RATE).by_seed.mean() for name in names])
 
-    def interval(self, method: str, figure: str, alpha: float = 0.05) -> Interval:
+    def interval(self, method: str, metric: str, alpha: float = 0.05) -> Interval:
         """On dev."""
-        return self._estimate(method, figure).interval(alpha)
+        return self._estimate(method, metric).interval(alpha)
 
     @cached_property
     def shows_no_gap(self) -> bool:
@@ -151,22 +152,17 @@ class Recommender:
         best = self.rule.choose(replace(scores, unfairness=np.where(shown, 0.0, np.inf)), 0.0)
         return Choice(usable[best], leader, limit="shown")
 
-    def beats(self, one: str, other: str, figure: str, alpha: float = ONE_SIDED) -> bool:
+    def beats(self, one: str, other: str, metric: str, alpha: float = ONE_SIDED) -> bool:
         if one == other:
             return False
-        verdict = self._estimate(one, figure).minus(self._estimate(other, figure)).interval(alpha).verdict
-        return verdict == ("higher" if figure != FLIP_RATE and METRICS[figure].higher_is_better else "lower")
+        verdict = self._estimate(one, metric).minus(self._estimate(other, metric)).interval(alpha).verdict
+        return verdict == ("higher" if metric != FLIP_RATE and METRICS[metric].higher_is_better else "lower")
 
-    def _estimate(self, method: str, figure: str) -> Estimate:
-        if (method, figure) not in self._estimates:
-            outcome = self.outcomes[method]
-            if figure == FLIP_RATE:
-                own = flip_rate(outcome, "dev")
-            else:
-                scores = outcome.scores_on("dev") if METRICS[figure].needs_scores else None
-                own = self._sample.estimate(figure, outcome.dev_prediction, scores)
-            self._estimates[method, figure] = own.over_rows()
-        return self._estimates[method, figure]
+    def _estimate(self, method: str, metric: str) -> Estimate:
+        if (method, metric) not in self._estimates:
+            [estimate] = self.outcomes[method].predictions("dev").estimates(self._sample, [metric]).values()
+            self._estimates[method, metric] = estimate.over_rows()
+        return self._estimates[method, metric]
 
     @cached_property
     def _sample(self) -> Sample:
@@ -192,12 +188,12 @@ class Verdict:
     """Whether neither dev nor test shows that it meets --max-gap."""
 
 
-def verdict_of(recommender: Recommender, choice: Choice, summary: pd.DataFrame) -> Verdict:
+def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> Verdict:
     """Test the one model that dev chose, which needs no correction for the number of methods."""
     outcomes, rule = recommender.outcomes, recommender.rule
     if choice.method is None or outcomes["standard"].failed or not outcomes[choice.method].dev.decisive:
         return Verdict(UNDECIDED, {})
-    chosen, row = outcomes[choice.method], summary.set_index("method").loc[choice.method]
+    row = tested.summary.set_index("method").loc[choice.method]
     misses_limit = (
         rule.max_gap is not None
         and choice.limit != "shown"
@@ -208,41 +204,31 @@ def verdict_of(recommender: Recommender, choice: Choice, summary: pd.DataFrame) 
         return Verdict(UNDECIDED if is_open else KEEP, {}, misses_limit=misses_limit)
 
     metrics = [rule.headline[1], *([FLIP_RATE] if rule.counts_flips else []), rule.performance]
-    alpha = ALPHA / len(metrics)
-    changes = {
-        name: _on_test(chosen, name).minus(_on_test(outcomes["standard"], name)).interval(alpha)
-        for name in metrics
-    }
+    pair = {name: tested.estimates[name] for name in ("standard", choice.method)}
+    changed = changes(pair, "standard", metrics)[choice.method]
     if rule.has_user_metric:  # it takes GAP's place
-        own = Interval(*(row[f"{rule.metric}_change{end}"] for end in ("", "_low", "_high")))
-        changes = {rule.metric: own} | {name: one for name, one in changes.items() if name != "gap"}
+        change = Interval(*(row[f"{rule.metric}_change{end}"] for end in ("", "_low", "_high")))
+        changed = {rule.metric: change} | {name: one for name, one in changed.items() if name != "gap"}
 
     def is_better(name: str, side: str) -> bool:
         return side == ("higher" if name in METRICS and METRICS[name].higher_is_better else "lower")
 
-    significant = {name: one.verdict for name, one in changes.items() if one.verdict != "unclear"}
+    significant = {name: one.verdict for name, one in changed.items() if one.verdict != "unclear"}
     gains = tuple(name for name, side in significant.items() if is_better(name, side))
     # The other rules, and a limit, may give up any performance on purpose.
     allowed = rule.tolerance if rule.select == "constrained" and rule.max_gap is None else np.inf
     harms = tuple(
         name
         for name in significant
-        if name not in gains and (name != rule.performance or changes[name].high < -allowed)
+        if name not in gains and (name != rule.performance or changed[name].high < -allowed)
     )
     # A method may use up the tolerance on dev, and so exceeds it a little on half of all test sets.
-    may_cost_more = changes[rule.performance].value < -(allowed + max(allowed, LEAST_SLACK))
+    may_cost_more = changed[rule.performance].value < -(allowed + max(allowed, LEAST_SLACK))
     if harms:
         kind = KEEP if outcomes["standard"].dev.is_usable else UNDECIDED
     else:
         kind = SHIP if gains and not (misses_limit or may_cost_more) else UNDECIDED
-    return Verdict(kind, changes, gains, harms, misses_limit)
-
-
-def _on_test(outcome: Outcome, metric: str) -> Estimate:
-    if metric == FLIP_RATE:
-        return flip_rate(outcome, "test")
-    scores = outcome.scores_on("test") if METRICS[metric].needs_scores else None
-    return outcome.dataset.sample(outcome.test_rows).estimate(metric, outcome.test_prediction, scores)
+    return Verdict(kind, changed, gains, harms, misses_limit)
 
 
 def of_majority_class(standard: Outcome, metric: str) -> Interval:

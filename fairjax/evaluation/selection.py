@@ -1,6 +1,6 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
@@ -9,24 +9,12 @@ import numpy as np
 from fairjax.data.dataset import Dataset
 from fairjax.metrics.operating import parse_point
 from fairjax.metrics.ranking import CLEARLY, LEAST_VARIETY, decision_evidence, variety
-from fairjax.metrics.registry import METRICS, PERFORMANCES
+from fairjax.metrics.registry import METRICS, with_role
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import RULES, falls_short, pick
 from fairjax.store import codec
 from fairjax.system.errors import InputError, unknown
 
-# Each takes the counts and the advantaged class. Lower is fairer.
-UNFAIRNESS: dict[str, Callable[[Tally, int | None], np.ndarray]] = {
-    "gap": lambda tally, _: tally.gap,
-    "eo_gap": Tally.tpr_gap,
-    "fpr_gap": Tally.fpr_gap,
-    "equalised_odds": Tally.equalised_odds,
-    "demographic_parity": Tally.demographic_parity,
-    "worst_group_accuracy": lambda tally, _: 1 - tally.worst_group_accuracy,
-    "worst_cell_recall": lambda tally, _: 1 - tally.worst_cell_recall,
-    "worst_identity_recall": lambda tally, _: 1 - tally.worst_identity_recall,
-}
-NEED_POSITIVE = ("eo_gap",)
 AP = "average_precision"
 ALWAYS_STORED = ("select", "metric", "tolerance")
 # Decisions are best for a measure if each class weighs its share of the rows to the minus this power.
@@ -133,16 +121,15 @@ class Rule:
     def check(self, dataset: Dataset, user_metrics: Sequence[str] = ()) -> None:
         if self.select not in RULES:
             raise unknown("selection rule", self.select, RULES)
-        if self.metric not in (*UNFAIRNESS, *user_metrics):
-            raise unknown("metric", self.metric, (*UNFAIRNESS, *user_metrics))
-        if self.performance not in PERFORMANCES:
-            raise unknown("performance", self.performance, PERFORMANCES)
-        if self.metric in NEED_POSITIVE and dataset.positive is None:
+        if self.metric not in (choices := [*with_role("fairness"), *user_metrics]):
+            raise unknown("metric", self.metric, choices)
+        if self.performance not in (choices := with_role("performance")):
+            raise unknown("performance", self.performance, choices)
+        needs = METRICS[self.headline[1]].needs
+        if needs == "positive" and dataset.positive is None:
             raise InputError(f"--metric {self.metric} needs --positive, to name the advantaged class.")
-        if self.metric == "worst_identity_recall" and not dataset.identities:
-            raise InputError(
-                "--metric worst_identity_recall needs --identity. For groups, take worst_cell_recall."
-            )
+        if needs == "identity" and not dataset.identities:
+            raise InputError(f"--metric {self.metric} needs --identity. For groups, take worst_cell_recall.")
         if not 0 <= self.tolerance < 1:
             raise InputError(f"--tolerance is a fraction, such as 0.02 for 2 points, not {self.tolerance}.")
         if self.blind and dataset.reads_group:
@@ -166,20 +153,20 @@ class Rule:
     @property
     def allowance(self) -> str:
         """The tolerance in words."""
-        return f"{100 * self.tolerance:g} point{'s' * (self.tolerance != 0.01)}"
+        return "1 point" if self.tolerance == 0.01 else f"{100 * self.tolerance:g} points"
 
     @property
     def has_user_metric(self) -> bool:
-        return self.metric not in UNFAIRNESS
+        return self.metric not in METRICS
 
     @property
     def headline(self) -> tuple[str, str]:
-        """The two built-in figures that the tables and plots show. GAP stands in for a user's metric."""
+        """The two built-in metrics that the tables and plots show. GAP stands in for a user's metric."""
         return self.performance, "gap" if self.has_user_metric else self.metric
 
     @property
-    def figures(self) -> list[str]:
-        """Those that every table of runs has."""
+    def always_measured(self) -> list[str]:
+        """The metrics that every table of runs has."""
         return list(dict.fromkeys(["accuracy", "gap", *self.headline]))
 
     @property
@@ -189,9 +176,11 @@ class Rule:
     def scores(self, tally: Tally, positive: int | None) -> Scores:
         """From candidates' counts on the same rows. What needs their scores or a user's code is NaN."""
         missing = np.full_like(tally.accuracy, np.nan)
+        performance, fairness = (METRICS[name] for name in self.headline)
+        value = missing if self.has_user_metric else fairness.of_tally(tally, positive)
         return Scores(
-            missing if self.needs_scores else getattr(tally, self.performance),
-            missing if self.has_user_metric else UNFAIRNESS[self.metric](tally, positive),
+            missing if self.needs_scores else performance.of_tally(tally, positive),
+            1 - value if fairness.higher_is_better else value,
             decision_evidence(tally),
             np.full_like(missing, np.inf),
             variety(tally),

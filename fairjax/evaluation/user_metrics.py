@@ -15,7 +15,6 @@ from fairjax.parts.code import Code, missing_code
 from fairjax.store.records import Record, probabilities
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError, blaming, listing
-from fairjax.system.files import digest
 
 UserMetric = Callable[..., Any]
 
@@ -71,17 +70,12 @@ class UserMetrics:
             )
         return self.kept[name].get(key, np.nan)
 
-    def on_test(
-        self, name: str, selected: list[list[Record]], folds: list[Fold], code: Code
-    ) -> Estimate | None:
-        """Over all folds, by a bootstrap that all methods and seeds share. None for lack of code."""
-        key = digest([[record.path.stem, record.version] for records in selected for record in records])
-        dataset, rows = folds[0].dataset, np.concatenate([fold.split.test for fold in folds])
+    def estimate(
+        self, name: str, dataset: Dataset, rows: np.ndarray, scores: Callable[[], np.ndarray], key: str
+    ) -> Estimate:
+        """Return it by a bootstrap that all models and seeds share. `key` names the model in `kept`."""
         if key not in self.kept[name] and self.code.metric(name):
-            by_fold = [
-                [r.logits("test", fold, code) for r in own] for own, fold in zip(selected, folds, strict=True)
-            ]
-            y, g, seeds = dataset.y[rows], dataset.g[rows], _by_row(np.concatenate(by_fold, axis=1), dataset)
+            y, g, seeds = dataset.y[rows], dataset.g[rows], np.ascontiguousarray(scores())
             samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
             values = np.array(
                 [[self._call(name, dataset, rows[s], one[s]) for one in seeds] for s in samples]
@@ -89,7 +83,7 @@ class UserMetrics:
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
         if key not in self.kept[name]:
             self.gaps[name] = "its code was not given. Pass it with --code or code="
-            return None
+            return Estimate(np.full(1, np.nan), np.full(RESAMPLES, np.nan), 1, (-np.inf, np.inf))
         by_seed, replicates = map(np.array, self.kept[name][key])
         if np.isnan(replicates).any():
             self.gaps.setdefault(name, "it is not finite on the test rows, or on some resamples of them")
@@ -115,7 +109,7 @@ class UserMetrics:
             raise missing_code(f"the metric {name}", name)
         return function
 
-    def _call(self, name: str, dataset: Dataset, rows: np.ndarray, chances: np.ndarray) -> float:
+    def _call(self, name: str, dataset: Dataset, rows: np.ndarray, predicted: np.ndarray) -> float:
         function, weights = self.require(name), {}
         if _takes_weights(function):
             weights["sample_weight"] = np.ones(len(rows)) if dataset.weight is None else dataset.weight[rows]
@@ -123,7 +117,7 @@ class UserMetrics:
             blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
             under_revision(self.code.revision),
         ):
-            value = function(dataset.y[rows], chances, dataset.g[rows], **weights)
+            value = function(dataset.y[rows], predicted, dataset.g[rows], **weights)
         if not isinstance(value, Real) and getattr(value, "shape", None) != ():
             found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
             raise InputError(f"The metric {name} must return one number, not {found}.")

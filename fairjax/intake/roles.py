@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,11 @@ class ColumnSpec:
     prediction: Any = None
     baseline: Any = None
     missing: str | None = None
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> Self:
+        """Return the spec that some of a function's or a command's arguments make up."""
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def __post_init__(self) -> None:
         if self.missing not in (None, *MISSING):

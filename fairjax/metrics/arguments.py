@@ -8,23 +8,35 @@ import math
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairjax.intake.cells import refuse_blanks
-from fairjax.intake.containers import check_aligned, column_of, group_columns
-from fairjax.intake.labels import MOST_GROUPS, Label, encode_groups, group_name, shared_codes
-from fairjax.intake.people import identity_columns, read_identities, read_weights
+from fairjax.intake.containers import column_of, group_columns
+from fairjax.intake.labels import (
+    MOST_GROUPS,
+    Label,
+    class_by_name,
+    encode_groups,
+    find_class,
+    group_name,
+    shared_codes,
+    unit_codes,
+)
+from fairjax.intake.people import read_identities, read_weights
+from fairjax.intake.roles import ColumnSpec, Roles, read_columns
 from fairjax.intake.truth import checked_labels
+from fairjax.metrics.resampling import Sample
 from fairjax.system.errors import InputError, listing
 
 Group = tuple[Label, ...]
 
 
 def warn(notes: Iterable[str]) -> None:
-    """Each warning points at the line that called fairjax."""
+    """Issue warnings that point at the line that called fairjax."""
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fairjax."):
         level, frame = level + 1, frame.f_back
@@ -38,46 +50,78 @@ def class_column(given: Any, role: str) -> pd.Series:
     return column_of(None, given, role)
 
 
-def class_codes(
-    y: Any, predictions: Sequence[pd.Series], given: Sequence[Any], score_names: Sequence[str] = ()
-) -> tuple[pd.Series, np.ndarray, list[np.ndarray], list[Label]]:
-    """The column of labels, its codes, those of the predictions, and the classes."""
-    labels, notes = class_column(y, "y"), list[str]()
-    _check_rows([y, *given], [labels, *predictions])
-    refuse_blanks(labels, *predictions)
-    checked_labels(labels, None, notes, predictions, score_names)
-    codes = shared_codes(labels, predictions, math.inf, notes)
+@dataclass(frozen=True)
+class Labelled:
+    """A caller's arrays as codes, with the names behind them."""
+
+    sample: Sample
+    predictions: list[np.ndarray]
+    classes: list[Label]
+    groups: list[Group]
+    roles: Roles
+
+    @property
+    def identities(self) -> list[str]:
+        return [str(column.name) for column in self.roles.identities]
+
+
+def read_arrays(spec: ColumnSpec, first: str = "y", beside: Sequence[tuple[Any, pd.Series]] = ()) -> Roles:
+    """Return the columns of arguments that hold their values. `first` is what the label is called."""
+    roles = read_columns(None, spec, {"label": first, "weight": "sample_weight"}, beside)
+    if not len(roles.label):
+        raise InputError("The arrays are empty.")
+    if spec.identity is not None and not roles.identities:
+        raise InputError("Give at least one identity: a table with a column of 0 and 1 for each.")
+    return roles
+
+
+def labelled(
+    spec: ColumnSpec,
+    predictions: Sequence[tuple[Any, pd.Series]] = (),
+    *,
+    positive: Any = None,
+    units: Any = None,
+    beside: Sequence[tuple[Any, pd.Series]] = (),
+) -> Labelled:
+    """Read a metric's arguments. Each prediction, and each array `beside`, comes as given and as a column."""
+    class_column(spec.label, "y")
+    predicted, authors = [column for _, column in predictions], [] if units is None else group_columns(None, units)
+    roles, notes = read_arrays(spec, "y", [*predictions, *beside, *((units, one) for one in authors)]), list[str]()
+    refuse_blanks(roles.label, *predicted, *authors)
+    checked_labels(roles.label, None, notes, predicted, list(roles.scores))
+    y, codes, classes = shared_codes(roles.label, predicted, math.inf, notes)
     warn(notes)
-    return labels, *codes
+    g, groups = group_codes(roles) if roles.groups else (None, [])
+    by_author = np.stack([unit_codes(one) for one in authors] or [np.arange(len(y))])
+    sample = Sample(
+        y,
+        g,
+        (len(classes), len(groups) or 1),
+        np.unique(by_author, axis=1, return_inverse=True)[1] if authors else by_author[0],
+        weights(roles),
+        read_identities(roles.identities) if roles.identities else None,
+        find_class(class_by_name(positive, roles.label), classes),
+    )
+    return Labelled(sample, codes, classes, groups, roles)
 
 
-def group_codes(group: Any, beside: pd.Series, given: Sequence[Any]) -> tuple[np.ndarray, list[Group]]:
-    """`beside` is a column of the same rows, and `given` the other arguments as they came."""
-    columns, notes = group_columns(None, group), list[str]()
-    _check_rows([group, *given], [beside, *columns])
-    refuse_blanks(*columns)
+def needed(group: Any) -> Any:
+    if group is None:
+        raise InputError("group must be one value per row, not None.")
+    return group
+
+
+def group_codes(roles: Roles) -> tuple[np.ndarray, list[Group]]:
+    notes: list[str] = []
+    refuse_blanks(*roles.groups)
     # More groups than half the rows are ids.
-    found = encode_groups(columns, max(MOST_GROUPS, len(beside) // 2), notes, numbered=True)
+    found = encode_groups(roles.groups, max(MOST_GROUPS, len(roles.label) // 2), notes, numbered=True)
     warn(notes)
     return found
 
 
-def weights(sample_weight: Any, beside: pd.Series, given: Sequence[Any]) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    column = column_of(None, sample_weight, "sample_weight")
-    check_aligned([sample_weight, *given], [beside, column])
-    return read_weights(column.reset_index(drop=True))
-
-
-def memberships(identities: Any, beside: pd.Series, given: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
-    """[rows, identities] of booleans, and their names."""
-    if not (columns := identity_columns(None, identities)):
-        raise InputError("Give at least one identity: a table with a column of 0 and 1 for each.")
-    check_aligned([identities, *given], [beside, *columns])
-    return read_identities([one.reset_index(drop=True) for one in columns]), [
-        str(one.name) for one in columns
-    ]
+def weights(roles: Roles) -> np.ndarray | None:
+    return None if roles.weight is None else read_weights(roles.weight)
 
 
 def as_losses(given: Any) -> np.ndarray:
@@ -86,20 +130,14 @@ def as_losses(given: Any) -> np.ndarray:
     except (ValueError, TypeError) as error:
         raise InputError(f"The losses are not all numbers: {error}") from error
     if lacking := int((~np.isfinite(losses)).sum()):
-        warn([f"{lacking:,} losses are NaN or infinite, so the figures do not speak for every row."])
+        warn([f"{lacking:,} losses are NaN or infinite, so the metrics do not speak for every row."])
     return losses
-
-
-def _check_rows(given: Sequence[Any], columns: Sequence[pd.Series]) -> None:
-    check_aligned(given, columns)
-    if not len(columns[0]):
-        raise InputError("The arrays are empty.")
 
 
 def empty_cell_notes(
     rows: np.ndarray, classes: Sequence[Label], groups: Sequence[Sequence[Label]]
 ) -> list[str]:
-    """From the rows of each cell, [classes, groups]. A class that is only predicted has no cells."""
+    """Return notes on `rows`, [classes, groups]. A class that is only predicted has no cells."""
     occurs = rows.any(axis=1, keepdims=True)
     notes = []
     if len(groups) == 1:
@@ -114,7 +152,7 @@ def empty_cell_notes(
 
 
 def empty_identity_notes(rows: np.ndarray, classes: Sequence[Label], names: Sequence[str]) -> list[str]:
-    """From the rows of each class within each identity, [classes, identities]."""
+    """Return a note on `rows`, [classes, identities]."""
     lacking = np.argwhere((rows == 0) & rows.any(axis=1, keepdims=True))
     empty = [f"{classes[y]} / {names[k]}" for y, k in lacking]
     return [f"Identities that lack a class: {listing(empty)}. That recall is undefined."] if empty else []

@@ -43,9 +43,6 @@ def precision_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float,
     return area, -lowered / total, (precision - area + np.cumsum(positives / flagged) - lowered) / total
 
 
-AREAS: dict[str, Area] = {"auc": roc_area, "average_precision": precision_area}
-
-
 class Contest(NamedTuple):
     """One class against the rest."""
 

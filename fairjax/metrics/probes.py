@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from fairjax.intake.containers import check_aligned, column_of
+from fairjax.intake.containers import column_of
+from fairjax.intake.roles import ColumnSpec
 from fairjax.intake.matrices import as_matrix
-from fairjax.metrics.arguments import group_codes, warn
+from fairjax.metrics.arguments import group_codes, needed, read_arrays, warn
 from fairjax.system.errors import unknown
 
 HIDDEN_LAYERS = {"linear": (), "mlp": (100,)}
@@ -36,10 +37,10 @@ def leakage(
     if probe not in HIDDEN_LAYERS:
         raise unknown("probe", probe, HIDDEN_LAYERS)
     x = as_matrix(hidden, "The hidden vectors")
-    rows = pd.Series(range(len(x)), name="hidden")
-    g, groups = group_codes(group, rows, [hidden])
+    beside = [(hidden, pd.Series(range(len(x)), name="hidden"))]
     if held_out is not None:
-        check_aligned([hidden, group, held_out], [rows, held_out := column_of(None, held_out, "held_out")])
+        beside.append((held_out, held_out := column_of(None, held_out, "held_out")))
+    g, groups = group_codes(read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside))
     rng = np.random.default_rng(0)
     order = rng.permutation(len(g))
     scored = np.zeros(len(g), bool) if held_out is None else np.array(held_out, bool)

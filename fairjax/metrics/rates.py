@@ -4,6 +4,7 @@ The replicates of all cells would take gigabytes, so the noise comes one group a
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,32 +28,33 @@ class Rates(NamedTuple):
     """[seeds, rates, replicates]."""
 
 
-def recall(tally: Tally) -> Counts:
-    return tally.hits, tally.rows
+@dataclass(frozen=True)
+class Rate:
+    """A share of some rows, for each class and group."""
+
+    name: str
+    counts: Kind
+    """Returns its numerator and its denominator."""
+    higher_is_better: bool | None = True
+    """For the group. None if that depends on whether the class is an advantage."""
+
+    def of(self, tally: Tally) -> np.ndarray:
+        return ratio(*self.counts(tally))
 
 
-def false_positives(tally: Tally) -> Counts:
-    return tally.predicted - tally.hits, tally.group_rows - tally.rows
+RECALL = Rate("recall", lambda n: (n.hits, n.rows))
+FALSE_POSITIVES = Rate("false positives", lambda n: (n.predicted - n.hits, n.group_rows - n.rows), False)
+SELECTION = Rate("selection", lambda n: (n.predicted, np.broadcast_to(n.group_rows, n.rows.shape)), None)
+ACCURACY = Rate("accuracy", lambda n: (n.hits.sum(axis=-2, keepdims=True), n.group_rows))
+JACCARD = Rate("Jaccard's index", lambda n: (n.hits, n.rows + n.predicted - n.hits))
 
 
-def selection(tally: Tally) -> Counts:
-    return tally.predicted, np.broadcast_to(tally.group_rows, tally.rows.shape)
-
-
-def accuracy(tally: Tally) -> Counts:
-    return tally.hits.sum(axis=-2, keepdims=True), tally.group_rows
-
-
-def overlap(tally: Tally) -> Counts:
-    """Jaccard's index J, from which F1 is 2J / (1 + J)."""
-    return tally.hits, tally.rows + tally.predicted - tally.hits
-
-
-def of_classes(classes: slice, *kinds: Kind) -> Kind:
-    """The rates of these classes, one kind after the other."""
+def of_classes(classes: slice, rates: Iterable[Rate]) -> Kind:
+    """Return the counts of these classes, for one rate after the other."""
 
     def counts(tally: Tally) -> Counts:
-        above, below = zip(*([one[..., classes, :] for one in kind(tally)] for kind in kinds), strict=True)
+        each = ([one[..., classes, :] for one in rate.counts(tally)] for rate in rates)
+        above, below = zip(*each, strict=True)
         return np.concatenate(above, axis=-2), np.concatenate(below, axis=-2)
 
     return counts

@@ -1,6 +1,6 @@
-"""The figures of any model on one set of rows, and how they would move with another sample of rows."""
+"""The metrics of any model on one set of rows, and how they would move with another sample of rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,26 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from fairjax.metrics import rates
-from fairjax.metrics.curves import (
-    AREAS,
-    area_estimates,
-    area_values,
-    calibration_estimate,
-    calibration_values,
-    roc_area,
-)
-from fairjax.metrics.rates import (
-    Kind,
-    Rates,
-    gap_estimate,
-    gaps_of,
-    largest,
-    noisy_rates,
-    of_classes,
-    worst_estimate,
-)
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.curves import area_estimates, roc_area
+from fairjax.metrics.rates import ACCURACY, Kind, Rate, Rates, gaps_of, noisy_rates
+from fairjax.metrics.registry import EVERY, METRICS, CurveArea, ScoreMetric
 from fairjax.metrics.tally import Tally, count_cells, defined_mean, ratio, rms, signed_loss_gap
 from fairjax.metrics.uncertainty import (
     ALPHA,
@@ -42,14 +25,7 @@ from fairjax.metrics.uncertainty import (
     undefined,
 )
 
-GAP_RATES: dict[str, tuple[Kind, ...]] = {
-    "eo_gap": (rates.recall,),
-    "fpr_gap": (rates.false_positives,),
-    "equalised_odds": (rates.recall, rates.false_positives),
-    "demographic_parity": (rates.selection,),
-}
 IDENTITY_AUCS = {"subgroup_auc": "subgroup AUC", "bpsn_auc": "BPSN AUC", "bnsp_auc": "BNSP AUC"}
-EVERY_ROW = slice(None)
 
 
 class Limits(NamedTuple):
@@ -58,21 +34,6 @@ class Limits(NamedTuple):
     low: np.ndarray
     value: np.ndarray
     high: np.ndarray
-
-
-class Recalls(NamedTuple):
-    groups: Limits
-    identities: Limits | None
-
-
-class IdentityAucs(NamedTuple):
-    """Borkan et al. 2019."""
-
-    subgroup: Estimate
-    bpsn: Estimate
-    """The identity's negatives against the positives outside it."""
-    bnsp: Estimate
-    """Its positives against the negatives outside it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,96 +58,75 @@ class Sample:
     def tally(self, prediction: np.ndarray) -> Tally:
         return Tally.of(self.y, prediction, self.g, self.shape, self._weight, self.identities)
 
+    @property
+    def metrics(self) -> list[str]:
+        """The built-in metrics that these rows allow."""
+        lacking = {"positive": self.positive is None, "identity": self.identities is None}
+        return [name for name, metric in METRICS.items() if not lacking.get(metric.needs or "")]
+
     def values(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
-        """[seeds]: one of `METRICS`, without resampling."""
-        if not METRICS[name].needs_scores:
-            figure = getattr(self.tally(prediction), "tpr_gap" if name == "eo_gap" else name)
-            return figure(self.positive) if callable(figure) else figure
+        """Return one of `METRICS` for each seed, without resampling."""
+        if not isinstance(metric := METRICS[name], ScoreMetric):
+            return metric.of_tally(self.tally(prediction), self.positive)
         if scores is None:
             return np.full(len(prediction), np.nan)
-        if name in AREAS:
-            return area_values(AREAS[name], self._scored, self._judged(scores), np.ones_like)
-        return calibration_values(self._scored, self._judged(scores), np.ones(len(self.y), bool))
+        return metric.of_scores(self._scored, self._judged(scores))
 
     def estimate(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> Estimate:
-        """One of `METRICS`, with its noise."""
-        if METRICS[name].needs_scores:
-            return self.estimates([name], prediction, scores)[name]
-        if name == "accuracy":
-            return self.accuracy(prediction == self.y)
-        if name == "gap" or (name == "eo_gap" and self.positive is None):
-            return self.gap(prediction == self.y)
-        if np.isnan(by_seed := self.values(name, prediction)).any():
-            return undefined(len(prediction))
-        if name in GAP_RATES:
-            classes = EVERY_ROW if self.positive is None else slice(self.positive, self.positive + 1)
-            combine = rms if name == "fpr_gap" and self.positive is None else largest
-            return self._gap(of_classes(classes, *GAP_RATES[name]), prediction, combine)
-        if name.startswith("worst_"):
-            kind = rates.accuracy if name == "worst_group_accuracy" else rates.recall
-            columns = self.identity_members if name == "worst_identity_recall" else self.group_members
-            return worst_estimate(self._rates(kind, prediction, columns), self._n_units)
-        [own] = self._rates(rates.overlap if name == "macro_f1" else rates.recall, prediction, [EVERY_ROW])
-        slopes = 2 / (1 + own.values) ** 2 if name == "macro_f1" else 0 * own.values + 1
-        noise = defined_mean((slopes[..., None] * own.noise).swapaxes(1, 2)).mean(axis=0)
-        return share_estimate(by_seed, noise, self._n_units)
+        """Return one of `METRICS`, with its noise."""
+        return self.estimates([name], prediction, scores)[name]
 
     def estimates(
         self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None
     ) -> dict[str, Estimate]:
-        """Faster than one by one."""
+        """Return several, which is faster than one by one."""
         of_scores = [name for name in names if METRICS[name].needs_scores]
         found = self._of_scores(of_scores, prediction, scores, np.ones(len(self.y), bool))
-        return {name: found.get(name) or self.estimate(name, prediction) for name in names}
+        return {name: found.get(name) or METRICS[name].estimate(self, prediction) for name in names}
 
     def by_group(
         self, names: Sequence[str], prediction: np.ndarray, scores: np.ndarray | None
     ) -> list[dict[str, Estimate]]:
-        """Figures of the scores within each group."""
+        """Return metrics of the scores within each group."""
         return [self._of_scores(names, prediction, scores, rows) for rows in self.group_members]
 
-    def identity_aucs(self, scores: np.ndarray, known: np.ndarray | bool = True) -> list[IdentityAucs]:
-        """A row whose identities are not `known` is neither inside one nor outside it."""
+    def identity_aucs(self, scores: np.ndarray, known: np.ndarray | bool = True) -> list[dict[str, Estimate]]:
+        """Return each identity's three AUCs (Borkan et al. 2019).
 
-        def three(inside: np.ndarray) -> IdentityAucs:
+        BPSN sets its negatives against the positives outside it, and BNSP its positives against the negatives
+        outside it. A row whose identities are not `known` is neither inside one nor outside it.
+        """
+
+        def three(inside: np.ndarray) -> dict[str, Estimate]:
             choices = (
                 lambda _: inside,
-                lambda own: (own != inside) & known,
-                lambda own: (own == inside) & known,
+                lambda positive: (positive != inside) & known,
+                lambda positive: (positive == inside) & known,
             )
-            return IdentityAucs(
-                *(area_estimates([roc_area], self._scored, judged, one)[0] for one in choices)
-            )
+            each = (area_estimates([roc_area], self._scored, judged, one)[0] for one in choices)
+            return dict(zip(IDENTITY_AUCS, each, strict=True))
 
         judged = self._judged(scores)
         return list(map(three, self.identity_members))
 
-    def recalls(self, prediction: np.ndarray) -> Recalls:
-        """Each cell's recall, with 95% limits that hold for one cell at a time."""
-        named = (
-            self.limits(rates.recall, prediction, self.identity_members) if self.identity_members else None
-        )
-        return Recalls(self.limits(rates.recall, prediction, self.group_members), named)
-
-    def limits(self, kind: Kind, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
-        """The same for any kind of rate, within each of some sets of rows."""
+    def limits(self, rate: Rate, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
+        """Return a rate within each of some sets of rows, with 95% limits that hold for one cell at a time."""
         each = [
-            (own.values, own.noise.mean(axis=0).std(axis=-1))
-            for own in self._rates(kind, prediction, columns)
+            (rates.values, rates.noise.mean(axis=0).std(axis=-1))
+            for rates in self.rates(rate.counts, prediction, columns)
         ]
         by_seed, error = (np.stack(arrays, axis=-1) for arrays in zip(*each, strict=True))
         value, n = by_seed.mean(axis=0), len(by_seed)
         of_seeds = stdtrit(n - 1, 1 - ALPHA / 2) * by_seed.std(axis=0, ddof=1) / n**0.5 if n > 1 else 0
-        of_rows = share_margins(value, error, stdtrit(self._n_units - 1 or np.nan, 1 - ALPHA / 2))
+        of_rows = share_margins(value, error, stdtrit(self.n_units - 1 or np.nan, 1 - ALPHA / 2))
         below, above = np.hypot(of_rows, of_seeds)
         return Limits((value - below).clip(0, 1), value, (value + above).clip(0, 1))
 
-    def accuracy(self, correct: np.ndarray) -> Estimate:
-        [own] = self._rates(rates.accuracy, self._guesses(correct), [EVERY_ROW])
-        return Estimate(own.values[:, 0], own.noise[:, 0].mean(axis=0), self._n_units, (0, 1))
-
-    def gap(self, correct: np.ndarray) -> Estimate:
-        return self._gap(rates.recall, self._guesses(correct), rms)
+    def share(self, marked: np.ndarray) -> Estimate:
+        """Return the share of the rows that are marked, such as the correct ones."""
+        # A tally drops the extra class, which makes those rows misses.
+        [rates] = self.rates(ACCURACY.counts, np.where(marked, self.y, self.shape[0]), [EVERY])
+        return Estimate(rates.values[:, 0], rates.noise[:, 0].mean(axis=0), self.n_units, (0, 1))
 
     def loss_gap(self, loss: np.ndarray) -> Estimate:
         if self.g is None:
@@ -200,14 +140,14 @@ class Sample:
         # One row, or one author's, shows no noise, which is not to say that there is none.
         shown = np.where(np.count_nonzero(sizes, axis=1) > 1, noise.mean(axis=0).T, np.nan)
         moves = signed_loss_gap(shown[:, :-1])
-        return Estimate(signed_loss_gap(means[:, :-1]), moves, self._n_units, (-np.inf, np.inf))
+        return Estimate(signed_loss_gap(means[:, :-1]), moves, self.n_units, (-np.inf, np.inf))
 
     def log_loss(self, loss: np.ndarray) -> Estimate:
         """The mean cross-entropy, without the rows of a class that the model lacks."""
         weight = self._scored.weight * np.isfinite(loss).all(axis=0)
         sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(loss)])
         means, noise = block_means(sums, np.bincount(self._blocks, weight, BLOCKS))
-        return Estimate(means, noise.mean(axis=0), self._n_units, (0, np.inf))
+        return Estimate(means, noise.mean(axis=0), self.n_units, (0, np.inf))
 
     def chance_gap(self, correct: np.ndarray) -> float:
         """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
@@ -221,10 +161,10 @@ class Sample:
         cells = columns * n_classes + y
         sizes, squares = (np.bincount(cells, one, n_classes * n_groups) for one in (weight, weight**2))
         recall = ratio(*(np.bincount(y, one, n_classes) for one in (weight * right.mean(axis=0), weight)))
-        worth = ratio(sizes**2, squares) / self._design_effect(right[0], cells, members)
-        rows = np.where(sizes > 0, np.rint(worth).clip(1), 0).astype(int).reshape(n_groups, n_classes, 1)
-        generator, chances = np.random.default_rng(0), np.nan_to_num(recall).clip(0, 1)[:, None]
-        drawn = (ratio(generator.binomial(own, chances, (n_classes, 2 * REPLICATES)), own) for own in rows)
+        effective = ratio(sizes**2, squares) / self._design_effect(right[0], cells, members)
+        rows = np.where(sizes > 0, np.rint(effective).clip(1), 0).astype(int).reshape(n_groups, n_classes, 1)
+        generator, recalls = np.random.default_rng(0), np.nan_to_num(recall).clip(0, 1)[:, None]
+        drawn = (ratio(generator.binomial(own, recalls, (n_classes, 2 * REPLICATES)), own) for own in rows)
         return float(gaps_of(drawn, np.count_nonzero(rows[..., 0], axis=0) > 1).mean())
 
     @cached_property
@@ -239,8 +179,8 @@ class Sample:
         return np.unique(self.units, return_inverse=True)[1]
 
     @cached_property
-    def _n_units(self) -> int:
-        """Those that have any weight."""
+    def n_units(self) -> int:
+        """The number of independent units that have any weight."""
         return max(int(np.count_nonzero(np.bincount(self._unit_codes, self._weight))), 1)
 
     @cached_property
@@ -250,8 +190,8 @@ class Sample:
     @cached_property
     def _scored(self) -> Scored:
         weight = np.ones(len(self.y)) if self._weight is None else self._weight
-        independence = min(self._n_units / max(int(np.count_nonzero(weight)), 1), 1)
-        return Scored(self.y, weight, self._blocks, self._n_units, independence)
+        independence = min(self.n_units / max(int(np.count_nonzero(weight)), 1), 1)
+        return Scored(self.y, weight, self._blocks, self.n_units, independence)
 
     @cached_property
     def identity_members(self) -> list[np.ndarray]:
@@ -266,10 +206,6 @@ class Sample:
         g = np.full(len(self.y), -1) if self.g is None else self.g
         return [g == group for group in range(max(self.shape[1], 1))]
 
-    def _guesses(self, correct: np.ndarray) -> np.ndarray:
-        """Predictions that are right on the same rows. A tally drops the extra class, which is a miss."""
-        return np.where(correct, self.y, self.shape[0])
-
     def _judged(self, scores: np.ndarray) -> dict[int, np.ndarray]:
         """The classes whose scores count, each with its [seeds, rows]."""
         n = scores.shape[-1]
@@ -281,19 +217,19 @@ class Sample:
     ) -> dict[str, Estimate]:
         if scores is None:
             return dict.fromkeys(names, undefined(len(prediction)))
-        data, judged, found = self._scored, self._judged(scores), {}
-        if areas := {name: AREAS[name] for name in names if name in AREAS}:
+        data, judged, metrics = self._scored, self._judged(scores), {name: METRICS[name] for name in names}
+        found = {}
+        if areas := {name: one.area for name, one in metrics.items() if isinstance(one, CurveArea)}:
             each = area_estimates(list(areas.values()), data, judged, lambda _: rows)
             found = dict(zip(areas, each, strict=True))
-        return {name: found.get(name) or calibration_estimate(data, judged, rows) for name in names}
+        return {
+            name: found.get(name) or one.estimate_within(data, judged, rows)
+            for name, one in metrics.items()
+            if isinstance(one, ScoreMetric)
+        }
 
-    def _gap(self, kind: Kind, prediction: np.ndarray, combine: Callable[..., np.ndarray]) -> Estimate:
-        values = np.ascontiguousarray(ratio(*kind(self.tally(prediction))).swapaxes(1, 2))
-        noises = (own.noise for own in self._rates(kind, prediction, self.group_members))
-        return gap_estimate(values, noises, combine, self._n_units)
-
-    def _rates(self, kind: Kind, prediction: np.ndarray, columns: list[Any]) -> Iterator[Rates]:
-        """Within each set of rows in turn."""
+    def rates(self, kind: Kind, prediction: np.ndarray, columns: list[Any]) -> Iterator[Rates]:
+        """Yield rates with their noise, within each set of rows in turn."""
         # Seeded by the model's own score, so that two models seldom share the noise that it draws.
         generator = np.random.default_rng(int((prediction == self.y).sum()))
         for rows in columns:

@@ -131,13 +131,15 @@ class Tally:
         return self.whole or self
 
     @property
-    def accuracy(self) -> np.ndarray:
-        return ratio(self._task.hits.sum(axis=(-2, -1)), self._task.rows.sum(axis=(-2, -1)))
+    def pooled(self) -> "Tally":
+        """All rows in one column."""
+        counts = self._task.rows, self._task.hits, self._task.predicted
+        rows, hits, predicted = (one.sum(axis=-1, keepdims=True) for one in counts)
+        return Tally(rows, hits, predicted)
 
     @property
-    def balanced_accuracy(self) -> np.ndarray:
-        """The mean recall of the classes that occur."""
-        return defined_mean(ratio(self._task.hits.sum(axis=-1), self._task.rows.sum(axis=-1)))
+    def accuracy(self) -> np.ndarray:
+        return ratio(self._task.hits.sum(axis=(-2, -1)), self._task.rows.sum(axis=(-2, -1)))
 
     @property
     def majority_rate(self) -> np.ndarray:
@@ -175,59 +177,10 @@ class Tally:
         return ratio(self.hits.sum(axis=-2), self.rows.sum(axis=-2))
 
     @property
-    def worst_group_accuracy(self) -> np.ndarray:
-        return np.fmin.reduce(self.group_accuracy, axis=-1)
-
-    @property
-    def worst_cell_recall(self) -> np.ndarray:
-        return np.fmin.reduce(self.tpr, axis=(-2, -1))
-
-    @property
-    def worst_identity_recall(self) -> np.ndarray:
-        if self.identities is None:
-            return np.full(self.tpr.shape[:-2], np.nan)
-        return self.identities.worst_cell_recall
-
-    @property
     def macro_f1(self) -> np.ndarray:
         """The mean F1 of the classes that occur or are predicted."""
-        task = self._task
-        return defined_mean(ratio(2 * task.hits.sum(axis=-1), (task.rows + task.predicted).sum(axis=-1)))
-
-    # With `positive`, each of these is that class's own figure.
-
-    def tpr_gap(self, positive: int | None) -> np.ndarray:
-        return self.gap if positive is None else self.class_gaps[..., positive]
-
-    def fpr_gap(self, positive: int | None) -> np.ndarray:
-        gaps = spread(self.fpr)
-        return rms(gaps) if positive is None else gaps[..., positive]
-
-    def equalised_odds(self, positive: int | None) -> np.ndarray:
-        """One gap alone is only a lower limit, and a small one would pass for fair."""
-        gaps = self.class_gaps, spread(self.fpr)
-        return np.where(
-            np.isnan(_worst(np.maximum(*gaps), positive)), np.nan, _worst(np.fmax(*gaps), positive)
-        )
-
-    def demographic_parity(self, positive: int | None) -> np.ndarray:
-        return _worst(spread(self.selection_rate), positive)
-
-    def further_metrics(self, positive: int | None) -> dict[str, np.ndarray]:
-        """What summaries and audits give besides accuracy and GAP."""
-        figures = {
-            "macro_f1": self.macro_f1,
-            "worst_group_accuracy": self.worst_group_accuracy,
-            "fpr_gap": self.fpr_gap(positive),
-            "equalised_odds": self.equalised_odds(positive),
-            "demographic_parity": self.demographic_parity(positive),
-        } | ({} if positive is None else {"eo_gap": self.tpr_gap(positive)})
-        figures |= {"balanced_accuracy": self.balanced_accuracy, "worst_cell_recall": self.worst_cell_recall}
-        return figures | ({"worst_identity_recall": self.worst_identity_recall} if self.identities else {})
-
-
-def _worst(gaps: np.ndarray, positive: int | None) -> np.ndarray:
-    return np.fmax.reduce(gaps, axis=-1) if positive is None else gaps[..., positive]
+        pooled = self.pooled
+        return defined_mean(ratio(2 * pooled.hits, pooled.rows + pooled.predicted)[..., 0])
 
 
 def group_losses(

@@ -8,20 +8,18 @@ from typing import Any
 
 import numpy as np
 
-RECALL, FALSE_POSITIVES, SELECTION = range(3)
-RATES = {
-    "eo_gap": [RECALL],
-    "fpr_gap": [FALSE_POSITIVES],
-    "equalised_odds": [RECALL, FALSE_POSITIVES],
-    "demographic_parity": [SELECTION],
-}
+from fairjax.metrics import METRICS
+
+RATES = ("recall", "false positives", "selection")
+RECALL, FALSE_POSITIVES, SELECTION = range(len(RATES))
 
 
 def aim_of(metric: str, positive: int | None, n_classes: int) -> np.ndarray:
-    """[rates, classes] of booleans. GAP, and any metric not named above, asks for equal recall."""
-    aim = np.zeros((3, n_classes), bool)
-    one_class = metric in RATES and positive in range(n_classes)
-    aim[RATES.get(metric, [RECALL]), positive if one_class else slice(None)] = True
+    """Return booleans, [rates, classes]. A metric that is no gap in these rates asks for equal recall."""
+    aim, gap = np.zeros((len(RATES), n_classes), bool), METRICS.get(metric)
+    rates = [RATES.index(rate.name) for rate in getattr(gap, "rates", ()) if rate.name in RATES]
+    one_class = getattr(gap, "positive", "ignored") != "ignored" and positive in range(n_classes)
+    aim[rates or [RECALL], positive if one_class else slice(None)] = True
     return aim
 
 

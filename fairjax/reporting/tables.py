@@ -63,7 +63,7 @@ def changes_table(comparison: Comparison) -> TextTable:
 
 def intervals_table(comparison: Comparison) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {Shown(key).heading: with_interval(row, f"test_{key}") for key in comparison.rule.figures} | {
+        return {Shown(key).heading: with_interval(row, f"test_{key}") for key in comparison.rule.always_measured} | {
             "GAP by chance %": number(row["test_gap_chance"]),
             "ΔG": with_interval(row, "test_loss_gap", "+.3f", 1),
         }
@@ -126,7 +126,7 @@ def user_metric_tables(comparison: Comparison) -> list[TextTable]:
 
 
 def further_table(comparison: Comparison) -> TextTable:
-    elsewhere = [*comparison.rule.figures, *score_metrics(comparison.dataset)]
+    elsewhere = [*comparison.rule.always_measured, *score_metrics(comparison.dataset)]
     names = {
         key: one.title
         for key, one in METRICS.items()

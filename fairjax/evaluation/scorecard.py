@@ -1,0 +1,218 @@
+"""Any models on the same test rows: the summary's test columns, and each model's metrics by cell and group.
+
+The tables and plots of a report are made from a `Scorecard`. A `Comparison` is one that also knows the runs.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.data.dataset import Dataset
+from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.user_metrics import UserMetrics
+from fairjax.metrics.evaluation import (
+    FLIP_RATE,
+    Estimates,
+    Predictions,
+    change_columns,
+    changes,
+    evaluate,
+    interval_columns,
+)
+from fairjax.metrics.rates import RECALL
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.resampling import Sample
+from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
+from fairjax.metrics.tradeoff import dto
+
+Row = dict[str, Any]
+
+FIRST_COLUMNS = (
+    *("method", "setting", "dev_accuracy", "dev_gap", "test_accuracy", "test_accuracy_std"),
+    *("test_gap", "test_gap_std", "test_loss_gap", "dto", "needs_group", "status"),
+)
+# Every model has a verdict on accuracy and on GAP.
+VERDICTS = 2
+MOST_SHOWN = 4
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Scorecard:
+    dataset: Dataset
+    rule: Rule
+    """It names the two headline metrics."""
+    models: Mapping[str, Predictions]
+    """Of `test_rows`."""
+    facts: Mapping[str, Row]
+    """Each model's columns that are no metrics: `status`, `needs_group`, `infers_group` and `ensemble`."""
+    baseline: str = "standard"
+    of_scores: bool = False
+    """Whether the models repair a user's scores, of which only the order is the user's."""
+    metrics: UserMetrics = field(default_factory=UserMetrics)
+    notes: Sequence[str] = ()
+    _tables: dict[tuple[str, str], pd.DataFrame] = field(default_factory=dict)
+
+    @cached_property
+    def test_rows(self) -> np.ndarray:
+        """Each fold's in turn."""
+        return np.concatenate([split.test for split in self.dataset.splits])
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.dataset.sample(self.test_rows)
+
+    @property
+    def n_seeds(self) -> int:
+        return max(len(model.classes) for model in self.models.values())
+
+    @property
+    def recommended(self) -> str | None:
+        """Test rows alone recommend no model."""
+        return None
+
+    @cached_property
+    def trained(self) -> list[str]:
+        """The models that did not diverge."""
+        return [name for name, facts in self.facts.items() if facts["status"] != "failed"]
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """The models whose cells the report shows, from the baseline on."""
+        return list(dict.fromkeys([self.baseline, *self.trained]))[:MOST_SHOWN]
+
+    @cached_property
+    def recalls(self) -> dict[str, np.ndarray]:
+        """The mean recall, [classes, groups], of the models that are shown."""
+        return {name: self.sample.tally(self.models[name].classes).tpr.mean(axis=0) for name in self.shown}
+
+    @property
+    def score_metrics(self) -> list[str]:
+        """Given scores are calibrated on the way in, so only the metrics of their order apply."""
+        applying = {name: metric for name, metric in METRICS.items() if metric.needs_scores}
+        return [name for name, one in applying.items() if one.role == "performance" or not self.of_scores]
+
+    @property
+    def has_log_loss(self) -> bool:
+        """A user's metric of that name keeps its columns."""
+        return not self.of_scores and "log_loss" not in self.metrics.names
+
+    @property
+    def has_flips(self) -> bool:
+        return FLIP_RATE in self.models[self.baseline].others
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """All that a reader of the results should know."""
+        _ = self.summary  # which tells the user's metrics of their gaps
+        return [*self.dataset.notes, *self.notes, *self.metrics.notes(self.dataset)]
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimates]:
+        """The metrics that have intervals. A model that failed stands in only if all did, for the columns."""
+        worst = "worst_identity_recall" if self.dataset.identities else "worst_cell_recall"
+        metrics = [*self._compared, *self.score_metrics, worst, *self.metrics.names]
+        metrics += [name for name, has in ((FLIP_RATE, self.has_flips), ("log_loss", self.has_log_loss)) if has]
+        return evaluate(self.sample, {name: self.models[name] for name in self.trained or [self.baseline]}, metrics)
+
+    @property
+    def _compared(self) -> list[str]:
+        return list(dict.fromkeys(["accuracy", "gap", "loss_gap", *self.rule.headline]))
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row per model. One that failed has no metrics."""
+        users = self.metrics.names
+        built_in = changes(self.estimates, self.baseline, self._compared, VERDICTS)
+        of_users = changes(self.estimates, self.baseline, users, VERDICTS + len(users))
+        rows = {name: self._row(name) | change_columns(built_in[name] | of_users[name]) for name in self.estimates}
+        rows = {name: row if name in self.trained else dict.fromkeys(row, np.nan) for name, row in rows.items()}
+        table = pd.DataFrame({"method": name} | facts for name, facts in self.facts.items())
+        table = table.join(pd.DataFrame.from_dict(rows, orient="index"), on="method")
+        table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
+        return table[list(dict.fromkeys([*filter(table.__contains__, FIRST_COLUMNS), *table]))]
+
+    def _row(self, name: str) -> Row:
+        sample, model, estimates = self.sample, self.models[name], self.estimates[name]
+        tally, losses = sample.tally(model.classes), mean_losses(model.loss, sample)
+        of_counts = (key for key in sample.metrics if not METRICS[key].needs_scores)
+        by_seed = {key: METRICS[key].of_tally(tally, sample.positive) for key in of_counts}
+        by_seed |= {"loss_gap": signed_loss_gap(losses), "loss_range": spread(losses)}
+        row = interval_columns(estimates, "test_") | {f"test_{key}": one.mean() for key, one in by_seed.items()}
+        for key in (*self._compared, *self.metrics.names):  # one seed has no standard deviation
+            values = by_seed.get(key, estimates[key].by_seed)
+            row[f"test_{key}_std"] = np.std(values, ddof=1) if len(values) > 1 else np.nan
+        row["test_gap_chance"] = sample.chance_gap(model.classes == sample.y)
+        alone = {column: rows.estimate("gap", model.classes) for column, rows in self._by_attribute()}
+        return row | interval_columns(alone, "test_gap_by_")
+
+    def _by_attribute(self) -> Iterator[tuple[str, Sample]]:
+        """If the groups are intersections, yield the rows as each of their columns groups them."""
+        dataset, columns = self.dataset, self.dataset.group_columns
+        for position, column in enumerate(columns if len(columns) > 1 else ()):
+            codes = pd.factorize(pd.Series([group[position] for group in dataset.groups], dtype=object))[0]
+            g = np.append(codes, -1)[dataset.g[self.test_rows]]
+            yield column, replace(self.sample, g=g, shape=(dataset.shape[0], codes.max() + 1))
+
+    def cells(self, model: str) -> pd.DataFrame:
+        """Return each class's recall in each group and identity, beside the baseline's."""
+        table, baseline = (self._table(self._cells, name) for name in (model, self.baseline))
+        before = baseline["recall"] * (1 if self.baseline in self.trained else np.nan)
+        column = "standard_recall" if self.baseline == "standard" else "baseline_recall"
+        return table.assign(**{column: before}, change=table["recall"] - before)
+
+    def groups(self, model: str) -> pd.DataFrame:
+        """Return the metrics of its scores within each group, or each identity where there are no groups."""
+        return self._table(self._groups, model).copy()
+
+    def identities(self, model: str) -> pd.DataFrame:
+        """Return the three AUCs of Borkan et al. (2019). The table is empty without identities."""
+        return self._table(self._identities, model).copy()
+
+    def _table(self, make: Callable[[Predictions], list[Row]], model: str) -> pd.DataFrame:
+        if (key := (make.__name__, model)) not in self._tables:
+            self._tables[key] = pd.DataFrame(make(self.models[model]))
+        return self._tables[key]
+
+    def _cells(self, model: Predictions) -> list[Row]:
+        return cell_recalls(self.dataset, self.test_rows, self.sample, model.classes)
+
+    def _groups(self, model: Predictions) -> list[Row]:
+        found = self.sample.by_group(self.score_metrics, model.classes, model.scores())
+        return _named(self.dataset.column_names, self.dataset.counts(self.test_rows), found)
+
+    def _identities(self, model: Predictions) -> list[Row]:
+        if not self.dataset.identities or (scores := model.scores()) is None:
+            return []
+        counts = self.dataset.identity_counts(self.test_rows)
+        return _named(self.dataset.identities, counts, self.sample.identity_aucs(scores))
+
+
+def _named(names: Sequence[str], counts: np.ndarray, found: Sequence[Estimates]) -> list[Row]:
+    each = zip(names, counts.sum(axis=0), found, strict=True)
+    return [{"name": name, "rows": rows} | interval_columns(estimates) for name, rows, estimates in each]
+
+
+def mean_losses(loss: np.ndarray | None, sample: Sample) -> np.ndarray:
+    """Return each group's mean of [..., rows] losses. Without groups, all rows are one."""
+    assert loss is not None
+    return group_losses(loss, 0 * sample.y if sample.g is None else sample.g, sample.shape[1], sample.weight)
+
+
+def cell_recalls(dataset: Dataset, rows: np.ndarray, sample: Sample, prediction: np.ndarray) -> list[Row]:
+    """Return a row for each cell, with an interval that holds for one cell at a time."""
+    kinds = []
+    if dataset.has_groups:
+        kinds.append(("group", dataset.group_names, dataset.counts(rows), sample.group_members))
+    if dataset.identities:
+        kinds.append(("identity", dataset.identities, dataset.identity_counts(rows), sample.identity_members))
+    return [
+        {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
+        | {"recall": recall[y, g], "recall_low": low[y, g], "recall_high": high[y, g]}
+        for kind, names, counts, members in kinds
+        for low, recall, high in [sample.limits(RECALL, prediction, members)]
+        for y, g in np.ndindex(counts.shape)
+    ]
