@@ -1,3 +1,4 @@
+from . import erasers as erasers
 from . import geometry as geometry
 from . import losses as losses
 from . import metrics as metrics
@@ -7,6 +8,8 @@ from .api.comparing import compare as compare
 from .api.reopening import report as report
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
+from .api.evaluating import Evaluation as Evaluation
+from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
 from .api.repairing import repair as repair
 from .api.results import Results as Results

@@ -3,22 +3,27 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from fairjax.evaluation import tables as curves
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.tables import history_table
+from fairjax.evaluation.tables import history_table, over_candidates, over_settings
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
 from fairjax.reporting.card import carded_model
-from fairjax.store.saved_model import Model
+from fairjax.store.saved_model import Model, stacked_params
+from fairjax.api.evaluating import Evaluation, evaluate
+from fairjax.data.dataset import Dataset
+from fairjax.metrics.registry import METRICS
+from fairjax.parts.settings import as_axis
 from fairjax.system.errors import InputError, unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What `fairjax.compare` and `fairjax.report` return. Figures are fractions.
+    """What `fairjax.compare` and `fairjax.report` return. Metrics are fractions.
 
     Without `method`, a member takes the recommended one. Without `seed`, it takes the first. An
     ensemble is one model, whichever seed is named.
@@ -72,12 +77,47 @@ class Results:
 
     @property
     def warnings(self) -> list[str]:
-        """All that a reader of the figures should know."""
+        """All that a reader of the results should know."""
         return self._comparison.warnings
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
         """The classifier of a method's selected setting, on the first fold."""
         return carded_model(self._comparison, method, self._position(method, seed))
+
+    def params(self, method: str | None = None) -> dict[str, Any]:
+        """Return the `params` of each seed's model, stacked along a first axis. An ensemble is one model.
+
+        `jax.vmap(results.model(method).apply, (0, None))(results.params(method), x)` runs them all at once.
+        """
+        return stacked_params(self._models(method))
+
+    def evaluate(self, data: Any = None, *, methods: Sequence[str] | None = None, **arguments: Any) -> Evaluation:
+        """Score every method and seed on other rows. The models are those of the first fold.
+
+        Args:
+            data: As in `fairjax.evaluate`, and so are the other arguments. With a table, the columns of the
+                label, the groups and the identities are by default those of training. So are the metrics.
+            methods: The methods to score beside `standard`. By default, all that were trained.
+        """
+        comparison, dataset = self._comparison, self._comparison.dataset
+        names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
+        code = comparison.metrics.code
+        defaults: dict[str, Any] = {"metrics": {n: code.metric(n) for n in comparison.metrics.names if code.metric(n)}}
+        defaults["performance"] = comparison.rule.performance
+        if not isinstance(data, Dataset):
+            codes = {"positive": dataset.positive, "score_of": dataset.score_of}
+            defaults |= {name: dataset.classes[code] for name, code in codes.items() if code is not None}
+            if data is not None:
+                defaults["label"] = dataset.label_column
+            if data is not None and not arguments.keys() & {"group", "identity"}:
+                defaults |= {"group": list(dataset.group_columns) or None, "identity": list(dataset.identities) or None}
+        if METRICS[fairness := comparison.rule.headline[1]].needs != "identity" or "group" not in arguments:
+            defaults["metric"] = fairness
+        return evaluate({name: self._models(name) for name in names}, data, **defaults | arguments)
+
+    def _models(self, method: str | None) -> list[Model]:
+        count = len(self._comparison.outcome(method).selected[0])
+        return [self._comparison.model(method, position) for position in range(count)]
 
     def model_folder(self, method: str) -> Path:
         """Where a method's model is saved. A name that is not a safe file name is made into one."""
@@ -101,15 +141,15 @@ class Results:
 
     def cells(self, method: str | None = None) -> pd.DataFrame:
         """Who gains and who loses: each class's test recall in each group and identity, as in cells.csv."""
-        return self._comparison.breakdown.cells(self._comparison.outcome(method).name)
+        return self._comparison.cells(self._comparison.outcome(method).name)
 
     def groups(self, method: str | None = None) -> pd.DataFrame:
         """AUC, average precision and calibration error within each group, with intervals."""
-        return self._comparison.breakdown.groups(self._comparison.outcome(method).name)
+        return self._comparison.groups(self._comparison.outcome(method).name)
 
     def identities(self, method: str | None = None) -> pd.DataFrame:
         """Each identity's subgroup, BPSN and BNSP AUC, with intervals."""
-        return self._comparison.breakdown.identities(self._comparison.outcome(method).name)
+        return self._comparison.identities(self._comparison.outcome(method).name)
 
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
         """[seeds, rows, classes] of the selected setting, with the rows in the order of your table.
@@ -124,21 +164,21 @@ class Results:
         return np.concatenate(each, axis=1)[:, np.argsort(outcome.test_rows if part == "test" else rows)]
 
     def tradeoff(self, method: str | None = None) -> pd.DataFrame:
-        """A method's whole curve: a row per setting, with its dev and test figures averaged over the runs.
+        """A method's whole curve: a row per setting, with its dev and test metrics averaged over the runs.
 
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
         """
-        return curves.over_settings(
+        return over_settings(
             self._comparison.outcome(method), self.runs, self._comparison.rule, self._comparison.metrics
         )
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
         """The curve of a tuned post-hoc step: a row for each of one model's candidates on the dev front.
 
-        The dev figures are those that chose among them, and so are not cross-fitted.
+        The dev metrics are those that chose among them, and so are not cross-fitted.
         """
-        return curves.over_candidates(
+        return over_candidates(
             self._comparison.outcome(method), self._position(method, seed), self._comparison.metrics
         )
 
@@ -154,7 +194,7 @@ class Results:
     def leakage(self, method: str | None = None, seed: int | None = None) -> dict[str, float]:
         """How well a linear and an MLP probe tell the group from the last hidden layer.
 
-        They are fitted on the first fold's training rows. The figures are balanced accuracies on
+        They are fitted on the first fold's training rows. The results are balanced accuracies on
         its test rows, beside that of chance.
         """
         split, g = self._comparison.dataset.splits[0], self._comparison.dataset.g

@@ -14,9 +14,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import fairjax
-from fairjax.cli import applying, training
-from fairjax.cli import applying as auditing
-from fairjax.cli import applying as listing
+from fairjax.cli import applying, listing, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
@@ -101,9 +99,10 @@ for command in (
     applying.export,
     training.repair,
     training.report,
-    auditing.audit,
+    applying.audit,
     applying.embed,
     listing.methods,
+    listing.metrics,
 ):
     app.command()(_explained(command))
 

@@ -1,4 +1,4 @@
-"""The commands that train nothing: they use a saved model or an encoder, audit, or list."""
+"""The commands that train nothing: they use a saved model or an encoder, or audit."""
 
 import json
 import signal
@@ -12,7 +12,6 @@ from typer import Option
 
 import fairjax
 from fairjax.cli import options
-from fairjax.cli import options as user_code
 from fairjax.system.errors import InputError, listing
 
 TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
@@ -26,7 +25,7 @@ def predict(
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
-    code: user_code.Code = None,
+    code: options.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     from fairjax.api.predicting import predict_file
@@ -35,7 +34,7 @@ def predict(
 
     output_format(out)
     _check_output(out, data, model, features)
-    classifier = fairjax.load_model(model, code=user_code.imported(code))
+    classifier = fairjax.load_model(model, code=options.imported(code))
     with _ending_cleanly():
         rows = predict_file(classifier, data, features, out, allow_pickle, encoding, delimiter)
     say(f"Wrote {rows:,} predictions to {out}")
@@ -44,10 +43,10 @@ def predict(
 def export(
     model: options.Model,
     out: Annotated[Path, Option(help="A new folder.")],
-    code: user_code.Code = None,
+    code: options.Code = None,
 ) -> None:
     """Write a saved model as ONNX, with its tokenizer and class names, for a service without JAX."""
-    difference = fairjax.export(fairjax.load_model(model, code=user_code.imported(code)), out)
+    difference = fairjax.export(fairjax.load_model(model, code=options.imported(code)), out)
     print(f"Wrote {out}. On made-up rows, ONNX Runtime and predict agree to {difference:.0e}.")
 
 
@@ -81,14 +80,7 @@ def embed(
         )
     if not (texts := texts_of(find_column(source.table, text))):
         raise InputError("There are no rows to embed.")
-    vectors = fairjax.embed(
-        texts,
-        encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        encoder_precision=encoder_precision,
-    )
+    vectors = options.call(fairjax.embed, locals())
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)
     say(f"Wrote {vectors.shape[0]:,} vectors of width {vectors.shape[1]} to {out}")
@@ -139,13 +131,9 @@ def audit(
     score_of: Annotated[
         str | None, Option(help="The class that a high score stands for.", show_default="1 or true")
     ] = None,
-    group: Annotated[
-        list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")
-    ] = None,
-    identity: Annotated[
-        list[str] | None, Option(help="A column of 0 and 1. Repeat it: identities may overlap.")
-    ] = None,
-    weight: Annotated[str | None, Option(help="The column that says how much each row counts.")] = None,
+    group: options.Group = None,
+    identity: options.Identity = None,
+    weight: options.Weight = None,
     baseline: Annotated[
         list[str] | None, Option(help="Another model's predictions or scores, to compare with.")
     ] = None,
@@ -160,7 +148,7 @@ def audit(
         ),
     ] = None,
     out: Annotated[Path | None, Option(help="A folder for report.html and audit.json.")] = None,
-    positive: Annotated[str | None, Option(help="The advantaged class.")] = None,
+    positive: options.Positive = None,
     split_by: Annotated[
         str | None, Option(help="A column, such as the author, whose rows are not independent.")
     ] = None,
@@ -173,32 +161,11 @@ def audit(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> int:
     """Measure the fairness of predictions or scores from any model."""
+    found = options.call(fairjax.audit, locals())
     from rich.console import Console
 
     from fairjax.reporting.audit import limit_line, render
 
-    found = fairjax.audit(
-        data,
-        label=label,
-        prediction=prediction,
-        score=score or None,
-        threshold=threshold,
-        at=at,
-        score_of=score_of,
-        group=group or None,
-        identity=identity or None,
-        weight=weight,
-        baseline=baseline or None,
-        baseline_threshold=baseline_threshold,
-        limit=limit,
-        out=out,
-        positive=positive,
-        split_by=split_by,
-        missing=missing,
-        allow_pickle=allow_pickle,
-        encoding=encoding,
-        delimiter=delimiter,
-    )
     if as_json:
         print(json.dumps(found, indent=1, allow_nan=False), flush=True)
     else:
@@ -210,39 +177,3 @@ def audit(
         print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
     met = {check["met"] for check in found["limits"]}
     return UNDECIDED if None in met else BROKEN if False in met else MET
-
-
-if TYPE_CHECKING:
-    from fairjax.parts.settings import Part
-
-
-def methods() -> None:
-    """List each method with its settings, its citation and whether it needs the group at prediction."""
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.padding import Padding
-
-    from fairjax import catalog
-    from fairjax.parts.recipe import Finetune, Training
-    from fairjax.parts.settings import Combination
-
-    console = Console(highlight=False)
-
-    def show(title: str, text: str, parts: Iterable["Part"], grid: Mapping[str, tuple[Any, ...]]) -> None:
-        console.print(f"[bold]{title}[/bold]  {escape(text)}")
-        for part in parts:
-            for field, setting in part.settings().items():
-                values = ",".join(str(value) for value in grid.get(part.key(field), [part.values()[field]]))
-                choices = f" ({' or '.join(setting.choices)})" if setting.choices else ""
-                line = f"[cyan]{part.key(field)}={values}[/cyan]  {escape(setting.help + choices)}"
-                console.print(Padding(line, (0, 0, 0, 4), expand=False))
-
-    for name, entry in catalog.CATALOG.items():
-        text = entry.summary + (f" ({entry.citation})." if entry.citation else ".")
-        text += " Needs the group at prediction." * entry.needs_group
-        default = Combination.of(entry.method)
-        show(name, text, default.parts, default.grid)
-    console.print("\nMethods join with +, as in gate+rw-eo. Change a setting with --set KEY=V1,V2.\n")
-    show("Every method", "has these settings too.", [Training()], catalog.BASE_GRID)
-    defaults = ", ".join(f"{key}={values[0]}" for key, values in catalog.FINETUNING_GRID.items())
-    show("--finetune", f"starts from {defaults}, and adds these.", [Finetune()], {})

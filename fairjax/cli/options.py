@@ -1,15 +1,18 @@
 """Arguments that several commands take, and `--code` for a user's parts and metrics."""
 
+import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
 from fairjax.system.errors import InputError, blaming
+
+T = TypeVar("T")
 
 Data = Annotated[
     str,
@@ -84,12 +87,9 @@ Blind = Annotated[
 ]
 
 SELECT = "The rule that selects on dev: constrained, paper, dto or accuracy."
-METRIC = (
-    "What the rule makes fair: gap, eo_gap, fpr_gap, equalised_odds, demographic_parity, "
-    "worst_group_accuracy, worst_cell_recall, worst_identity_recall, or a function from --code."
-)
+METRIC = "What the rule makes fair: gap, another that `fairjax metrics` lists, or a function from --code."
 TOLERANCE = "The performance that may be given up, as a fraction."
-PERFORMANCE = "What must be kept: accuracy, balanced_accuracy, macro_f1, auc or average_precision."
+PERFORMANCE = "What must be kept: accuracy, or another that `fairjax metrics` lists."
 Metric = Annotated[
     str | None, Option(help=METRIC, show_default="gap, or worst_identity_recall with no group")
 ]
@@ -102,6 +102,13 @@ Code = Annotated[
         show_default=False,
     ),
 ]
+
+
+def call(function: Callable[..., T], options: Mapping[str, Any], **others: Any) -> T:
+    """Call a function with those of a command's options that it takes, so that none is named twice."""
+    given = {name: None if isinstance(value, list) and not value else value for name, value in options.items()}
+    given |= {"sample_weight": given.get("weight"), **others}
+    return function(**{name: given[name] for name in inspect.signature(function).parameters if name in given})
 
 
 def imported(names: list[str] | None) -> list[Any]:

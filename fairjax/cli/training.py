@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 import fairjax
 from fairjax.cli import options
-from fairjax.cli import options as user_code
 from fairjax.system.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,16 +16,9 @@ if TYPE_CHECKING:
 
 
 def demo(out: Annotated[Path, Option(help="The result folder.")] = Path("runs/demo")) -> None:
-    """Run a whole comparison on generated data, with nothing to download."""
-    results = fairjax.compare(
-        fairjax.generate(train=10_000, dev=4_000, test=10_000),
-        ["standard", "rw-eo", "ds-eo", "gate", "gate+rw-eo"],
-        settings={"lr": 1e-3, "width": 64, "batch_size": 256},
-        seeds=3,
-        out=out,
-        command=_command(),
-    )
-    _show(results)
+    """Run the default comparison on generated data, with nothing to download."""
+    data = fairjax.generate(train=10_000, dev=4_000, test=10_000)
+    _show(fairjax.compare(data, seeds=3, out=out, command=_command()))
     print("The data is generated, not real. The best fair classifier for it has 75.8% accuracy and GAP 0.")
 
 
@@ -79,7 +71,7 @@ def compare(
             show_default="gender, where its terms are common and tied to the group",
         ),
     ] = None,
-    code: user_code.Code = None,
+    code: options.Code = None,
     retrain: Annotated[
         bool, Option("--retrain", help="Train every run again, even if the folder has it.")
     ] = False,
@@ -104,55 +96,13 @@ def compare(
         hosts.connect()
     # Loading may download, so the mistakes that need no data are caught first.
     axes, runs = _parse_settings(settings or []), _parse_seeds(seeds)
-    chosen, metrics = user_code.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
+    chosen, metrics = options.for_compare(list(dict.fromkeys(_items(methods))) if methods else None, code)
     rows = chosen or default_methods(bool(group or not identity), bool(identity), has_terms=False)
     check_size(plan_methods(rows, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
-    dataset = fairjax.load(
-        data,
-        label=label,
-        group=group or None,
-        identity=identity or None,
-        sample_weight=weight,
-        score_of=score_of,
-        text=text,
-        features=features,
-        columns=_columns(columns),
-        split=split,
-        split_by=split_by,
-        folds=folds,
-        positive=positive,
-        missing=missing,
-        encoder=encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        finetune=finetune,
-        allow_pickle=allow_pickle,
-        encoding=encoding,
-        delimiter=delimiter,
-    )
-    results = fairjax.compare(
-        dataset,
-        chosen,
-        settings=axes,
-        search=search,
-        seeds=runs,
-        select=select,
-        metric=metric,
-        tolerance=tolerance,
-        performance=performance,
-        at=at,
-        max_gap=max_gap,
-        blind=blind,
-        swap=swap,
-        metrics=metrics,
-        out=out,
-        retrain=retrain,
-        slots=slots,
-        encoder_precision=encoder_precision,
-        command=_command(),
-    )
+    given = locals() | {"columns": _columns(columns), "command": _command()}
+    given["data"] = options.call(fairjax.load, given)
+    results = options.call(fairjax.compare, given, methods=chosen, settings=axes, seeds=runs)
     if hosts.is_leader():
         _show(results)
 
@@ -191,10 +141,7 @@ def repair(
     blind: options.Blind = None,
 ) -> None:
     """Make the decisions of a model that is in use fairer, from its scores and without retraining it."""
-    given: dict[str, Any] = dict(locals())
-    given |= {"sample_weight": given.pop("weight"), "columns": _columns(columns), "command": _command()}
-    given |= {"group": group or None, "identity": identity or None}
-    _show(fairjax.repair(**given))
+    _show(options.call(fairjax.repair, locals(), columns=_columns(columns), command=_command()))
 
 
 def report(
@@ -206,7 +153,7 @@ def report(
     at: Annotated[str | None, Option(help="The operating point: fpr=0.05, recall=0.9, or none.")] = None,
     max_gap: Annotated[str | None, Option(help="The limit on --metric, as a fraction, or none.")] = None,
     blind: options.Blind = None,
-    code: user_code.Code = None,
+    code: options.Code = None,
     out: Annotated[
         Path | None, Option(help="A new folder for a copy of the report and the models, without the rows.")
     ] = None,
@@ -215,21 +162,8 @@ def report(
     from fairjax.metrics.operating import parse_share
 
     keeps_text = max_gap is None or max_gap.strip().lower() == "none"
-    _show(
-        fairjax.report(
-            folder,
-            select=select,
-            metric=metric,
-            tolerance=tolerance,
-            performance=performance,
-            at=at,
-            max_gap=max_gap if keeps_text else parse_share(str(max_gap), "--max-gap"),
-            blind=blind,
-            code=user_code.imported(code),
-            out=out,
-        ),
-        out,
-    )
+    limit = max_gap if keeps_text else parse_share(str(max_gap), "--max-gap")
+    _show(options.call(fairjax.report, locals(), max_gap=limit, code=options.imported(code)), out)
 
 
 def _items(lists: list[str]) -> list[str]:

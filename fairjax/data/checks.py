@@ -53,14 +53,20 @@ def _refuse_weightless(dataset: Dataset, weight: np.ndarray) -> None:
         )
 
 
-def cell_notes(dataset: Dataset) -> list[str]:
+def untrained_notes(dataset: Dataset) -> list[str]:
     n_classes, n_groups = dataset.trained_shape
     notes = []
     if new := dataset.class_names[n_classes:]:
         notes.append(f"No training row has the class {listing(new)}. Its rows count as wrong.")
     if new := dataset.group_names[n_groups:]:
         notes.append(f"No training row has the group {listing(new)}. Gated models mix all encoders for it.")
-    for part, rows in _parts(dataset).items():
+    return notes
+
+
+def cell_notes(dataset: Dataset, parts: Sequence[str] = ("training", "dev", "test")) -> list[str]:
+    notes = []
+    for part in parts:
+        rows = _parts(dataset)[part]
         rows = rows if dataset.weight is None else rows[dataset.weight[rows] > 0]
         if dataset.has_groups:
             notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, part)

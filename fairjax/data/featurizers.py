@@ -234,13 +234,13 @@ class ScoreFeaturizer(Featurizer):
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
         if table is None:
             raise InputError(f"This model needs the scores {listing(map(repr, self.names))}.")
-        columns = [finite_scores(one, self.threshold) for one in self._found_in(table.reset_index(drop=True))]
+        columns = [finite_scores(one, self.threshold) for one in self.score_columns(table.reset_index(drop=True))]
         scores = columns[0] if len(columns) == 1 else np.column_stack(columns)
         notes = self._scale_notes(scores)
         other = self.other.encode(table, features, groups) if self.other else Encoded(None)
         return Encoded(self.transform(scores, other.x), (*notes, *other.notes))
 
-    def _found_in(self, table: pd.DataFrame) -> list[pd.Series]:
+    def score_columns(self, table: pd.DataFrame) -> list[pd.Series]:
         names, found = self.names, list(map(str, table.columns))
         if not has_columns(table, names) and len(found) == len(names):
             if not are_named(found):

@@ -33,8 +33,11 @@ class TrainedGroups:
     loose: bool
     """Whether equal numbers are one group, and the columns may all have other names."""
 
-    def codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray:
-        """Each row's position in `groups`. `given` are the arguments that must speak of the same rows."""
+    def codes(self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True) -> np.ndarray:
+        """Return each row's position in `groups`. `given` are the arguments that must speak of the same rows.
+
+        Unless it is `strict`, some rows may have an empty or an unseen group, and get -1.
+        """
         columns = self._columns(table, group)
         check_aligned(given, columns)
         for position, column in enumerate(columns):
@@ -44,17 +47,18 @@ class TrainedGroups:
         if column_key(name) != column_key(self.columns[0]) and are_named([name]) and are_named(self.columns):
             say(f"The column {name!r} is taken for the model's group {self.columns[0]!r}.")
         codes, found = encode_groups(columns, len(columns[0]), [])
-        if len(blank := np.flatnonzero(codes < 0)):
+        if len(blank := np.flatnonzero(codes < 0)) and (strict or not found):
             raise InputError(f"It is empty in {len(blank):,} rows: {listing(blank + 1, 5)}.")
         key = loose_key if self.loose else label_key
         known = {tuple(map(key, own)): code for code, own in enumerate(self.groups)}
         lookup = np.array([known.get(tuple(map(key, own)), -1) for own in found])
-        if unseen := [group_name(own) for own, code in zip(found, lookup, strict=True) if code < 0]:
+        unseen = [group_name(own) for own, code in zip(found, lookup, strict=True) if code < 0]
+        if unseen and (strict or len(unseen) == len(found)):
             raise InputError(
                 f"It was not trained on {listing(map(repr, unseen))}, "
                 f"and knows {listing(map(group_name, self.groups))}."
             )
-        return lookup[codes]
+        return np.append(lookup, -1)[codes]
 
     def as_found(self, table: pd.DataFrame, group: Any) -> Groups | None:
         """For warnings: the rows' groups, trained on or not, if the rows come with any."""

@@ -107,7 +107,7 @@ def assemble(spec: DataSpec) -> tuple[Dataset, Roles]:
     features = None if matrix is None else _features(matrix, dataset, table, spec)
     dataset = _divided(dataset, roles, spec)
     checks.refuse_unusable(dataset)
-    notes += [*checks.row_notes(dataset), *checks.cell_notes(dataset)]
+    notes += [*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset)]
     if roles.split_by is not None:
         notes += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
     inputs = _inputs(dataset, roles, spec, features, notes)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -126,7 +126,10 @@ def swapped_texts(dataset: Dataset, pairs: Pairs) -> dict[int, str]:
     """Return the swapped text of each row that changes, and raise an InputError if none does."""
     if not isinstance(dataset.inputs, TextInputs):
         raise InputError("Swapping terms needs the texts themselves as the model's input. Pass --text.")
-    texts = dataset.inputs.texts
+    return changed_texts(dataset.inputs.texts, pairs)
+
+
+def changed_texts(texts: Sequence[str], pairs: Pairs) -> dict[int, str]:
     changed = {row: new for row, text in enumerate(texts) if (new := swap(text, pairs)) != text}
     if not changed:
         raise InputError(f"No text holds any of the terms to swap: {listing(pairs.swaps)}. Check --swap.")

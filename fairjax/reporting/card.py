@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import fairjax
 from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
-from fairjax.evaluation.breakdown import cell_recalls
+from fairjax.evaluation.scorecard import cell_recalls
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import flip_rate
 from fairjax.evaluation.tables import saved_model_metrics

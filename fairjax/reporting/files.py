@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.tables import each_run
 from fairjax.store.saved_model import CARD, is_whole
 from fairjax.system import progress
@@ -30,15 +31,10 @@ REPORT_FILES = (
 
 
 def write_report_files(comparison: Comparison, shows: Any) -> None:
-    """`shows` identifies the content. Views that show something else move to earlier/ first."""
-    from fairjax.reporting import (
-        card,
-        latex,
-        page,
-        tables,  # matplotlib is slow to import
-    )
+    """Write them into the result folder. `shows` identifies their content, and others move to earlier/."""
+    from fairjax.reporting.card import carded_model
 
-    folder = comparison.folder
+    folder, trained = comparison.folder, comparison.trained
     stamp = folder / "store" / "views.json"
     if versions := [
         record.version for *_, record in each_run(comparison.outcomes.values()) if record.version
@@ -52,22 +48,28 @@ def write_report_files(comparison: Comparison, shows: Any) -> None:
     if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
         _set_aside(folder, [folder / name for name in REPORT_FILES], "The earlier tables and models")
         write_json(stamp, digest(shows))
-    write_table(comparison.summary, folder / "summary.csv")
     write_table(comparison.runs, folder / "runs.csv")
-    trained = [name for name, outcome in comparison.outcomes.items() if not outcome.failed]
-    if trained:
-        cells = pd.concat({name: comparison.breakdown.cells(name) for name in trained}, names=["method"])
-        write_table(cells.reset_index("method"), folder / "cells.csv")
-    _write(folder / "summary.md", tables.as_markdown(comparison).encode())
-    _write(folder / "summary.tex", latex.as_latex(comparison).encode())
     broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
     _set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
     for name in trained:
-        model, path = card.carded_model(comparison, name, runnable=False), comparison.model_folder(name)
+        model, path = carded_model(comparison, name, runnable=False), comparison.model_folder(name)
         if not path.exists():
             model.save(path)
         _write(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
-    _write(folder / "report.html", page.report_page(comparison, _write_plots(comparison)).encode())
+    write_scorecard(comparison, folder)
+
+
+def write_scorecard(card: Scorecard, folder: Path) -> None:
+    """Write the tables, the plots and the page."""
+    from fairjax.reporting import latex, page, tables  # matplotlib is slow to import
+
+    write_table(card.summary, folder / "summary.csv")
+    if card.trained:
+        cells = pd.concat({name: card.cells(name) for name in card.trained}, names=["method"])
+        write_table(cells.reset_index("method"), folder / "cells.csv")
+    _write(folder / "summary.md", tables.as_markdown(card).encode())
+    _write(folder / "summary.tex", latex.as_latex(card).encode())
+    _write(folder / "report.html", page.report_page(card, _write_plots(card, folder)).encode())
 
 
 def check_copy(target: Path) -> None:
@@ -87,15 +89,15 @@ def copy_report_files(folder: Path, target: Path) -> None:
     progress.say(f"{target} now has the report, the tables and the models, and no rows.")
 
 
-def _write_plots(comparison: Comparison) -> dict[str, bytes]:
-    """The PNG files, by plot. Those that are already there show the same comparison, and are kept."""
+def _write_plots(card: Scorecard, folder: Path) -> dict[str, bytes]:
+    """Return the PNG files, by plot. Those that are already there show the same comparison, and are kept."""
     from fairjax.reporting import plots
 
     images = {}
     for name in plots.PLOTS:
-        paths = {kind: comparison.folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
+        paths = {kind: folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
         if not all(path.exists() for path in paths.values()):
-            for kind, content in plots.draw(name, comparison, *paths).items():
+            for kind, content in plots.draw(name, card, *paths).items():
                 _write(paths[kind], content)
         if paths["png"].exists():
             images[name] = paths["png"].read_bytes()

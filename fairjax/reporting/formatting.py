@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.outcomes import FLIP_RATE
+from fairjax.evaluation.scorecard import Scorecard
+from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.registry import METRICS, Metric
 
 
@@ -33,7 +33,7 @@ def span(low: float | None, high: float | None, form: str = ".1f", scale: float 
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def one_line(text: object, most: int | None = None) -> str:
@@ -42,20 +42,7 @@ def one_line(text: object, most: int | None = None) -> str:
     return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-SHOWN = METRICS | {FLIP_RATE: Metric("flip rate", False)}
-MEANINGS = {
-    "gap": "is how much more often a class is recognised in one group than in another: the root mean "
-    "square of the classes' differences in recall",
-    FLIP_RATE: "is how often swapping a text's identity terms changes the prediction",
-    "balanced_accuracy": "is the mean of the classes' recalls, so a rare class counts like a common one",
-    "eo_gap": "is the difference between the groups in the recall of the advantaged class",
-    "fpr_gap": "is the difference between the groups in how often a class is predicted wrongly",
-    "equalised_odds": "is the larger of the groups' differences in recall and in false positives",
-    "demographic_parity": "is the difference between the groups in how often a class is predicted",
-    "worst_group_accuracy": "is the lowest accuracy of any group",
-    "worst_cell_recall": "is the lowest recall of any class in any group",
-    "worst_identity_recall": "is the lowest recall of any class within any identity",
-}
+SHOWN = METRICS | {FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")}
 
 
 @dataclass(frozen=True)
@@ -82,18 +69,20 @@ class Shown:
 
     @property
     def meaning(self) -> str:
-        return f"{self.opening} {MEANINGS[self.key]}."
+        return f"{self.opening} is {SHOWN[self.key].meaning}."
 
     def as_cost(self, values: Any) -> Any:
         """With 0 as the best."""
         return 1 - values if self.rises else values
 
 
-def headline_of(comparison: Comparison) -> tuple[Shown, Shown]:
+def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     """What must be kept, and what is to be made fair."""
-    performance, fairness = comparison.rule.headline
+    performance, fairness = card.rule.headline
     return Shown(performance), Shown(fairness)
 
 
-def reference_of(comparison: Comparison) -> str:
-    return "your model" if comparison.dataset.has_scores else "the standard model"
+def reference_of(card: Scorecard) -> str:
+    if card.baseline != "standard":
+        return card.baseline
+    return "your model" if card.of_scores else "the standard model"

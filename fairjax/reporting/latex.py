@@ -4,6 +4,7 @@ import unicodedata
 from itertools import groupby
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.reporting.canvas import code_points, font_with
 from fairjax.reporting.formatting import one_line
 from fairjax.reporting.tables import legend, main_table
@@ -46,13 +47,13 @@ def escape(text: str) -> str:
     return "".join(pieces)
 
 
-def as_latex(comparison: Comparison) -> str:
-    table = main_table(comparison)
+def as_latex(card: Scorecard) -> str:
+    table = main_table(card)
     lines = [" & ".join(map(escape, table.headings)) + r" \\", r"\midrule"]
     for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
         first = rf"\textbf{{{escape(name)}}}" if bold else escape(name)
         lines.append(" & ".join([first, *(escape(cell).replace("-", "$-$") for cell in cells)]) + r" \\")
-    caption = escape(legend(comparison))
+    caption = escape(legend(card))
     words = "".join([*lines, caption])
     needs = r"\usepackage{booktabs}" + r" and \usepackage[T1]{fontenc}" * any(c in words for c in ONLY_IN_T1)
     return "\n".join(

@@ -10,7 +10,8 @@ import numpy as np
 
 import fairjax
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.outcomes import FLIP_RATE
+from fairjax.evaluation.scorecard import Scorecard
+from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
 from fairjax.reporting import plots, tables, verdict, wording
@@ -25,21 +26,21 @@ def _templates() -> jinja2.Environment:
     )
 
 
-def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
-    """`images` holds the PNG file of each plot that applies."""
-    dataset = comparison.dataset
-    first, tested = dataset.splits[0], comparison.outcomes["standard"].test_rows
-    parts = {"train": first.train, "dev": first.dev, "test": tested}
-    learnt = comparison.summary[comparison.summary["status"] == "ok"]
-    kept, fair = headline_of(comparison)
+def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
+    """Return the page of a comparison or of an evaluation. `images` has the PNG of each plot that applies."""
+    dataset, tested = card.dataset, card.test_rows
+    parts = {"train": dataset.splits[0].train, "dev": dataset.splits[0].dev} if isinstance(card, Comparison) else {}
+    parts["test"] = tested
+    learnt = card.summary[card.summary["status"] == "ok"]
+    kept, fair = headline_of(card)
     scores = learnt[f"test_{kept.key}"], fair.as_cost(learnt[f"test_{fair.key}"])
     return _render(
-        "report.html",
-        comparison,
+        "report.html" if isinstance(card, Comparison) else "scorecard.html",
+        card,
         images,
         dataset=dataset,
         sizes=", ".join(f"{len(rows):,} {part}" for part, rows in parts.items()),
-        seeds=plural(len(comparison.seeds), "seed"),
+        seeds=plural(card.n_seeds, "seed"),
         by_units=len(np.unique(dataset.units[tested])) < len(tested),
         front=list(learnt["method"].iloc[pareto_front(*scores)]),
         area=pareto_area(*scores),
@@ -52,15 +53,16 @@ def report_page(comparison: Comparison, images: Mapping[str, bytes]) -> str:
     )
 
 
-def for_notebook(comparison: Comparison) -> str:
-    files = plots.draw("tradeoff", comparison, "png")
-    return _render("notebook.html", comparison, {"tradeoff": files["png"]} if files else {})
+def for_notebook(card: Scorecard) -> str:
+    files = plots.draw("tradeoff", card, "png")
+    return _render("notebook.html", card, {"tradeoff": files["png"]} if files else {})
 
 
-def _render(template: str, comparison: Comparison, images: Mapping[str, bytes], **values: Any) -> str:
+def _render(template: str, card: Scorecard, images: Mapping[str, bytes], **values: Any) -> str:
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
+    kept, fair = headline_of(card)
+    values |= {"kept": kept, "fair": fair, "reference": reference_of(card), "verdict": None, "inference": ""}
+    if isinstance(card, Comparison):
+        values |= {"verdict": verdict, "inference": card.recommended and wording.inference(card)}
     page = _templates().get_template(template)
-    kept, fair = headline_of(comparison)
-    values |= {"kept": kept, "fair": fair, "reference": reference_of(comparison)}
-    values |= {"verdict": verdict, "inference": comparison.recommended and wording.inference(comparison)}
-    return page.render(comparison=comparison, wording=wording, tables=tables, images=encoded, **values)
+    return page.render(card=card, wording=wording, tables=tables, images=encoded, **values)

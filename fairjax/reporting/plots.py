@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.tally import spread
 from fairjax.reporting.canvas import (
     COLOURS,
@@ -34,11 +35,11 @@ CURVES = {
 DASHES = ("--", ":", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
 
 
-def recall(comparison: Comparison) -> Figure | None:
-    """Each class's test recall by group, for the standard model and the recommended one."""
-    if not (rates := comparison.recalls):
+def recall(card: Scorecard) -> Figure | None:
+    """Each class's test recall by group, for the models that the report shows."""
+    if not (rates := card.recalls):
         return None
-    dataset = comparison.dataset
+    dataset = card.dataset
     widest = np.argsort(-np.nan_to_num(spread(next(iter(rates.values()))), nan=-1), kind="stable")
     shown = widest[:MOST_CLASSES]
     classes = [one_line(dataset.class_names[y], 30) for y in shown]
@@ -124,14 +125,18 @@ def soft_gate(comparison: Comparison) -> Figure | None:
     return figure
 
 
-PLOTS: dict[str, Callable[[Comparison], Figure | None]] = {
+PLOTS: dict[str, Callable[..., Figure | None]] = {
     "tradeoff": tradeoff,
     "fronts": fronts,
     "recall": recall,
     "curves": curves,
     "soft-gate": soft_gate,
 }
+OF_TEST_ROWS = ("tradeoff", "recall")
+"""The plots that need no more than a scorecard."""
 
 
-def draw(name: str, comparison: Comparison, *formats: str) -> dict[str, bytes]:
-    return drawn(partial(PLOTS[name], comparison), formats)
+def draw(name: str, card: Scorecard, *formats: str) -> dict[str, bytes]:
+    if name not in OF_TEST_ROWS and not isinstance(card, Comparison):
+        return {}
+    return drawn(partial(PLOTS[name], card), formats)

@@ -13,6 +13,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.reporting import tables, verdict, wording
 from fairjax.reporting.formatting import one_line, plural
 
@@ -20,20 +21,21 @@ from fairjax.reporting.formatting import one_line, plural
 DISPENSABLE = ("DTO ↓", "ΔG", "GAP 95% CI", "95% CI", "log loss ↓")
 
 
-def render(comparison: Comparison, report: Path | None = None) -> Group:
+def render(card: Scorecard, report: Path | None = None) -> Group:
     """With the path of a `report`, as on the command line, the warnings come first in full."""
-    warnings = comparison.warnings if report else []
-    closing = [wording.JUDGED_BY_BALANCED_ACCURACY] if comparison.rule.switched and not report else []
+    warnings = card.warnings if report else []
+    closing = [wording.JUDGED_BY_BALANCED_ACCURACY] if card.rule.switched and not report else []
     if report:
         closing.append(f"The reasons are in {report}, and the tables and models are beside it.")
-    elif comparison.warnings:
-        closing.append(f"Read the {plural(len(comparison.warnings), 'warning')} in `.warnings`.")
+    elif card.warnings:
+        closing.append(f"Read the {plural(len(card.warnings), 'warning')} in `.warnings`.")
+    findings = [f"{verdict.title(card)}. {verdict.finding(card)}"] if isinstance(card, Comparison) else []
     return Group(
         *(_Line(f"Warning: {warning}") for warning in warnings),
         *([""] if warnings else []),
-        _Line(" ".join([f"{wording.caption(comparison)}.", *wording.marks(comparison)])),
-        _Fitted(tables.main_table(comparison)),
-        _Line(f"{verdict.title(comparison)}. {verdict.finding(comparison)}", bold=True),
+        _Line(" ".join([f"{wording.caption(card)}.", *wording.marks(card)])),
+        _Fitted(tables.main_table(card)),
+        *(_Line(finding, bold=True) for finding in findings),
         *([_Line(" ".join(closing))] if closing else []),
     )
 
@@ -81,7 +83,7 @@ class _Fitted:
         yield table
 
 
-def as_text(comparison: Comparison) -> str:
+def as_text(card: Scorecard) -> str:
     text = io.StringIO()
-    Console(file=text, width=120, force_jupyter=False).print(render(comparison), crop=False)
+    Console(file=text, width=120, force_jupyter=False).print(render(card), crop=False)
     return text.getvalue()

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.tradeoff import pareto_area, pareto_front
 from fairjax.reporting.canvas import (
     BLUE,
@@ -36,18 +37,18 @@ MOST_NAMED = 12
 KEY_LINE = 0.175  # inches
 
 
-def tradeoff(comparison: Comparison) -> Figure | None:
-    kept, fair = headline_of(comparison)
-    table = comparison.summary
-    for axis, figure_shown in (("x", fair), ("y", kept)):
+def tradeoff(card: Scorecard) -> Figure | None:
+    kept, fair = headline_of(card)
+    table = card.summary
+    for axis, metric in (("x", fair), ("y", kept)):
         table = table.assign(
-            **{axis + end: table[f"test_{figure_shown.key}{end}"] for end in ("", "_low", "_high")}
+            **{axis + end: table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
         )
     table = table.dropna(subset=["x", "y"])
     if table.empty:
         return None
     roles = np.select(
-        [table["status"] != "ok", table["method"] == comparison.recommended, table["method"] == "standard"],
+        [table["status"] != "ok", table["method"] == card.recommended, table["method"] == card.baseline],
         ["learnt nothing", "recommended on dev", "standard"],
         "other methods",
     )
@@ -56,7 +57,7 @@ def tradeoff(comparison: Comparison) -> Figure | None:
     for role, style in ROLES.items():
         if (roles == role).any():
             faint = role == "other methods" and len(table) > MOST_NAMED
-            _points(axes, table[roles == role], role, style, 0.15 if faint else 0.4)
+            _points(axes, table[roles == role], card.baseline if role == "standard" else role, style, 0.15 if faint else 0.4)
     learnt = table[table["status"] == "ok"]
     front = learnt.iloc[pareto_front(learnt["y"], fair.as_cost(learnt["x"]))]
     if len(front) > 1:
@@ -68,7 +69,7 @@ def tradeoff(comparison: Comparison) -> Figure | None:
     fairer = "higher" if fair.rises else "lower"
     axes.set(xlabel=f"test {fair.title} (%), {fairer} is fairer", ylabel=f"test {kept.title} (%)")
     marked = "; * needs the group" * bool(table["needs_group"].any())
-    axes.set_title(f"{one_line(comparison.dataset.title, 50)}: means and 95% intervals{marked}")
+    axes.set_title(f"{one_line(card.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
     if not fair.rises:
         axes.set_xlim(left=-0.02 * axes.get_xlim()[1])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fairjax.catalog import CATALOG
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.imbalance import majority_class
-from fairjax.evaluation.outcomes import FLIP_RATE
+from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.evaluation.recommendation import KEEP, SHIP, of_majority_class
 from fairjax.metrics.uncertainty import Interval
 from fairjax.reporting.formatting import Shown, headline_of, number, reference_of, share, span
@@ -78,13 +78,13 @@ def _moves(comparison: Comparison, metrics: list[str] | tuple[str, ...]) -> str:
     before, after = _row(comparison, "standard"), _row(comparison, str(comparison.recommended))
 
     def move(name: str) -> str:
-        is_user_part = name in comparison.metrics.names
+        is_users = name in comparison.metrics.names
         values = [
-            number(row[f"test_{name}"], "#.3g", 1) if is_user_part else share(row[f"test_{name}"])
+            number(row[f"test_{name}"], "#.3g", 1) if is_users else share(row[f"test_{name}"])
             for row in (before, after)
         ]
         verb = {"lower": "falls", "higher": "rises"}.get(comparison.verdict.changes[name].verdict, "goes")
-        return f"{f'“{name}”' if is_user_part else Shown(name).title} {verb} from {values[0]} to {values[1]}"
+        return f"{f'“{name}”' if is_users else Shown(name).title} {verb} from {values[0]} to {values[1]}"
 
     return _joined(list(map(move, metrics)))
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.uncertainty import Interval
 from fairjax.reporting.formatting import SHOWN, Shown, headline_of, number, plural, reference_of, share, span
 from fairjax.system.errors import listing
@@ -95,7 +96,7 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
     """Where the interval is too wide, the cell that makes it so."""
     if chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
         return ""
-    cells, dataset = comparison.breakdown.cells(chosen["method"]), comparison.dataset
+    cells, dataset = comparison.cells(chosen["method"]), comparison.dataset
     by_identity = fair.key == "worst_identity_recall" or not dataset.has_groups
     cells = cells[(cells["kind"] == ("identity" if by_identity else "group")) & (cells["rows"] > 0)]
     if fair.key in ("eo_gap", "fpr_gap") and dataset.positive is not None:
@@ -126,51 +127,51 @@ def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
     return [own] * bool(which)
 
 
-def caption(comparison: Comparison) -> str:
-    folds = len(comparison.dataset.splits)
-    over = [f"mean ± std over {plural(len(comparison.seeds), 'seed')}"] * (not comparison.dataset.has_scores)
-    over += [f"pooling {folds} folds"] * (folds > 1)
-    return f"Test results on {comparison.dataset.title}" + f" ({', '.join(over)})" * bool(over)
+def caption(card: Scorecard) -> str:
+    folds = len(card.dataset.splits)
+    over = [] if card.of_scores else [f"mean ± std over {plural(card.n_seeds, 'seed')}"]
+    over += [f"pooling {folds} folds"] if folds > 1 else []
+    return f"Test results on {card.dataset.title}" + (f" ({', '.join(over)})" if over else "")
 
 
-def marks(comparison: Comparison) -> list[str]:
+def marks(card: Scorecard) -> list[str]:
     """What the names and marks in the table's first column mean."""
     meanings = {
         "needs_group": "* needs each row's group at prediction.",
         "infers_group": "† infers the group.",
     }
-    notes = [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
-    if comparison.dataset.has_scores:
-        state = "at the operating point" if comparison.rule.at else "as it stands"
+    notes = [meaning for column, meaning in meanings.items() if card.summary[column].any()]
+    if card.of_scores and card.baseline == "standard":
+        state = "at the operating point" if card.rule.at else "as it stands"
         notes.append(f"The row standard is your model {state}.")
     return notes
 
 
-def footnotes(comparison: Comparison) -> list[str]:
+def footnotes(card: Scorecard) -> list[str]:
     """What the main table's marks and columns mean."""
-    dataset, summary, rule = comparison.dataset, comparison.summary, comparison.rule
+    dataset, summary, rule = card.dataset, card.summary, card.rule
     groups, notes = dataset.group_names, []
-    if len(groups) == 2 and shows_papers_columns(comparison):
+    if len(groups) == 2 and shows_papers_columns(card):
         notes.append(f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}.")
-    notes += marks(comparison)
-    if dataset.swapped:
+    notes += marks(card)
+    if card.has_flips:
         notes.append("Flips are the predictions that a swap of identity terms changes.")
     if rule.at and dataset.score_of is not None:
         notes.append(
             f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
         )
-    if len(comparison.seeds) == 1 and not dataset.has_scores:
+    if card.n_seeds == 1 and not card.of_scores:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
-    elif len(comparison.seeds) == 2:
+    elif card.n_seeds == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
-    if len(comparison.seeds) > 1 and summary["ensemble"].any():
+    if card.n_seeds > 1 and summary["ensemble"].any():
         notes.append("An ensemble is one model: it has no ±, and its intervals cover the test rows alone.")
     return notes
 
 
-def shows_papers_columns(comparison: Comparison) -> bool:
+def shows_papers_columns(card: Scorecard) -> bool:
     """ΔG and DTO go with accuracy and GAP, for models that were trained here."""
-    return comparison.rule.headline == ("accuracy", "gap") and not comparison.dataset.has_scores
+    return card.rule.headline == ("accuracy", "gap") and not card.of_scores
 
 
 def reasons(comparison: Comparison) -> list[str]:

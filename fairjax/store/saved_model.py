@@ -1,7 +1,7 @@
 """A model that is complete in itself, and the folder that holds it."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -178,13 +178,13 @@ class Model:
     def _known_groups(self) -> TrainedGroups:
         return TrainedGroups(self.group_columns, self.groups, self._featurizer.matches_numbers)
 
-    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any]) -> np.ndarray | None:
+    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True) -> np.ndarray | None:
         if not self._predictor.needs_group:
             return None
         # A table that was made of plain scores has no index of the caller's to compare.
         indexed = None if isinstance(self._featurizer, ScoreFeaturizer) else table
         try:
-            return self._known_groups.codes(table, group, [indexed, *given, group])
+            return self._known_groups.codes(table, group, [indexed, *given, group], strict)
         except InputError as error:
             raise InputError(f"The model {self.method} needs each row's group. {error}") from error
 
@@ -253,6 +253,16 @@ class Model:
 
 def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
     return {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(params)}
+
+
+def stacked_params(models: Sequence[Model]) -> dict[str, PyTree]:
+    """Return the parameters of one method's models, stacked along a first axis."""
+    if any(model._shapes != models[0]._shapes for model in models):
+        raise InputError(
+            f"The seeds of {models[0].method} have parameters of different shapes, because a post-hoc step "
+            "changed them in different ways. Take each seed's from results.model(method, seed).params."
+        )
+    return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *(one._predictor.params for one in models))
 
 
 def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predictor) -> Model:

@@ -1,0 +1,108 @@
+"""Labelled rows that trained models are scored on, with their inputs as `Model.predict` takes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.data import checks
+from fairjax.data.dataset import Dataset
+from fairjax.data.features import read_features, vector_column
+from fairjax.data.featurizers import Featurizer, ScoreFeaturizer, TextFeaturizer
+from fairjax.data.inputs import Columns, Features, NoInputs, TextInputs
+from fairjax.data.loading import labelled_columns, opened, usable_rows
+from fairjax.data.spec import DataSpec
+from fairjax.data.splits import TEST
+from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
+from fairjax.intake.scores import find_score_class
+from fairjax.system.errors import InputError
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    dataset: Dataset
+    """All its rows are test rows, and it has no inputs."""
+    labels: pd.Series
+    groups: pd.DataFrame | None
+    table: pd.DataFrame | None = None
+    features: Any = None
+    texts: pd.Series | None = None
+    scores: pd.DataFrame | None = None
+
+    def table_for(self, featurizer: Featurizer) -> pd.DataFrame | None:
+        """Return the table, with any texts and scores under the names that a model knows them by."""
+        named: dict[Any, pd.Series] = {}
+        if self.texts is not None and isinstance(featurizer.main, TextFeaturizer):
+            named[featurizer.main.column] = self.texts
+        if self.scores is not None and isinstance(featurizer, ScoreFeaturizer):
+            named |= zip(featurizer.names, featurizer.score_columns(self.scores), strict=True)
+        if not named:
+            return self.table
+        table = pd.DataFrame({name: column.to_numpy() for name, column in named.items()})
+        others = [] if self.table is None else [self.table.drop(columns=list(named), errors="ignore")]
+        return pd.concat([table, *others], axis=1)
+
+    def with_classes(self, of_models: Sequence[Sequence[Label]]) -> tuple["HeldOut", list[np.ndarray]]:
+        """Return the rows with the models' classes first, and the codes that each model's classes then have."""
+        dataset = self.dataset
+        columns = [pd.Series(classes, name="the model's classes") for classes in of_models]
+        y, codes, classes = shared_codes(self.labels, columns, np.inf, [])
+        order = list(dict.fromkeys([*np.concatenate(codes).tolist(), *range(len(classes))]))
+        renumbered = np.argsort(order)
+        y = renumbered[y]
+
+        def moved(code: int | None) -> int | None:
+            return None if code is None else find_class(dataset.classes[code], names)
+
+        names = tuple(classes[code] for code in order)
+        dataset = replace(dataset, y=y, classes=names, positive=moved(dataset.positive), score_of=moved(dataset.score_of))
+        notes = (*dataset.notes, *checks.cell_notes(dataset, ["test"]))
+        return replace(self, dataset=replace(dataset, notes=notes)), [renumbered[one] for one in codes]
+
+
+def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
+    """Read a table or arrays. `wanted` are the columns that the models read."""
+    source = opened(spec, [*spec.wanted, *wanted])
+    table, notes = None if spec.data is None else source.table, list(source.notes)
+    roles = labelled_columns(table, spec)
+    n_rows, features = len(roles.label), spec.features
+    dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
+    kept = dataset.source_rows
+    if features is not None and len(kept) < n_rows and vector_column(table, features) is None:
+        is_named = isinstance(features, pd.DataFrame)
+        features = features.iloc[kept] if is_named else read_features(features, table, n_rows)[kept]
+    dataset = replace(
+        dataset,
+        parts=np.full((1, len(kept)), TEST, np.int8),
+        positive=find_class(class_by_name(spec.positive, roles.label), dataset.classes),
+        score_of=find_score_class(spec.score_of, dataset.classes, roles.label),
+        notes=tuple(notes),
+    )
+    groups = pd.concat(roles.groups, axis=1).reset_index(drop=True) if roles.groups else None
+    scores = pd.DataFrame(roles.scores).reset_index(drop=True) if roles.scores else None
+    table = None if table is None else table.iloc[kept].reset_index(drop=True)
+    return HeldOut(dataset, roles.label, groups, table, features, roles.text, scores)
+
+
+def held_out_of(dataset: Dataset) -> HeldOut:
+    """Return the test rows of a data set, or of its first fold."""
+    rows, inputs = dataset.splits[0].test, dataset.inputs
+    per_row = {name: getattr(dataset, name) for name in ("y", "g", "units", "source_rows", "weight", "membership")}
+    taken: dict[str, Any] = {name: array[rows] for name, array in per_row.items() if array is not None}
+    test = replace(dataset, **taken, parts=dataset.parts[:1, rows], notes=(), inputs=NoInputs())
+    labels = pd.Series(dataset.classes, name=dataset.label_column).iloc[test.y]
+    groups = None
+    if dataset.has_groups:  # an unknown group, -1, gets a row of empty cells
+        groups = pd.DataFrame(dataset.groups, columns=dataset.group_columns, dtype=object).reindex(test.g)
+        groups = groups.reset_index(drop=True)
+    held_out = HeldOut(test, labels, groups)
+    if isinstance(inputs, TextInputs):
+        return replace(held_out, texts=pd.Series([inputs.texts[row] for row in rows]))
+    if isinstance(inputs, Columns):
+        return replace(held_out, table=pd.concat(inputs.columns, axis=1).iloc[rows].reset_index(drop=True))
+    if not isinstance(inputs, Features):
+        raise InputError("This data set has no inputs. Pass the result of fairjax.load.")
+    names, matrix = inputs.featurizer.column_names, inputs.array[rows]
+    return replace(held_out, features=pd.DataFrame(matrix, columns=names) if names else matrix)
