@@ -5,12 +5,12 @@ from . import metrics as metrics
 from . import nn as nn
 from .api.auditing import audit as audit
 from .api.comparing import compare as compare
-from .api.reopening import report as report
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
 from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
+from .api.reopening import report as report
 from .api.repairing import repair as repair
 from .api.results import Results as Results
 from .api.scoring import scorer as scorer

@@ -107,7 +107,9 @@ def compare(
     if blind is None:
         blind = methods is None and not data.reads_group
     rule = Rule.asked(data, select, metric, tolerance, performance, at, max_gap, blind)
-    request = planned(data, methods, settings, search, seeds, rule, performance is None, swap, metrics, command)
+    request = planned(
+        data, methods, settings, search, seeds, rule, performance is None, swap, metrics, command
+    )
 
     store, clock, leads = Store(temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
     hosts.check_same_data(request.fingerprint)
@@ -191,5 +193,3 @@ def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[
             on_epoch(names | history_row(len(monitor.history), monitor.history[-1]))
 
     return report_epoch
-
-

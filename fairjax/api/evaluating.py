@@ -175,7 +175,9 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
     if isinstance(models, Mapping) and models:
         return {str(name): listed(given) for name, given in models.items()}
     if len(names := {model.method for model in (seeds := listed(models))}) > 1:
-        raise InputError(f"A list holds the seeds of one method, not {listing(sorted(names))}. Pass a mapping.")
+        raise InputError(
+            f"A list holds the seeds of one method, not {listing(sorted(names))}. Pass a mapping."
+        )
     return {seeds[0].method: seeds}
 
 
@@ -202,11 +204,15 @@ class _Scorer:
         runs = [self._run(name, model, known) for model, known in zip(seeds, codes, strict=True)]
         classes, loss, scores, flips = (np.stack(arrays) for arrays in zip(*runs, strict=True))
         dataset, rows = self.dataset, np.arange(len(self.dataset.y))
-        of_scores = partial(self._metrics.estimate, dataset=dataset, rows=rows, scores=lambda: scores, key=name)
+        of_scores = partial(
+            self._metrics.estimate, dataset=dataset, rows=rows, scores=lambda: scores, key=name
+        )
         others = {metric: partial(of_scores, metric) for metric in self._metrics.names}
         if dataset.swapped:
             others[FLIP_RATE] = partial(dataset.sample(rows[dataset.swapped.changed]).share, flips)
-        evidence = [ranking_evidence(np.log(one.clip(1e-300)), dataset.y, dataset.g, dataset.units) for one in scores]
+        evidence = [
+            ranking_evidence(np.log(one.clip(1e-300)), dataset.y, dataset.g, dataset.units) for one in scores
+        ]
         if not (learnt := np.mean(evidence) > CLEARLY):
             self.notes.append(
                 f"The scores of {name} do not tell these rows' classes apart within the groups, so a low GAP "
@@ -214,7 +220,9 @@ class _Scorer:
             )
         first = seeds[0]
         facts = {"needs_group": first.needs_group, "status": "ok" if learnt else "learnt nothing"}
-        facts["infers_group"] = not first.needs_group and any(one.infers_group for one in first._predictor.transforms)
+        facts["infers_group"] = not first.needs_group and any(
+            one.infers_group for one in first._predictor.transforms
+        )
         facts["ensemble"] = "members" in first._predictor.params
         return Predictions(classes, lambda: scores, loss, others), facts
 
@@ -224,7 +232,9 @@ class _Scorer:
         has_own_groups = table is not None and has_columns(table, model.group_columns)
         g = model._group_codes(table, None if has_own_groups else rows.groups, [], strict=False)
         if g is not None and (g < 0).any():
-            self.notes.append(f"{name} scored the rows of a group that it does not know as a mix of all groups.")
+            self.notes.append(
+                f"{name} scored the rows of a group that it does not know as a mix of all groups."
+            )
         x, swapped = self._inputs(model, table)
         if len(x) != len(y):
             raise InputError(f"There are {len(y):,} labels, but {len(x):,} rows of inputs.")
@@ -242,13 +252,17 @@ class _Scorer:
         flips = np.zeros(0, bool)
         if self.dataset.swapped:
             changed = self.dataset.swapped.changed
-            flips = model._logits(swapped, None if g is None else g[changed]).argmax(axis=1) != predicted[changed]
+            flips = (
+                model._logits(swapped, None if g is None else g[changed]).argmax(axis=1) != predicted[changed]
+            )
         return codes[predicted], loss, scores, flips
 
     def _inputs(self, model: Model, table: pd.DataFrame | None) -> tuple[Any, Any]:
         """Return the model's input for all rows, and for the texts that a swap changes."""
         featurizer = model._featurizer
-        key = digest(codec.write_featurizer(featurizer), featurizer.encoder and featurizer.encoder.fingerprint)
+        key = digest(
+            codec.write_featurizer(featurizer), featurizer.encoder and featurizer.encoder.fingerprint
+        )
         if key not in self._encoded:
             x, notes = featurizer.encode(table, self._rows.features)
             self.notes += notes
@@ -257,7 +271,9 @@ class _Scorer:
 
     def _swapped(self, model: Model, table: pd.DataFrame | None) -> Any:
         if not isinstance(featurizer := model._featurizer, TextFeaturizer):
-            raise InputError(f"Swapping terms needs models that read the texts themselves, unlike {model.method}.")
+            raise InputError(
+                f"Swapping terms needs models that read the texts themselves, unlike {model.method}."
+            )
         assert table is not None and self._pairs
         texts = changed_texts(texts_of(find_column(table, featurizer.column)), self._pairs)
         changed = np.isin(np.arange(len(table)), list(texts))

@@ -7,23 +7,32 @@ from typing import Any
 
 from fairjax import catalog
 from fairjax.catalog.defaults import default_methods
-from fairjax.catalog.plan import Methods, Planned, check_groups, check_size, first_stage, plan_methods, preferred_order, seeds_of
+from fairjax.catalog.plan import (
+    Methods,
+    Planned,
+    check_groups,
+    check_size,
+    first_stage,
+    plan_methods,
+    preferred_order,
+    seeds_of,
+)
+from fairjax.data.dataset import Dataset, Fold
 from fairjax.data.pairs import BUILT_IN, gendered_terms_matter, read_pairs, swapped_texts
 from fairjax.evaluation.selection import Rule
-from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
-from fairjax.parts.identity import is_user_part
-from fairjax.store.codec import Plan
-from fairjax.text.terms import Pairs
-from fairjax.data.dataset import Dataset, Fold
 from fairjax.evaluation.tables import setting_text
+from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
 from fairjax.parts.code import Code
+from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method, Trained
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.recipe import Finetune, Mask, Recipe
+from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.store.records import Record
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.text.terms import Pairs
 from fairjax.train.spec import RunSpec, build_finetuning
 
 MOST_STAGES = 8
@@ -107,11 +116,17 @@ def planned(
         swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
     check_size(rows, search, len(seed_list), len(data.splits))
 
-    options = {"settings": settings, "search": search, "seeds": seeds if isinstance(seeds, int) else seed_list}
+    options = {
+        "settings": settings,
+        "search": search,
+        "seeds": seeds if isinstance(seeds, int) else seed_list,
+    }
     options |= rule.described() | {"performance": None if chooses_measure else rule.performance}
     options["swap"] = swap if isinstance(swap, str) else None
     given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-    command = command or f"fairjax.compare(data, {None if is_default else [row.name for row in rows]}, {given})"
+    command = (
+        command or f"fairjax.compare(data, {None if is_default else [row.name for row in rows]}, {given})"
+    )
     rule = replace(rule, order=preferred_order(rows), counts_flips=is_default and has_terms)
     points = _points(data, rows, search)
     return Request(data, rows, points, seed_list, rule, chooses_measure, pairs, user_metrics, command)
@@ -177,7 +192,16 @@ class Schedule:
             for name, own in stages[1].items()
         }
         return [
-            RunSpec(stages[0], rows, seed, self._revision, label, shared, {name: runs[n] for name, runs in firsts.items()}, self._read)
+            RunSpec(
+                stages[0],
+                rows,
+                seed,
+                self._revision,
+                label,
+                shared,
+                {name: runs[n] for name, runs in firsts.items()},
+                self._read,
+            )
             for n, seed in enumerate(self._seeds)
         ]
 

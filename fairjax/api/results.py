@@ -1,23 +1,23 @@
 """The results of a comparison, as tables and models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from fairjax.api.evaluating import Evaluation, evaluate
+from fairjax.data.dataset import Dataset
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.tables import history_table, over_candidates, over_settings
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
-from fairjax.reporting.card import carded_model
-from fairjax.store.saved_model import Model, stacked_params
-from fairjax.api.evaluating import Evaluation, evaluate
-from fairjax.data.dataset import Dataset
 from fairjax.metrics.registry import METRICS
 from fairjax.parts.settings import as_axis
+from fairjax.reporting.card import carded_model
+from fairjax.store.saved_model import Model, stacked_params
 from fairjax.system.errors import InputError, unknown
 
 
@@ -91,7 +91,9 @@ class Results:
         """
         return stacked_params(self._models(method))
 
-    def evaluate(self, data: Any = None, *, methods: Sequence[str] | None = None, **arguments: Any) -> Evaluation:
+    def evaluate(
+        self, data: Any = None, *, methods: Sequence[str] | None = None, **arguments: Any
+    ) -> Evaluation:
         """Score every method and seed on other rows. The models are those of the first fold.
 
         Args:
@@ -102,7 +104,9 @@ class Results:
         comparison, dataset = self._comparison, self._comparison.dataset
         names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
         code = comparison.metrics.code
-        defaults: dict[str, Any] = {"metrics": {n: code.metric(n) for n in comparison.metrics.names if code.metric(n)}}
+        defaults: dict[str, Any] = {
+            "metrics": {n: code.metric(n) for n in comparison.metrics.names if code.metric(n)}
+        }
         defaults["performance"] = comparison.rule.performance
         if not isinstance(data, Dataset):
             codes = {"positive": dataset.positive, "score_of": dataset.score_of}
@@ -110,7 +114,10 @@ class Results:
             if data is not None:
                 defaults["label"] = dataset.label_column
             if data is not None and not arguments.keys() & {"group", "identity"}:
-                defaults |= {"group": list(dataset.group_columns) or None, "identity": list(dataset.identities) or None}
+                defaults |= {
+                    "group": list(dataset.group_columns) or None,
+                    "identity": list(dataset.identities) or None,
+                }
         if METRICS[fairness := comparison.rule.headline[1]].needs != "identity" or "group" not in arguments:
             defaults["metric"] = fairness
         return evaluate({name: self._models(name) for name in names}, data, **defaults | arguments)

@@ -1,20 +1,13 @@
-"""The only map from the names of methods to their parts and default grids."""
+"""The map from the names of methods to their parts and default grids. Each entry stands beside its class."""
 
-from collections.abc import Callable, Iterable, Mapping
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fairjax.catalog import (
-    balancing,
-    counterfactual,
-    decisions,
-    mixing,
-    penalties,
-    plain,
-    post_hoc,
-    reweighting,
-)
-from fairjax.catalog.entry import Entry
+from fairjax import methods, posthoc
 from fairjax.parts.code import Code
+from fairjax.parts.entry import Entry
 from fairjax.parts.identity import is_user_part
 from fairjax.parts.posthoc import PostHoc, is_tuned
 from fairjax.parts.recipe import Cells, Gate
@@ -25,28 +18,19 @@ from fairjax.system.errors import InputError, unknown
 BASE_GRID: dict[str, tuple[Any, ...]] = {"lr": (3e-4, 1e-3)}
 FINETUNING_GRID: dict[str, tuple[Any, ...]] = {"epochs": (4,), "patience": (2,), "batch_size": (32,)}
 
-# Settings that act only while another passes a test.
-CONDITIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "patience": ("stop_on", lambda value: value != "last"),
-    **dict.fromkeys(("width", "dropout", "gate.combine"), ("depth", bool)),
-    **dict.fromkeys(("adv.epochs", "adv.patience", "adv.batch_size"), ("adv.schedule", "epoch".__eq__)),
-    "adv.diversity": ("adv.count", lambda count: count > 1),
-    **dict.fromkeys(("dmix.ratio_lr", "dmix.anchor"), ("dmix.learn", bool)),
-    "arl.width": ("arl.depth", bool),
-    "mimic.smoothing": ("mimic.covariance", bool),
-    "gap-penalty.kernel_length": ("gap-penalty.measure", "mmd".__eq__),
-}
 
-CATALOG: dict[str, Entry] = {
-    **plain.ENTRIES,
-    **decisions.ENTRIES,
-    **balancing.ENTRIES,
-    **mixing.ENTRIES,
-    **counterfactual.ENTRIES,
-    **post_hoc.ENTRIES,
-    **reweighting.ENTRIES,
-    **penalties.ENTRIES,
-}
+def _entries() -> dict[str, Entry]:
+    found = (pkgutil.iter_modules(one.__path__, f"{one.__name__}.") for one in (methods, posthoc))
+    names = [
+        "fairjax.parts.recipe",
+        "fairjax.parts.posthoc",
+        *(module.name for some in found for module in some),
+    ]
+    each = (getattr(importlib.import_module(name), "ENTRIES", {}) for name in names)
+    return {name: entry for entries in each for name, entry in entries.items()}
+
+
+CATALOG = _entries()
 
 
 def resolve(method: Combination) -> list[tuple[str, Combination]]:

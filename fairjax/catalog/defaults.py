@@ -17,19 +17,8 @@ PREFERRED = (
     *("gap-penalty", "plug-in", "gate+rw-eo", "rw-eo", "adv", "dadv", "eo-adv", "group-dro", "ds-skew"),
     *("soft-gate", "rw-jb", "fair-scl", "inlp", "mindiff", "ds-eo", "dfr", "bayes-gate", "uniform-gate"),
     *("cda", "ds-jb", "strong", "strong+ensemble", "standard"),
-    *(
-        "dmix-cross",
-        "rw-bd",
-        "jtt",
-        "dmix-same",
-        "dmix",
-        "ds-bd",
-        "mixup",
-        "soft-gate-acc",
-        "afr",
-        "arl",
-        "gate",
-    ),
+    *("dmix-cross", "rw-bd", "jtt", "dmix-same", "dmix", "ds-bd", "mixup", "soft-gate-acc"),
+    *("afr", "arl", "gate"),
 )
 
 

@@ -154,7 +154,9 @@ def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     terms = catalog.resolve(method)
     base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
     is_trained = not any(isinstance(part, GivenModel) for part in method.parts)
-    parts = catalog.join(name, (base if is_trained else []) + [part for _, entry in terms for part in entry.parts])
+    parts = catalog.join(
+        name, (base if is_trained else []) + [part for _, entry in terms for part in entry.parts]
+    )
     aliases = {
         f"{term}.{field}": key_of(part, field)
         for term, entry in [("training", Combination.of(base[0])), *terms]
@@ -197,7 +199,8 @@ def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
 
 def _note_idle_settings(rows: list[Planned]) -> None:
     """A setting that was given, and that another switches off in every row."""
-    for key, (other, is_on) in catalog.CONDITIONS.items():
+    conditions = {key: one.acts_if for row in rows for key, one in row.settings.items() if one.acts_if}
+    for key, (other, is_on) in conditions.items():
         having = [row for row in rows if key in row.fixed and other in row.settings]
         values = [value for row in having for value in row.grid.get(other, [row.recipe.values()[other]])]
         if values and len(having) == sum(key in row.fixed for row in rows) and not any(map(is_on, values)):

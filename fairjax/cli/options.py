@@ -106,7 +106,9 @@ Code = Annotated[
 
 def call(function: Callable[..., T], options: Mapping[str, Any], **others: Any) -> T:
     """Call a function with those of a command's options that it takes, so that none is named twice."""
-    given = {name: None if isinstance(value, list) and not value else value for name, value in options.items()}
+    given = {
+        name: None if isinstance(value, list) and not value else value for name, value in options.items()
+    }
     given |= {"sample_weight": given.get("weight"), **others}
     return function(**{name: given[name] for name in inspect.signature(function).parameters if name in given})
 

@@ -21,7 +21,7 @@ LEADING_ZERO = r"0\d+"
 
 
 def loose_category(spelling: str) -> str:
-    """Return a category's name in a model of format 1, where equal numbers are one category."""
+    """Return a category's name for a featurizer that takes equal numbers for one category."""
     is_text, key = loose_key(spelling)
     return key if is_text else str(key.normalize())
 

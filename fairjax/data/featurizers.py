@@ -110,7 +110,9 @@ class MatrixFeaturizer(Featurizer):
         names = self.column_names if self.column is None else [self.column]
         if table is None or not are_named(names) or not has_columns(table, names):
             hint = f", or bring the columns {listing(map(repr, names))}" if are_named(names) else ""
-            raise InputError(f"This model was trained on precomputed features. Pass them as --features{hint}.")
+            raise InputError(
+                f"This model was trained on precomputed features. Pass them as --features{hint}."
+            )
         found = table.iloc[:, positions_of(list(map(str, table.columns)), names)]
         if self.width != len(names) or self.column is not None:
             return found
@@ -221,7 +223,9 @@ class ScoreFeaturizer(Featurizer):
     def as_table(self, values: Any) -> pd.DataFrame:
         columns, names = group_columns(None, values), listing(map(repr, self.names))
         if len(columns) != len(self.names):
-            raise InputError(f"The model takes {len(self.names)} scores per row, not {len(columns)}: {names}.")
+            raise InputError(
+                f"The model takes {len(self.names)} scores per row, not {len(columns)}: {names}."
+            )
         if not self.given_in_order:
             raise InputError(f"A matrix does not say which column is which class. Name them {names}.")
         return pd.concat(columns, axis=1, keys=self.names)
@@ -234,7 +238,9 @@ class ScoreFeaturizer(Featurizer):
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
         if table is None:
             raise InputError(f"This model needs the scores {listing(map(repr, self.names))}.")
-        columns = [finite_scores(one, self.threshold) for one in self.score_columns(table.reset_index(drop=True))]
+        columns = [
+            finite_scores(one, self.threshold) for one in self.score_columns(table.reset_index(drop=True))
+        ]
         scores = columns[0] if len(columns) == 1 else np.column_stack(columns)
         notes = self._scale_notes(scores)
         other = self.other.encode(table, features, groups) if self.other else Encoded(None)
@@ -262,7 +268,9 @@ class ScoreFeaturizer(Featurizer):
             floor, ceiling = max(floor, min(low, 0)), min(ceiling, max(high, 1))
         outside = (scores < low) | (scores > high)
         narrow = 0 < np.ptp(scores) < NARROW * (high - low) and not are_probabilities
-        suspect = len(scores) >= TELLING_ROWS and (outside.mean() > 0.5 or (narrow and abs(scores).max() <= 1))
+        suspect = len(scores) >= TELLING_ROWS and (
+            outside.mean() > 0.5 or (narrow and abs(scores).max() <= 1)
+        )
         if not suspect and floor <= scores.min() and scores.max() <= ceiling:
             return []
         return [

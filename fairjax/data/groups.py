@@ -33,7 +33,9 @@ class TrainedGroups:
     loose: bool
     """Whether equal numbers are one group, and the columns may all have other names."""
 
-    def codes(self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True) -> np.ndarray:
+    def codes(
+        self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True
+    ) -> np.ndarray:
         """Return each row's position in `groups`. `given` are the arguments that must speak of the same rows.
 
         Unless it is `strict`, some rows may have an empty or an unseen group, and get -1.

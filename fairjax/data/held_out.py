@@ -57,7 +57,9 @@ class HeldOut:
             return None if code is None else find_class(dataset.classes[code], names)
 
         names = tuple(classes[code] for code in order)
-        dataset = replace(dataset, y=y, classes=names, positive=moved(dataset.positive), score_of=moved(dataset.score_of))
+        dataset = replace(
+            dataset, y=y, classes=names, positive=moved(dataset.positive), score_of=moved(dataset.score_of)
+        )
         notes = (*dataset.notes, *checks.cell_notes(dataset, ["test"]))
         return replace(self, dataset=replace(dataset, notes=notes)), [renumbered[one] for one in codes]
 
@@ -89,7 +91,9 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
 def held_out_of(dataset: Dataset) -> HeldOut:
     """Return the test rows of a data set, or of its first fold."""
     rows, inputs = dataset.splits[0].test, dataset.inputs
-    per_row = {name: getattr(dataset, name) for name in ("y", "g", "units", "source_rows", "weight", "membership")}
+    per_row = {
+        name: getattr(dataset, name) for name in ("y", "g", "units", "source_rows", "weight", "membership")
+    }
     taken: dict[str, Any] = {name: array[rows] for name, array in per_row.items() if array is not None}
     test = replace(dataset, **taken, parts=dataset.parts[:1, rows], notes=(), inputs=NoInputs())
     labels = pd.Series(dataset.classes, name=dataset.label_column).iloc[test.y]

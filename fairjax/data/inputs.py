@@ -86,7 +86,9 @@ class Columns(Inputs):
         self.columns, self._splits, self._reads_identity = columns, splits, reads_identity
         self.featurizer = fitted = self.fit(splits[0].train)
         fitted.transform(columns)  # which is quick, and finds bad cells before any training
-        self.notes = [note for pair in zip(columns, fitted.fitted, strict=True) for note in column_notes(*pair)]
+        self.notes = [
+            note for pair in zip(columns, fitted.fitted, strict=True) for note in column_notes(*pair)
+        ]
 
     def fingerprint(self) -> str:
         cells = [[column.name, column.astype(str).tolist()] for column in self.columns]
@@ -208,8 +210,15 @@ class Scores(Inputs):
 class Stored(Inputs):
     """Inputs that a result folder holds, already encoded. `read` takes a fold's number."""
 
-    def __init__(self, featurizers: Sequence[Featurizer], splits: Sequence[Split], read: Callable[[int], Encoded]):
-        self.featurizer, self._featurizers, self._splits, self._read = featurizers[0], featurizers, splits, read
+    def __init__(
+        self, featurizers: Sequence[Featurizer], splits: Sequence[Split], read: Callable[[int], Encoded]
+    ):
+        self.featurizer, self._featurizers, self._splits, self._read = (
+            featurizers[0],
+            featurizers,
+            splits,
+            read,
+        )
 
     def fit(self, train: np.ndarray) -> Featurizer:
         return self._featurizers[self._fold(train)]

@@ -14,13 +14,13 @@ from fairjax.data.features import check_memory, read_features, vector_column
 from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
 from fairjax.data.named.source import Source
-from fairjax.intake.names import file_columns
 from fairjax.data.sources import open_source
 from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
 from fairjax.intake.cells import complete_rows, is_blank, texts_of
 from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
 from fairjax.intake.matrices import column_names
+from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.roles import Roles, read_columns
 from fairjax.intake.scores import (
@@ -216,7 +216,11 @@ def _trained_first(
 
 
 def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
-    vectors, kept, names = vector_column(table, spec.features), dataset.source_rows, column_names(spec.features)
+    vectors, kept, names = (
+        vector_column(table, spec.features),
+        dataset.source_rows,
+        column_names(spec.features),
+    )
     if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
         check_memory(len(kept), matrix.shape[1])
     featurizer = MatrixFeaturizer(
@@ -229,7 +233,9 @@ def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, 
     return Features(matrix if len(kept) == len(matrix) else matrix[kept], featurizer)
 
 
-def _inputs(dataset: Dataset, roles: Roles, spec: DataSpec, features: Features | None, notes: list[str]) -> Inputs:
+def _inputs(
+    dataset: Dataset, roles: Roles, spec: DataSpec, features: Features | None, notes: list[str]
+) -> Inputs:
     if roles.text is not None:
         notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
         training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
@@ -249,7 +255,9 @@ def _inputs(dataset: Dataset, roles: Roles, spec: DataSpec, features: Features |
         return NoInputs()
     for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities)):
         if used := [repr(name) for name in inputs.featurizer.column_names if name in names]:
-            notes.append(f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction.")
+            notes.append(
+                f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
+            )
     return inputs
 
 

@@ -1,8 +1,8 @@
 """What a caller asks of the data, and how a named data set completes it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from fairjax.data.named.source import Source
 from fairjax.intake.roles import ColumnSpec

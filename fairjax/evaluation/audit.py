@@ -30,7 +30,9 @@ def measure(audited: Audited) -> Row:
     estimates = evaluate(sample, models, sample.metrics)
     headline = {name: estimates["model"][name] for name in ("accuracy", "gap")}
     found = {"rows": len(sample.y)} | interval_columns(headline)
-    found |= {"gap_chance": sample.chance_gap(model.prediction == sample.y)} | interval_columns(estimates["model"])
+    found |= {"gap_chance": sample.chance_gap(model.prediction == sample.y)} | interval_columns(
+        estimates["model"]
+    )
     is_binary = model.scores is not None and model.scores.shape[-1] == 2
     return found | {
         "known_rows": (audited.checked if sample.g is None else sample.g >= 0).sum(),
@@ -144,7 +146,8 @@ def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str
         sizes, squares = (np.bincount(sample.y[rows], weight[rows] ** power) for power in (1, 2))
         effective = np.rint(ratio(sizes**2, squares))
         small += [
-            (int(effective[y]), f"{classes[y]} / {name}") for y in np.flatnonzero(effective < FEW_ROWS).tolist()
+            (int(effective[y]), f"{classes[y]} / {name}")
+            for y in np.flatnonzero(effective < FEW_ROWS).tolist()
         ]
     return small
 

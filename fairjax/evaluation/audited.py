@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import pandas as pd
 
 from fairjax.intake import scores as reader
 from fairjax.intake.cells import complete_rows, is_blank
-from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
@@ -23,16 +22,15 @@ from fairjax.intake.labels import (
     find_class,
     label_key,
     shared_codes,
-    unit_codes,
 )
 from fairjax.intake.numbers import parse_numbers
-from fairjax.intake.people import identity_columns, read_identities, read_weights
+from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.roles import ColumnSpec, Roles, read_columns
-from fairjax.metrics.evaluation import Predictions
 from fairjax.intake.truth import checked_labels
+from fairjax.metrics.evaluation import Predictions
 from fairjax.metrics.operating import check_reach, parse_point, threshold_at
 from fairjax.metrics.resampling import Sample
-from fairjax.system.errors import InputError, listing, unknown
+from fairjax.system.errors import InputError, listing
 
 NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1."
 
@@ -182,7 +180,9 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audi
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
     positive = find_class(class_by_name(choices.positive, task.labels), classes)
     return Audited(
-        Sample(task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of),
+        Sample(
+            task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of
+        ),
         model.in_order(order),
         baseline.in_order(order) if baseline else None,
         classes,

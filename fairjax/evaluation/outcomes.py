@@ -15,8 +15,8 @@ from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.evaluation import FLIP_RATE, Predictions
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.uncertainty import Estimate, undefined
-from fairjax.parts.code import Code
 from fairjax.model.scores import GivenScores
+from fairjax.parts.code import Code
 from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.store.records import Record, probabilities
@@ -130,8 +130,13 @@ class Outcome:
             return Predictions(self.dev_prediction, scores, None, others)
         if metrics and metrics.names:
             key = digest([[record.path.stem, record.version] for runs in self.selected for record in runs])
-            of_runs = partial(metrics.estimate, dataset=self.dataset, rows=self.test_rows, scores=scores, key=key)
-            others |= {name: partial(undefined, 1) if self.failed else partial(of_runs, name) for name in metrics.names}
+            of_runs = partial(
+                metrics.estimate, dataset=self.dataset, rows=self.test_rows, scores=scores, key=key
+            )
+            others |= {
+                name: partial(undefined, 1) if self.failed else partial(of_runs, name)
+                for name in metrics.names
+            }
         return Predictions(self.test_prediction, scores, self.test_loss, others)
 
 

@@ -88,7 +88,9 @@ class Tuner:
             return before
         rows = self.judge.rows(marked)
         point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
-        model = with_predictor(before.model, predictor_of(before.model).with_transform(OperatingPoint(), point))
+        model = with_predictor(
+            before.model, predictor_of(before.model).with_transform(OperatingPoint(), point)
+        )
         details = {"at.offset": float(point.sum())} if rule.at else {}
         return replace(before, model=model, details=before.details | details)
 

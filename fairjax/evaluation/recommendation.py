@@ -9,8 +9,8 @@ import numpy as np
 from fairjax.evaluation.imbalance import majority_class
 from fairjax.evaluation.outcomes import Outcome
 from fairjax.evaluation.scorecard import Scorecard
-from fairjax.metrics.evaluation import FLIP_RATE, changes
 from fairjax.evaluation.selection import Rule, Scores
+from fairjax.metrics.evaluation import FLIP_RATE, changes
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.uncertainty import ONE_SIDED, Estimate, Interval

@@ -115,8 +115,12 @@ class Scorecard:
         """The metrics that have intervals. A model that failed stands in only if all did, for the columns."""
         worst = "worst_identity_recall" if self.dataset.identities else "worst_cell_recall"
         metrics = [*self._compared, *self.score_metrics, worst, *self.metrics.names]
-        metrics += [name for name, has in ((FLIP_RATE, self.has_flips), ("log_loss", self.has_log_loss)) if has]
-        return evaluate(self.sample, {name: self.models[name] for name in self.trained or [self.baseline]}, metrics)
+        metrics += [
+            name for name, has in ((FLIP_RATE, self.has_flips), ("log_loss", self.has_log_loss)) if has
+        ]
+        return evaluate(
+            self.sample, {name: self.models[name] for name in self.trained or [self.baseline]}, metrics
+        )
 
     @property
     def _compared(self) -> list[str]:
@@ -128,8 +132,12 @@ class Scorecard:
         users = self.metrics.names
         built_in = changes(self.estimates, self.baseline, self._compared, VERDICTS)
         of_users = changes(self.estimates, self.baseline, users, VERDICTS + len(users))
-        rows = {name: self._row(name) | change_columns(built_in[name] | of_users[name]) for name in self.estimates}
-        rows = {name: row if name in self.trained else dict.fromkeys(row, np.nan) for name, row in rows.items()}
+        rows = {
+            name: self._row(name) | change_columns(built_in[name] | of_users[name]) for name in self.estimates
+        }
+        rows = {
+            name: row if name in self.trained else dict.fromkeys(row, np.nan) for name, row in rows.items()
+        }
         table = pd.DataFrame({"method": name} | facts for name, facts in self.facts.items())
         table = table.join(pd.DataFrame.from_dict(rows, orient="index"), on="method")
         table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
@@ -141,7 +149,9 @@ class Scorecard:
         of_counts = (key for key in sample.metrics if not METRICS[key].needs_scores)
         by_seed = {key: METRICS[key].of_tally(tally, sample.positive) for key in of_counts}
         by_seed |= {"loss_gap": signed_loss_gap(losses), "loss_range": spread(losses)}
-        row = interval_columns(estimates, "test_") | {f"test_{key}": one.mean() for key, one in by_seed.items()}
+        row = interval_columns(estimates, "test_") | {
+            f"test_{key}": one.mean() for key, one in by_seed.items()
+        }
         for key in (*self._compared, *self.metrics.names):  # one seed has no standard deviation
             values = by_seed.get(key, estimates[key].by_seed)
             row[f"test_{key}_std"] = np.std(values, ddof=1) if len(values) > 1 else np.nan

@@ -140,7 +140,9 @@ def setting_text(setting: dict[str, Any]) -> str:
 
 def over_settings(outcome: Outcome, runs: pd.DataFrame, rule: Rule, metrics: UserMetrics) -> pd.DataFrame:
     own = runs[runs["method"] == outcome.name].groupby("setting", sort=False)
-    values = [f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in ("dev", "test")]
+    values = [
+        f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in ("dev", "test")
+    ]
     axes = pd.DataFrame(outcome.settings, own.size().index)
     table = axes.loc[:, axes.nunique() > 1].join(own[values].mean(skipna=False))
     dev = Scores.stack(
@@ -182,7 +184,9 @@ def over_candidates(outcome: Outcome, position: int, metrics: UserMetrics) -> pd
                 dataset.sample(rows),
             )
             predicted = logits.argmax(axis=1)[None], probabilities(logits[None], dataset)
-            values |= {f"{part}_{name}": sample.values(name, *predicted)[0] for name in judge.rule.always_measured}
+            values |= {
+                f"{part}_{name}": sample.values(name, *predicted)[0] for name in judge.rule.always_measured
+            }
             values |= {
                 f"{part}_{name}": metrics.of_logits(name, dataset, rows, logits) for name in metrics.names
             }

@@ -46,7 +46,9 @@ class UserMetrics:
             raise InputError('metrics maps names to functions, as in {"worst": worst}.')
         for name in metrics:
             if name in TAKEN or name.endswith(ENDINGS) or name.startswith("gap_by_"):
-                raise InputError(f"The metric {name!r} would take the name of a built-in column. Give it another.")
+                raise InputError(
+                    f"The metric {name!r} would take the name of a built-in column. Give it another."
+                )
         return UserMetrics(list(metrics), Code.of(dict(metrics)))
 
     def try_out(self, dataset: Dataset) -> None:

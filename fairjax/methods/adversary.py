@@ -26,6 +26,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import adversarial_loss, difference_loss
 from fairjax.nn import Discriminator
+from fairjax.parts.entry import Entry
 
 Seen = tuple[Batch, Output]
 
@@ -36,7 +37,13 @@ class Adversary(Method):
     strength: float = setting(1.0, "λ: the adversarial loss's weight", low=0, search=Space(1e-4, 1e2, True))
     count: int = setting(1, "discriminators", low=1, high=32, search=Space(1, 8))
     width: int = setting(256, "a discriminator's units per layer", low=1, search=Space(64, 1024, True))
-    diversity: float = setting(0.0, "the difference loss's weight", low=0, search=Space(1e-5, 1e5, True))
+    diversity: float = setting(
+        0.0,
+        "the difference loss's weight",
+        low=0,
+        search=Space(1e-5, 1e5, True),
+        acts_if=("adv.count", lambda count: count > 1),
+    )
     lr: float = setting(1e-3, "the discriminators' learning rate", low=0)
     sees_class: str = setting(
         "no",
@@ -46,9 +53,21 @@ class Adversary(Method):
     schedule: str = setting(
         "step", "train the discriminators a step per batch, or after each epoch", choices=("step", "epoch")
     )
-    epochs: int = setting(60, "with schedule=epoch: the most discriminator epochs each time", low=1)
-    patience: int = setting(5, "with schedule=epoch: their epochs without improvement on dev", low=1)
-    batch_size: int = setting(1024, "with schedule=epoch: their rows per step", low=1)
+    epochs: int = setting(
+        60,
+        "with schedule=epoch: the most discriminator epochs each time",
+        low=1,
+        acts_if=("adv.schedule", "epoch".__eq__),
+    )
+    patience: int = setting(
+        5,
+        "with schedule=epoch: their epochs without improvement on dev",
+        low=1,
+        acts_if=("adv.schedule", "epoch".__eq__),
+    )
+    batch_size: int = setting(
+        1024, "with schedule=epoch: their rows per step", low=1, acts_if=("adv.schedule", "epoch".__eq__)
+    )
 
     def settings(self) -> dict[str, Any]:
         """A search leaves a lone adversary alone: otherwise it would turn ADV into DADV."""
@@ -141,3 +160,25 @@ class Adversary(Method):
 def _init_all(network: Discriminator, count: int, sizes: tuple[int, int], key: PRNGKeyArray) -> Any:
     hidden, y = (jnp.zeros((1, size), jnp.float32) for size in sizes)
     return jax.vmap(network.init, in_axes=(0, None, None))(jax.random.split(key, count), hidden, y)
+
+
+ENTRIES = {
+    "adv": Entry(
+        Adversary().over(strength=(0.3, 1.0, 3.0)),
+        "An adversary that predicts the group",
+        "Li, Baldwin and Cohn 2018",
+        uses_groups=True,
+    ),
+    "dadv": Entry(
+        Adversary(count=3, diversity=1.0).over(strength=(0.3, 1.0, 3.0)),
+        "Several adversaries, kept orthogonal",
+        "Han, Baldwin and Cohn 2021",
+        uses_groups=True,
+    ),
+    "eo-adv": Entry(
+        Adversary(sees_class="networks").over(strength=(0.3, 1.0, 3.0)),
+        "An adversary that also sees the class",
+        "Han, Baldwin and Cohn 2022b",
+        uses_groups=True,
+    ),
+}

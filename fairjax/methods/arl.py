@@ -22,6 +22,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import share_of
 from fairjax.nn import Dense, pool
+from fairjax.parts.entry import Entry
 
 
 class Arl(Method):
@@ -31,7 +32,9 @@ class Arl(Method):
         0.01, "the adversary's learning rate", low=0, search=Space(1e-4, 0.3, log=True)
     )
     depth: int = setting(0, "the adversary's hidden layers", low=0, high=8, implied=0)
-    width: int = setting(32, "its units per hidden layer", low=1, high=16384, implied=32)
+    width: int = setting(
+        32, "its units per hidden layer", low=1, high=16384, implied=32, acts_if=("arl.depth", bool)
+    )
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, Any]:
         size, layers = setup.features().shape[1], {}
@@ -56,3 +59,12 @@ class Arl(Method):
         log_f = jnp.where(batch.weight > 0, jax.nn.log_sigmoid(jnp.sum(batch.y * scores, axis=1)), -1e30)
         f = jnp.exp(log_f - jax.lax.stop_gradient(log_f.max()))
         return batch.weight * (1 + share_of(f * batch.weight.sum(), batch.weight @ f)) / 2
+
+
+ENTRIES = {
+    "arl": Entry(
+        Arl().over(adversary_lr=(0.001, 0.01, 0.1)),
+        "An adversary reweights the rows, without seeing groups",
+        "Lahoti et al. 2020",
+    ),
+}

@@ -9,6 +9,7 @@ from flax import struct
 from fairjax import Method, Rows, Setup, setting
 from fairjax.losses import cell_weights, target_distribution
 from fairjax.methods.cells import advantaged, of_each_row, set_counts, set_names, training_counts
+from fairjax.parts.entry import Entry
 
 # Warn when down-sampling keeps less than this share of the rows.
 DRASTIC = 0.1
@@ -98,3 +99,23 @@ class Downsample(Balance):
         order = np.lexsort((rng.random(len(rows)), cells))
         place_in_cell = np.arange(len(rows)) - np.searchsorted(cells[order], cells[order])
         return rows.take(np.sort(order[place_in_cell < np.append(sizes, len(rows))[cells[order]]]))
+
+
+AIMS = {
+    "bd": "equally likely groups",
+    "cb": "equally likely groups within each class",
+    "jb": "equally likely class-by-group cells",
+    "eo": "equal opportunity",
+    "skew": "a chosen share for each class's largest group",
+}
+ENTRIES = {
+    f"{kind.name}-{objective}": Entry(
+        kind(objective).over(skew=(0.3, 0.4, 0.5)) if objective == "skew" else kind(objective),
+        f"{verb} for {aim}",
+        "Han, Baldwin and Cohn 2022",
+        uses_groups=kind is Downsample,
+        effect=f"{'reweights' if kind is Reweight else 'down-samples'} the training rows for {aim}",
+    )
+    for kind, verb in ((Reweight, "Reweighting"), (Downsample, "Down-sampling"))
+    for objective, aim in AIMS.items()
+}

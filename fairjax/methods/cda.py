@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from fairjax import Batch, Method, Output, Step, cross_entropy, setting
+from fairjax.parts.entry import Entry
 
 
 class Cda(Method):
@@ -22,3 +23,13 @@ class Cda(Method):
         copies = batch.replace(x=step.fetch(batch.index, swapped=True).x)
         of_copies = batch.mean(cross_entropy(copies, step.apply(copies, step.key)))
         return (1 - self.share) * loss + self.share * of_copies
+
+
+ENTRIES = {
+    "cda": Entry(
+        Cda(),
+        "Each text beside its copy with the terms of --swap swapped",
+        "Lu et al. 2020",
+        effect="also trains on each text with its identity terms swapped",
+    ),
+}

@@ -20,6 +20,7 @@ from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.geometry import shifted_ratios
 from fairjax.methods.mixup import MIXING, blend
 from fairjax.methods.partners import DISTANCES, Criteria, Partners, RowSpace, find_partners
+from fairjax.parts.entry import Entry
 
 # Warn when the threshold keeps a share of the pairs outside these, or leaves more rows unmixed.
 NEARLY_NONE, NEARLY_ALL = 0.02, 0.99
@@ -54,8 +55,8 @@ class DMix(Method):
     )
     distance: str = setting("hyperbolic", "between rows", choices=tuple(DISTANCES))
     learn: bool = setting(True, "learn the ratios; false fixes them at the distances")
-    ratio_lr: float = setting(1.0, "the ratios' learning rate", low=0)
-    anchor: float = setting(0.5, "the penalty on moving a ratio", low=0)
+    ratio_lr: float = setting(1.0, "the ratios' learning rate", low=0, acts_if=("dmix.learn", bool))
+    anchor: float = setting(0.5, "the penalty on moving a ratio", low=0, acts_if=("dmix.learn", bool))
     partners: int = setting(16, "partners drawn for each row", low=1, high=1024)
     pool: int = setting(4096, "the most rows that each row is compared with", low=2, high=65536)
 
@@ -129,3 +130,22 @@ class DMix(Method):
         if unmixed > MANY_UNMIXED * n_rows:
             notes.append(f"At {at}, {unmixed:,} of {n_rows:,} rows have no partner and stay unmixed.")
         return notes
+
+
+ENTRIES = {
+    "dmix": Entry(
+        DMix("any").over(threshold=(0.5, 0.6, 0.7)), "Mixup with distant rows", "Sawhney et al. 2022"
+    ),
+    "dmix-same": Entry(
+        DMix("same").over(threshold=(0.5, 0.6, 0.7)),
+        "DMix within each group",
+        "Uncovering Bias (anonymous) 2024",
+        uses_groups=True,
+    ),
+    "dmix-cross": Entry(
+        DMix("cross").over(threshold=(0.5, 0.6, 0.7)),
+        "DMix across groups",
+        "Uncovering Bias (anonymous) 2024",
+        uses_groups=True,
+    ),
+}

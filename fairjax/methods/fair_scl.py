@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from fairjax import Batch, Method, Output, Space, Step, setting
 from fairjax.losses import contrastive_loss, weighted_mean
+from fairjax.parts.entry import Entry
 
 
 class FairScl(Method):
@@ -31,3 +32,13 @@ class FairScl(Method):
         classes = (batch.y.argmax(axis=1) == jnp.arange(batch.y.shape[1])[:, None]) & batch.valid
         by_group = weighted_mean(jax.vmap(of_groups)(classes), where=classes.any(axis=1))
         return self.strength * (by_class - by_group)
+
+
+ENTRIES = {
+    "fair-scl": Entry(
+        FairScl().over(strength=(0.1, 0.3, 1.0)),
+        "A contrastive loss that gathers classes and scatters groups",
+        "Shen et al. 2021",
+        uses_groups=True,
+    ),
+}

@@ -32,6 +32,8 @@ from fairjax.methods.cells import (
     advantaged,
     training_counts,
 )
+from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Combination
 
 
 class Sampler(struct.PyTreeNode):
@@ -122,3 +124,14 @@ class FairBatch(Method):
 
     def summarise(self, state: Sampler) -> dict[str, float]:
         return {"largest_move": float(np.abs(state.moved).max())}
+
+
+ENTRIES = {
+    "fairbatch": Entry(
+        # Its first epoch is the standard model's, and often has the lowest dev loss of all.
+        FairBatch().over(step_size=(0.03, 0.1, 0.3)) + Combination(grid={"stop_on": ("dto",)}),
+        "Batches favour each class's group with the highest loss; sets stop_on=dto",
+        "Roh et al. 2021",
+        uses_groups=True,
+    ),
+}

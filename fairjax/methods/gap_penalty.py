@@ -16,12 +16,18 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, losses, setting
 from fairjax.methods.cells import advantaged
+from fairjax.parts.entry import Entry
 
 
 class GapPenalty(Method):
     strength: float = setting(0.3, "λ, the penalty's weight", low=0, search=Space(0.01, 10, log=True))
     measure: str = setting("loss", "what should be alike: mean losses, or scores", choices=("loss", "mmd"))
-    kernel_length: float = setting(0.1, "ℓ, the scale on which mmd compares probabilities", low=1e-3)
+    kernel_length: float = setting(
+        0.1,
+        "ℓ, the scale on which mmd compares probabilities",
+        low=1e-3,
+        acts_if=("gap-penalty.measure", "mmd".__eq__),
+    )
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> np.ndarray:
         """Each class's weight in the penalty."""
@@ -33,3 +39,19 @@ class GapPenalty(Method):
         if self.measure == "mmd":
             return self.strength * losses.mmd_penalty(*rows, kernel_length=self.kernel_length, **options)
         return self.strength * losses.gap_penalty(*rows, **options)
+
+
+ENTRIES = {
+    "gap-penalty": Entry(
+        GapPenalty().over(strength=(0.1, 0.3, 1.0)),
+        "A penalty on the groups' difference in loss within each class",
+        "Shen et al. 2022",
+        uses_groups=True,
+    ),
+    "mindiff": Entry(
+        GapPenalty(measure="mmd").over(strength=(0.1, 0.3, 1.0)),
+        "gap-penalty on the distributions of scores, by MMD",
+        "Prost et al. 2019",
+        uses_groups=True,
+    ),
+}

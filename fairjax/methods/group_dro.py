@@ -31,6 +31,7 @@ from fairjax.methods.cells import (
     set_counts,
     set_members,
 )
+from fairjax.parts.entry import Entry
 
 Cells = Float[Array, "rows classes groups"]
 
@@ -128,3 +129,12 @@ class GroupDro(Method):
 
     def summarise(self, state: Shares) -> dict[str, float]:
         return {"largest_share": float(state.q.max())}
+
+
+ENTRIES = {
+    "group-dro": Entry(
+        GroupDro().over(step_size=(0.001, 0.01, 0.1)),
+        "Weight moves to the class-by-group cells with the highest loss",
+        "Sagawa et al. 2020",
+    ),
+}

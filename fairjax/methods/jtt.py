@@ -7,6 +7,7 @@ that the first got wrong repeated. The first stage must be short: a model that f
 import numpy as np
 
 from fairjax import Method, Rows, Setup, Space, Stage, setting
+from fairjax.parts.entry import Entry
 
 
 class Jtt(Method):
@@ -27,3 +28,12 @@ class Jtt(Method):
                 "so jtt repeats none."
             )
         return rows.take(np.repeat(np.arange(len(rows)), np.where(wrong, self.repeats, 1)))
+
+
+ENTRIES = {
+    "jtt": Entry(
+        Jtt().over(repeats=(2, 3, 5)),
+        "Trains twice, repeating the rows that a short first run gets wrong, without seeing groups",
+        "Liu et al. 2021",
+    ),
+}

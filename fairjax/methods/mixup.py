@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairjax import Batch, Method, Rows, Setup, Space, Step, setting
 from fairjax.losses import mix, mixed_targets
+from fairjax.parts.entry import Entry
 
 MIXING = "mix rows"
 
@@ -48,3 +49,8 @@ class Mixup(Method):
         ]
         ratio = jax.random.beta(ratio_key, self.alpha, self.alpha, batch.index.shape, jnp.float32)
         return blend(batch, step.fetch(partners), ratio)
+
+
+ENTRIES = {
+    "mixup": Entry(Mixup().over(alpha=(0.2, 0.4, 1.0)), "Mixup with random rows", "Zhang et al. 2018"),
+}

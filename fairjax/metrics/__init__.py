@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 globals().update({name: function_of(name) for name in (*METRICS, *ALIASES)})
-__all__ += [*METRICS, *ALIASES]  # noqa: PLE0604
+__all__ += [*METRICS, *ALIASES]
 
 if TYPE_CHECKING:
 

@@ -29,7 +29,6 @@ from fairjax.metrics.arguments import (
 from fairjax.metrics.evaluation import Predictions, change_columns, changes, evaluate, interval_columns
 from fairjax.metrics.rates import ACCURACY, SELECTION
 from fairjax.metrics.registry import METRICS, RateGap, WorstRate
-from fairjax.metrics.resampling import IDENTITY_AUCS
 from fairjax.metrics.tally import count_cells, group_losses, signed_loss_gap, spread
 from fairjax.system.errors import InputError
 
@@ -43,11 +42,15 @@ def function_of(name: str) -> Callable[..., float]:
     key = ALIASES.get(name, name)
     metric = METRICS[key]
 
-    def of_scores(y: ArrayLike, score: ArrayLike, *, score_of: Any = None, sample_weight: Weights = None) -> float:
+    def of_scores(
+        y: ArrayLike, score: ArrayLike, *, score_of: Any = None, sample_weight: Weights = None
+    ) -> float:
         rows, scores = _scored(y, score, score_of, sample_weight)
         value = float(rows.sample.values(key, rows.sample.y[None], scores)[0])
         if np.isnan(value) and np.isfinite(scores).all() and metric.role == "other":
-            raise InputError("Calibration needs probabilities: from 0 to 1, and adding up to 1 over the classes.")
+            raise InputError(
+                "Calibration needs probabilities: from 0 to 1, and adding up to 1 over the classes."
+            )
         return value
 
     def of_task(y: ArrayLike, prediction: ArrayLike, *, sample_weight: Weights = None) -> float:
@@ -59,13 +62,22 @@ def function_of(name: str) -> Callable[..., float]:
         identities = () if identities is None else identities
         return _value(key, ColumnSpec(label=y, identity=identities, sample_weight=sample_weight), prediction)
 
-    def of_groups(y: ArrayLike, prediction: ArrayLike, group: ArrayLike, *, sample_weight: Weights = None) -> float:
+    def of_groups(
+        y: ArrayLike, prediction: ArrayLike, group: ArrayLike, *, sample_weight: Weights = None
+    ) -> float:
         return of_class(y, prediction, group, sample_weight=sample_weight)
 
     def of_class(
-        y: ArrayLike, prediction: ArrayLike, group: ArrayLike, positive: Any = None, *, sample_weight: Weights = None
+        y: ArrayLike,
+        prediction: ArrayLike,
+        group: ArrayLike,
+        positive: Any = None,
+        *,
+        sample_weight: Weights = None,
     ) -> float:
-        return _value(key, ColumnSpec(label=y, group=needed(group), sample_weight=sample_weight), prediction, positive)
+        return _value(
+            key, ColumnSpec(label=y, group=needed(group), sample_weight=sample_weight), prediction, positive
+        )
 
     function: Callable[..., float] = of_groups
     detail = ""
@@ -86,9 +98,18 @@ def function_of(name: str) -> Callable[..., float]:
 
 
 def _value(name: str, spec: ColumnSpec, prediction: Any, positive: Any = None) -> float:
-    metric, rows = METRICS[name], labelled(spec, [(prediction, class_column(prediction, "prediction"))], positive=positive)
+    metric, rows = (
+        METRICS[name],
+        labelled(spec, [(prediction, class_column(prediction, "prediction"))], positive=positive),
+    )
     tally = rows.sample.tally(rows.predictions[0])
-    rates = metric.rates if isinstance(metric, RateGap) else [metric.rate] if isinstance(metric, WorstRate) else []
+    rates = (
+        metric.rates
+        if isinstance(metric, RateGap)
+        else [metric.rate]
+        if isinstance(metric, WorstRate)
+        else []
+    )
     if rows.identities:
         warn(empty_identity_notes(tally.rows, rows.classes, rows.identities))
     elif set(rates) - {ACCURACY, SELECTION}:  # these two need no row in each cell
@@ -96,12 +117,17 @@ def _value(name: str, spec: ColumnSpec, prediction: Any, positive: Any = None) -
     return float(metric.of_tally(tally, rows.sample.positive))
 
 
-def _scored(y: Any, score: Any, score_of: Any, weight: Any, identities: Any = None) -> tuple[Labelled, np.ndarray]:
+def _scored(
+    y: Any, score: Any, score_of: Any, weight: Any, identities: Any = None
+) -> tuple[Labelled, np.ndarray]:
     """Return the rows, and their scores as those of one seed."""
     if not is_table(score) and np.ndim(score) == 2 and (width := np.shape(score)[1]) > 1:
         numbered = dict(zip(map(str, range(width)), np.asarray(score).T, strict=True))
         rows = labelled(ColumnSpec(label=y, score=numbered))
-        if set(map(spelling_key, rows.classes)) <= set(numbered) or len(class_names(rows.roles.label)) == width:
+        if (
+            set(map(spelling_key, rows.classes)) <= set(numbered)
+            or len(class_names(rows.roles.label)) == width
+        ):
             score = numbered
     rows = labelled(ColumnSpec(label=y, score=score, identity=identities, sample_weight=weight))
     classes, labels, notes = rows.classes, rows.roles.label, list[str]()
@@ -118,7 +144,12 @@ def _scored(y: Any, score: Any, score_of: Any, weight: Any, identities: Any = No
 
 
 def identity_aucs(
-    y: ArrayLike, score: ArrayLike, identities: ArrayLike, *, score_of: Any = None, sample_weight: Weights = None
+    y: ArrayLike,
+    score: ArrayLike,
+    identities: ArrayLike,
+    *,
+    score_of: Any = None,
+    sample_weight: Weights = None,
 ) -> pd.DataFrame:
     """Return each identity's subgroup, BPSN and BNSP AUC (Borkan et al. 2019), with 95% intervals.
 
@@ -182,7 +213,11 @@ def intervals(
     rows = labelled(spec, as_given(predictions), units=units, beside=as_given(losses or {}))
     sample, coded = rows.sample, iter(rows.predictions)
     assert sample.g is not None
-    warn(empty_cell_notes(count_cells(sample.y, sample.g, sample.shape, sample.weight), rows.classes, rows.groups))
+    warn(
+        empty_cell_notes(
+            count_cells(sample.y, sample.g, sample.shape, sample.weight), rows.classes, rows.groups
+        )
+    )
     models = {
         name: Predictions(np.stack([next(coded) for _ in columns]), loss=stacks.get(name))
         for name, columns in seeds.items()

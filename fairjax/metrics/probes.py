@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from fairjax.intake.containers import column_of
-from fairjax.intake.roles import ColumnSpec
 from fairjax.intake.matrices import as_matrix
+from fairjax.intake.roles import ColumnSpec
 from fairjax.metrics.arguments import group_codes, needed, read_arrays, warn
 from fairjax.system.errors import unknown
 
@@ -40,7 +40,9 @@ def leakage(
     beside = [(hidden, pd.Series(range(len(x)), name="hidden"))]
     if held_out is not None:
         beside.append((held_out, held_out := column_of(None, held_out, "held_out")))
-    g, groups = group_codes(read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside))
+    g, groups = group_codes(
+        read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside)
+    )
     rng = np.random.default_rng(0)
     order = rng.permutation(len(g))
     scored = np.zeros(len(g), bool) if held_out is None else np.array(held_out, bool)

@@ -233,14 +233,23 @@ METRICS: dict[str, Metric] = {
         positive="needed",
     ),
     "balanced_accuracy": ClassMean(
-        "balanced accuracy", "the mean of the classes' recalls, so a rare class counts like a common one", RECALL
+        "balanced accuracy",
+        "the mean of the classes' recalls, so a rare class counts like a common one",
+        RECALL,
     ),
-    "worst_cell_recall": WorstRate("worst-cell recall", "the lowest recall of any class in any group", RECALL),
+    "worst_cell_recall": WorstRate(
+        "worst-cell recall", "the lowest recall of any class in any group", RECALL
+    ),
     "worst_identity_recall": WorstRate(
-        "worst-identity recall", "the lowest recall of any class within any identity", RECALL, of_identities=True
+        "worst-identity recall",
+        "the lowest recall of any class within any identity",
+        RECALL,
+        of_identities=True,
     ),
     "auc": CurveArea(
-        "AUC", "the area under the ROC curve, for more than two classes the mean of each against the rest", roc_area
+        "AUC",
+        "the area under the ROC curve, for more than two classes the mean of each against the rest",
+        roc_area,
     ),
     "average_precision": CurveArea(
         "average precision", "the mean precision at the scores of a class's own rows", precision_area

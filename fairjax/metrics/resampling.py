@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from fairjax.metrics.curves import area_estimates, roc_area
 from fairjax.metrics.rates import ACCURACY, Kind, Rate, Rates, gaps_of, noisy_rates
 from fairjax.metrics.registry import EVERY, METRICS, CurveArea, ScoreMetric
-from fairjax.metrics.tally import Tally, count_cells, defined_mean, ratio, rms, signed_loss_gap
+from fairjax.metrics.tally import Tally, count_cells, ratio, signed_loss_gap
 from fairjax.metrics.uncertainty import (
     ALPHA,
     BLOCKS,
@@ -20,7 +20,6 @@ from fairjax.metrics.uncertainty import (
     Scored,
     block_means,
     deal,
-    share_estimate,
     share_margins,
     undefined,
 )

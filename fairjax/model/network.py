@@ -18,10 +18,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fairjax.model import many_groups
 from fairjax.model.batch import Output, PyTree
 from fairjax.model.finetune import Begun, Finetuning
+from fairjax.model.transforms import Context, Forward, Prediction
 from fairjax.nn.gated import Gated
 from fairjax.nn.layers import Dense, dropout
 from fairjax.nn.mlp import MLP
-from fairjax.model.transforms import Context, Forward, Prediction
 from fairjax.system.compiled import under_revision
 
 HEADED = ("encoder", "head", "group_head")
@@ -112,7 +112,9 @@ class Network:
                 return jnp.matmul(hidden, head["kernel"].T, precision="highest") + head["bias"]
 
             logits = read(params["head"])
-            return Prediction(hidden, logits, joint(logits, read(params["group_head"])) if self.cells else None)
+            return Prediction(
+                hidden, logits, joint(logits, read(params["group_head"])) if self.cells else None
+            )
 
         return forward, Context(g, self.n_groups, read_head)
 

@@ -7,8 +7,8 @@ from typing import Any
 import flax.linen as nn
 
 from fairjax.model.network import Body
-from fairjax.model.transforms import Transform, UserStep
 from fairjax.model.predictor import Predictor, are_alike
+from fairjax.model.transforms import Transform, UserStep
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.settings import Combination, as_plain, member
 from fairjax.parts.wrappers import Module, class_of, module
@@ -77,7 +77,9 @@ class Code:
         if not predictor.user_code:
             return predictor
         if body := predictor.body:
-            predictor = predictor.with_network(body=replace(body, code=self._module(body), revision=self.revision))
+            predictor = predictor.with_network(
+                body=replace(body, code=self._module(body), revision=self.revision)
+            )
 
         def with_code(step: Transform) -> Transform:
             if not isinstance(step, UserStep):

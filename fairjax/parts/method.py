@@ -10,8 +10,8 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fairjax.model.batch import Batch, Output, PyTree, Rows, Scalar
-from fairjax.model.scores import NetworkOnScores
 from fairjax.model.predictor import AllRows, Predictor
+from fairjax.model.scores import NetworkOnScores
 from fairjax.parts.settings import Joinable, Part, overrides
 from fairjax.system import hardware
 from fairjax.system.errors import InputError

@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
 
 from fairjax.metrics.tally import Tally
+from fairjax.model import transforms
 from fairjax.model.batch import Output, Rows
 from fairjax.model.predictor import Predictor
-from fairjax.model import transforms
 from fairjax.model.transforms import Transform, UserStep
+from fairjax.parts.entry import Entry
 from fairjax.parts.method import Trained
 from fairjax.parts.settings import Part, overrides, plain_values
 from fairjax.system.errors import InputError
-
 
 # The transform behind each of an adjustment's arrays. A new head fits wherever a hidden map does.
 TRANSFORMS: dict[str, Transform] = {
@@ -198,7 +197,9 @@ def adjusted(predictor: Predictor, step: PostHoc, change: Any, revision: str | N
     if np.ndim(change.offsets) == 1 and not (predictor.why_no_head or cells):
         # In the bias, later steps see them, and so they may come before an ensemble.
         bias = predictor.params["head"]["bias"] + checked("offsets", change.offsets, (classes,))
-        predictor = predictor.replace(params=predictor.params | {"head": predictor.params["head"] | {"bias": bias}})
+        predictor = predictor.replace(
+            params=predictor.params | {"head": predictor.params["head"] | {"bias": bias}}
+        )
     else:
         predictor = put("offsets", (classes,), (groups, classes), rank=2)
     predictor = put("thresholds", (classes,), (groups, classes), rank=2)
@@ -236,3 +237,13 @@ def _as_arrays(step: PostHoc, learnt: Any) -> Any:
             "array of numbers, or a dictionary of them whose names have no dot."
         )
     return np.asarray(learnt)
+
+
+ENTRIES = {
+    "ensemble": Entry(
+        Ensemble(),
+        "One model that averages the probabilities of all seeds",
+        "",
+        effect="averages several networks",
+    ),
+}

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from fairjax.parts.settings import Part, Space, key_of, member, setting, settings_of, values_of
+from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Combination, Part, Space, key_of, member, setting, settings_of, values_of
 
 P = TypeVar("P", bound=Part)
 
@@ -15,11 +16,15 @@ class Training(Part):
     name: ClassVar[str] = ""
 
     lr: float = setting(1e-3, "Adam's learning rate", low=0, search=Space(1e-6, 1e-1, log=True))
-    dropout: float = setting(0.3, "rate after each hidden layer", low=0, high=0.99, search=Space(0, 0.5))
+    dropout: float = setting(
+        0.3, "rate after each hidden layer", low=0, high=0.99, search=Space(0, 0.5), acts_if=("depth", bool)
+    )
     epochs: int = setting(100, "the most epochs", low=1)
-    patience: int = setting(4, "epochs without improvement before stopping", low=1)
+    patience: int = setting(
+        4, "epochs without improvement before stopping", low=1, acts_if=("stop_on", "last".__ne__)
+    )
     batch_size: int = setting(128, "rows per step", low=1, search=Space(64, 2048, log=True))
-    width: int = setting(300, "units per hidden layer", low=1, high=16384)
+    width: int = setting(300, "units per hidden layer", low=1, high=16384, acts_if=("depth", bool))
     depth: int = setting(2, "hidden layers; 0 is a linear probe", low=0, high=32, search=Space(1, 3))
     stop_on: str = setting(
         "loss",
@@ -57,7 +62,9 @@ class GivenModel(Part):
 class Gate(Part):
     """An encoder per group beside the shared one (Han, Baldwin and Cohn 2022, section 3)."""
 
-    combine: str = setting("concat", "how the two encoders' outputs join", choices=("concat", "sum"))
+    combine: str = setting(
+        "concat", "how the two encoders' outputs join", choices=("concat", "sum"), acts_if=("depth", bool)
+    )
 
 
 class Cells(Part):
@@ -136,3 +143,43 @@ class Recipe:
             }
 
         return Recipe(tuple(member(part, "with_values")(own(part)) for part in self.parts))
+
+
+STRONG = {
+    "standardise": True,
+    "width": 512,
+    "depth": 1,
+    "activation": "gelu",
+    "input_dropout": 0.2,
+    "dropout": 0.5,
+    "weight_decay": 0.1,
+    "lr": 1e-3,
+    "schedule": "cosine",
+    "epochs": 12,
+    "stop_on": "last",
+}
+
+ENTRIES = {
+    "standard": Entry(Combination(), "No debiasing", ""),
+    "strong": Entry(
+        Combination(grid={key: (value,) for key, value in STRONG.items()}),
+        "No debiasing, with standardised inputs, more regularisation and a cosine schedule",
+        "",
+        effect="trains with more regularisation",
+    ),
+    "cells": Entry(Cells(), "A second head, for each class's share in each group", ""),
+    "gate": Entry(
+        Gate(),
+        "An encoder per group beside a shared one",
+        "Han, Baldwin and Cohn 2022",
+        needs_group=True,
+        effect="gives each group a part of the network",
+        uses_groups=True,
+    ),
+    "mask": Entry(
+        Mask(),
+        "One neutral form for both terms of each pair of --swap",
+        "De-Arteaga et al. 2019",
+        effect="reads identity terms as neutral words",
+    ),
+}

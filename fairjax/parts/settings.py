@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -41,6 +41,7 @@ class Setting:
     search: Space | None = None
     help: str = ""
     implied: Value | None = None
+    acts_if: tuple[str, Callable[[Any], bool]] | None = None
 
     def parse(self, key: str, given: object) -> Value:
         """Check a value from Python or from the command line."""
@@ -74,6 +75,7 @@ def setting(
     choices: tuple[str, ...] = (),
     search: Space | None = None,
     implied: Value | None = None,
+    acts_if: tuple[str, Callable[[Any], bool]] | None = None,
 ) -> Any:
     """Declare a field that `--set` can change.
 
@@ -82,8 +84,11 @@ def setting(
 
     `implied` is for a field that joins a part after results were stored: the value at which the part works
     as it did without the field. Those results then stay valid, whatever the default is.
+
+    `acts_if` is another setting's key and a test of its value. While that fails, this field has no effect, and
+    a user who sets it is told so.
     """
-    return _field(default, Setting(type(default), low, high, choices, search, help, implied))
+    return _field(default, Setting(type(default), low, high, choices, search, help, implied, acts_if))
 
 
 def _field(default: Any, described: Setting) -> Any:

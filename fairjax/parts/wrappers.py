@@ -5,8 +5,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import Any, ClassVar, Self, TypeVar
@@ -18,8 +17,8 @@ import optax
 from flax import struct
 from flax.traverse_util import flatten_dict
 
-from fairjax.model.network import Body
 from fairjax.model.batch import Batch, Output, Scalar
+from fairjax.model.network import Body
 from fairjax.parts.method import Method, Step, Term
 from fairjax.parts.settings import (
     Combination,

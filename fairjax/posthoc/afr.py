@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, Method, Rows, Setup, Trained, setting
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.descent import Losses, as_head, descend, logits_of
 from fairjax.posthoc.dfr import Refit
 
@@ -91,3 +92,12 @@ class HoldOut(Method):
         aside = held[rows.index]
         scale = rows.weight.sum() / rows.weight[~aside].sum()
         return replace(rows, weight=rows.weight * np.where(aside, VANISHING, scale))
+
+
+ENTRIES = {
+    "afr": Entry(
+        HoldOut() + Afr(),
+        "Trains the head further on held-out rows, weighted by its mistakes, without seeing groups",
+        "Qiu et al. 2023",
+    ),
+}

@@ -15,6 +15,7 @@ from typing import ClassVar
 import numpy as np
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.descent import Losses, Models, as_head, lasso, logits_of
 
 # Of the penalty, as scikit-learn's C.
@@ -105,3 +106,13 @@ def _to_prior(rows: Rows, cells: list[np.ndarray], n_classes: int) -> np.ndarray
     """Offsets from the classes' shares in a subset to those among the dev rows."""
     in_subset = np.bincount([rows.y[cell[0]] for cell in cells])
     return np.log(np.bincount(rows.y, rows.weight)[:n_classes] / rows.weight.sum() / in_subset)
+
+
+ENTRIES = {
+    "dfr": Entry(
+        Dfr(),
+        "A new head, fitted to dev rows with equally many from each cell",
+        "Kirichenko, Izmailov and Wilson 2023",
+        uses_groups=True,
+    ),
+}

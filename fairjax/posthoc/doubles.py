@@ -1,15 +1,13 @@
 """Formulas in float64, computed where the rows are: by NumPy on the host, or compiled on a GPU."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import jax
 
-# Tuning a GPU's kernels would take longer than these programs run. They cannot be called inside others.
-brief_jit: Any = partial(
-    jax.jit, compiler_options={"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
-)
+from fairjax.system.compiled import brief_jit
+
 _compiled = cache(brief_jit)
 
 

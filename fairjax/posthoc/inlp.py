@@ -7,7 +7,7 @@ two groups, v is the probe's strongest direction, so that no rank is skipped.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, ClassVar
@@ -18,9 +18,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
-from fairjax.posthoc.doubles import brief_jit
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
 from fairjax.posthoc.memo import Predictions
+from fairjax.system.compiled import brief_jit
 
 # A probe that beats the groups' shares by fewer nats than this, on its own training rows, found nothing.
 NOTHING = 1e-4
@@ -76,41 +77,52 @@ class INLP(PostHoc):
         return Candidates(count, adjustment, lambda rounds: np.asarray(logits(rounds)), tally)
 
     def paths(self, models: Sequence[Trained]) -> list[Path]:
-        """All seeds step together, until no probe finds anything or `max_rank` is reached."""
+        """Return each model's candidates. All seeds step together."""
         setup, n_seeds = models[0].setup, len(models)
         hidden = _stacked([m.outputs(m.rows.index, on_device=True).hidden for m in models])
         y, g, weight = (_stacked([getattr(m.rows, name) for m in models]) for name in ("y", "g", "weight"))
 
         def problem(labels: Array, weight: Array, size: int) -> Problem:
-            return _pose(hidden, labels, weight.astype(jnp.float32), size, self.ridge)
-
-        def for_each_seed(one: Array) -> Array:
-            return jnp.broadcast_to(one, (n_seeds, *one.shape))
+            return pose_each(hidden, labels, weight.astype(jnp.float32), size, self.ridge)
 
         scopes = [y == label for label in range(setup.n_classes)] if self.by_class else [True]
         probing = [problem(g, weight * (g >= 0) * scope, setup.n_groups) for scope in scopes]
-        probes = [jax.tree.map(for_each_seed, zeros(setup.n_groups, setup.hidden))] * len(scopes)
-        task = problem(y, weight, setup.n_classes)
-
-        projection = for_each_seed(jnp.eye(setup.hidden, dtype=jnp.float32))
-        no_head = jax.tree.map(for_each_seed, zeros(setup.n_classes, setup.hidden))
-        heads, directions = [_refit(hidden, task, projection, no_head)], []
-        room, idle = np.full(n_seeds, min(self.max_rank, setup.hidden - 1)), 0
-        for scope in itertools.cycle(range(len(scopes))):
-            probes[scope], direction, projection = _remove(
-                hidden, probing[scope], projection, probes[scope], room > 0
-            )
-            removed = np.asarray(direction).any(axis=1)
-            room, idle = room - removed, 0 if removed.any() else idle + 1
-            if removed.any():
-                directions.append(direction)
-                heads.append(_refit(hidden, task, projection, heads[-1]))
-            if idle == len(scopes) or not room.any():
-                break
+        task, no_head = (
+            problem(y, weight, setup.n_classes),
+            _for_each(hidden, zeros(setup.n_classes, setup.hidden)),
+        )
+        whole = _for_each(hidden, jnp.eye(setup.hidden, dtype=jnp.float32))
+        heads, directions = [_refit(hidden, task, whole, no_head)], []
+        for direction, projection in removals(hidden, probing, self.max_rank):
+            directions.append(direction)
+            heads.append(_refit(hidden, task, projection, heads[-1]))
         directions, heads = jax.device_get((directions, heads))
         all_directions = np.array(directions, np.float32).reshape(-1, n_seeds, setup.hidden)
         kernels, biases = np.array([h.kernel for h in heads]), np.array([h.bias for h in heads])
         return [Path(all_directions[:, n], kernels[:, n], biases[:, n]) for n in range(n_seeds)]
+
+
+def removals(hidden: Array, probing: Sequence[Problem], max_rank: int) -> Iterator[tuple[Array, Array]]:
+    """Yield each round's direction and the projection after it, with the first axis of seeds that `hidden` has.
+
+    The probes' problems take turns, until none finds anything or `max_rank` is reached.
+    """
+    n_seeds, _, width = hidden.shape
+    probes = [_for_each(hidden, zeros(problem.targets.shape[1], width)) for problem in probing]
+    projection = _for_each(hidden, jnp.eye(width, dtype=jnp.float32))
+    room, idle = np.full(n_seeds, min(max_rank, width - 1)), 0
+    for turn, problem in itertools.cycle(enumerate(probing)):
+        probes[turn], direction, projection = _remove(hidden, problem, projection, probes[turn], room > 0)
+        removed = np.asarray(direction).any(axis=1)
+        room, idle = room - removed, 0 if removed.any() else idle + 1
+        if removed.any():
+            yield direction, projection
+        if idle == len(probing) or not room.any():
+            return
+
+
+def _for_each(seeds: Array, tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(seeds), *leaf.shape)), tree)
 
 
 def _stacked(arrays: Sequence[np.ndarray | Array]) -> Array:
@@ -124,7 +136,7 @@ _read = brief_jit(lambda hidden, kernel, bias: matmul(hidden, kernel.T) + bias)
 
 
 @partial(brief_jit, static_argnums=3)
-def _pose(hidden: Array, labels: Array, weight: Array, n_classes: int, ridge: float) -> Problem:
+def pose_each(hidden: Array, labels: Array, weight: Array, n_classes: int, ridge: float) -> Problem:
     return jax.vmap(partial(pose, n_classes=n_classes, ridge=ridge))(hidden, labels, weight)
 
 
@@ -146,3 +158,8 @@ def _remove(
     found = allowed & (loss < probing.entropy - NOTHING)
     direction = jnp.where(found, direction / jnp.linalg.norm(direction), 0.0)
     return probe, direction, projection - jnp.outer(direction, direction)
+
+
+ENTRIES = {
+    "inlp": Entry(INLP(), "Iterative nullspace projection", "Ravfogel et al. 2020", uses_groups=True),
+}

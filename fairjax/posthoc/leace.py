@@ -20,6 +20,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairjax import Adjustment, PostHoc, Trained, setting
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.doubles import in_float64
 
 # Directions with less than this share of the largest variance hold only float32's rounding.
@@ -88,3 +89,14 @@ class Leace(PostHoc):
         projection, shift = eraser(hidden, concept, rows.weight, self.shrink, self.cutoff)
         rank = round(len(shift) - float(np.trace(projection)))
         return Adjustment(projection=projection, shift=shift, details={"rank": rank})
+
+
+ENTRIES = {
+    "leace": Entry(
+        Leace().over(by_class=(False, True)),
+        "Closed-form linear erasure of the group from the hidden layer",
+        "Belrose et al. 2023",
+        effect="erases traces of the group from what the network has learnt",
+        uses_groups=True,
+    ),
+}

@@ -18,6 +18,7 @@ import numpy as np
 
 from fairjax import Adjustment, PostHoc, Rows, Trained, setting
 from fairjax.nn import gate_mix
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.linear import Linear, fit, pose
 
 Moments = tuple[np.ndarray, np.ndarray]
@@ -59,7 +60,10 @@ class Mimic(PostHoc):
     covariance: bool = setting(True, "match the groups' covariances as well as their means")
     same_classes: bool = setting(False, "take each group's moments at the classes' overall shares")
     smoothing: float = setting(
-        0.01, "added to each covariance's diagonal, as a share of the mean variance", low=1e-9
+        0.01,
+        "added to each covariance's diagonal, as a share of the mean variance",
+        low=1e-9,
+        acts_if=("mimic.covariance", bool),
     )
 
     def fit(self, model: Trained) -> Adjustment:
@@ -88,3 +92,14 @@ class Mimic(PostHoc):
             else:
                 shift[group] = each[largest][0] - each[group][0]
         return projection, shift
+
+
+ENTRIES = {
+    "mimic": Entry(
+        Mimic().over(same_classes=(False, True)),
+        "Steers each group's hidden vectors to the mean and covariance of the largest",
+        "Singh et al. 2024",
+        needs_group=True,
+        uses_groups=True,
+    ),
+}

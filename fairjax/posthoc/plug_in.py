@@ -28,8 +28,11 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Setup, Trained
+from fairjax.metrics import METRICS
 from fairjax.nn import expected_gain
-from fairjax.posthoc.aims import RECALL, aim_of, by_rate, centred
+from fairjax.parts.entry import Entry
+from fairjax.parts.recipe import Cells
+from fairjax.posthoc.aims import RATES, RECALL, aim_of, by_rate, centred
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.03, 0.003)
 # A dev cell's labels count for as much as the model's beliefs when it has this many rows.
@@ -37,7 +40,12 @@ TRUSTED_ROWS = 200
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
 FLOOR_SLACK = 0.1  # keeps λ finite where a floor cannot be reached
-RAISES_THE_WORST = ("worst_cell_recall", "worst_identity_recall")
+# The metrics that are the lowest recall of any cell.
+RAISES_THE_WORST = [
+    name
+    for name, one in METRICS.items()
+    if one.role == "fairness" and hasattr(one, "rate") and one.rate.name == RATES[RECALL]
+]
 # The maximum is softened by this much, which makes the dual smooth.
 TEMPERATURE = 0.02
 ROWS_AT_ONCE = 8192
@@ -179,3 +187,13 @@ def _members(rows: Rows, setup: Setup) -> np.ndarray:
         inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))
     of_class = (rows.y[:, None] == np.arange(setup.n_classes)) & (rows.weight[:, None] > 0)
     return of_class[:, :, None] & inside[:, None]
+
+
+ENTRIES = {
+    "plug-in": Entry(
+        Cells() + PlugIn(),
+        "Equal rates from a head over the class-by-group cells",
+        "Xian and Zhao 2024",
+        effect="shifts close decisions to even out the groups",
+    ),
+}

@@ -16,6 +16,8 @@ import numpy as np
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.metrics import Tally
 from fairjax.nn import soft_routing
+from fairjax.parts.entry import Entry
+from fairjax.parts.recipe import Gate
 from fairjax.posthoc.memo import Predictions
 
 SHARES = np.linspace(0, 1, 101)
@@ -191,3 +193,33 @@ def _descend(by_share: Tally, n_groups: int, choose: Callable[[np.ndarray], int]
         if (best == before).all():
             break
     return np.vstack([best, offered])
+
+
+ENTRIES = {
+    "soft-gate": Entry(
+        Gate() + SoftGate(),
+        "The gate, with its encoders' mix tuned on dev",
+        "Han, Baldwin and Cohn 2022",
+        needs_group=True,
+        uses_groups=True,
+    ),
+    "soft-gate-acc": Entry(
+        Gate() + AccurateGate(),
+        "The gate, with its mix tuned for accuracy",
+        "Han, Baldwin and Cohn 2022",
+        needs_group=True,
+        uses_groups=True,
+    ),
+    "uniform-gate": Entry(
+        Gate() + UniformGate(),
+        "The gate, with its encoders averaged",
+        "Han, Baldwin and Cohn 2022",
+        uses_groups=True,
+    ),
+    "bayes-gate": Entry(
+        Gate() + BayesGate(),
+        "The gate, with its probabilities averaged",
+        "Han, Baldwin and Cohn 2022",
+        uses_groups=True,
+    ),
+}

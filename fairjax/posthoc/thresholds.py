@@ -23,6 +23,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.aims import aim_of, by_rate, centred
 from fairjax.posthoc.doubles import has_doubles, in_float64, near
 
@@ -124,3 +125,15 @@ class Thresholds(PostHoc):
 
     def _metrics(self, selecting: str, has_positive: bool) -> list[str]:
         return [selecting] if self.aim == "metric" else ["gap", *["eo_gap"] * has_positive]
+
+
+ENTRIES = {
+    "thresholds": Entry(
+        Thresholds(),
+        "Decision offsets per group, tuned on dev",
+        "Hardt, Price and Srebro 2016",
+        effect="gives each group a threshold of its own",
+        needs_group=True,
+        uses_groups=True,
+    ),
+}

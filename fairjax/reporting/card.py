@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import fairjax
 from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
-from fairjax.evaluation.scorecard import cell_recalls
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import flip_rate
+from fairjax.evaluation.scorecard import cell_recalls
 from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.reporting.formatting import headline_of, plural
@@ -94,7 +94,10 @@ def _input(model: Model) -> str:
     featurizer, main = model._featurizer, model._featurizer.main
     parts = [f"the scores {listing(featurizer.names)}"] if isinstance(featurizer, ScoreFeaturizer) else []
     if isinstance(main, TextFeaturizer):
-        limit, encoder = main.encoder.limit(main.embedder.max_length), main.origin or "the encoder in its folder"
+        limit, encoder = (
+            main.encoder.limit(main.embedder.max_length),
+            main.origin or "the encoder in its folder",
+        )
         reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
         masked = ", with identity terms masked" if main.mask else ""
         parts.append(f"the texts in {main.column}, cut at {limit} tokens and read by {reader}{masked}")

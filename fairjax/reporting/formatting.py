@@ -42,7 +42,9 @@ def one_line(text: object, most: int | None = None) -> str:
     return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-SHOWN = METRICS | {FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")}
+SHOWN = METRICS | {
+    FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")
+}
 
 
 @dataclass(frozen=True)

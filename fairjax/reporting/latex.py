@@ -3,7 +3,6 @@
 import unicodedata
 from itertools import groupby
 
-from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.reporting.canvas import code_points, font_with
 from fairjax.reporting.formatting import one_line

@@ -29,7 +29,11 @@ def _templates() -> jinja2.Environment:
 def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
     """Return the page of a comparison or of an evaluation. `images` has the PNG of each plot that applies."""
     dataset, tested = card.dataset, card.test_rows
-    parts = {"train": dataset.splits[0].train, "dev": dataset.splits[0].dev} if isinstance(card, Comparison) else {}
+    parts = (
+        {"train": dataset.splits[0].train, "dev": dataset.splits[0].dev}
+        if isinstance(card, Comparison)
+        else {}
+    )
     parts["test"] = tested
     learnt = card.summary[card.summary["status"] == "ok"]
     kept, fair = headline_of(card)

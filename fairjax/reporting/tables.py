@@ -63,7 +63,9 @@ def changes_table(card: Scorecard) -> TextTable:
 
 def intervals_table(card: Scorecard) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {Shown(key).heading: with_interval(row, f"test_{key}") for key in card.rule.always_measured} | {
+        return {
+            Shown(key).heading: with_interval(row, f"test_{key}") for key in card.rule.always_measured
+        } | {
             "GAP by chance %": number(row["test_gap_chance"]),
             "ΔG": with_interval(row, "test_loss_gap", "+.3f", 1),
         }
@@ -77,9 +79,7 @@ def scores_table(card: Scorecard) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         own = {one.heading: with_interval(row, f"test_{one.key}") for one in metrics}
         return own | (
-            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)}
-            if card.has_log_loss
-            else {}
+            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)} if card.has_log_loss else {}
         )
 
     return _text_table(card, cells)
@@ -103,9 +103,7 @@ def saved_table(comparison: Comparison) -> TextTable:
 
 def attributes_table(card: Scorecard) -> TextTable:
     """Empty unless the groups are intersections."""
-    columns = [
-        name for name in card.dataset.group_columns if f"test_gap_by_{name}" in card.summary
-    ]
+    columns = [name for name in card.dataset.group_columns if f"test_gap_by_{name}" in card.summary]
     return _text_table(
         card,
         lambda row: {f"GAP % by {name}": with_interval(row, f"test_gap_by_{name}") for name in columns},
@@ -119,7 +117,9 @@ def user_metric_tables(card: Scorecard) -> list[TextTable]:
         compared = isinstance(row[f"{name}_verdict"], str)
         return {
             f"{name} ↓ (95% CI)": with_interval(row, f"test_{name}", "#.3g", 1),
-            f"change from {card.baseline}": with_interval(row, f"{name}_change", "+#.3g", 1) if compared else "",
+            f"change from {card.baseline}": with_interval(row, f"{name}_change", "+#.3g", 1)
+            if compared
+            else "",
         }
 
     return [_text_table(card, partial(cells, name)) for name in card.metrics.names]

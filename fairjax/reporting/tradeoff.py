@@ -57,7 +57,13 @@ def tradeoff(card: Scorecard) -> Figure | None:
     for role, style in ROLES.items():
         if (roles == role).any():
             faint = role == "other methods" and len(table) > MOST_NAMED
-            _points(axes, table[roles == role], card.baseline if role == "standard" else role, style, 0.15 if faint else 0.4)
+            _points(
+                axes,
+                table[roles == role],
+                card.baseline if role == "standard" else role,
+                style,
+                0.15 if faint else 0.4,
+            )
     learnt = table[table["status"] == "ok"]
     front = learnt.iloc[pareto_front(learnt["y"], fair.as_cost(learnt["x"]))]
     if len(front) > 1:

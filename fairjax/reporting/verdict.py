@@ -5,8 +5,8 @@ from typing import NamedTuple
 from fairjax.catalog import CATALOG
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.imbalance import majority_class
-from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.evaluation.recommendation import KEEP, SHIP, of_majority_class
+from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.uncertainty import Interval
 from fairjax.reporting.formatting import Shown, headline_of, number, reference_of, share, span
 

@@ -78,7 +78,9 @@ MODEL = Names("method setting classes groups group_columns")
 DATASET = Names("title classes groups label_column group_columns positive identities score_of notes")
 DATASET_ARRAYS = Names("y g parts units source_rows weight membership")
 SHAPE = Names("n_classes n_groups")
-NETWORK = Names("n_inputs n_classes n_groups width depth gate precision activation standardises drops_inputs cells")
+NETWORK = Names(
+    "n_inputs n_classes n_groups width depth gate precision activation standardises drops_inputs cells"
+)
 FINETUNING = Names("pooling trained_layers mix_layer rank")
 TRANSFORMER = Names(
     "vocabulary positions width inner_width heads depth epsilon padding_id activation norms_first rms_norm"
@@ -113,7 +115,9 @@ def write_predictor(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.
 
 
 def read_predictor(facts: Json, arrays: Mapping[str, np.ndarray]) -> Predictor:
-    typed = {name: one.astype(facts["types"].get(name, one.dtype), copy=False) for name, one in arrays.items()}
+    typed = {
+        name: one.astype(facts["types"].get(name, one.dtype), copy=False) for name, one in arrays.items()
+    }
     tree, transforms = unflatten_dict(typed, sep="."), tuple(map(_read_transform, facts["transforms"]))
     return Predictor(_read_base(facts["base"]), tree.get("params", {}), transforms, probe=tree.get("probe"))
 
@@ -123,7 +127,12 @@ def _write_base(base: Base) -> dict[str, Any]:
         return {"kind": "scores"} | SHAPE.write(base)
     if isinstance(base, Average):
         transforms = list(map(_write_transform, base.transforms))
-        return {"kind": "ensemble", "size": base.size, "base": _write_base(base.network), "transforms": transforms}
+        return {
+            "kind": "ensemble",
+            "size": base.size,
+            "base": _write_base(base.network),
+            "transforms": transforms,
+        }
     saved = {"kind": "network"} | NETWORK.write(base) | {"module": base.body and MODULE.write(base.body)}
     saved["finetuning"] = base.finetuning and _write_finetuning(base.finetuning)
     if isinstance(base, NetworkOnScores):
@@ -135,17 +144,25 @@ def _read_base(saved: Json) -> Any:
     if saved["kind"] == "scores":
         return GivenScores(**SHAPE.read(saved))
     if saved["kind"] == "ensemble":
-        return Average(_read_base(saved["base"]), tuple(map(_read_transform, saved["transforms"])), saved["size"])
+        return Average(
+            _read_base(saved["base"]), tuple(map(_read_transform, saved["transforms"])), saved["size"]
+        )
     fields = NETWORK.read(saved) | {
         "body": saved["module"] and Body(**hashable(MODULE.read(saved["module"]))),
         "finetuning": saved["finetuning"] and _read_finetuning(saved["finetuning"]),
     }
-    return Network(**fields) if saved["kind"] == "network" else NetworkOnScores(**fields, refines=saved["refines"])
+    return (
+        Network(**fields)
+        if saved["kind"] == "network"
+        else NetworkOnScores(**fields, refines=saved["refines"])
+    )
 
 
 def _write_finetuning(finetuning: Finetuning) -> dict[str, Any]:
     attentions = list(map(ATTENTION.write, finetuning.config.attentions))
-    return FINETUNING.write(finetuning) | {"config": TRANSFORMER.write(finetuning.config) | {"attentions": attentions}}
+    return FINETUNING.write(finetuning) | {
+        "config": TRANSFORMER.write(finetuning.config) | {"attentions": attentions}
+    }
 
 
 def _read_finetuning(saved: Json) -> Finetuning:

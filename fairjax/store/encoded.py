@@ -3,6 +3,7 @@
 Beside scores, which are calibrated on each fold, the other inputs have files of their own.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Swapped
+from fairjax.data.featurizers import ColumnFeaturizer, Encoded, Featurizer, ScoreFeaturizer
 from fairjax.data.inputs import Inputs, Masked, Scores, TextInputs
 from fairjax.data.pairs import swapped_texts
-from collections.abc import Sequence
-from fairjax.data.featurizers import ColumnFeaturizer, Encoded, Featurizer, ScoreFeaturizer
-from fairjax.model.scores import ScoredRows
 from fairjax.data.splits import TRAIN, Split
+from fairjax.model.scores import ScoredRows
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, from_array, reading, to_array, write_npz
 from fairjax.text.terms import Pairs, TermMask
@@ -33,7 +33,9 @@ def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[Featurizer], list
     return list(featurizers), notes
 
 
-def _write(folder: Path, name: str, inputs: Inputs, splits: Sequence[Split]) -> tuple[list[Featurizer], list[str]]:
+def _write(
+    folder: Path, name: str, inputs: Inputs, splits: Sequence[Split]
+) -> tuple[list[Featurizer], list[str]]:
     featurizers, notes = [], list[str]()
     for fold, split in enumerate(splits[: None if inputs.depends_on_split else 1]):
         encoded = inputs.encode(split.train)

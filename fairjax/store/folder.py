@@ -15,13 +15,12 @@ import numpy as np
 import fairjax
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import Stored, TextInputs
-from fairjax.intake.scores import find_score_class
 from fairjax.data.splits import Split
 from fairjax.store import codec, upgrade
 from fairjax.store.codec import Plan
-from fairjax.store.upgrade import FORMAT
 from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
 from fairjax.store.encoders import check_encoder, check_same_tokens, file_checksums
+from fairjax.store.upgrade import FORMAT
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
@@ -185,9 +184,13 @@ class Store:
             featurizers = [codec.read_featurizer(one, encoder) for one in saved["inputs"]]
             fields = codec.read_dataset(saved, rows)
         splits = list(map(Split.of, fields["parts"]))
-        return Dataset(**fields, inputs=Stored(featurizers, splits, partial(read_inputs, folder, featurizers)))
+        return Dataset(
+            **fields, inputs=Stored(featurizers, splits, partial(read_inputs, folder, featurizers))
+        )
 
-    def save_terms(self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool) -> tuple[str, str | None]:
+    def save_terms(
+        self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool
+    ) -> tuple[str, str | None]:
         """Keep the inputs of the swapped texts and, if a method `masks`, the masked ones. Return their keys."""
         swapped = write_swapped(self.root / "data", dataset, pairs, held_out_only=not all_rows)
         return swapped, write_masked(self.root / "data", dataset, pairs) if masks else None

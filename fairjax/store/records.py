@@ -83,7 +83,11 @@ class Record:
     def extras(self) -> dict[str, np.ndarray]:
         """Those that are not the engine's own."""
         with self._opened() as file:
-            return {name: file[name] for name in file if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")}
+            return {
+                name: file[name]
+                for name in file
+                if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")
+            }
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
         """Without `code`, one that uses a user's code can be saved but not run."""

@@ -120,7 +120,9 @@ class Model:
 
     def _check_form(self, params: PyTree) -> None:
         given = _shapes(params)
-        if wrong := sorted(name for name in given | self._shapes if given.get(name) != self._shapes.get(name)):
+        if wrong := sorted(
+            name for name in given | self._shapes if given.get(name) != self._shapes.get(name)
+        ):
             found, expected = (shapes.get(wrong[0], "none") for shapes in (given, self._shapes))
             raise InputError(
                 f"These are not parameters of {self.method}: params{wrong[0]} has the shape {found}, and the "
@@ -133,7 +135,9 @@ class Model:
 
     def _checked_groups(self, g: Any, x: Any) -> jax.Array:
         if len(getattr(x, "shape", ())) != 2:
-            raise InputError("apply takes rows from model.encode, with a first axis even for one row: x[None].")
+            raise InputError(
+                "apply takes rows from model.encode, with a first axis even for one row: x[None]."
+            )
         if g is None:
             if self._predictor.needs_group:
                 raise InputError(f"The model {self.method} needs g: each row's position in model.groups.")
@@ -178,7 +182,9 @@ class Model:
     def _known_groups(self) -> TrainedGroups:
         return TrainedGroups(self.group_columns, self.groups, self._featurizer.matches_numbers)
 
-    def _group_codes(self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True) -> np.ndarray | None:
+    def _group_codes(
+        self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True
+    ) -> np.ndarray | None:
         if not self._predictor.needs_group:
             return None
         # A table that was made of plain scores has no index of the caller's to compare.
@@ -239,7 +245,10 @@ class Model:
             raise InputError(f"{folder} already exists. Choose a new folder for the model.")
         (facts, arrays), encoder = codec.write_predictor(self._predictor), self._featurizer.encoder
         facts = {"format": facts["format"]} | codec.MODEL.write(self) | facts
-        facts |= {"needs_group": self._predictor.needs_group, "inputs": codec.write_featurizer(self._featurizer)}
+        facts |= {
+            "needs_group": self._predictor.needs_group,
+            "inputs": codec.write_featurizer(self._featurizer),
+        }
         facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
         facts["encoder_checksum"] = encoder.fingerprint if encoder else None
         with files.atomic(Path(folder)) as scratch:
@@ -262,7 +271,9 @@ def stacked_params(models: Sequence[Model]) -> dict[str, PyTree]:
             f"The seeds of {models[0].method} have parameters of different shapes, because a post-hoc step "
             "changed them in different ways. Take each seed's from results.model(method, seed).params."
         )
-    return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *(one._predictor.params for one in models))
+    return jax.tree.map(
+        lambda *leaves: jnp.asarray(np.stack(leaves)), *(one._predictor.params for one in models)
+    )
 
 
 def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predictor) -> Model:

@@ -163,7 +163,9 @@ class PickledModel:
         facts["network"] = _as_dicts(vars(fields["network"]) | {"body": None})
         facts["module"] = body and vars(body) | {"class": body.class_name, "arguments": dict(body.constants)}
         facts["steps"] = [vars(one) | {"class": one.class_name, "values": dict(one.values)} for one in steps]
-        tree = {name: one for name, one in fields.items() if name not in ("network", "frozen", "members", "steps")}
+        tree = {
+            name: one for name, one in fields.items() if name not in ("network", "frozen", "members", "steps")
+        }
         arrays = {name: array for name, array in flatten_dict(tree, sep=".").items() if array is not None}
         code = [one.code for one in (body, *steps) if one]
         upgraded = runnable(decoded(facts, arrays, state["_encoder"], state.get("_card")), code)

@@ -211,9 +211,7 @@ class Fit:
                 self.shared.orders.prepare(run, one.rows, len(one.monitor.history))
             if self.uses_epochs:
                 self.train_chunks = self.train_chunks.copy()  # the device may still be reading it
-                self.train_chunks[stream] = in_chunks(
-                    self.active[stream, 0].rows.index, self.chunk
-                )
+                self.train_chunks[stream] = in_chunks(self.active[stream, 0].rows.index, self.chunk)
 
     def _train(self) -> None:
         """One block, and the end of the epoch if it reaches that. The host hears from the device once."""

@@ -25,9 +25,7 @@ def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.Gradie
 def _for_transformer(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
     finetune = state.finetune
     warm = jnp.minimum((state.count + 1) / jnp.maximum(finetune.warmup * state.steps_per_epoch, 1), 1)
-    return optax.adamw(
-        finetune.lr * lr_scale * warm, weight_decay=finetune.weight_decay, mask=_matrices
-    )
+    return optax.adamw(finetune.lr * lr_scale * warm, weight_decay=finetune.weight_decay, mask=_matrices)
 
 
 def _for_method(method: Method, state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:

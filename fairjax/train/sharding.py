@@ -116,7 +116,9 @@ def shared_data(fold: Fold) -> Data:
         return Streamed(x)
 
     data = Data.of(fold)
-    return replicate(data.replace(x=jax.tree.map(placed, fold.near_x), swapped=jax.tree.map(placed, data.swapped)))
+    return replicate(
+        data.replace(x=jax.tree.map(placed, fold.near_x), swapped=jax.tree.map(placed, data.swapped))
+    )
 
 
 def _on_each_device(
@@ -260,9 +262,7 @@ class Slots:
         return jax.device_put(arrays, NamedSharding(self._mesh, BY_STREAM))
 
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
-        is_tuned = (
-            self._held[0].network.finetuning is None
-        )  # fine-tuning has too many shapes for that
+        is_tuned = self._held[0].network.finetuning is None  # fine-tuning has too many shapes for that
         program = stacked(train_block, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3, is_tuned)
         data, count = (
             self.data.replace(tokens=call.tokens),

@@ -4,16 +4,15 @@ import math
 import zlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Fold
-from fairjax.model import many_groups
 from fairjax.data.featurizers import TextFeaturizer
+from fairjax.model import many_groups
 from fairjax.model.batch import PyTree, Rows
 from fairjax.model.finetune import Finetuning
 from fairjax.model.network import Network
@@ -103,7 +102,9 @@ class RunSpec:
         finetuning, cells = build_finetuning(dataset, self.recipe.one(Finetune)), self.recipe.one(Cells)
         encoder = dataset.inputs.encoder
         columns = dataset.trained_shape[1] if dataset.has_groups else len(dataset.identities) + 1
-        build = partial(NetworkOnScores, refines=bool(cells and cells.refine)) if dataset.has_scores else Network
+        build = (
+            partial(NetworkOnScores, refines=bool(cells and cells.refine)) if dataset.has_scores else Network
+        )
         return build(
             encoder.width(finetuning.pooling) if finetuning and encoder else self.fold.x.shape[1],
             *dataset.trained_shape,
@@ -158,13 +159,19 @@ class RunSpec:
     @property
     def keeps_batches(self) -> bool:
         """Whether a step is sure to read the rows that it is given, as they are, and no others."""
-        hooks = (overrides(one, Method, hook) for one in self.traced_methods for hook in ("sample", "transform"))
+        hooks = (
+            overrides(one, Method, hook) for one in self.traced_methods for hook in ("sample", "transform")
+        )
         return not (self.uses_user_code or self.is_exposed or any(hooks))
 
     @shared_by_seeds
     def _knows_groups(self) -> bool:
         g = self.fold.dataset.g
-        return self.stacks_groups and self.keeps_batches and bool(g.min() >= 0 and g.max() < self.network.n_groups)
+        return (
+            self.stacks_groups
+            and self.keeps_batches
+            and bool(g.min() >= 0 and g.max() < self.network.n_groups)
+        )
 
     @property
     def uses_epochs(self) -> bool:

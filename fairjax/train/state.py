@@ -1,7 +1,6 @@
 """What the compiled programs take and return."""
 
 import zlib
-from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -14,8 +13,8 @@ from fairjax.data.splits import TRAIN
 from fairjax.model.batch import PyTree, Scalar
 from fairjax.model.finetune import FrozenStates
 from fairjax.model.network import Network
-from fairjax.parts.recipe import Finetune, Training
 from fairjax.parts.method import Method
+from fairjax.parts.recipe import Finetune, Training
 from fairjax.parts.wrappers import Optimizer
 
 

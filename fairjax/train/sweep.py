@@ -15,12 +15,12 @@ import numpy as np
 from fairjax.data.dataset import Fold
 from fairjax.model import many_groups
 from fairjax.model.batch import PyTree, Rows
-from fairjax.model.scores import GivenScores
-from fairjax.parts.recipe import GivenModel
 from fairjax.model.finetune import FrozenStates
 from fairjax.model.predictor import Predictor
+from fairjax.model.scores import GivenScores
 from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method
+from fairjax.parts.recipe import GivenModel
 from fairjax.parts.settings import key_of, overrides
 from fairjax.store.folder import Store
 from fairjax.store.records import Record, scored

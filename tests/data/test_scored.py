@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from fairjax.data.scored import scores_only
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
@@ -12,7 +13,6 @@ import fairjax
 from fairjax import InputError
 from fairjax.data.featurizers import apply_description
 from fairjax.data.loading import load_scores
-from fairjax.data.scored import scores_only
 from tests.data.test_people import stored
 from tests.helpers import quick, reviews, run_cli
 

@@ -1,4 +1,4 @@
-"""What the catalogue says of a method."""
+"""What the catalogue says of a method. A module lists its own in `ENTRIES`, by name."""
 
 from dataclasses import dataclass
 
