@@ -174,7 +174,8 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
 
     if isinstance(models, Mapping) and models:
         return {str(name): listed(given) for name, given in models.items()}
-    if len(names := {model.method for model in (seeds := listed(models))}) > 1:
+    seeds = listed(models)
+    if len(names := {model.method for model in seeds}) > 1:
         raise InputError(
             f"A list holds the seeds of one method, not {listing(sorted(names))}. Pass a mapping."
         )

@@ -60,7 +60,7 @@ def _beats_majority(store: Store, plan: Plan, dataset: Dataset) -> bool:
         return False
     sample = dataset.sample(np.concatenate([split.dev for split in dataset.splits]))
     best = max(predictions, key=lambda prediction: sample.values("accuracy", prediction).mean())
-    majority = sample.accuracy(sample.y[None] == sizes.argmax())
+    majority = sample.share(sample.y[None] == sizes.argmax())
     gain = sample.estimate("accuracy", best).over_rows().minus(majority).interval(ONE_SIDED)
     is_large = gain.value >= LEAST_GAIN * (1 - majority.by_seed.mean())
     return bool(gain.low > 0 and is_large and variety(sample.tally(best)).mean() >= LEAST_VARIETY)

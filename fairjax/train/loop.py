@@ -215,7 +215,7 @@ class Fit:
 
     def _train(self) -> None:
         """One block, and the end of the epoch if it reaches that. The host hears from the device once."""
-        streams = {place: one for (stream, _), one in self.active.items()}
+        streams = {stream: one for (stream, _), one in self.active.items()}
         left = min(self.blocks.steps - one.monitor.step for one in streams.values())
         n_steps = min(self.blocks.length, left)
         order = np.full((self.layout.streams, n_steps, self.batch_size), -1, np.int32)

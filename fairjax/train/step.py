@@ -11,11 +11,10 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from fairjax import losses
 from fairjax.model.batch import Batch, Output, PyTree, Scalar
-from fairjax.model.network import Network, trained
+from fairjax.model.network import Network, trained, without_padding
 from fairjax.nn import gate_mix
 from fairjax.parts.method import Method, Step
 from fairjax.parts.settings import overrides
-from fairjax.parts.wrappers import without_padding
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError
 from fairjax.train import checks
