@@ -1,14 +1,10 @@
-"""The time of `Model.predict` on one short text, when warm, beside that of the exported model.
+"""Time a warm `Model.predict` on one short text, beside the exported model.
 
-python -m experiments.bench.latency MODEL [--released CHECKOUT]
-
-With a checkout of 0.1.0, and a model that it can open, that release is timed too.
+python -m experiments.bench.latency MODEL
 """
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,7 +18,7 @@ CALLS = 200
 
 
 def milliseconds(predict: Callable[[str], object]) -> float:
-    """The median. Each text is new, so that no cache can answer."""
+    """Return the median time of a call. Each text is new, so that no cache can answer."""
     taken = []
     for number in range(CALLS):
         started = time.perf_counter()
@@ -55,22 +51,12 @@ def of_export(folder: Path) -> float:
     return milliseconds(predict)
 
 
-def of_release(folder: Path, checkout: Path) -> float:
-    script = f"import runpy; print(runpy.run_path({__file__!r})['of_predict']({str(folder.resolve())!r}))"
-    return float(
-        subprocess.check_output([sys.executable, "-c", script], cwd=checkout, stderr=subprocess.DEVNULL)
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a saved model that reads texts and needs no group")
-    parser.add_argument("--released", type=Path, help="a checkout of 0.1.0")
-    arguments = parser.parse_args()
-    times = {"0.1.0": of_release(arguments.model, arguments.released)} if arguments.released else {}
-    times |= {"predict": of_predict(arguments.model), "exported": of_export(arguments.model)}
-    for name, own in times.items():
-        print(f"{name}: {own:.1f} ms, or {own / next(iter(times.values())):.2f} of the first")
+    folder = parser.parse_args().model
+    for name, measure in {"predict": of_predict, "exported": of_export}.items():
+        print(f"{name}: {measure(folder):.1f} ms")
 
 
 if __name__ == "__main__":
