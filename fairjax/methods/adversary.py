@@ -1,6 +1,6 @@
 """Adversarial training: ADV (Li, Baldwin and Cohn 2018) and DADV (Han, Baldwin and Cohn 2021).
 
-k discriminators predict the group from the last hidden layer, with an Adam of their own:
+k discriminators predict the group from the last hidden layer, with a separate Adam:
 
     the model minimises          CE_y − (strength / k)·Σ_j CE_g,j
     discriminator i minimises    CE_g,i + diversity·Σ_{j≠i} ‖Ĥ_i Ĥ_jᵀ‖²_F / B²
@@ -27,7 +27,7 @@ from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import adversarial_loss, difference_loss
 from fairjax.nn import Discriminator
 
-Seen = tuple[Batch, Output]
+BatchAndOutput = tuple[Batch, Output]
 
 
 class Adversary(Method):
@@ -51,7 +51,7 @@ class Adversary(Method):
     batch_size: int = setting(1024, "with schedule=epoch: their rows per step", low=1)
 
     def settings(self) -> dict[str, Any]:
-        """A search leaves a lone adversary alone: otherwise it would turn ADV into DADV."""
+        """Return the settings. With one discriminator, a search keeps `count`, or ADV would become DADV."""
         lone = ("count", "diversity") if self.count == 1 else ()
         return {f: replace(one, search=None) if f in lone else one for f, one in super().settings().items()}
 
@@ -60,14 +60,14 @@ class Adversary(Method):
         return self.schedule == "epoch"
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
-        """Under the paper's schedule no step trains the discriminators, so they are its state."""
+        """Return the discriminators and their `opt_state` under the paper's schedule, or else None."""
         if not self.uses_epochs:
             return None
-        params = self._first_params(setup, key)
+        params = self._init_params(setup, key)
         return params, self.own_optimizer().init(params)
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
-        return None if self.uses_epochs else self._first_params(setup, key)
+        return None if self.uses_epochs else self._init_params(setup, key)
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
         params = step.state[0] if self.uses_epochs else step.own_params
@@ -81,15 +81,15 @@ class Adversary(Method):
     def own_optimizer(self) -> optax.GradientTransformation:
         adam = optax.adam(self.lr)
 
-        def update(gradient: Any, moments: Any, params: Any = None) -> Any:
-            # A batch with no known group has no gradient, and momentum alone should not move them.
-            change, moments = adam.update(gradient, moments)
-            return optax.tree.scale(gradient["params"]["head"]["bias"].any(), change), moments
+        def update(gradient: Any, opt_state: Any, params: Any = None) -> Any:
+            # A batch with no known group has no gradient, and momentum alone should move no parameter.
+            updates, opt_state = adam.update(gradient, opt_state)
+            return optax.tree.scale(gradient["params"]["head"]["bias"].any(), updates), opt_state
 
         return optax.GradientTransformation(adam.init, update)
 
-    def end_epoch(self, step: Step, train: Seen, dev: Seen) -> Any:
-        """The paper's schedule: epochs on the frozen hidden vectors, keeping the best on dev."""
+    def end_epoch(self, step: Step, train: BatchAndOutput, dev: BatchAndOutput) -> Any:
+        """Train the discriminators on frozen hidden vectors, and keep their best state on dev."""
         if not self.uses_epochs:
             return step.state
 
@@ -99,7 +99,7 @@ class Adversary(Method):
 
         def one_more(carried: Any) -> Any:
             epoch, state, best = carried
-            state = self._learn_epoch(
+            state = self._train_epoch(
                 replace(step, state=state, key=jax.random.fold_in(step.key, epoch)), train
             )
             loss = self.judge(state[0], *dev)[0].mean()
@@ -111,16 +111,16 @@ class Adversary(Method):
         return best
 
     def judge(self, params: Any, batch: Batch, output: Output) -> tuple[Array, Array]:
-        """Each discriminator's loss, and their difference loss, on the rows of known group."""
+        """Return each discriminator's loss, and their difference loss, on the rows of known group."""
         network: Any = Discriminator(batch.g.shape[1], self.width, self.sees_class)
         last, logits = jax.vmap(network.apply, in_axes=(0, None, None))(params, output.hidden, batch.y)
         return adversarial_loss(logits, batch.g, batch.group_known), difference_loss(last, batch.group_known)
 
-    def _first_params(self, setup: Setup, key: PRNGKeyArray) -> Any:
+    def _init_params(self, setup: Setup, key: PRNGKeyArray) -> Any:
         network = Discriminator(setup.n_groups, self.width, self.sees_class)
         return _init_all(network, self.count, (setup.hidden, setup.n_classes), key)
 
-    def _learn_epoch(self, step: Step, train: Seen) -> Any:
+    def _train_epoch(self, step: Step, train: BatchAndOutput) -> Any:
         n_rows = len(train[0].valid)
         n_steps = math.ceil(n_rows / self.batch_size)
         order = jnp.pad(jax.random.permutation(step.key, n_rows), (0, -n_rows % n_steps), constant_values=-1)
@@ -128,11 +128,11 @@ class Adversary(Method):
         def one_step(state: Any, index: Array) -> tuple[Any, None]:
             batch, output = jax.tree.map(lambda leaf: leaf[index], train)
             batch = batch.replace(group_known=batch.group_known & (index >= 0))
-            gradient = jax.grad(lambda own: self.own_loss(replace(step, own_params=own), batch, output))(
-                state[0]
-            )
-            change, moments = self.own_optimizer().update(gradient, state[1])
-            return (optax.apply_updates(state[0], change), moments), None
+            gradient = jax.grad(
+                lambda params: self.own_loss(replace(step, own_params=params), batch, output)
+            )(state[0])
+            updates, opt_state = self.own_optimizer().update(gradient, state[1])
+            return (optax.apply_updates(state[0], updates), opt_state), None
 
         return jax.lax.scan(one_step, step.state, order.reshape(-1, n_steps).T)[0]
 

@@ -4,9 +4,9 @@ An adversary f(x, y) = sigmoid(w_y·x + b_y) looks for regions where the model d
 
     (1 + f_i / mean f) / 2
 
-and the adversary climbs the weighted loss that the model descends. Being linear, it cannot pick out
-single noisy rows. The division by 2, which the paper lacks, keeps the mean weight at 1. The
-adversary starts at zero, where all rows weigh alike, in place of the paper's warm-up.
+and the adversary maximises the weighted loss that the model minimises. A linear adversary cannot pick
+out single noisy rows. The division by 2, which the paper lacks, keeps the mean weight at 1. The
+adversary starts at zero, where all weights are equal, in place of the paper's warm-up.
 
 With `depth` above 0, x and the one-hot y first go through that many ReLU layers.
 """
@@ -31,7 +31,7 @@ class Arl(Method):
         0.01, "the adversary's learning rate", low=0, search=Space(1e-4, 0.3, log=True)
     )
     depth: int = setting(0, "the adversary's hidden layers", low=0, high=8, implied=0)
-    width: int = setting(32, "its units per hidden layer", low=1, high=16384, implied=32)
+    width: int = setting(32, "the adversary's units per hidden layer", low=1, high=16384, implied=32)
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, Any]:
         size, layers = setup.features().shape[1], {}
@@ -42,7 +42,7 @@ class Arl(Method):
         return {"w": np.zeros(shape, np.float32), "b": np.zeros(setup.n_classes, np.float32), **layers}
 
     def own_optimizer(self) -> optax.GradientTransformation:
-        return optax.adam(-self.adversary_lr)  # it climbs the model's loss
+        return optax.adam(-self.adversary_lr)  # gradient ascent on the model's loss
 
     def weigh(self, step: Step, batch: Batch, output: Output) -> Float[Array, " rows"]:
         x = pool(batch.x["states"], batch.x["mask"], "mean") if isinstance(batch.x, dict) else batch.x

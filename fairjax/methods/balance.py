@@ -11,14 +11,14 @@ from fairjax.losses import cell_weights, target_distribution
 from fairjax.methods.cells import advantaged, of_each_row, set_counts, set_names, training_counts
 
 # Warn when down-sampling keeps less than this share of the rows.
-DRASTIC = 0.1
+LEAST_KEPT_SHARE = 0.1
 MOST_NAMED = 8
 
 
 def subset_sizes(counts: np.ndarray, mass: np.ndarray, p: np.ndarray, by_class: bool) -> np.ndarray:
-    """Rows per cell in the largest subset whose weight is distributed as p, overall or within each class.
+    """Return the rows per cell of the largest subset whose weight is distributed as p.
 
-    `mass` is each cell's sum of weights.
+    `mass` is each cell's sum of weights. With `by_class`, p need only hold within each class.
     """
     room = np.where(p > 0, mass / np.where(p > 0, p, 1), np.inf)
     total = np.minimum(room.min(axis=1 if by_class else None, keepdims=True), np.finfo(np.float32).max)
@@ -27,7 +27,7 @@ def subset_sizes(counts: np.ndarray, mass: np.ndarray, p: np.ndarray, by_class: 
 
 
 def independent(counts: np.ndarray) -> np.ndarray:
-    """The distribution in which each class keeps its share, and divides it as all rows do."""
+    """Return the distribution that keeps the classes' shares and makes the set independent of the class."""
     sizes = counts.sum(axis=0) * (counts > 0)
     totals = sizes.sum(axis=1, keepdims=True)
     return counts.sum(axis=1, keepdims=True) / counts.sum() * sizes / np.where(totals > 0, totals, 1)
@@ -45,10 +45,10 @@ class Balance(Method):
         return {field: described for field, described in super().settings().items() if applies[field]}
 
     def target(self, counts: np.ndarray, names: tuple[str, ...], setup: Setup) -> np.ndarray:
-        # Identities that cover all rows leave one set without any, which is no news.
-        lacking = np.argwhere((counts == 0) & (counts.any(axis=0) | (setup.membership is None)))
-        if empty := [f"{setup.classes[y]} / {names[g]}" for y, g in lacking]:
-            more = f" and {len(empty) - MOST_NAMED:,} more" * (len(empty) > MOST_NAMED)
+        # Identities that cover all rows leave the set "no identity" empty, which needs no warning.
+        empty_cells = np.argwhere((counts == 0) & (counts.any(axis=0) | (setup.membership is None)))
+        if empty := [f"{setup.classes[y]} / {names[g]}" for y, g in empty_cells]:
+            more = f" and {len(empty) - MOST_NAMED:,} more" if len(empty) > MOST_NAMED else ""
             setup.warn(
                 f"Cells without training rows cannot be balanced: {', '.join(empty[:MOST_NAMED])}{more}."
             )
@@ -56,7 +56,7 @@ class Balance(Method):
 
 
 class Reweight(Balance):
-    """A row weighs p_yg / (n_yg / n), which is 1 on average. A row of unknown group weighs 1.
+    """Weight each row by p_yg / (n_yg / n), which is 1 on average. A row of unknown group weighs 1.
 
     A row in several sets of overlapping identities gets the mean of its cells' weights. Under `eo` those sets
     keep their sizes: making them equal would shrink the many rows in no identity, for no gain in fairness.
@@ -81,14 +81,14 @@ class Downsample(Balance):
 
     name: ClassVar[str] = "ds"
 
-    keep_prior: bool = setting(True, "keep the classes' shares; false cuts each to its own smallest cell")
+    keep_prior: bool = setting(True, "keep the classes' shares; false cuts each class to its smallest cell")
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
         counts, mass = training_counts(rows, setup), training_counts(rows, setup, weighted=True)
         p = self.target(mass, setup.groups, setup)
         one_class = self.objective == "eo" and setup.positive is not None
         sizes = subset_sizes(counts, mass, p, by_class=one_class or not self.keep_prior)
-        if sizes.sum() < DRASTIC * counts.sum():
+        if sizes.sum() < LEAST_KEPT_SHARE * counts.sum():
             y, g = np.unravel_index(np.argmax(p / np.where(mass > 0, mass, 1)), counts.shape)
             setup.warn(
                 f"Down-sampling keeps {sizes.sum():,} of {counts.sum():,} rows, because the cell "

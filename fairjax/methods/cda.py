@@ -1,7 +1,7 @@
 """Counterfactual data augmentation (Lu et al. 2020): each text trains beside its copy with terms swapped.
 
-The copy keeps the row's label, group and weight, and is in the same batch. A text with no such term is its
-own copy, so every row counts the same.
+The copy keeps the row's label, group and weight, and is in the same batch. A text with no such term is
+copied unchanged, so every row counts the same.
 """
 
 from collections.abc import Mapping
@@ -20,5 +20,5 @@ class Cda(Method):
 
     def task_loss(self, step: Step, batch: Batch, output: Output, loss: Any) -> Any:
         copies = batch.replace(x=step.fetch(batch.index, swapped=True).x)
-        of_copies = batch.mean(cross_entropy(copies, step.apply(copies, step.key)))
-        return (1 - self.share) * loss + self.share * of_copies
+        copies_loss = batch.mean(cross_entropy(copies, step.apply(copies, step.key)))
+        return (1 - self.share) * loss + self.share * copies_loss

@@ -1,6 +1,6 @@
 """Class-by-group cells, for the methods that treat them one by one.
 
-With overlapping identities, the place of the groups is taken by *sets*: each identity, the rows in no
+With overlapping identities, *sets* replace the groups: each identity, the rows in no
 identity, and each group if the data has groups too. A row in k sets counts 1/k in each.
 """
 
@@ -16,7 +16,7 @@ AGAINST_REWEIGHTING = {"rw": "fixed weights would distort the shares that are le
 
 
 def training_counts(rows: Rows, setup: Setup, weighted: bool = False) -> np.ndarray:
-    """[classes, groups], of the rows whose group is known."""
+    """Count the rows of known group in each cell, as [classes, groups]."""
     known = rows.g >= 0
     cells = (rows.y.astype(int) * setup.n_groups + rows.g)[known]
     counts = np.bincount(cells, rows.weight[known] if weighted else None, setup.n_classes * setup.n_groups)
@@ -30,7 +30,7 @@ def set_names(setup: Setup) -> tuple[str, ...]:
 
 
 def set_members(rows: Rows, setup: Setup) -> np.ndarray:
-    """[rows, sets] of booleans, for data with identities."""
+    """Return whether each row is in each set, as [rows, sets]. The data must have identities."""
     assert setup.membership is not None
     identities = setup.membership[rows.index]
     groups = rows.g[:, None] == np.arange(setup.n_groups if setup.has_groups else 0)
@@ -38,7 +38,7 @@ def set_members(rows: Rows, setup: Setup) -> np.ndarray:
 
 
 def set_counts(rows: Rows, setup: Setup, weighted: bool = True) -> np.ndarray:
-    """[classes, sets]. Without identities, the sets are the groups."""
+    """Count the rows in each cell, as [classes, sets]. Without identities, the sets are the groups."""
     if setup.membership is None:
         return training_counts(rows, setup, weighted)
     members = set_members(rows, setup)
@@ -47,12 +47,12 @@ def set_counts(rows: Rows, setup: Setup, weighted: bool = True) -> np.ndarray:
 
 
 def of_each_row(values: np.ndarray, rows: Rows, setup: Setup, unknown: float) -> np.ndarray:
-    """From a value per cell, [classes, sets], to each row's mean over its cells."""
+    """Average `values`, [classes, sets], over each row's cells. A row in no cell gets `unknown`."""
     if setup.membership is None:
         return np.where(rows.g >= 0, values[rows.y, rows.g], unknown)
     return values[rows.y].mean(axis=1, where=set_members(rows, setup))
 
 
 def advantaged(setup: Setup) -> np.ndarray:
-    """[classes]: true for the class that `--positive` names, and without one for all."""
+    """Return a mask of the class that `--positive` names, or of all classes if it names none."""
     return (np.arange(setup.n_classes) == setup.positive) | (setup.positive is None)

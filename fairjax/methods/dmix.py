@@ -1,7 +1,7 @@
 """DMix (Sawhney et al. 2022): mixup with distant rows, at a ratio that starts as their distance.
 
 Each row keeps a few partners (see `partners.py`), and each step mixes it with one of them. Free
-ratios would run to 0 or 1, where the loss is lowest. So what is learnt is an offset t in (−1, 1):
+ratios would run to 0 or 1, where the loss is lowest. So DMix learns an offset t in (−1, 1):
 
     M = M₀ + t·M₀·(1 − M₀)        penalty = anchor · t²/2
 
@@ -38,7 +38,7 @@ class Mixes(struct.PyTreeNode):
 
 
 def shifted(start: Array, offset: Array | None) -> Array:
-    """M, from M₀ and atanh t."""
+    """Compute M from M₀ and atanh t."""
     return start if offset is None else shifted_ratios(start, offset)
 
 
@@ -52,7 +52,7 @@ class DMix(Method):
     rule: str = setting(
         "max", "T as a share of the row's largest distance, or of its partners", choices=("max", "quantile")
     )
-    distance: str = setting("hyperbolic", "between rows", choices=tuple(DISTANCES))
+    distance: str = setting("hyperbolic", "the distance between rows", choices=tuple(DISTANCES))
     learn: bool = setting(True, "learn the ratios; false fixes them at the distances")
     ratio_lr: float = setting(1.0, "the ratios' learning rate", low=0)
     anchor: float = setting(0.5, "the penalty on moving a ratio", low=0)
@@ -62,7 +62,7 @@ class DMix(Method):
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Mixes:
         found = self._partners(rows, setup, np.asarray(jax.random.key_data(key)))
         unmixed = int(np.sum(found.index[:, 0] == rows.index))
-        for note in self._notes(found.kept_share, unmixed, len(rows)):
+        for note in self._warnings(found.kept_share, unmixed, len(rows)):
             setup.warn(note)
         partners = np.repeat(np.arange(setup.n_rows, dtype=np.int32)[:, None], self.partners, axis=1)
         start = np.zeros(partners.shape, np.float32)
@@ -86,7 +86,7 @@ class DMix(Method):
     def update(self, step: Step, batch: Batch, output: Output, gradient: Any) -> Mixes:
         if not self.learn:
             return step.state
-        # The loss is a mean over rows. Undo that, so that the batch size does not set a ratio's pace.
+        # The loss is a mean over rows. Undo that, so that the batch size does not scale a ratio's step.
         change = jnp.where(batch.valid, -self.ratio_lr * batch.valid.sum() * gradient, 0)
         return step.state.replace(offset=step.state.offset.at[self._entries(step, batch.index)].add(change))
 
@@ -102,26 +102,26 @@ class DMix(Method):
 
     def _partners(self, rows: Rows, setup: Setup, seed: np.ndarray) -> Partners:
         criteria = Criteria(self.threshold, self.rule, self.among, self.distance)
-        place = rows.index.tobytes(), self.distance, self.pool
+        space_key = rows.index.tobytes(), self.distance, self.pool
 
         def measure() -> RowSpace:
             return RowSpace(setup.features(), rows.index, self.distance, self.pool)
 
         def draw() -> Partners:
-            space, rng = setup.shared("dmix distances", place, measure), np.random.default_rng(seed)
+            space, rng = setup.shared("dmix distances", space_key, measure), np.random.default_rng(seed)
             return find_partners(space, rows, criteria, self.partners, self.pool, rng)
 
-        asked = place, rows.g.tobytes(), criteria, self.partners, seed.tobytes()
-        return setup.shared("dmix partners", asked, draw)
+        partners_key = space_key, rows.g.tobytes(), criteria, self.partners, seed.tobytes()
+        return setup.shared("dmix partners", partners_key, draw)
 
     def _entries(self, step: Step, index: Array) -> tuple[Array, Array]:
-        """The partner that each row takes in this step. All hooks get one key, and so agree."""
+        """Pick each row's partner for this step. All hooks get the same key, so they agree."""
         return index, jax.random.randint(step.key, index.shape, 0, self.partners, jnp.int32)
 
-    def _notes(self, kept_share: float, unmixed: int, n_rows: int) -> list[str]:
+    def _warnings(self, kept_share: float, unmixed: int, n_rows: int) -> list[str]:
         notes, at = [], f"dmix.threshold={self.threshold:g}"
         # A quantile keeps the share that was asked for, so only the other rule needs this advice.
-        advice = " dmix.rule=quantile makes T the share to drop." * (self.rule == "max")
+        advice = " dmix.rule=quantile makes T the share to drop." if self.rule == "max" else ""
         if kept_share > NEARLY_ALL:
             notes.append(f"{at} keeps nearly all pairs, so distance hardly limits the partners.{advice}")
         if kept_share < NEARLY_NONE:

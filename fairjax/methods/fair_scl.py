@@ -21,13 +21,13 @@ class FairScl(Method):
     )
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Array:
-        def of_groups(where: Array) -> Array:
+        def group_loss(where: Array) -> Array:
             groups = batch.g * batch.group_known[:, None]
             return contrastive_loss(output.hidden, groups, self.temperature, where)
 
         by_class = contrastive_loss(output.hidden, batch.y, self.temperature, batch.valid)
         if not self.within_class:
-            return self.strength * (by_class - of_groups(batch.valid))
+            return self.strength * (by_class - group_loss(batch.valid))
         classes = (batch.y.argmax(axis=1) == jnp.arange(batch.y.shape[1])[:, None]) & batch.valid
-        by_group = weighted_mean(jax.vmap(of_groups)(classes), where=classes.any(axis=1))
+        by_group = weighted_mean(jax.vmap(group_loss)(classes), where=classes.any(axis=1))
         return self.strength * (by_class - by_group)

@@ -36,7 +36,7 @@ from fairjax.methods.cells import (
 
 class Sampler(struct.PyTreeNode):
     moved: PerCell
-    """λ minus its first value."""
+    """λ minus its initial value."""
     advantaged: Bool[Array, " classes"]
     counts: Int[Array, "classes groups"]
     cell_of_row: Int[Array, " all_rows"]
@@ -79,9 +79,9 @@ class FairBatch(Method):
         return Sampler(*map(jnp.asarray, arrays))
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
-        """Swap just enough of the shuffled rows: those of shrinking cells, for those of growing ones.
+        """Replace just enough shuffled rows of shrinking cells with rows of growing cells.
 
-        That gives the shares λ with less noise than drawing all rows anew, and α = 0 swaps none.
+        That gives the shares λ with less noise than resampling all rows, and α = 0 replaces none.
         """
         state, (swap_key, group_key, row_key) = step.state, jax.random.split(step.key, 3)
         n_groups, sizes, cell = state.counts.shape[1], state.counts.ravel(), state.cell_of_row[index]
@@ -112,7 +112,7 @@ class FairBatch(Method):
         return state.replace(moved=state.moved + amount[:, None] * (taker - giver))
 
     def _losses(self, state: Sampler, batch: Batch, output: Output) -> tuple[PerCell, Array]:
-        """A figure per cell, towards whose highest the share moves, and whether the cell has rows."""
+        """Return each cell's loss, signed so that shares move to the highest, and whether it has rows."""
         cells = batch.cells * batch.weight[:, None, None]
         if self.aim == "odds":
             return cell_means(cross_entropy(batch, output), cells)

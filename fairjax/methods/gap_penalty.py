@@ -20,11 +20,13 @@ from fairjax.methods.cells import advantaged
 
 class GapPenalty(Method):
     strength: float = setting(0.3, "λ, the penalty's weight", low=0, search=Space(0.01, 10, log=True))
-    measure: str = setting("loss", "what should be alike: mean losses, or scores", choices=("loss", "mmd"))
+    measure: str = setting(
+        "loss", "what to equalise: mean losses, or predicted probabilities", choices=("loss", "mmd")
+    )
     kernel_length: float = setting(0.1, "ℓ, the scale on which mmd compares probabilities", low=1e-3)
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> np.ndarray:
-        """Each class's weight in the penalty."""
+        """Return each class's weight in the penalty."""
         return (advantaged(setup) / advantaged(setup).sum()).astype(np.float32)
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Array:

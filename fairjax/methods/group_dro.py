@@ -1,7 +1,7 @@
 """Group DRO (Sagawa, Koh, Hashimoto and Liang 2020), over class-by-group cells.
 
 The model minimises Σ q_yg·L_yg, where L_yg is a cell's mean loss and q is a distribution that
-climbs towards the worst cells. It starts uniform, and in each step
+shifts towards the worst cells. It starts uniform, and in each step
 
     q_yg ∝ q_yg · exp(η · (L_yg + C / √n_yg))
 
@@ -39,7 +39,7 @@ class Lottery(struct.PyTreeNode):
     """Draws training rows so that all cells are equally likely."""
 
     edges: UInt32[Array, " train_rows"]
-    """The running sum of the rows' chances. Whole numbers, since float32 is too coarse for many rows."""
+    """The cumulative sampling probabilities, as integers, since float32 is too coarse for many rows."""
     index: Int[Array, " train_rows"]
     takes_part: Bool[Array, " all_rows"]
     """False where the group is unknown: such a row keeps its place in the batch."""
@@ -47,15 +47,15 @@ class Lottery(struct.PyTreeNode):
     @staticmethod
     def of(rows: Rows, setup: Setup) -> "Lottery":
         counts = set_counts(rows.take(rows.weight > 0), setup, weighted=False)
-        chances = of_each_row(1 / np.where(counts > 0, counts, np.inf), rows, setup, 0) * (rows.weight > 0)
-        edges = np.round(chances.cumsum() / (chances.sum() or 1) * (2**32 - 1)).astype(np.uint32)
+        mass = of_each_row(1 / np.where(counts > 0, counts, np.inf), rows, setup, 0) * (rows.weight > 0)
+        edges = np.round(mass.cumsum() / (mass.sum() or 1) * (2**32 - 1)).astype(np.uint32)
         takes_part = np.zeros(setup.n_rows, bool)
-        takes_part[rows.index] = ((rows.g >= 0) | (setup.membership is not None)) & chances.any()
+        takes_part[rows.index] = ((rows.g >= 0) | (setup.membership is not None)) & mass.any()
         return Lottery(*map(jnp.asarray, (edges, rows.index, takes_part)))
 
     def draw(self, key: PRNGKeyArray, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
-        tickets = jnp.maximum(jax.random.bits(key, index.shape, jnp.uint32), 1)
-        return jnp.where(self.takes_part[index], self.index[jnp.searchsorted(self.edges, tickets)], index)
+        draws = jnp.maximum(jax.random.bits(key, index.shape, jnp.uint32), 1)
+        return jnp.where(self.takes_part[index], self.index[jnp.searchsorted(self.edges, draws)], index)
 
 
 class Shares(struct.PyTreeNode):
@@ -65,7 +65,7 @@ class Shares(struct.PyTreeNode):
     scores: PerCell
     """log q, up to a constant."""
     members: Bool[Array, "all_rows sets"] | None
-    """Where the data has identities."""
+    """Each row's sets, or None if the data has no identities."""
     lottery: Lottery | None
 
     @property

@@ -1,7 +1,7 @@
 """Just Train Twice (Liu et al. 2021). It never reads the group.
 
-A standard model is trained briefly. The second model starts afresh, on the training rows with those
-that the first got wrong repeated. The first stage must be short: a model that fits its rows gets none wrong.
+A standard model is trained briefly. A second model is then trained from scratch, with the first model's
+misclassified rows repeated. The first stage must be short, or it would misclassify no row.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from fairjax import Method, Rows, Setup, Space, Stage, setting
 class Jtt(Method):
     first_epochs: int = setting(1, "T, the epochs of the first model", low=1, search=Space(1, 5))
     repeats: int = setting(
-        3, "λ, how often a row that it gets wrong appears", low=1, high=1000, search=Space(2, 20, log=True)
+        3, "λ, how often a misclassified row appears", low=1, high=1000, search=Space(2, 20, log=True)
     )
 
     def first_stage(self) -> Stage:

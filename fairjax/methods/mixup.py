@@ -12,27 +12,27 @@ from fairjax.losses import mix, mixed_targets
 MIXING = "mix rows"
 
 
-def blend(own: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
-    """Each row of `own` with the share `ratio` of the same row of `other`. Padding stays padding."""
+def blend(batch: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
+    """Mix the share `ratio` of each row of `other` into the same row of `batch`. Padding stays padding."""
     x: Any
-    if isinstance(own.x, dict):
+    if isinstance(batch.x, dict):
         # The union of the masks exposes the shorter text's padding, whose states mean nothing.
-        first, second = (batch.x["states"] * batch.x["mask"][..., None] for batch in (own, other))
-        x = {"states": mix(first, second, ratio), "mask": own.x["mask"] | other.x["mask"]}
+        first, second = (one.x["states"] * one.x["mask"][..., None] for one in (batch, other))
+        x = {"states": mix(first, second, ratio), "mask": batch.x["mask"] | other.x["mask"]}
     else:
-        x = mix(own.x, other.x, ratio)
-    y, weight = mixed_targets(own.y, other.y, ratio, own.weight, other.weight)
-    return own.replace(
+        x = mix(batch.x, other.x, ratio)
+    y, weight = mixed_targets(batch.y, other.y, ratio, batch.weight, other.weight)
+    return batch.replace(
         x=x,
         y=y,
-        g=mix(own.g, other.g, ratio),
-        weight=weight * own.valid,
-        group_known=own.group_known & other.group_known,
+        g=mix(batch.g, other.g, ratio),
+        weight=weight * batch.valid,
+        group_known=batch.group_known & other.group_known,
     )
 
 
 class Mixup(Method):
-    """The partner is any training row, and M is drawn from Beta(α, α)."""
+    """Mix each row with a random training row, at a ratio drawn from Beta(α, α)."""
 
     role: ClassVar[str] = MIXING
 

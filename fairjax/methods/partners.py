@@ -2,9 +2,9 @@
 
     M_ij = d_ij / max_k d_ik        S_i = {k ≠ i : M_ik ≥ T}, narrowed by group
 
-Rows are taken a tile at a time. Above `pool` rows, each tile meets a random pool in place of all
-rows, so time grows linearly. Every tile draws its own pool: with one for all, a few thousand rows
-would be the only partners.
+Rows are taken a tile at a time. Above `pool` rows, each tile is compared with a random pool in
+place of all rows, so time grows linearly. Every tile draws a new pool, because a shared pool would
+make a few thousand rows the only partners.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,7 @@ DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
 
 @dataclass(frozen=True)
 class Criteria:
-    """What puts a row into S_i."""
+    """The conditions that put a row into S_i."""
 
     threshold: float
     rule: str = "max"
@@ -48,7 +48,7 @@ class Partners:
     """Positions in the data set."""
     ratio: np.ndarray
     kept_share: float
-    """Of the pairs that the groups allow, those that pass the threshold. NaN if they allow none."""
+    """The share of the eligible pairs that pass the threshold, or NaN if no pair is eligible."""
 
 
 class RowSpace:
@@ -71,21 +71,21 @@ class RowSpace:
     def points(self, which: np.ndarray) -> Array:
         if self._points is not None:
             return _take(self._points, which)
-        own = self._features[self._index[which]].astype(np.float32, copy=False)
-        return jax.device_put((own - self._centre) / self._scale)
+        features = self._features[self._index[which]].astype(np.float32, copy=False)
+        return jax.device_put((features - self._centre) / self._scale)
 
-    def distances(self, own: np.ndarray, others: np.ndarray) -> Any:
-        """On an accelerator they stay there. On a CPU, NumPy sorts and sums them faster than XLA."""
+    def distances(self, tile: np.ndarray, others: np.ndarray) -> Any:
+        """Return the distance matrix: on the accelerator, or in NumPy, which beats XLA on a CPU."""
         if self._matrix is not None:
-            return self._matrix.take(own, axis=0).take(others, axis=1)
-        matrix = geometry.distance_matrix(self.points(own), self.points(others), self._distance, fast=True)
+            return self._matrix.take(tile, axis=0).take(others, axis=1)
+        matrix = geometry.distance_matrix(self.points(tile), self.points(others), self._distance, fast=True)
         return np.asarray(matrix) if jax.default_backend() == "cpu" else matrix
 
 
 def find_partners(
     space: RowSpace, rows: Rows, criteria: Criteria, draws: int, pool: int, rng: np.random.Generator
 ) -> Partners:
-    """Independent, uniform draws from each row's S_i."""
+    """Draw partners independently and uniformly from each row's S_i."""
     n = len(rows)
     index, ratio = np.empty((n, draws), np.int32), np.empty((n, draws), np.float32)
     n_kept = n_eligible = 0
@@ -106,7 +106,7 @@ def find_partners(
 
 
 def _tiles(order: np.ndarray) -> np.ndarray:
-    """Equal tiles share one compiled program, so the last one wraps round by a few rows."""
+    """Cut `order` into equal tiles, which share one compiled program. The last tile wraps round."""
     n_tiles = -(-len(order) // TILE)
     return np.resize(order, (n_tiles, -(-len(order) // n_tiles)))
 
@@ -117,7 +117,7 @@ def _take(points: Array, which: np.ndarray) -> Array:
 
 
 def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.float32]:
-    """Pooled from pieces, so that the features are never copied whole."""
+    """Compute the features' mean and RMS norm in pieces, so that they are never copied whole."""
     pieces = np.split(index, range(TILE, len(index), TILE))
     centres, scales = zip(
         *(geometry.centre_and_scale(features[piece].astype(float)) for piece in pieces), strict=True
@@ -129,11 +129,11 @@ def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarr
 
 
 @partial(jax.jit, static_argnames="distance")
-def _ratios(own: Array, candidates: Array, columns: Array, farthest: Array, distance: str) -> Array:
-    """M for the chosen pairs, from the formula for pairs, which is accurate at small angles too."""
+def _ratios(points: Array, candidates: Array, columns: Array, farthest: Array, distance: str) -> Array:
+    """Compute M for the chosen pairs by the pairwise formula, which is accurate at small angles too."""
 
     def of_row(row: tuple[Array, Array]) -> Array:
         return geometry.ratio_matrix(DISTANCES[distance](row[0], candidates[row[1]]))[1:]
 
     at_once = None if jax.default_backend() == "cpu" else TILE
-    return jax.lax.map(of_row, (own, jnp.column_stack([farthest, columns])), batch_size=at_once)
+    return jax.lax.map(of_row, (points, jnp.column_stack([farthest, columns])), batch_size=at_once)
