@@ -1,4 +1,4 @@
-"""Linear concept erasure on plain arrays. The post-hoc steps `leace` and `inlp` fit their erasers in this way.
+"""Linear concept erasure on plain arrays. The post-hoc steps `leace` and `inlp` use the same fits.
 
 >>> import numpy as np
 >>> group = np.arange(1000) % 2
@@ -26,7 +26,7 @@ __all__ = ["Eraser", "inlp", "leace"]
 
 
 class Eraser(NamedTuple):
-    """The affine map `x @ projection + shift`. It is a pytree, and can be called under any JAX transformation."""
+    """The affine map `x @ projection + shift`. It is a pytree, and works under any JAX transformation."""
 
     projection: np.ndarray
     shift: np.ndarray
@@ -86,7 +86,7 @@ def inlp(
         raise InputError(f"max_rank and ridge must be above 0, not {max_rank} and {ridge}.")
     matrix, g, strata, weight = _read(x, group, within, sample_weight)
     hidden, projection = jnp.asarray(matrix[None]), np.eye(matrix.shape[1], dtype=np.float32)
-    scopes = (np.float32(weight * (strata == stratum))[None] for stratum in np.unique(strata))
+    scopes = ((weight * (strata == stratum)).astype(np.float32)[None] for stratum in np.unique(strata))
     probing = [pose_each(hidden, g[None], scope, int(g.max()) + 1, ridge) for scope in scopes]
     for _, after in removals(hidden, probing, max_rank):
         projection = np.asarray(after[0])

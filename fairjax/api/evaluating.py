@@ -1,4 +1,4 @@
-"""`fairjax.evaluate`: trained models on any labelled rows, with the table, intervals and report of `compare`."""
+"""`fairjax.evaluate`: trained models on any labelled rows, with the table and report of `compare`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -167,8 +167,8 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
         items = given if isinstance(given, list | tuple) else [given]
         if not items or not all(isinstance(item, Model | str | Path) for item in items):
             raise InputError(
-                'models maps names to models, their folders or lists of those, as in {"mine": model}. To measure '
-                "another model's predictions or scores, use fairjax.audit."
+                'models maps names to models, their folders or lists of those, as in {"mine": model}. '
+                "To measure another model's predictions or scores, use fairjax.audit."
             )
         return [item if isinstance(item, Model) else load_model(item) for item in items]
 

@@ -116,7 +116,7 @@ def planned(
         swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
     check_size(rows, search, len(seed_list), len(data.splits))
 
-    options = {
+    options: dict[str, Any] = {
         "settings": settings,
         "search": search,
         "seeds": seeds if isinstance(seeds, int) else seed_list,

@@ -147,7 +147,7 @@ def _read_base(saved: Json) -> Any:
         return Average(
             _read_base(saved["base"]), tuple(map(_read_transform, saved["transforms"])), saved["size"]
         )
-    fields = NETWORK.read(saved) | {
+    fields: dict[str, Any] = NETWORK.read(saved) | {
         "body": saved["module"] and Body(**hashable(MODULE.read(saved["module"]))),
         "finetuning": saved["finetuning"] and _read_finetuning(saved["finetuning"]),
     }

@@ -50,7 +50,7 @@ def dataset(saved: Json) -> Json:
     """A folder keeps this file from its first command, whichever release has written to it since."""
     from fairjax.intake.scores import find_score_class
 
-    lacking = {"identities": [], "score_of": find_score_class(None, saved["classes"]), "encoder": None}
+    lacking: dict[str, Any] = {"identities": [], "score_of": find_score_class(None, saved["classes"]), "encoder": None}
     return lacking | dict(saved) | {"inputs": list(map(featurizer, saved["inputs"]))}
 
 
@@ -118,7 +118,7 @@ def _base(facts: Json) -> Json:
     if module:
         module = module | {"class_name": module["class"], "arguments": sorted(module["arguments"].items())}
     if finetuning := network["tuning"]:
-        everything = {"frequencies": [], "before": None, "after": None}
+        everything: Json = {"frequencies": [], "before": None, "after": None}
         bert = {"activation": "gelu", "norms_first": False, "rms_norm": False, "attentions": [everything]}
         finetuning = {"rank": 0} | finetuning | {"config": bert | finetuning["config"]}
     kind = "network_on_scores" if network["given"] else "network"
