@@ -26,8 +26,8 @@ def scorer(metric: Any = "accuracy", *, positive: Any = None) -> "Scorer":
     """Return a `scoring=` for a model that needs the group, or for a metric that does. Higher is better.
 
     Args:
-        metric: `worst_group_accuracy` or `worst_cell_recall`; a gap of `fairjax.metrics` with `neg_` before it, as in
-            `neg_gap`; or any scorer of scikit-learn or its name, such as `roc_auc`.
+        metric: `worst_group_accuracy` or `worst_cell_recall`; a gap of `fairjax.metrics` with `neg_`
+            before it, as in `neg_gap`; or any scorer of scikit-learn or its name, such as `roc_auc`.
         positive: The class whose own gap it is.
     """
     from sklearn.metrics import get_scorer_names

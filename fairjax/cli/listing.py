@@ -52,7 +52,6 @@ def metrics() -> None:
         for name, metric in METRICS.items():
             if metric.role == role:
                 needs = f" It needs --{metric.needs}." if metric.needs and not metric.needs_scores else ""
-                console.print(
-                    f"  [cyan]{name}[/cyan] {'↑' if metric.higher_is_better else '↓'}  {metric.meaning}.{needs}"
-                )
+                arrow = "↑" if metric.higher_is_better else "↓"
+                console.print(f"  [cyan]{name}[/cyan] {arrow}  {metric.meaning}.{needs}")
     console.print("\nAn audit's --limit takes any of them. The arrow points to the better end.")

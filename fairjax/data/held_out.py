@@ -45,7 +45,7 @@ class HeldOut:
         return pd.concat([table, *others], axis=1)
 
     def with_classes(self, of_models: Sequence[Sequence[Label]]) -> tuple["HeldOut", list[np.ndarray]]:
-        """Return the rows with the models' classes first, and the codes that each model's classes then have."""
+        """Return the rows with the models' classes first, and the codes of each model's classes."""
         dataset = self.dataset
         columns = [pd.Series(classes, name="the model's classes") for classes in of_models]
         y, codes, classes = shared_codes(self.labels, columns, np.inf, [])

@@ -239,7 +239,7 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
 
 
 def _service(tally: Tally, metric: RateGap, positive: int | None) -> np.ndarray:
-    """Return the rates that a metric compares, [rates, groups], turned so that higher is better for a group."""
+    """Return the rates that a metric compares, [rates, groups], signed so that higher is better."""
     # Only an advantaged class says whether being selected is good.
     rates = [RECALL if rate.higher_is_better is None and positive is None else rate for rate in metric.rates]
     served = (1 - rate.of(tally) if rate.higher_is_better is False else rate.of(tally) for rate in rates)

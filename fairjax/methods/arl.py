@@ -33,7 +33,12 @@ class Arl(Method):
     )
     depth: int = setting(0, "the adversary's hidden layers", low=0, high=8, implied=0)
     width: int = setting(
-        32, "the adversary's units per hidden layer", low=1, high=16384, implied=32, acts_if=("arl.depth", bool)
+        32,
+        "the adversary's units per hidden layer",
+        low=1,
+        high=16384,
+        implied=32,
+        acts_if=("arl.depth", bool),
     )
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> dict[str, Any]:

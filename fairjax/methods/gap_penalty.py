@@ -21,7 +21,9 @@ from fairjax.parts.entry import Entry
 
 class GapPenalty(Method):
     strength: float = setting(0.3, "λ, the penalty's weight", low=0, search=Space(0.01, 10, log=True))
-    measure: str = setting("loss", "what to equalise: mean losses, or predicted probabilities", choices=("loss", "mmd"))
+    measure: str = setting(
+        "loss", "what to equalise: mean losses, or predicted probabilities", choices=("loss", "mmd")
+    )
     kernel_length: float = setting(
         0.1,
         "ℓ, the scale on which mmd compares probabilities",

@@ -27,7 +27,7 @@ from fairjax.metrics.arguments import (
     weights,
 )
 from fairjax.metrics.evaluation import Predictions, change_columns, changes, evaluate, interval_columns
-from fairjax.metrics.rates import ACCURACY, SELECTION
+from fairjax.metrics.rates import ACCURACY, SELECTION, Rate
 from fairjax.metrics.registry import METRICS, RateGap, WorstRate
 from fairjax.metrics.tally import count_cells, group_losses, signed_loss_gap, spread
 from fairjax.system.errors import InputError
@@ -98,18 +98,12 @@ def function_of(name: str) -> Callable[..., float]:
 
 
 def _value(name: str, spec: ColumnSpec, prediction: Any, positive: Any = None) -> float:
-    metric, rows = (
-        METRICS[name],
-        labelled(spec, [(prediction, class_column(prediction, "prediction"))], positive=positive),
-    )
+    metric = METRICS[name]
+    rows = labelled(spec, [(prediction, class_column(prediction, "prediction"))], positive=positive)
     tally = rows.sample.tally(rows.predictions[0])
-    rates = (
-        metric.rates
-        if isinstance(metric, RateGap)
-        else [metric.rate]
-        if isinstance(metric, WorstRate)
-        else []
-    )
+    rates: tuple[Rate, ...] = metric.rates if isinstance(metric, RateGap) else ()
+    if isinstance(metric, WorstRate):
+        rates = (metric.rate,)
     if rows.identities:
         warn(empty_identity_notes(tally.rows, rows.classes, rows.identities))
     elif set(rates) - {ACCURACY, SELECTION}:  # these two need no row in each cell

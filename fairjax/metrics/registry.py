@@ -256,7 +256,7 @@ METRICS: dict[str, Metric] = {
     ),
     "calibration_error": CalibrationError(
         "calibration error",
-        "the mean distance between the stated probability and the observed share, over ten bins of equal width",
+        "the mean distance between predicted probability and observed frequency, in ten equal bins",
     ),
 }
 """Every built-in metric, by its name in tables and options."""

@@ -109,7 +109,7 @@ class Sample:
         return list(map(three, self.identity_members))
 
     def limits(self, rate: Rate, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
-        """Return a rate within each of some sets of rows, with 95% limits that hold for one cell at a time."""
+        """Return a rate within each of some sets of rows, with 95% limits that hold for each cell alone."""
         each = [
             (rates.values, rates.noise.mean(axis=0).std(axis=-1))
             for rates in self.rates(rate.counts, prediction, columns)

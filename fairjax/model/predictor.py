@@ -148,8 +148,9 @@ class Predictor(struct.PyTreeNode):
         """Return the model with these fields of its network changed."""
         assert self.network
         network = replace(self.network, **changes)
-        is_ensemble = isinstance(base := self.base, Average)
-        return self.replace(base=replace(base, network=network) if is_ensemble else network)  # type: ignore[call-arg]
+        if isinstance(self.base, Average):
+            return self.replace(base=replace(self.base, network=network))
+        return self.replace(base=network)
 
     @property
     def body(self) -> Body | None:

@@ -56,7 +56,7 @@ class Training(Part):
 
 
 class GivenModel(Part):
-    """In a repair, the user's model as it stands. It takes the place of `Training`, and nothing is trained."""
+    """In a repair, the user's model as it stands. It replaces `Training`, and nothing is trained."""
 
 
 class Gate(Part):

@@ -85,8 +85,8 @@ def setting(
     `implied` is for a field that joins a part after results were stored: the value at which the part works
     as it did without the field. Those results then stay valid, whatever the default is.
 
-    `acts_if` is another setting's key and a test of its value. While that fails, this field has no effect, and
-    a user who sets it is told so.
+    `acts_if` is another setting's key and a test of its value. While that fails, this field has no effect,
+    and a user who sets it is told so.
     """
     return _field(default, Setting(type(default), low, high, choices, search, help, implied, acts_if))
 

@@ -103,7 +103,7 @@ class INLP(PostHoc):
 
 
 def removals(hidden: Array, probing: Sequence[Problem], max_rank: int) -> Iterator[tuple[Array, Array]]:
-    """Yield each round's direction and the projection after it, with the first axis of seeds that `hidden` has.
+    """Yield each round's direction and the projection after it, both with a first axis of seeds.
 
     The probes' problems take turns, until none finds anything or `max_rank` is reached.
     """

@@ -21,6 +21,25 @@ from fairjax.reporting.canvas import BLUE, COLOURS, GREY, INK, WIDTH, Style, dra
 from fairjax.reporting.formatting import one_line
 
 
+@dataclass(frozen=True)
+class Curves:
+    """The scores of two classes, and the sets of rows that each get a line."""
+
+    kind: str
+    """`group` or `identity`."""
+    members: dict[str, np.ndarray]
+    score: np.ndarray
+    is_positive: np.ndarray
+    weight: np.ndarray
+
+    def lines(self) -> Iterator[tuple[np.ndarray, Style]]:
+        """The rows and the look of each line. If there are too many, of the largest sets."""
+        drawn = sorted(self.members, key=lambda name: -self.members[name].sum())[:MOST_LINES]
+        for i, name in enumerate(name for name in self.members if name in drawn):
+            look = {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i // len(COLOURS)]}
+            yield self.members[name], look | {"label": one_line(name, 30), "linewidth": 1.4}
+
+
 def audit_page(model: str, found: Found, curves: Sequence[Curves]) -> str:
     plots: list[tuple[str, str, Callable[[], Figure | None]]] = []
     for own in curves:
@@ -56,25 +75,6 @@ MOST_CELLS = 40
 THRESHOLDS = 400
 # A bin with fewer rows is mostly noise.
 BIN_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Curves:
-    """The scores of two classes, and the sets of rows that each get a line."""
-
-    kind: str
-    """`group` or `identity`."""
-    members: dict[str, np.ndarray]
-    score: np.ndarray
-    is_positive: np.ndarray
-    weight: np.ndarray
-
-    def lines(self) -> Iterator[tuple[np.ndarray, Style]]:
-        """The rows and the look of each line. If there are too many, of the largest sets."""
-        drawn = sorted(self.members, key=lambda name: -self.members[name].sum())[:MOST_LINES]
-        for i, name in enumerate(name for name in self.members if name in drawn):
-            look = {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i // len(COLOURS)]}
-            yield self.members[name], look | {"label": one_line(name, 30), "linewidth": 1.4}
 
 
 def error_rates(curves: Curves, threshold: float | None) -> Figure:

@@ -191,7 +191,7 @@ class Store:
     def save_terms(
         self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool
     ) -> tuple[str, str | None]:
-        """Keep the inputs of the swapped texts and, if a method `masks`, the masked ones. Return their keys."""
+        """Store the inputs of the swapped texts, and of the masked ones if `masks`. Return their keys."""
         swapped = write_swapped(self.root / "data", dataset, pairs, held_out_only=not all_rows)
         return swapped, write_masked(self.root / "data", dataset, pairs) if masks else None
 

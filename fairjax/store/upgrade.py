@@ -50,7 +50,11 @@ def dataset(saved: Json) -> Json:
     """A folder keeps this file from its first command, whichever release has written to it since."""
     from fairjax.intake.scores import find_score_class
 
-    lacking: dict[str, Any] = {"identities": [], "score_of": find_score_class(None, saved["classes"]), "encoder": None}
+    lacking: dict[str, Any] = {
+        "identities": [],
+        "score_of": find_score_class(None, saved["classes"]),
+        "encoder": None,
+    }
     return lacking | dict(saved) | {"inputs": list(map(featurizer, saved["inputs"]))}
 
 

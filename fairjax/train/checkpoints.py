@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import jax
 import numpy as np
 
 from fairjax.model.batch import PyTree
+from fairjax.store.codec import MONITOR
 from fairjax.system.files import checksum, from_array, remove, to_array
 from fairjax.system.progress import say
 from fairjax.train.monitor import Monitor
@@ -47,7 +47,7 @@ class Checkpoints:
         """Write these runs, and those that still wait. The last checkpoint goes once this one is complete."""
         every = self.unclaimed | {key: (monitor, _leaves(held)) for key, (monitor, held) in runs.items()}
         tree = {
-            key: {"facts": to_array([asdict(monitor), checksum(leaves)]), "leaves": leaves}
+            key: {"facts": to_array([MONITOR.write(monitor), checksum(leaves)]), "leaves": leaves}
             for key, (monitor, leaves) in every.items()
         }
         with self._manager() as manager:
@@ -67,7 +67,7 @@ class Checkpoints:
         return monitor, jax.tree.unflatten(form, [saved.get(str(n), leaf) for n, leaf in enumerate(leaves)])
 
     def clear(self) -> None:
-        """Delete the checkpoint once a sweep is complete, unless it has runs that the sweep did not include."""
+        """Delete the checkpoint of a complete sweep, unless it holds runs from another sweep."""
         if not self.unclaimed:
             remove(self.folder)
 
@@ -109,4 +109,4 @@ def _checked(facts: np.ndarray, leaves: Leaves) -> tuple[Monitor, Leaves]:
     leaves = jax.tree.map(np.asarray, leaves)
     if checksum(leaves) != expected:
         raise ValueError("the arrays do not match their checksum")
-    return Monitor(**monitor), leaves
+    return Monitor(**MONITOR.read(monitor)), leaves

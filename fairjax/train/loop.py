@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -18,21 +17,12 @@ from fairjax.system.progress import Clock
 from fairjax.train.checkpoints import Checkpoints
 from fairjax.train.epochs import DevRows, dev_metrics, in_chunks, longest
 from fairjax.train.monitor import Monitor
-from fairjax.train.sharding import Slot, Slots, fitting_slots, lay_out
+from fairjax.train.sharding import Call, Slot, Slots, fitting_slots, lay_out
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 
 SECONDS_PER_BLOCK = 10
 MOST_STEPS = 2048
-
-
-class Call(NamedTuple):
-    """The arguments of one `train_block`."""
-
-    order: np.ndarray
-    """[streams, steps, rows]."""
-    n_steps: int | None = None
-    tokens: int | None = None
 
 
 class Blocks:
@@ -238,10 +228,10 @@ class Fit:
 
     def _close_epochs(self, losses: np.ndarray, hits: np.ndarray) -> None:
         has_ended, is_best = np.zeros((2, *self.slots.shape), bool)
-        figures = np.stack([losses, *dev_metrics(self.perfect, hits)], axis=-1)
+        metrics = np.stack([losses, *dev_metrics(self.perfect, hits)], axis=-1)
         for slot, one in self.active.items():
             if one.monitor.step == self.blocks.steps:
-                optimizer, (loss, accuracy, gap) = one.run.optimizer, figures[slot].tolist()
+                optimizer, (loss, accuracy, gap) = one.run.optimizer, metrics[slot].tolist()
                 has_ended[slot], halves = True, optimizer is None
                 is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
                 if optimizer and not optimizer.rate_name:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,6 @@ from fairjax.model.predictor import rows_per_chunk
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import TUNED, UNTUNED
 from fairjax.train.epochs import DevRows, close_epoch, tally_dev
-from fairjax.train.loop import Call
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, Info, TrainState
 from fairjax.train.step import train_block
@@ -96,6 +95,15 @@ WHOLE, BY_STREAM = PartitionSpec(), PartitionSpec("streams")
 
 Slot = tuple[int, int]
 """A batch stream, and a position among its runs."""
+
+
+class Call(NamedTuple):
+    """The arguments of one `train_block`."""
+
+    order: np.ndarray
+    """[streams, steps, rows]."""
+    n_steps: int | None = None
+    tokens: int | None = None
 
 
 def _mesh() -> Mesh:
@@ -232,7 +240,7 @@ class Slots:
         return jax.tree.map(lambda leaf: leaf[device, ...], taken)
 
     def train(self, call: Call, lr_scale: np.ndarray) -> Info:
-        """Each step's info, [streams, runs_per_stream, steps]. Like `tally`, it does not wait for the device."""
+        """Return each step's info, [streams, runs_per_stream, steps], without waiting for the device."""
         if isinstance(self.data.x, Streamed):
             self.data.x.expect(call.order[:, : call.n_steps].swapaxes(0, 1).reshape(-1, call.order.shape[-1]))
         state, infos = self._training(call, lr_scale)()

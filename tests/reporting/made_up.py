@@ -51,7 +51,7 @@ def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0,
         return Outcome(name, data, [{}], [[records]], [Scores.stack([dev.mean()])], [0], range(seeds))
 
     return Results(
-        Path(), "", {}, Comparison(Path(), "", data, rule, {name: outcome(name) for name in recalls})
+        Path(), "", {}, Comparison.of(Path(), "", data, rule, {name: outcome(name) for name in recalls})
     )
 
 
