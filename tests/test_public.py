@@ -9,7 +9,9 @@ import pytest
 import fairjax
 
 ROOT = Path(fairjax.__file__).parent
-PUBLIC = ("fairjax", "fairjax.geometry", "fairjax.losses", "fairjax.metrics", "fairjax.nn")
+PUBLIC = ("fairjax", *(f"fairjax.{name}" for name in ("erasers", "geometry", "losses", "metrics", "nn")))
+# What a catalogue entry is made of, and a cheaper `jax.jit`. A user's method needs neither.
+EXEMPT = {"Entry", "Cells", "Gate", "Combination", "brief_jit"}
 FOLDERS = {
     "fairjax.methods": ROOT / "methods",
     "fairjax.posthoc": ROOT / "posthoc",
@@ -30,7 +32,7 @@ def test_only_public_names_are_used(package):
     ours = [
         (module, name)
         for module, name in imports
-        if module.startswith("fairjax") and not module.startswith(package)
+        if module.startswith("fairjax") and not module.startswith(package) and name not in EXEMPT
     ]
     assert ours or package == "experiments"
     assert [

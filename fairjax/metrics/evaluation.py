@@ -12,7 +12,6 @@ import numpy as np
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.uncertainty import ALPHA, Estimate, Interval
-from fairjax.system.errors import InputError
 
 Estimates = dict[str, Estimate]
 """One model's, by metric."""
@@ -50,8 +49,6 @@ class Predictions:
 
 def evaluate(rows: Sample, models: Mapping[str, Predictions], metrics: Sequence[str]) -> dict[str, Estimates]:
     """Return each model's metrics. They share their resamples of the rows, and so are paired."""
-    if len({len(model.classes) for model in models.values()} - {1}) > 1:
-        raise InputError("Give every model the same number of seeds, or a single one.")
     return {name: model.estimates(rows, list(dict.fromkeys(metrics))) for name, model in models.items()}
 
 

@@ -68,7 +68,7 @@ class Estimate:
         return replace(self, by_seed=self.by_seed.mean(keepdims=True))
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """The difference on the same rows, with seeds paired too.
+        """The difference on the same rows, with the seeds paired too if there are as many.
 
         Each limit combines the two margins that push it, and their correlation (Zou and Donner 2008).
         """
@@ -82,7 +82,7 @@ class Estimate:
             return below, above
 
         span = self.limits[1] - self.limits[0]
-        difference = self.by_seed - other.by_seed, self.replicates - other.replicates
+        difference = _seed_differences(self.by_seed, other.by_seed), self.replicates - other.replicates
         return Estimate(*difference, self.n_units, (-span, span), margins)
 
 
@@ -107,6 +107,14 @@ def share_estimate(by_seed: np.ndarray, noise: np.ndarray, n_units: int) -> Esti
 def _standard_error(by_seed: np.ndarray) -> float:
     """One seed says nothing about the others: its interval is about that one model."""
     return float(by_seed.std(ddof=1) / np.sqrt(len(by_seed))) if len(by_seed) > 1 else 0.0
+
+
+def _seed_differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Seeds that cannot be paired give stand-ins, as many as the fewer, with Welch's standard error."""
+    if (n := min(len(first), len(second))) == 1 or len(first) == len(second):
+        return first - second
+    error, steps = np.hypot(_standard_error(first), _standard_error(second)), np.linspace(-1, 1, n)
+    return first.mean() - second.mean() + error * steps / _standard_error(steps)
 
 
 def _degrees_of_freedom(estimate: Estimate) -> np.ndarray:

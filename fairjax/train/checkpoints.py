@@ -1,5 +1,6 @@
 """Orbax checkpoints of the runs in progress, so that an interrupted sweep carries on where it was."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -90,9 +91,15 @@ class Checkpoints:
         )
         # With OCDBT, orbax cannot read a checkpoint back under a folder such as new[1].
         handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+        logging.getLogger("absl").addFilter(_is_news)
         self.folder.mkdir(parents=True, exist_ok=True)
         with ocp.CheckpointManager(self.folder.resolve(), options=options, item_handlers=handler) as manager:
             yield manager
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Orbax warns at every save without OCDBT that it has no such files to merge."""
+    return "Skipping merge of OCDBT" not in str(record.msg)
 
 
 def _leaves(held: PyTree) -> Leaves:

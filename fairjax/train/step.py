@@ -142,13 +142,13 @@ def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) ->
         )
 
         method_states, to_own_params, logs, gradients = [], [], dict(info.logs), {}
-        for method, view, (to_variables, to_own, gradient) in zip(methods, views, own_gradients, strict=True):
+        for method, view, (to_variables, to_own, to_tap) in zip(methods, views, own_gradients, strict=True):
             if view.own_params is not None and overrides(method, Method, "own_loss"):
                 own_loss = jax.value_and_grad(partial(_own_loss, method, view, batch, output))
                 logs[f"{method.name}.own_loss"], to_own = own_loss(view.own_params)
             method_states.append(method.update(view, batch, output, to_variables))
             to_own_params.append(to_own)
-            gradients[method.name] = gradient
+            gradients[method.name] = to_tap
 
         new = descend(state, gradient, to_own_params, info.loss, lr_scale)
         if collections:

@@ -1,18 +1,18 @@
 """A user's scores as a model's input."""
 
-import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from fairjax.data.scored import scores_only
 from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError
-from fairjax.data.featurizers import apply_description
 from fairjax.data.loading import load_scores
+from fairjax.store.codec import write_featurizer
+from fairjax.system.files import digest
 from tests.data.test_people import stored
 from tests.helpers import quick, reviews, run_cli
 
@@ -33,15 +33,23 @@ SCALES = {
 }
 
 
+def as_stored(featurizer):
+    return digest(write_featurizer(featurizer))
+
+
 def encoded(data, fold=0):
-    return data.inputs.encode(data.splits[fold].train)
+    return data.inputs.encode(data.splits[fold].train).x.side_by_side()
+
+
+def fitted(data, fold=0):
+    return data.inputs.fit(data.splits[fold].train)
 
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("score_of", [0, 1])
 def test_any_scale_keeps_its_decisions_and_its_order_and_is_calibrated(scale, score_of):
     (score, threshold), y = SCALES[scale], Y if score_of else 1 - Y
-    x = encoded(load_scores(label=y, group=G, score=score, threshold=threshold, score_of=score_of)).x
+    x = encoded(load_scores(label=y, group=G, score=score, threshold=threshold, score_of=score_of))
     assert (x.shape, x.dtype) == ((2000, 4), np.float32)
     np.testing.assert_array_equal(x[:, :2].argmax(axis=1) == score_of, score >= threshold)
     for logits in (x[:, :2], x[:, 2:]):
@@ -55,7 +63,7 @@ def test_calibration_follows_the_training_rows_and_their_weights():
     def chances(y, **options):
         split = np.resize(["train", "train", "dev", "test"], 2000)
         data = load_scores(label=y, group=G, score=LOGIT, threshold=0, split=split, **options)
-        return np.exp(encoded(data).x[:, 3])
+        return np.exp(encoded(data)[:, 3])
 
     np.testing.assert_array_equal(chances(Y), chances(np.where(np.arange(2000) % 4 > 1, G, Y)))
     assert np.abs(chances(Y, sample_weight=1 + 3 * Y) - expit(LOGIT + np.log(4))).mean() < 0.03
@@ -67,15 +75,15 @@ def test_a_column_per_class(form):
     logits = np.random.default_rng(1).normal(0, 2, (2000, 3))
     y = (logits + np.random.default_rng(2).gumbel(size=logits.shape)).argmax(axis=1)
     table = pd.DataFrame(form(logits), columns=["p_0", "p_1", "p_2"])
-    own = encoded(load_scores(label=y, group=G, score=table[["p_2", "p_0", "p_1"]]))
-    np.testing.assert_array_equal(own.x[:, :3].argmax(axis=1), table.to_numpy().argmax(axis=1))
-    assert np.abs(np.exp(own.x[:, 3:]) - softmax(logits, axis=1)).mean() < 0.05
+    own = encoded(data := load_scores(label=y, group=G, score=table[["p_2", "p_0", "p_1"]]))
+    np.testing.assert_array_equal(own[:, :3].argmax(axis=1), table.to_numpy().argmax(axis=1))
+    assert np.abs(np.exp(own[:, 3:]) - softmax(logits, axis=1)).mean() < 0.05
     if np.allclose(table.sum(axis=1), 1):
-        np.testing.assert_allclose(softmax(own.x[:, :3], axis=1), table, atol=1e-4)
+        np.testing.assert_allclose(softmax(own[:, :3], axis=1), table, atol=1e-4)
     renamed = table.set_axis(["score_0", "score_1", "score_2"], axis=1).iloc[:, ::-1]
-    np.testing.assert_array_equal(apply_description(own.description, renamed, None, None).x, own.x)
+    np.testing.assert_array_equal(fitted(data).encode(renamed, None).x.side_by_side(), own)
     with pytest.raises(InputError, match="which column is which class"):
-        apply_description(own.description, pd.DataFrame(table.to_numpy()), None, None)
+        fitted(data).encode(pd.DataFrame(table.to_numpy()), None)
 
 
 @pytest.mark.parametrize("other", ["text", "columns", None])
@@ -88,25 +96,23 @@ def test_the_store_and_new_rows_give_the_same_inputs(other, tiny_encoder, tmp_pa
     data = load_scores(TABLE, **ROLES, folds=2, **options[other])
     again = stored(data, tmp_path)
     own, kept = encoded(data, 1), encoded(again, 1)
-    assert kept.description == json.loads(json.dumps(own.description))
+    assert as_stored(fitted(again, 1)) == as_stored(fitted(data, 1))
     assert again.reads_group == data.reads_group == (other == "columns")
     assert len(list(tmp_path.glob("store/data/other-*"))) == {"text": 1, "columns": 2, None: 0}[other]
-    np.testing.assert_array_equal(kept.x, own.x)
-    np.testing.assert_array_equal(
-        apply_description(kept.description, TABLE, None, again.inputs.encoder).x, own.x
-    )
-    alone = apply_description(scores_only(kept.description), TABLE[["s"]], None, None)
-    np.testing.assert_array_equal(alone.x, own.x[:, :4])
+    np.testing.assert_array_equal(kept, own)
+    np.testing.assert_array_equal(fitted(again, 1).encode(TABLE, None).x.side_by_side(), own)
+    alone = replace(fitted(again, 1), other=None).encode(TABLE[["s"]], None)
+    np.testing.assert_array_equal(alone.x.side_by_side(), own[:, :4])
     assert not alone.notes
 
 
 def test_scores_on_another_scale_are_noticed():
     of_percentages = load_scores(TABLE.assign(s=TABLE["s"] * 100), **ROLES | {"threshold": 50})
-    notes = apply_description(encoded(of_percentages).description, TABLE[["s"]], None, None).notes
+    notes = fitted(of_percentages).encode(TABLE[["s"]], None).notes
     assert "on the same scale" in notes[0]
-    of_fractions = encoded(load_scores(TABLE, **ROLES | {"threshold": 0.5})).description
+    of_fractions = fitted(load_scores(TABLE, **ROLES | {"threshold": 0.5}))
     with pytest.raises(InputError, match="fitted on scores between 0 and 1, but these run from"):
-        apply_description(of_fractions, TABLE[["s"]] * 100, None, None)
+        of_fractions.encode(TABLE[["s"]] * 100, None)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 import fairjax
 from experiments.all_methods import OWN_AXIS
-from fairjax.model import transforms as inference
+from fairjax.model import predictor
 from fairjax.nn import layers
 from fairjax.system import hardware
 from fairjax.train import loop as blocks
@@ -204,6 +204,6 @@ def test_prediction_and_check_method_take_full_products_whatever_the_default(sma
     monkeypatch.setattr(layers, "product", watched)
     with jax.default_matmul_precision("bfloat16"):
         fairjax.check_method("rw-eo", settings={"width": 11})
-        inference.logits_of.clear_cache()
+        predictor._predict_logits.clear_cache()
         model.predict(small.inputs.array)
     assert asked == {"highest"}

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fairjax.store.formats import FORMAT
 
 import fairjax
+from fairjax.store.upgrade import FORMAT
 from tests.formats.own import CODE
 from tests.formats.write import assert_same_model, models_in, probabilities
 

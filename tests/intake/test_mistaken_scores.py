@@ -9,7 +9,6 @@ from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.data.featurizers import apply_description
 from fairjax.data.loading import load_scores
 
 RNG = np.random.default_rng(31)
@@ -54,9 +53,9 @@ def test_a_half_precision_score_at_the_threshold_is_flagged(kind, tenths):
     assert fairjax.audit(score=score, threshold=tenths / 10, **ROWS)["accuracy"] == np.mean(flagged == Y)
     data = load_scores(score=score, threshold=tenths / 10, **ROWS)
     fitted = data.inputs.encode(data.splits[0].train)
-    again = apply_description(fitted.description, pd.DataFrame({"score": score}), None, None)
+    again = data.inputs.featurizer.encode(pd.DataFrame({"score": score}), None)
     for x in (fitted.x, again.x):
-        np.testing.assert_array_equal(x[:, :2].argmax(axis=1), flagged)
+        np.testing.assert_array_equal(x.logits.argmax(axis=1), flagged)
 
 
 @pytest.mark.parametrize("top", [1, 100])

@@ -9,6 +9,7 @@ from scipy import stats
 
 from experiments.coverage import BIOS_CELLS, World, measure
 from fairjax import InputError, metrics
+from fairjax.metrics.uncertainty import Estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore:No row has the label -1")
 THOUSANDS = np.full((2, 2), 1000)
@@ -101,7 +102,6 @@ def test_many_tied_groups_are_covered():
     [
         ([0, 1], {}, "maps each model"),
         ({"a": [0, 1, 1]}, {}, "differ in length"),
-        ({"a": np.zeros((2, 2)), "b": np.zeros((3, 2))}, {}, "same number of seeds"),
         ({"a": [0, 1]}, {"losses": {"b": [0.1, 0.2]}}, "names and shapes"),
     ],
 )
@@ -120,3 +120,12 @@ def test_memory_does_not_grow_with_the_groups():
         return most
 
     assert peak(64) < 1.5 * peak(4)
+
+
+def test_unpaired_seeds_get_welchs_standard_error_and_the_fewer_degrees_of_freedom():
+    first, second = np.array([0.5, 0.6, 0.8]), np.array([0.4, 0.5, 0.45, 0.3, 0.5])
+    difference = Estimate(first, np.zeros(512), 10**6, (0, 1)).minus(
+        Estimate(second, np.zeros(512), 10**6, (0, 1))
+    )
+    half = stats.t.ppf(0.975, 2) * np.hypot(stats.sem(first), stats.sem(second))
+    assert difference.interval() == pytest.approx(first.mean() - second.mean() + np.array([0, -half, half]))

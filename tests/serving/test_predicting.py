@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 
 import fairjax
 from fairjax.data.readers import content
-from fairjax.model.transforms import logits_of
+from fairjax.model.predictor import _predict_logits
 from fairjax.text import batches
 from tests.helpers import quick, reviews, run_cli
 
@@ -70,7 +70,7 @@ def test_prediction_writes_nothing_and_threads_get_what_one_call_gives(results, 
 @pytest.mark.parametrize("finetune", [False, True])
 def test_any_length_and_number_of_texts_take_few_programs(tiny_encoder, finetune):
     model = quick(load(tiny_encoder, finetune=finetune), [], {"epochs": 1}, seeds=1).model("standard")
-    compiled = logits_of if finetune else batches._layer
+    compiled = _predict_logits if finetune else batches._layer
     jax.clear_caches()
     for words in range(1, 45):
         model.predict(["good " * words] * (1 + words % 13))
