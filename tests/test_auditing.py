@@ -124,7 +124,7 @@ def test_predictions_are_judged_within_the_groups_and_not_by_accuracy():
     def is_flagged(counts):
         y, prediction, group = np.repeat(list(np.ndindex(2, 2, 2)), counts, axis=0).T
         return any(
-            "tell the classes apart" in note
+            "near chance" in note
             for note in fairjax.audit(label=y, prediction=prediction, group=group)["warnings"]
         )
 

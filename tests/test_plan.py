@@ -3,7 +3,7 @@ import pytest
 
 from fairjax import InputError
 from fairjax.catalog.plan import check_size, plan_methods
-from fairjax.parts.identity import run_key
+from fairjax.train.keys import run_key
 
 
 def rows(methods, settings=None):

@@ -180,9 +180,7 @@ def test_a_gated_model_that_reads_only_the_group_learnt_nothing():
     )
     assert found.summary["dev_accuracy"][1] > 0.8
     assert found.recommended is None and set(found.summary["status"]) == {"learnt nothing"}
-    assert "Nothing was learnt" in repr(found) and "tell the classes apart within the groups" in " ".join(
-        found.warnings
-    )
+    assert "Nothing was learnt" in repr(found) and "near chance within the groups" in " ".join(found.warnings)
 
 
 def test_a_good_ranking_of_a_rare_class_is_not_flagged_but_its_free_gap_is_named():

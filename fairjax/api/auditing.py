@@ -107,7 +107,7 @@ def _write(folder: Path, found: dict[str, Any], audited: Audited) -> None:
 
 
 def _lines(audited: Audited) -> dict[str, dict[str, np.ndarray]]:
-    """The rows behind each line of the groups' plots, and of the identities'."""
+    """Return the rows behind each line of the groups' plots, and of the identities'."""
     sample, lines = audited.sample, {}
     if sample.g is not None:
         lines["group"] = dict(zip(map(group_name, audited.groups), sample.group_members, strict=True))
@@ -119,7 +119,7 @@ def _lines(audited: Audited) -> dict[str, dict[str, np.ndarray]]:
 
 
 def _with_nulls(value: Any) -> Any:
-    """As JSON can hold it: plain numbers, and None for NaN."""
+    """Return the value as JSON can hold it: plain numbers, and None for NaN."""
     if isinstance(value, dict):
         return {key: _with_nulls(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -79,16 +79,16 @@ def _awkward_data() -> Dataset:
 
 
 def _test_losses(outcome: Outcome) -> np.ndarray:
-    """[settings, test rows]."""
+    """Return the losses, [settings, test rows]."""
     return np.stack([seeds[0].test_loss for seeds in outcome.records[0]])
 
 
 def _check_finite(name: str, outcome: Outcome) -> None:
     for setting, (record,) in zip(outcome.settings, outcome.records[0], strict=True):
         if record.failed or not np.isfinite(record.test_loss).all():
-            own = {key: value for key, value in setting.items() if key not in TINY}
+            varied = {key: value for key, value in setting.items() if key not in TINY}
             raise AssertionError(
-                f"{name} does not stay finite{f' at {own}' if own else ''}. It diverged "
+                f"{name} does not stay finite{f' at {varied}' if varied else ''}. It diverged "
                 f"{record.divergence or 'on the test rows'}. A batch may lack a cell, a class "
                 "or any known group, so guard each division by a count, and each root or logarithm of 0."
             )
@@ -110,11 +110,9 @@ def _check_neutral(name: str, neutral: dict[str, Any], outcomes: dict[str, Outco
 
 
 def _check_saving(name: str, results: Results) -> Model:
-    outcome, data, folder = (
-        results._comparison.outcomes["checked"],
-        _awkward_data(),
-        results.folder / "checked",
-    )
+    outcome = results._comparison.outcomes["checked"]
+    data = _awkward_data()
+    folder = results.folder / "checked"
     results.model("checked").save(folder)
     model, test = load_model(folder, code=outcome.code.items), outcome.test_rows
     features = data.inputs.fixed_features(data.splits[0].train)[test]

@@ -165,7 +165,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         for note in notes_on_rule(results._comparison.rule):
             warnings.warn(note, stacklevel=2)
         if row["status"] != "ok":
-            warnings.warn(f"{name} does not clearly tell the classes apart within the groups.", stacklevel=2)
+            warnings.warn(f"{name} is near chance within the groups.", stacklevel=2)
         return self
 
     def _hold_out(
@@ -195,8 +195,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         # A comparison needs test rows. The dev rows stand in, so that no row is lost to training.
         rows = np.concatenate([train, dev, dev])
 
-        def taken(own: Sequence[pd.Series]) -> pd.DataFrame | None:
-            return pd.concat([one.iloc[rows].reset_index(drop=True) for one in own], axis=1) if own else None
+        def taken(series: Sequence[pd.Series]) -> pd.DataFrame | None:
+            return (
+                pd.concat([one.iloc[rows].reset_index(drop=True) for one in series], axis=1)
+                if series
+                else None
+            )
 
         dataset = load(
             features=X[rows],
@@ -214,7 +218,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return replace(dataset, inputs=Features(dataset.inputs.array, featurizer))
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """`sensitive_features` is read only by methods that need the group at prediction."""
+        """Return probabilities. Only methods that need the group read `sensitive_features`."""
         check_is_fitted(self, "model_")
         if self.model_._predictor.needs_group:
             if sensitive_features is None:
@@ -231,7 +235,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
-        """The accuracy."""
+        """Return the accuracy."""
         prediction = pd.Categorical(self.predict(X, sensitive_features=sensitive_features), self.classes_)
         return metrics.accuracy(y, prediction, sample_weight=_weights(sample_weight, np.asarray(prediction)))
 
@@ -242,7 +246,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _weights(given: Any, y: np.ndarray) -> np.ndarray | None:
-    """As in scikit-learn, one number weighs all rows alike."""
+    """Read the sample weights. As in scikit-learn, one number weighs all rows alike."""
     if given is None:
         return None
     column = column_of(None, [given] * len(y) if isinstance(given, int | float) else given, "sample_weight")

@@ -216,8 +216,7 @@ class _Scorer:
         ]
         if not (learnt := np.mean(evidence) > CLEARLY):
             self.notes.append(
-                f"The scores of {name} do not tell these rows' classes apart within the groups, so a low GAP "
-                "means nothing."
+                f"The scores of {name} are near chance within the groups, so a low GAP means nothing."
             )
         first = seeds[0]
         facts = {"needs_group": first.needs_group, "status": "ok" if learnt else "learnt nothing"}

@@ -23,10 +23,10 @@ from fairjax.evaluation.selection import Rule
 from fairjax.evaluation.tables import setting_text
 from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
 from fairjax.parts.code import Code
-from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method, Trained
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.recipe import Finetune, Mask, Recipe
+from fairjax.parts.wrappers import is_user_part
 from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.store.records import Record
@@ -137,7 +137,7 @@ def says_none(option: Any) -> bool:
 
 
 def _points(data: Dataset, methods: Sequence[Planned], search: int | None) -> list[Point]:
-    """This needs no inputs, so its mistakes show before any text is embedded."""
+    """List every setting of every method. Mistakes show here, before any text is embedded."""
 
     def stages(recipe: Recipe, depth: int = 1) -> tuple[Recipe, dict[str, Any]]:
         if depth > MOST_STAGES:
@@ -171,7 +171,7 @@ class Schedule:
         return [run for of_point in self._runs for of_fold in of_point for run in of_fold]
 
     def methods(self) -> list[dict[str, Any]]:
-        """As `Plan.methods`, once the runs have their keys."""
+        """Return `Plan.methods`, once the runs have their keys."""
         by_name: dict[str, list[dict[str, Any]]] = {}
         for point, runs in zip(self._points, self._runs, strict=True):
             steps = [catalog.describe_step(step, point.method) for step in point.stages[0].all(PostHoc)]
@@ -188,8 +188,8 @@ class Schedule:
         rows = self._fold(bool(stages[0].one(Mask)), fold)
         label, shared = {"method": method, "setting": setting}, dict[str, Any]()
         firsts = {
-            name: self._of_seeds(own, fold, f"{method} (first stage)", setting)
-            for name, own in stages[1].items()
+            name: self._of_seeds(staged, fold, f"{method} (first stage)", setting)
+            for name, staged in stages[1].items()
         }
         return [
             RunSpec(

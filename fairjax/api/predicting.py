@@ -64,9 +64,9 @@ def predict_file(
     def predicted() -> Generator[pd.DataFrame, None, None]:
         nonlocal done
         with progress.bar("Predicting", survey.rows, shown=survey.pieces > 1) as advance:
-            for table, own in _with_features(filter(len, pieces()), features, survey.rows):
+            for table, of_piece in _with_features(filter(len, pieces()), features, survey.rows):
                 table.attrs["count_marks"] = survey.marks.get
-                probabilities = model.predict_proba(table, features=own)
+                probabilities = model.predict_proba(table, features=of_piece)
                 yield pd.concat([_copied(model, table), added(probabilities, table.index)], axis=1)
                 done += len(table)
                 advance(len(table))
@@ -102,7 +102,10 @@ def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
 
 
 def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """Beside a model that predicts a ClassLabel's codes, the true labels stay codes too."""
+    """Return the columns to copy.
+
+    Beside a model that predicts a ClassLabel's codes, its labels stay codes.
+    """
     categories = table.select_dtypes("category").items()
     return table.assign(
         **{name: as_codes(column) for name, column in categories if are_codes(model.classes, column)}
@@ -112,7 +115,7 @@ def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
 def _with_features(
     tables: Iterator[pd.DataFrame], features: Any, rows: int
 ) -> Iterator[tuple[pd.DataFrame, Any]]:
-    """Each piece gets its own rows of an .npy file."""
+    """Pair each piece with its rows of an .npy file."""
     if not (isinstance(features, Path) and features.is_file()):
         yield from zip(tables, repeat(features))
         return

@@ -98,7 +98,10 @@ def repair(
 
 
 def _names(identity: Any) -> list[str] | None:
-    """Overlapping identities have no threshold of their own, so the plug-in rule reads their columns."""
+    """Return the identities' columns.
+
+    Overlapping identities have no threshold, so the plug-in rule reads them.
+    """
     names = [identity] if isinstance(identity, str) else identity
     if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
         raise InputError("With identities alone, repair needs their columns' names in a table, or a text.")

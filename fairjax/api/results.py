@@ -62,7 +62,7 @@ class Results:
 
     @property
     def recommended(self) -> str | None:
-        """The method that the rule picks on dev, or None if no model tells the classes apart."""
+        """The method that the rule picks on dev, or None if every model is near chance."""
         return self._comparison.recommended
 
     @property
@@ -72,7 +72,7 @@ class Results:
 
     @property
     def ties(self) -> list[str]:
-        """The methods that dev cannot tell apart, in the order of preference. Empty if one clearly leads."""
+        """The methods that tie on dev, in the order of preference. Empty if one clearly leads."""
         return list(self._comparison.choice.ties)
 
     @property
@@ -81,7 +81,7 @@ class Results:
         return self._comparison.warnings
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
-        """The classifier of a method's selected setting, on the first fold."""
+        """Return the classifier of a method's selected setting, on the first fold."""
         return carded_model(self._comparison, method, self._position(method, seed))
 
     def params(self, method: str | None = None) -> dict[str, Any]:
@@ -127,16 +127,14 @@ class Results:
         return [self._comparison.model(method, position) for position in range(count)]
 
     def model_folder(self, method: str) -> Path:
-        """Where a method's model is saved. A name that is not a safe file name is made into one."""
+        """Return the folder of a method's saved model. An unsafe file name is made safe."""
         return self._comparison.model_folder(method)
 
     def predictions(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
-        """The test rows as they were scored, indexed by their position in your table."""
-        outcome, dataset, position = (
-            self._comparison.outcome(method),
-            self._comparison.dataset,
-            self._position(method, seed),
-        )
+        """Return the test rows as they were scored, indexed by their position in your table."""
+        outcome = self._comparison.outcome(method)
+        dataset = self._comparison.dataset
+        position = self._position(method, seed)
         rows, classes = outcome.test_rows, pd.Series(dataset.classes).to_numpy()
         columns = {
             "label": classes[dataset.y[rows]],
@@ -147,19 +145,19 @@ class Results:
         return pd.DataFrame(columns, index=dataset.source_rows[rows]).sort_index()
 
     def cells(self, method: str | None = None) -> pd.DataFrame:
-        """Who gains and who loses: each class's test recall in each group and identity, as in cells.csv."""
+        """Return each class's test recall in each group and identity, as in cells.csv."""
         return self._comparison.cells(self._comparison.outcome(method).name)
 
     def groups(self, method: str | None = None) -> pd.DataFrame:
-        """AUC, average precision and calibration error within each group, with intervals."""
+        """Return AUC, average precision and calibration error within each group, with intervals."""
         return self._comparison.groups(self._comparison.outcome(method).name)
 
     def identities(self, method: str | None = None) -> pd.DataFrame:
-        """Each identity's subgroup, BPSN and BNSP AUC, with intervals."""
+        """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
         return self._comparison.identities(self._comparison.outcome(method).name)
 
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
-        """[seeds, rows, classes] of the selected setting, with the rows in the order of your table.
+        """Return the selected setting's logits, [seeds, rows, classes], in the order of your table's rows.
 
         `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's.
         """
@@ -171,7 +169,7 @@ class Results:
         return np.concatenate(each, axis=1)[:, np.argsort(outcome.test_rows if part == "test" else rows)]
 
     def tradeoff(self, method: str | None = None) -> pd.DataFrame:
-        """A method's whole curve: a row per setting, with its dev and test metrics averaged over the runs.
+        """Return a row per setting of a method, with its dev and test metrics averaged over the runs.
 
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
@@ -181,7 +179,7 @@ class Results:
         )
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
-        """The curve of a tuned post-hoc step: a row for each of one model's candidates on the dev front.
+        """Return a row for each candidate of one model's tuned post-hoc step that lies on the dev front.
 
         The dev metrics are those that chose among them, and so are not cross-fitted.
         """
@@ -190,16 +188,16 @@ class Results:
         )
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
-        """The further arrays of the model that `model` returns, such as soft gating's grids."""
+        """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
         return self._comparison.arrays(method)
 
     def hidden(self, method: str | None = None, part: str = "test", seed: int | None = None) -> pd.DataFrame:
-        """The last hidden layer for the first fold's train, dev or test rows, indexed like `predictions`."""
+        """Return the last hidden layer of the first fold's train, dev or test rows, as in `predictions`."""
         rows = self._rows(part)
         return pd.DataFrame(self._hidden(method, rows, seed), self._comparison.dataset.source_rows[rows])
 
     def leakage(self, method: str | None = None, seed: int | None = None) -> dict[str, float]:
-        """How well a linear and an MLP probe tell the group from the last hidden layer.
+        """Measure how well a linear and an MLP probe predict the group from the last hidden layer.
 
         They are fitted on the first fold's training rows. The results are balanced accuracies on
         its test rows, beside that of chance.

@@ -68,12 +68,12 @@ class Scorer:
         return -value if self.metric.startswith("neg_") else value
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Whether metadata routing passes the weights: True, False, or the name that they go by."""
+        """Set whether metadata routing passes the weights: True, False, or the name that they go by."""
         self.weight_request = sample_weight
         return self
 
     def _accept_sample_weight(self) -> bool:
-        """What a search asks before it passes its weights, if metadata routing is off."""
+        """Tell a search that it may pass its weights, if metadata routing is off."""
         return True
 
     def get_metadata_routing(self) -> Any:
@@ -92,11 +92,11 @@ class _WithGroups:
         self._estimator, self._groups = estimator, groups
 
     def __getattr__(self, name: str) -> Any:
-        last, own = self._estimator, getattr(self._estimator, name)
+        last, member = self._estimator, getattr(self._estimator, name)
         while hasattr(last, "steps"):
             last = last.steps[-1][1]
         if not name.startswith("predict") or self._groups is None:
-            return own
+            return member
         if "sensitive_features" not in inspect.signature(getattr(last, name)).parameters:
-            return own
-        return update_wrapper(partial(own, sensitive_features=self._groups), own)
+            return member
+        return update_wrapper(partial(member, sensitive_features=self._groups), member)

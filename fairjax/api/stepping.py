@@ -27,7 +27,7 @@ from fairjax.train.step import end_epoch, train_step
 def _step(
     data: Data, state: TrainState, index: Any, lr_scale: Scalar, epoch: Any
 ) -> tuple[TrainState, Scalar]:
-    """`epoch` is its number of steps and the chunks of dev and training rows, if a method has `end_epoch`."""
+    """Take one step. If a method has `end_epoch`, `epoch` has its length and the dev and training chunks."""
     state, info = train_step(data, state, index, lr_scale)
     if epoch is None:
         return state, info.loss
@@ -61,11 +61,11 @@ class Stepper:
             self._epoch = jax.device_put((run.steps_per_epoch, *chunks))
 
     def init(self) -> TrainState:
-        """The first state."""
+        """Return the initial state."""
         return jax.device_put(self._run.initial_state(self._rows))
 
     def batches(self, epoch: int) -> np.ndarray:
-        """The row indexes that `compare` would use in this epoch: [steps, batch size], padded with -1."""
+        """Return the rows that `compare` would use in this epoch: [steps, batch size], padded with -1."""
         return self._run.batches(self._rows, epoch)
 
     def step(self, state: TrainState, index: Any, lr_scale: float = 1.0) -> tuple[TrainState, Scalar]:

@@ -8,10 +8,10 @@ from typing import Any
 from fairjax import methods, posthoc
 from fairjax.parts.code import Code
 from fairjax.parts.entry import Entry
-from fairjax.parts.identity import is_user_part
 from fairjax.parts.posthoc import PostHoc, is_tuned
 from fairjax.parts.recipe import Cells, Gate
 from fairjax.parts.settings import Combination, Part, implied_values, member, plain_values, stated_values
+from fairjax.parts.wrappers import is_user_part
 from fairjax.system.errors import InputError, unknown
 
 # The grid that every method shares.
@@ -34,7 +34,7 @@ CATALOG = _entries()
 
 
 def resolve(method: Combination) -> list[tuple[str, Combination]]:
-    """Each term's name, with its parts and its grid."""
+    """Return each term's name, with its parts and its grid."""
     terms = []
     for term in method.terms:
         if isinstance(term, str) and term.lower() not in CATALOG:
@@ -45,7 +45,7 @@ def resolve(method: Combination) -> list[tuple[str, Combination]]:
 
 
 def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
-    """The parts in the order in which they apply, or the reason why they do not go together."""
+    """Return the parts in the order in which they apply, or raise an InputError if they conflict."""
     joined: list[Part] = []
     for part in parts:
         if isinstance(part, Gate | Cells) and part in joined:  # some steps bring their own
@@ -63,15 +63,18 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 
 
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
-    """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
+    """Describe a step for the plan.
+
+    The results of a user's step belong to one method, since its code is opaque.
+    """
     if is_user_part(step):
-        own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
-        return {"name": step.name, "values": plain_values(step)} | own
+        facts = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
+        return {"name": step.name, "values": plain_values(step)} | facts
     return with_current_version({"name": step.name, "values": stated_values(step)})
 
 
 def with_current_version(described: Mapping[str, Any]) -> dict[str, Any]:
-    """A step of a stored plan, as this release would fit it."""
+    """Return a step of a stored plan, as this release would fit it."""
     version = 0 if "class" in described else _built_in_step(described["name"]).version
     return {**described, "version": version} if version else dict(described)
 

@@ -23,7 +23,7 @@ PREFERRED = (
 
 
 def default_methods(has_groups: bool, has_identities: bool, has_terms: bool) -> list[str]:
-    """`has_terms` says that the texts have identity terms which should not decide."""
+    """Return the default methods. `has_terms` says that the texts have identity terms."""
     methods = [*(WITH_GROUPS if has_groups else ()), *(WITH_IDENTITIES if has_identities else ())]
     return list(dict.fromkeys([*methods, WITH_TERMS] if has_terms else methods))
 
@@ -33,6 +33,6 @@ def terms_of(name: str) -> list[str]:
 
 
 def preference(terms: Sequence[str]) -> int | None:
-    """A method's place, where lower is preferred. One that was never ranked has none."""
+    """Return a method's place, where lower is preferred. One that was never ranked has none."""
     listed = list(map(terms_of, PREFERRED))
     return listed.index(sorted(terms)) if sorted(terms) in listed else None

@@ -50,7 +50,7 @@ class Planned:
         """The training settings that a user's part takes the place of, each with the reason."""
         unused, optimizer = {}, self.recipe.one(Optimizer)
         if module := self.recipe.one(Module):
-            keys = ["width", "depth", "activation", *["precision"] * (self.recipe.one(Finetune) is None)]
+            keys = ["width", "depth", "activation", *([] if self.recipe.one(Finetune) else ["precision"])]
             unused = dict.fromkeys(keys, f"the module {module.name} takes the place of the MLP")
         if optimizer:
             unused["schedule"] = f"the optimiser {optimizer.name} sets its own rate"
@@ -68,7 +68,7 @@ class Planned:
         return {key: one for key, one in each.items() if key not in self.unused}
 
     def meanings(self, key: str) -> set[str]:
-        """The settings that a key may stand for."""
+        """Return the settings that a key may stand for."""
         if (
             key in self.unused
         ):  # the user's part may have a setting of that name, but an adversary's is not meant
@@ -85,7 +85,7 @@ class Planned:
         self.grid[key] = axis
 
     def points(self, search: int | None) -> list[dict[str, Any]]:
-        """The settings to try, each with its keys in sorted order."""
+        """Return the settings to try, each with its keys in sorted order."""
         if search is None:
             keys = sorted(self.grid)
             axes = [self.grid[key] for key in keys]
@@ -104,7 +104,7 @@ class Planned:
 
 
 def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) -> list[Planned]:
-    """`standard` is always there, because every selection refers to it."""
+    """Return a row for each method. `standard` is always there, because every selection refers to it."""
     named = _named(methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
@@ -117,14 +117,14 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
 
 
 def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
-    """The methods that have a rank, for ties on dev. The reference has that of `standard`, whatever it is."""
+    """Return the ranked methods in the order of preference. The baseline has the rank of `standard`."""
     places = {row.name: preference(["standard"] if row.name == "standard" else row.terms) for row in rows}
     ranked = {name: place for name, place in places.items() if place is not None}
     return tuple(sorted(ranked, key=ranked.__getitem__))
 
 
 def check_groups(rows: Sequence[Planned]) -> None:
-    """For data that has identities alone."""
+    """Refuse the methods that need disjoint groups, for data that has identities alone."""
     for row in rows:
         if term := next((term for term in row.terms if term and catalog.CATALOG[term].uses_groups), None):
             others = [name for name, entry in catalog.CATALOG.items() if not entry.uses_groups]
@@ -198,7 +198,7 @@ def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
 
 
 def _note_idle_settings(rows: list[Planned]) -> None:
-    """A setting that was given, and that another switches off in every row."""
+    """Note each given setting that another switches off in every row."""
     conditions = {key: one.acts_if for row in rows for key, one in row.settings.items() if one.acts_if}
     for key, (other, is_on) in conditions.items():
         having = [row for row in rows if key in row.fixed and other in row.settings]
@@ -222,7 +222,7 @@ def check_size(rows: Sequence[Planned], search: int | None, seeds: int, folds: i
 
 
 def seeds_of(seeds: int | Iterable[int]) -> list[int]:
-    """A count stands for the seeds 0, 1, ..."""
+    """Return the list of seeds. A count stands for the seeds 0, 1, ..."""
     if not isinstance(seeds, Iterable):
         _check_count("--seeds", seeds)
         if seeds > MOST_RUNS:
@@ -246,7 +246,7 @@ def _check_count(name: str, count: Any) -> None:
 
 
 def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
-    """The recipe of the run that a two-stage method reads."""
+    """Return the recipe of the run that a two-stage method reads."""
     if not overrides(method, Method, "first_stage") or (stage := method.first_stage()) is None:
         return None
     if not isinstance(stage, Stage):
@@ -254,19 +254,21 @@ def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
             f"first_stage of {method.name} must return a fairjax.Stage, not {type(stage).__name__}."
         )
     name, wanted = f"the first stage of {method.name}", Combination.of(stage.method)
-    own = plan_method(name, wanted, finetune=False)
-    if own.recipe.all(PostHoc):
+    planned = plan_method(name, wanted, finetune=False)
+    if planned.recipe.all(PostHoc):
         raise InputError(f"A post-hoc step cannot be part of {name}.")
-    added = [part for part in own.recipe.parts if not isinstance(part, Training)]
+    added = [part for part in planned.recipe.parts if not isinstance(part, Training)]
     kept = [
         part
         for part in recipe.parts
         if not isinstance(part, Method | PostHoc) and not any(type(other) is type(part) for other in added)
     ]
     grid = {
-        key: values for key, values in own.grid.items() if key not in catalog.BASE_GRID or key in wanted.grid
+        key: values
+        for key, values in planned.grid.items()
+        if key not in catalog.BASE_GRID or key in wanted.grid
     }
-    row = replace(own, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
+    row = replace(planned, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
     for key, value in stage.settings.items():
         apply_setting([row], key, value)
     if several := [key for key, values in row.grid.items() if len(values) > 1]:

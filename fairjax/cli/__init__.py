@@ -22,7 +22,7 @@ RESUMING = (training.demo, training.compare, training.repair, applying.embed)
 
 
 def _inert(message: str) -> str:
-    """A message may quote the data, which must not drive the terminal."""
+    """Escape control characters. A message may quote the data, which must not drive the terminal."""
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
 
 
@@ -38,7 +38,10 @@ def _stop(message: str, status: int) -> NoReturn:
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
-    """Libraries wrap the system's error in their own, or only quote it. NumPy reports a short write."""
+    """Return whether the disk is full.
+
+    Libraries wrap or quote that error, and NumPy reports a short write.
+    """
     signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), " requested and ")
     while error is not None and not any(sign in str(error) for sign in signs):
         error = error.__cause__ or error.__context__
@@ -129,7 +132,7 @@ def main() -> None:
 
 
 def overridden(words: Sequence[str], single: Collection[str]) -> list[str]:
-    """A note on each value that a later one replaced. `single` are the flags that take one value."""
+    """Return a note on each value that a later one replaced. `single` are the flags that take one value."""
     seen: dict[tuple[str, str], str] = {}
     notes = []
     for word, following in zip(words, [*words[1:], ""], strict=True):

@@ -87,7 +87,7 @@ def embed(
 
 
 def _check_output(out: Path, data: str, *others: str | Path | None) -> None:
-    """The finished file replaces whatever is there, which must be nothing that the command reads."""
+    """Refuse an output that would replace anything that the command reads."""
     from fairjax.data.sources import source_files
 
     target = out.resolve()  # new/../in.csv does not exist, and yet it is in.csv
@@ -107,7 +107,7 @@ def _check_output(out: Path, data: str, *others: str | Path | None) -> None:
 
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
-    """Python's default on `kill` skips all clean-up, which would leave the unfinished output behind."""
+    """Clean up on `kill`. Python's default would leave the unfinished output behind."""
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield

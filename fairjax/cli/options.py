@@ -114,7 +114,7 @@ def call(function: Callable[..., T], options: Mapping[str, Any], **others: Any) 
 
 
 def imported(names: list[str] | None) -> list[Any]:
-    """As with `python -m`, a module may lie in the current folder. A function goes by the name given here."""
+    """Import what `--code` names, also from the current folder. A function goes by the name given here."""
     if names and os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.insert(0, os.getcwd())  # noqa: PTH109
     found = []
@@ -131,7 +131,7 @@ def imported(names: list[str] | None) -> list[Any]:
 
 
 def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any, dict[str, Any]]:
-    """The methods, in which a part goes by its name in `--code` or by its own; and the metrics."""
+    """Return the methods and the metrics. A part goes by its name in `--code`, or by its `name`."""
     import flax.linen as nn
 
     import fairjax
@@ -165,5 +165,5 @@ def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any
         return methods, metrics
     terms = {method.strip(): [term.strip() for term in method.split("+")] for method in methods}
     return {
-        name: Combination.of(*(parts.get(term, term) for term in own)) for name, own in terms.items()
+        name: Combination.of(*(parts.get(term, term) for term in summed)) for name, summed in terms.items()
     }, metrics

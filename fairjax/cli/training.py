@@ -185,7 +185,7 @@ def _parse_settings(texts: list[str]) -> dict[str, list[str]]:
 
 
 def _parse_seeds(text: str) -> int | list[int]:
-    """A comma makes it a list, so `13,` is that one seed."""
+    """Parse `--seeds`. A comma makes it a list, so `13,` is that one seed."""
     try:
         return [int(seed) for seed in text.removesuffix(",").split(",")] if "," in text else int(text)
     except ValueError:

@@ -42,7 +42,7 @@ class Calibration:
     def decision_logits(
         self, scores: np.ndarray, threshold: float | None, score_of: int | None
     ) -> np.ndarray:
-        """Logits whose argmax is the user's own decision, and which rank the rows as the scores do."""
+        """Return logits whose argmax is the user's own decision, and which rank the rows as the scores do."""
         decided = np.eye(len(self.bias or ()), dtype=bool)[decide(scores, threshold, score_of)]
         if scores.ndim == 1:
             lead = self.slope * abs(self._evidence(scores) - self._evidence(np.array([threshold])))[:, 1:]
@@ -52,7 +52,7 @@ class Calibration:
         return np.where(decided, 0.0, np.minimum(logits, -MARGIN))
 
     def _linked(self, scores: np.ndarray) -> np.ndarray:
-        """With a column per class, each row's highest becomes 0."""
+        """Apply the link function. With a column per class, each row's highest score becomes 0."""
         if self.link != "none":
             inside = scores.clip(0, 1)
             against = np.log(1 - inside + self.pads[1]) if self.link == "logit" else 0
@@ -60,7 +60,7 @@ class Calibration:
         return scores if scores.ndim == 1 else scores - scores.max(axis=1, keepdims=True)
 
     def _evidence(self, scores: np.ndarray) -> np.ndarray:
-        """[rows, classes]."""
+        """Return the compressed scores, [rows, classes]."""
         with np.errstate(over="ignore"):
             standard = np.nan_to_num((self._linked(scores) - self.centre) / (self.spread * self.knee))
         evidence = self.knee * np.arcsinh(standard)
@@ -70,7 +70,7 @@ class Calibration:
 def calibrate(
     scores: np.ndarray, y: np.ndarray, weight: np.ndarray | None, score_of: int | None
 ) -> Calibration:
-    """The calibration that fits these rows best."""
+    """Return the calibration that fits these rows best."""
     weight = np.ones(len(y)) if weight is None else weight
     scores, y, weight = scores[weight > 0], y[weight > 0], weight[weight > 0]
     start = Calibration(_link_for(scores), [_pad(scores), _pad(1 - scores)])
@@ -99,13 +99,13 @@ def _link_for(scores: np.ndarray) -> str:
 
 
 def _pad(distances: np.ndarray) -> float:
-    """Half the least distance, so that an exact 0 or 1 lies one step beyond the other scores."""
+    """Return half the least distance, so that an exact 0 or 1 lies one step beyond the other scores."""
     most = 0.05 if (distances == 0).any() else 1e-9
     return float(max(np.min(distances / 2, where=distances > 0, initial=most), 1e-300))
 
 
 def _fit(evidence: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Any:
-    """One slope, and then a bias for each class."""
+    """Fit one slope, and a bias for each class."""
 
     def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
         logits = log_softmax(numbers[0] * evidence + numbers[1:], axis=1)

@@ -104,8 +104,8 @@ def row_notes(dataset: Dataset) -> list[str]:
         )
     if dataset.weight is not None and (effective := 1 / np.mean(dataset.weight**2)) < UNEVEN:
         notes.append(
-            f"The weights are so uneven that the {len(known):,} rows are worth about "
-            f"{effective * len(known):,.0f} of equal weight."
+            f"The weights are so uneven that the {len(known):,} rows have an effective sample size of "
+            f"{effective * len(known):,.0f}."
         )
     return notes
 

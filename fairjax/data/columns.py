@@ -84,9 +84,9 @@ def fit_column(column: pd.Series, train: np.ndarray) -> dict[str, Any]:
 
 
 def was_misread(column: pd.Series, train: np.ndarray) -> bool:
-    """Return whether format 1 misread this column, so that its runs must not be reused.
+    """Return whether a featurizer that `matches_numbers` misreads this column, so that no run is shared.
 
-    That format merges codes such as 0420 and 420, and scales a constant column by its rounding error.
+    Such a one merges codes such as 0420 and 420, and scales a constant column by its rounding error.
     """
     if fit := _fit_numbers(column, train):
         return _holds_codes(column.iloc[train]) or (fit["std"] > 0 and _is_constant(fit))
@@ -146,7 +146,7 @@ def _encode(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
         return np.zeros((len(values), 1), np.float32)
     if loose and _is_constant(fit) and (abs(scaled) > 10).any():
         raise InputError(
-            f"Column {values.name!r} was {fit['mean']:g} in every training row, and this model, of format 1, "
+            f"Column {values.name!r} was {fit['mean']:g} in every training row, and this model "
             "cannot take another value. Train it again."
         )
     return scaled[:, None]

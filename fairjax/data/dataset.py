@@ -75,12 +75,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = [f"{len(self.y):,} rows", f"{self.shape[0]} classes"]
-        sizes += [f"{self.shape[1]} groups"] * self.has_groups
-        sizes += [f"{len(self.identities)} identities"] * bool(self.identities)
+        sizes += [f"{self.shape[1]} groups"] if self.has_groups else []
+        sizes += [f"{len(self.identities)} identities"] if self.identities else []
         return f"<Dataset {self.title}: {', '.join(sizes)}>"
 
     def as_read(self, masks: bool) -> "Dataset":
-        """The rows as a method reads them, which `masks` the identity terms or does not."""
+        """Return the rows as a method reads them, which `masks` the identity terms or does not."""
         if masks and self.masked is None:
             raise InputError("mask needs pairs of terms. Train with compare, and give it --swap.")
         return self.masked if masks and self.masked else self
@@ -129,14 +129,14 @@ class Dataset:
         return self.group_names if self.has_groups else self.identities
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
-        """[classes, `column_names`]: how many of the rows each cell has, whatever they weigh."""
+        """Count the rows in each cell, [classes, `column_names`], whatever they weigh."""
         if not self.has_groups:
             return self.identity_counts(rows)
         rows = rows[self.g[rows] >= 0]
         return count_cells(self.y[rows], self.g[rows], self.shape)
 
     def identity_counts(self, rows: np.ndarray) -> np.ndarray:
-        """[classes, identities]."""
+        """Count the rows in each cell, [classes, identities]."""
         assert self.membership is not None
         members, identity = np.nonzero(self.membership[rows])
         return count_cells(self.y[rows][members], identity, (len(self.classes), len(self.identities)))
@@ -209,14 +209,18 @@ class Fold:
         return encoder.weights if encoder and self.dataset.inputs.finetune else None
 
     def rows(self, index: np.ndarray, weight: np.ndarray | None = None) -> Rows:
-        """By default they have the data's own weights."""
+        """Return the rows at these positions, by default with the data's weights."""
         if weight is None:
-            own = self.dataset.weight
-            weight = np.ones(len(index), np.float32) if own is None else own[index].astype(np.float32)
+            data_weight = self.dataset.weight
+            weight = (
+                np.ones(len(index), np.float32)
+                if data_weight is None
+                else data_weight[index].astype(np.float32)
+            )
         return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
 
     def setup(self, hidden: int, notes: list[str]) -> Setup:
-        """Warnings are added to `notes`."""
+        """Return what methods may know before training. Their warnings are added to `notes`."""
         dataset, (n_classes, n_groups) = self.dataset, self.dataset.trained_shape
         return Setup(
             n_rows=len(dataset.y),
@@ -234,7 +238,7 @@ class Fold:
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
-    """All runs share the array, so one hook's change in place would reach the others."""
+    """Return a read-only view. All runs share the array, so one hook's change would reach the others."""
     view = array.view()
     view.flags.writeable = False
     return view

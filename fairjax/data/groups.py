@@ -43,7 +43,7 @@ class TrainedGroups:
         columns = self._columns(table, group)
         check_aligned(given, columns)
         for position, column in enumerate(columns):
-            if are_codes((own[position] for own in self.groups), column):
+            if are_codes((labels[position] for labels in self.groups), column):
                 columns[position] = as_codes(column)
         name = str(columns[0].name)
         if column_key(name) != column_key(self.columns[0]) and are_named([name]) and are_named(self.columns):
@@ -52,9 +52,9 @@ class TrainedGroups:
         if len(blank := np.flatnonzero(codes < 0)) and (strict or not found):
             raise InputError(f"It is empty in {len(blank):,} rows: {listing(blank + 1, 5)}.")
         key = loose_key if self.loose else label_key
-        known = {tuple(map(key, own)): code for code, own in enumerate(self.groups)}
-        lookup = np.array([known.get(tuple(map(key, own)), -1) for own in found])
-        unseen = [group_name(own) for own, code in zip(found, lookup, strict=True) if code < 0]
+        known = {tuple(map(key, labels)): code for code, labels in enumerate(self.groups)}
+        lookup = np.array([known.get(tuple(map(key, labels)), -1) for labels in found])
+        unseen = [group_name(labels) for labels, code in zip(found, lookup, strict=True) if code < 0]
         if unseen and (strict or len(unseen) == len(found)):
             raise InputError(
                 f"It was not trained on {listing(map(repr, unseen))}, "
@@ -63,7 +63,7 @@ class TrainedGroups:
         return np.append(lookup, -1)[codes]
 
     def as_found(self, table: pd.DataFrame, group: Any) -> Groups | None:
-        """For warnings: the rows' groups, trained on or not, if the rows come with any."""
+        """Return the rows' groups for warnings, trained on or not, if the rows come with any."""
         with suppress(InputError):
             columns = self._columns(table, group)
             if columns and all(len(column) == len(table) for column in columns):
@@ -87,8 +87,8 @@ class TrainedGroups:
         return columns
 
     def _lists_values(self, table: pd.DataFrame | None, group: Any) -> bool:
-        """For a table of one row, ["F"] may name a column or be the row's group."""
+        """Return whether `group` holds values. For a table of one row, ["F"] may also name a column."""
         if table is None or not isinstance(group, list | tuple) or len(group) != len(table):
             return False
-        is_known = label_key(group[0]) in {label_key(own[0]) for own in self.groups}
+        is_known = label_key(group[0]) in {label_key(labels[0]) for labels in self.groups}
         return is_known or not has_columns(table, group)

@@ -213,12 +213,10 @@ class Stored(Inputs):
     def __init__(
         self, featurizers: Sequence[Featurizer], splits: Sequence[Split], read: Callable[[int], Encoded]
     ):
-        self.featurizer, self._featurizers, self._splits, self._read = (
-            featurizers[0],
-            featurizers,
-            splits,
-            read,
-        )
+        self.featurizer = featurizers[0]
+        self._featurizers = featurizers
+        self._splits = splits
+        self._read = read
 
     def fit(self, train: np.ndarray) -> Featurizer:
         return self._featurizers[self._fold(train)]
@@ -227,6 +225,6 @@ class Stored(Inputs):
         return self._read(self._fold(train))
 
     def _fold(self, train: np.ndarray) -> int:
-        """Inputs that do not depend on the split are kept once, as those of fold 0."""
+        """Return the fold's number. Inputs that do not depend on the split are stored once, as fold 0."""
         fold = next(n for n, split in enumerate(self._splits) if np.array_equal(split.train, train))
         return fold % len(self._featurizers)

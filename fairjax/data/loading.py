@@ -76,7 +76,7 @@ def load(
         group: The protected attribute. A list of columns stands for their intersections.
         identity: Columns of 0 and 1 that may overlap: their names, a table or a matrix. With them,
             `group` may be left out.
-        sample_weight: How much each row counts, in training and in every figure.
+        sample_weight: How much each row counts, in training and in every metric.
         text, features, columns: The model's input; give one. `features` is a matrix, an .npy file,
             or a column of vectors.
         split: Says train, dev or test for each row. Without it the rows are divided 65/10/25.
@@ -145,7 +145,7 @@ def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> t
 
 
 def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
-    """Benchmarks publish their test rows without labels. The labelled rows are then divided anew."""
+    """Check the labels. Where a benchmark's test rows have none, the labelled rows are divided anew."""
     parts = None if roles.split is None else split_codes(roles.split)
     label = checked_labels(roles.label, spec.missing, notes, score_names=list(roles.scores), parts=parts)
     if parts is None or not (parts == TEST).any() or not is_blank(label)[parts == TEST].all():
@@ -183,7 +183,7 @@ def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Data
 
 
 def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
-    """Equal weights are no weights, and give exactly the same results."""
+    """Normalise the weights. Equal weights become None, and so give exactly the unweighted results."""
     weight = weight / weight.max()
     return None if weight.min() == 1 else weight / weight.mean()
 
@@ -216,11 +216,9 @@ def _trained_first(
 
 
 def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
-    vectors, kept, names = (
-        vector_column(table, spec.features),
-        dataset.source_rows,
-        column_names(spec.features),
-    )
+    vectors = vector_column(table, spec.features)
+    kept = dataset.source_rows
+    names = column_names(spec.features)
     if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
         check_memory(len(kept), matrix.shape[1])
     featurizer = MatrixFeaturizer(
@@ -291,9 +289,9 @@ def _score_inputs(
     else:
         check_threshold(scores, threshold, score_of, notes)
     if at and score_of is not None and len(classes) == 2:
-        own = per_class(scores, score_of)[:, score_of]
+        flagged = per_class(scores, score_of)[:, score_of]
         for split in dataset.splits:
-            _check_point(dataset, at, own[split.dev], split.dev, notes)
+            _check_point(dataset, at, flagged[split.dev], split.dev, notes)
     order = [0] if scores.ndim == 1 else class_order(named, classes)
     if scores.ndim == 2 and threshold is not None:  # of two columns, one decides
         scores, order = scores[:, score_of], [order[score_of or 0]]
@@ -327,6 +325,6 @@ def check_stored_point(dataset: Dataset, at: str | None) -> None:
 
 
 def _check_point(dataset: Dataset, at: str, scores: np.ndarray, dev: np.ndarray, notes: list[str]) -> None:
-    """The point is set on the dev rows."""
+    """Refuse an operating point that the dev rows cannot reach."""
     weight = None if dataset.weight is None else dataset.weight[dev]
     check_reach(*parse_point(at), scores, dataset.y[dev] == dataset.score_of, weight, notes)

@@ -74,7 +74,7 @@ def _group_rows(audited: Audited) -> list[Row]:
 
 
 def _cells(sample: Sample, model: AuditedModel) -> list[list[Row]]:
-    """By class and column. Counts are of rows, and rates follow the weights."""
+    """Return the cells by class and column. Counts are of rows, and rates follow the weights."""
     counts, tally = (one.tally(model.prediction[0]) for one in (replace(sample, weight=None), sample))
     arrays = {"rows": counts.rows, "correct": counts.hits, "predicted": counts.predicted}
     arrays |= {"tpr": tally.tpr, "fpr": tally.fpr, "selection_rate": tally.selection_rate}
@@ -98,7 +98,11 @@ def _identity_rows(audited: Audited) -> list[Row]:
         {"name": audited.identities[k], "rows": sample.identity_members[k].sum()}
         | interval_columns(aucs[k])
         | of_scores
-        | {"cells": [{"class": name} | own[k] for name, own in zip(audited.classes, cells, strict=True)]}
+        | {
+            "cells": [
+                {"class": name} | by_column[k] for name, by_column in zip(audited.classes, cells, strict=True)
+            ]
+        }
         for k, of_scores in enumerate(_of_scores(sample, model, [n for n in OF_SCORES if n != "auc"]))
     ]
 
@@ -132,14 +136,14 @@ def cautions(audited: Audited) -> list[str]:
         notes.append(f"Cells with {kind}, whose rates are noisy: {named}.")
     if not decision_evidence(tally) > CLEARLY:
         notes.append(
-            "The predictions do not clearly tell the classes apart within the groups, so a low GAP means "
+            "The predictions are near chance within the groups, so a low GAP means "
             f"nothing. Always predicting the majority class would be {tally.majority_rate:.1%} accurate."
         )
     return notes
 
 
 def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str]) -> list[tuple[int, str]]:
-    """A few heavy rows make a large cell a small one."""
+    """Return the cells with a small effective sample size, each with that size."""
     weight = np.ones(len(sample.y)) if sample.weight is None else sample.weight / sample.weight.max()
     small = []
     for name, rows in zip(columns, sample.group_members, strict=True):
@@ -179,16 +183,23 @@ def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) ->
 
 
 def judge(limits: list[tuple[str, float]], found: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """A limit is the worst value allowed. One on an identity's AUC holds for each identity."""
+    """Check each limit, which is the worst value allowed.
+
+    One on an identity's AUC holds for each identity.
+    """
     checks = []
     for name, limit in limits:
         is_floor = name in IDENTITY_AUCS or METRICS[name].higher_is_better
-        for own in found["identities"] if name in IDENTITY_AUCS else [found]:
-            value = own.get(name)
+        for result in found["identities"] if name in IDENTITY_AUCS else [found]:
+            value = result.get(name)
             met = None if value is None else (limit - value if is_floor else value - limit) <= SLACK
             checks.append(
-                {"figure": name, "identity": own.get("name"), "bound": "at least" if is_floor else "at most"}
-                | {"limit": limit, "value": value, "low": own.get(f"{name}_low")}
-                | {"high": own.get(f"{name}_high"), "met": met}
+                {
+                    "figure": name,
+                    "identity": result.get("name"),
+                    "bound": "at least" if is_floor else "at most",
+                }
+                | {"limit": limit, "value": value, "low": result.get(f"{name}_low")}
+                | {"high": result.get(f"{name}_high"), "met": met}
             )
     return checks

@@ -92,16 +92,16 @@ class Task:
         point: tuple[str, float] | None,
         notes: list[str],
     ) -> AuditedModel:
-        """It decides by the threshold, or else at the operating point, or else by its highest score."""
+        """Return the model that decides by the threshold, else at the point, else by its top score."""
         scores = self.scores(named, notes, threshold)
         if threshold is None and point:
             if len(self.classes) > 2:
                 raise InputError("With more than two classes the highest score decides. Leave --at out.")
             code = reader.need_score_class(self.score_of, self.classes)
-            own = self.per_class(scores)[0, :, code]
-            check_reach(*point, own, self.y == code, self.weight, notes)
-            threshold = threshold_at(*point, own, self.y == code, self.weight)
-            prediction = np.where(own >= threshold, code, 1 - code)
+            of_class = self.per_class(scores)[0, :, code]
+            check_reach(*point, of_class, self.y == code, self.weight, notes)
+            threshold = threshold_at(*point, of_class, self.y == code, self.weight)
+            prediction = np.where(of_class >= threshold, code, 1 - code)
         else:
             reader.check_threshold(scores, threshold, self.score_of, notes)
             prediction = reader.decide(scores, threshold, self.score_of)
@@ -109,7 +109,7 @@ class Task:
         return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
 
     def holds_scores(self, column: pd.Series) -> bool:
-        """Numbers that are not all labels."""
+        """Return whether a column holds numbers that are not all labels."""
         distinct, labels = column.drop_duplicates(), set(map(label_key, self.classes))
         if all(label_key(value) in labels for value in distinct) or are_codes(distinct, self.labels):
             return False
@@ -215,7 +215,7 @@ def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str])
 def _models(
     roles: Roles, weight: np.ndarray | None, choices: Choices, notes: list[str]
 ) -> tuple[Task, list[Label], AuditedModel, AuditedModel | None]:
-    """Also the classes, with those that are only predicted at the end."""
+    """Return the task, the classes (those only predicted come last), the model and the baseline."""
     labels, scored, old = roles.label, roles.scores, roles.baseline
     y, classes = encode(labels, MOST_CLASSES, notes)
     task = Task(labels, y, classes, reader.find_score_class(choices.score_of, classes, labels), weight)
@@ -247,13 +247,13 @@ def _models(
 
 @contextmanager
 def _about_baseline(notes: list[str]) -> Iterator[list[str]]:
-    own: list[str] = []
+    collected: list[str] = []
     try:
-        yield own
+        yield collected
     except InputError as error:
         advice = " It can have its own, with --baseline-threshold." if "threshold" in str(error) else ""
         raise InputError(f"In the baseline: {error}{advice}") from error
-    notes += [f"In the baseline: {note}" for note in own]
+    notes += [f"In the baseline: {note}" for note in collected]
 
 
 def _groups(columns: Sequence[pd.Series], notes: list[str]) -> tuple[np.ndarray, list[tuple[Label, ...]]]:
@@ -267,7 +267,7 @@ def _groups(columns: Sequence[pd.Series], notes: list[str]) -> tuple[np.ndarray,
 def _identities(
     columns: Sequence[pd.Series], n_rows: int, notes: list[str]
 ) -> tuple[np.ndarray | None, np.ndarray]:
-    """Which identities each row has, and whether that is known."""
+    """Return which identities each row has, and whether that is known."""
     if not columns:
         return None, np.ones(n_rows, bool)
     checked = ~np.any(list(map(is_blank, columns)), axis=0)

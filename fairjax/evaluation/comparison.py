@@ -77,7 +77,7 @@ class Comparison(Scorecard):
 
     @property
     def recommended(self) -> str | None:
-        """The method that the rule picks on dev, or None if no model tells the classes apart."""
+        """The method that the rule picks on dev, or None if every model is near chance."""
         return self.choice.method
 
     @cached_property
@@ -99,18 +99,18 @@ class Comparison(Scorecard):
         return [*self.dataset.notes, *notes_on_rule(self.rule)]
 
     def model(self, method: str | None = None, position: int = 0, runnable: bool = True) -> Model:
-        """A method's selected setting on the first fold. Saving it needs none of the user's code."""
+        """Return a method's selected setting on the first fold. Saving it needs none of the user's code."""
         outcome = self.outcome(method)
         fold, record = outcome.folds[0], outcome.selected[0][position]
         predictor = record.predictor(fold, outcome.code if runnable else None)
         return model_of(outcome.name, outcome.settings[outcome.chosen[0]], fold, predictor)
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
-        """The further arrays of the model that `model` returns, such as soft gating's grids."""
+        """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
         return self.outcome(method).selected[0][0].extras()
 
     def model_folder(self, method: str) -> Path:
-        """Where a method's model is saved. A name that is not a safe file name is made into one."""
+        """Return the folder of a method's saved model. An unsafe file name is made safe."""
         safe = re.sub(r"[^\w+=,.-]|^\.|\.$", "_", method)[:80]
         return self.folder / "models" / (safe if safe == method else f"{safe}-{digest(method)[:6]}")
 
@@ -118,7 +118,7 @@ class Comparison(Scorecard):
         usable = {name: outcome for name, outcome in self.outcomes.items() if not outcome.failed}
         method = method or self.recommended
         if method is None:
-            raise InputError("No model is recommended, because none tells the classes apart. Name a method.")
+            raise InputError("No model is recommended, because all are near chance. Name a method.")
         if method not in usable:
             raise unknown("trained method", method, usable)
         return usable[method]
@@ -148,7 +148,7 @@ class Comparison(Scorecard):
 
 # A gap closed "only" from above if the worse-served gained less than this share of the closing.
 LITTLE = 0.1
-# Smaller changes, in recall, are not worth a warning.
+# Smaller changes, in recall, get no warning.
 NEGLIGIBLE = 0.01
 
 
@@ -164,7 +164,7 @@ def notes_on_rule(rule: Rule) -> list[str]:
 
 
 def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
-    """`reference` is the standard model's dev performance."""
+    """Return the warnings about a method's runs. `reference` is the standard model's dev performance."""
     records = [record for fold in outcome.records for seeds in fold for record in seeds]
     notes = [note for fold in outcome.records for seeds in fold for note in seeds[0].notes]
     if failed := [record for record in records if record.failed]:
@@ -177,9 +177,7 @@ def notes_on_runs(outcome: Outcome, rule: Rule, reference: float) -> list[str]:
         return notes
     dataset, performance = outcome.dataset, METRICS[rule.performance].title
     if not outcome.dev.learnt:
-        notes.append(
-            "Its dev scores do not tell the classes apart within the groups, so a low GAP means nothing."
-        )
+        notes.append("Its dev scores are near chance within the groups, so a low GAP means nothing.")
     elif outcome.dev.is_near_constant:
         notes.append(
             "Its dev scores rank the classes, but it almost always gives one answer, so its GAP means little "
@@ -218,7 +216,7 @@ def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
 
 
 def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list[str]:
-    """A warning if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
+    """Warn if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
     before, after = (_service(one.test_tally, metric, one.dataset.positive) for one in (standard, outcome))
     compared = np.isfinite(before).sum(axis=1) > 1
     if not compared.any():

@@ -36,7 +36,7 @@ def settled_rule(rule: Rule, store: Store, plan: Plan, dataset: Dataset) -> Rule
 
 
 def majority_class(dataset: Dataset) -> int:
-    """The commonest class of the first fold's training rows."""
+    """Return the commonest class of the first fold's training rows."""
     return int(_class_sizes(dataset).argmax())
 
 
@@ -46,7 +46,7 @@ def _class_sizes(dataset: Dataset) -> np.ndarray:
 
 
 def _beats_majority(store: Store, plan: Plan, dataset: Dataset) -> bool:
-    """Whether the standard model's most accurate setting clearly does so on dev, or the question is moot."""
+    """Return whether the standard model significantly beats the majority class on dev, or need not."""
     sizes, points = _class_sizes(dataset), next(m["points"] for m in plan.methods if m["name"] == "standard")
     settings = ([[Record.load(store.run_path(key)) for key in keys] for keys in p["runs"]] for p in points)
     predictions = [
@@ -82,10 +82,8 @@ def class_offsets(
     known = y < len(class_weight)
     logits, y = logits[known].astype(float), y[known]
     weight = weight[known] * class_weight[y]
-    odds, target = (
-        np.exp(logits - logits.max(axis=1, keepdims=True)),
-        np.bincount(y, weight, len(class_weight)),
-    )
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    target = np.bincount(y, weight, len(class_weight))
     factors = class_weight.astype(float)
     for _ in range(FITTING_ROUNDS):
         expected = factors * ((weight / (odds @ factors)) @ odds)

@@ -66,7 +66,7 @@ class Judge:
         return self.fold.rows(self.fold.split.dev[marked])
 
     def floor(self, marked: np.ndarray) -> float:
-        """The standard model's performance."""
+        """Return the standard model's performance."""
         if not self.standard:
             return 0.0
         prediction, scores = self._of_standard
@@ -78,7 +78,7 @@ class Judge:
         return self.rule.choose(scores, self.floor(marked), self._margin)
 
     def of_runs(self, runs: Sequence[Record], code: Code) -> Scores:
-        """The mean over seeds. A setting with a failed seed has none: its others would be a lucky sample."""
+        """Return the mean scores over seeds, or NaN if one failed: the others are a biased sample."""
         if any(run.failed for run in runs):
             return Scores(*np.full(len(fields(Scores)), np.nan))
         fold, rule, dataset = self.fold, self.rule, self.fold.dataset
@@ -92,31 +92,34 @@ class Judge:
             values = dataset.sample(fold.split.dev).values(rule.performance, prediction, predicted)
             scores = replace(scores, performance=values)
         if rule.has_user_metric:
-            own = [self.metrics.of_run(rule.metric, run, "dev", fold, code) for run in runs]
-            scores = replace(scores, unfairness=np.array(own))
+            of_seeds = [self.metrics.of_run(rule.metric, run, "dev", fold, code) for run in runs]
+            scores = replace(scores, unfairness=np.array(of_seeds))
         return scores.mean()
 
     def of_candidates(self, offered: Candidates, marked: np.ndarray, all_of_them: bool = False) -> Scores:
-        """A user's metric may be slow, so by default it is taken only where it could decide."""
+        """Score the candidates.
+
+        A user's metric may be slow, so by default it is taken only where it could decide.
+        """
         rule, dataset, rows = self.rule, self.fold.dataset, self.rows(marked)
 
         moves = bool(rule.at) or (bool(rule.balance) and offered.probabilities is None)
         # Candidates that come with their counts are many variants of one head, so one fit serves them all.
         shared = self.point(offered.logits(0), rows) if moves and offered.tally and not rule.at else None
 
-        def decided(own: np.ndarray) -> np.ndarray:
-            point = 0 if not moves else self.point(own, rows) if shared is None else shared
-            return (own + point).argmax(axis=1).astype(np.int16)
+        def decided(raw: np.ndarray) -> np.ndarray:
+            point = 0 if not moves else self.point(raw, rows) if shared is None else shared
+            return (raw + point).argmax(axis=1).astype(np.int16)
 
         def decisions(position: int) -> np.ndarray:
             return decided(offered.logits(position))
 
         def logits(position: int) -> np.ndarray:
-            """As the model would report them."""
-            own = offered.logits(position)
+            """Return a candidate's logits as the model would report them."""
+            raw = offered.logits(position)
             if offered.probabilities is not None:
-                return nearest_logits(np.log(offered.probabilities.clip(1e-30)), decided(own))
-            return nearest_logits(own, decided(own)) if moves else own
+                return nearest_logits(np.log(offered.probabilities.clip(1e-30)), decided(raw))
+            return nearest_logits(raw, decided(raw)) if moves else raw
 
         # A step's own counts know of neither the operating point nor the identities.
         tally = None if moves or dataset.identities else offered.tally
@@ -134,14 +137,14 @@ class Judge:
                 unfairness[n] = self.metrics.of_logits(rule.metric, dataset, rows.index, logits(int(n)))
             return replace(scores, unfairness=unfairness)
         if offered.cells is not None and (dataset.positive or 0) < dataset.trained_shape[0]:
-            believed = _believed_tally(offered.cells, [decisions(n) for n in range(offered.count)])
-            believed = believed if dataset.has_groups else replace(believed, identities=believed)
-            unfairness = rule.scores(believed, dataset.positive).unfairness
+            expected = _expected_tally(offered.cells, [decisions(n) for n in range(offered.count)])
+            expected = expected if dataset.has_groups else replace(expected, identities=expected)
+            unfairness = rule.scores(expected, dataset.positive).unfairness
             return replace(scores, unfairness=np.where(np.isnan(unfairness), scores.unfairness, unfairness))
         return scores
 
     def point(self, logits: np.ndarray, rows: Rows) -> np.ndarray:
-        """[classes]: what to add to the logits to decide, as `--at` or the measure of performance asks."""
+        """Return the logits' offsets, [classes], that `--at` or the measure of performance asks for."""
         if not self.rule.at:
             return class_offsets(logits, rows.y, rows.weight, np.exp(self._log_class_weights))
         flagged = self.fold.dataset.score_of
@@ -153,17 +156,17 @@ class Judge:
         threshold += 1e-3 * (int(threshold > margin.max()) - int(threshold <= margin.min()))
         return np.where(np.arange(logits.shape[1]) == flagged, -threshold, 0).astype(np.float32)
 
-    def worth(self, logits: Callable[[], np.ndarray], rows: Rows) -> np.ndarray | None:
-        """[classes]: the value of a correct row, under which a model would decide as the user asks."""
-        log_worth: Any = 0.0
+    def class_weights(self, logits: Callable[[], np.ndarray], rows: Rows) -> np.ndarray | None:
+        """Return the class weights under which a model would decide as the user asks."""
+        log_weights: Any = 0.0
         if self.fold.dataset.has_scores:  # the user's threshold shifts the calibrated logits
             given = self.fold.x[rows.index]
-            log_worth = np.median(given.logits - given.calibrated, axis=0)
+            log_weights = np.median(given.logits - given.calibrated, axis=0)
         if self.rule.at:
-            log_worth = log_worth + self.point(logits(), rows)
+            log_weights = log_weights + self.point(logits(), rows)
         elif self.rule.balance or self.rule.performance in WEIGHT_POWERS:
-            log_worth = self._log_class_weights
-        return np.exp((log_worth - np.max(log_worth)).clip(-20)) if np.ndim(log_worth) else None
+            log_weights = self._log_class_weights
+        return np.exp((log_weights - np.max(log_weights)).clip(-20)) if np.ndim(log_weights) else None
 
     @cached_property
     def _log_class_weights(self) -> np.ndarray:
@@ -198,8 +201,8 @@ class Judge:
         return CAUTION * float(np.nan_to_num(noisy.replicates.std()))
 
 
-def _believed_tally(cells: np.ndarray, predictions: Sequence[np.ndarray]) -> Tally:
-    """Of rows that count in several cells, each by some share."""
+def _expected_tally(cells: np.ndarray, predictions: Sequence[np.ndarray]) -> Tally:
+    """Count rows that belong to several cells, each by some share."""
     chosen = np.eye(cells.shape[1])[predictions]
     return Tally(
         cells.sum(axis=0), np.einsum("nry,ryg->nyg", chosen, cells), chosen.swapaxes(1, 2) @ cells.sum(axis=1)

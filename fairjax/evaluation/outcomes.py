@@ -92,7 +92,7 @@ class Outcome:
         ]
 
     def scores_on(self, part: str) -> np.ndarray:
-        """[seeds, rows, classes]: the probabilities of each fold's dev or test rows in turn."""
+        """Return the probabilities of each fold's dev or test rows in turn, [seeds, rows, classes]."""
         pairs = zip(self.folds, self.selected, strict=True)
         logits = [[run.judged_logits(part, fold, self.code) for run in runs] for fold, runs in pairs]
         scores = probabilities(np.concatenate(logits, axis=1), self.dataset)
@@ -170,15 +170,18 @@ class Selector:
             return [Fold(self.dataset.as_read(masks), number) for number in range(len(self.dataset.splits))]
 
         with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
-            plain, own = replace(rule, select="accuracy", max_gap=None), folds("masks" in methods["standard"])
+            plain, standard_folds = (
+                replace(rule, select="accuracy", max_gap=None),
+                folds("masks" in methods["standard"]),
+            )
             standard = self._outcome(
-                methods["standard"], [Judge(f, plain, self.metrics) for f in own], advance
+                methods["standard"], [Judge(f, plain, self.metrics) for f in standard_folds], advance
             )
 
             @cache
             def judges(masks: bool) -> list[Judge]:
                 return [
-                    Judge(fold, rule, self.metrics, records, standard.code, own[fold.number])
+                    Judge(fold, rule, self.metrics, records, standard.code, standard_folds[fold.number])
                     for fold, records in zip(folds(masks), standard.selected, strict=True)
                 ]
 
@@ -213,7 +216,7 @@ class Selector:
 
 
 def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estimate:
-    """Among the dev or test texts that have such a term. A model that needs the group gets the row's own.
+    """Estimate the flip rate among the dev or test texts that have a term. Each row keeps its group.
 
     With a `position`, it is the rate of that seed's model on the first fold.
     """
@@ -231,7 +234,7 @@ def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estim
 
 
 def _flips(record: Record, part: str, fold: Fold, swapped: Swapped, code: Code) -> np.ndarray:
-    """They are kept beside the runs, so that a report under the stored rule needs no user's code."""
+    """Return which predictions flip. The store keeps them, so that a report needs no user's code."""
     if not swapped.changed[getattr(fold.split, part)].any():
         return np.zeros(0, bool)
     name = digest(record.path.stem, record.version, swapped.key) + ("" if part == "test" else f"-{part}")

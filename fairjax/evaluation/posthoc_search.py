@@ -16,10 +16,10 @@ from fairjax.evaluation.judging import Judge
 from fairjax.model.predictor import Average
 from fairjax.model.transforms import AsProbabilities, OperatingPoint, UserStep
 from fairjax.parts.code import Code
-from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Trained, predictor_of, with_predictor
 from fairjax.parts.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, adjusted, is_tuned
 from fairjax.parts.settings import key_of, overrides
+from fairjax.parts.wrappers import is_user_part
 from fairjax.store.records import Record, scored
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError, blaming
@@ -71,7 +71,10 @@ class Tuner:
         fitted: Sequence[Any] | None,
         marked: np.ndarray,
     ) -> Sequence[Adjusted]:
-        """The team after the steps, which see the marked dev rows. The first may be `fitted` already."""
+        """Return the team after the steps, which see the marked dev rows.
+
+        The first may be `fitted` already.
+        """
         for step in steps:
             if isinstance(step, Ensemble):
                 team = [joined(team)]
@@ -82,7 +85,7 @@ class Tuner:
         return team
 
     def at_point(self, before: Adjusted, marked: np.ndarray) -> Adjusted:
-        """With the operating point that `--at` or the measure of performance asks for, if any."""
+        """Add the operating point that `--at` or the measure of performance asks for, if any."""
         rule = self.judge.rule
         if not (rule.at or (rule.balance and not before.is_balanced)):
             return before
@@ -96,9 +99,13 @@ class Tuner:
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
         judge, rows = self.judge, self.judge.rows(marked)
-        worth = judge.worth(lambda: np.asarray(before.model.outputs(rows.index).logits), rows)
+        weights = judge.class_weights(lambda: np.asarray(before.model.outputs(rows.index).logits), rows)
         dev = Dev(
-            rows, judge.fold.dataset.shape, lambda own: self._choose(own, marked), judge.rule.metric, worth
+            rows,
+            judge.fold.dataset.shape,
+            lambda others: self._choose(others, marked),
+            judge.rule.metric,
+            weights,
         )
         with self.running(step):
             offered = step.candidates(_as_seen_by(step, before.model), fitted, dev)
@@ -132,7 +139,10 @@ class Tuner:
 
 
 def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
-    """The logits that a step's `apply` returns become the probabilities, so it must start from those."""
+    """Return the model that a step sees.
+
+    One with `apply` starts from the probabilities, which it replaces.
+    """
     predictor = predictor_of(model)
     has_rule = any(one.is_decision_rule for one in predictor.transforms)
     if overrides(step, PostHoc, "apply") and has_rule and not predictor.all(UserStep):
@@ -141,7 +151,7 @@ def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
 
 
 def joined(team: Sequence[Adjusted]) -> Adjusted:
-    """The ensemble. What its members' steps reported is averaged."""
+    """Return the ensemble. What its members' steps reported is averaged."""
     predictor = Average.of([predictor_of(one.model) for one in team])
     details = {
         name: float(np.mean([one.details.get(name, np.nan) for one in team])) for name in team[0].details
@@ -181,7 +191,9 @@ class Adjuster:
     def records(
         self, runs: Sequence[Record], seeds: Sequence[int], trusted: bool, refit: bool
     ) -> list[Record]:
-        """The setting's records after the steps: one for each seed, or the ensemble's. The store keeps them.
+        """Return the setting's records after the steps: one for each seed, or the ensemble's.
+
+        The store keeps them.
 
         Nothing tells what a user's step or metric would do but running it. So its stored results serve
         only where they are `trusted`. With `refit`, no stored result does.
@@ -218,7 +230,7 @@ class Adjuster:
     def fitted(
         self, bases: Sequence[Record], seeds: Sequence[int]
     ) -> tuple[Sequence[Adjusted], list[Any], list[PostHoc]]:
-        """The models after the leading steps that tune nothing, the next step's fits, and the steps left."""
+        """Return the models after the leading untuned steps, the next step's fits, and the steps left."""
         tuner, steps = self.tuner, self.steps
         models: Sequence[Adjusted] = [
             Adjusted(base.trained(seed, tuner.judge.fold, self.code))
@@ -249,7 +261,7 @@ class Adjuster:
         final = tuned_on(tuner.judge.everyone)
         seconds, predictor, crossed = time.perf_counter() - started, predictor_of(final.model).sealed(), None
         if self.uses_dev:
-            # The best of many candidates is partly lucky on the rows that chose it. So each dev row is
+            # The best of many candidates looks too good on the rows that chose it. So each dev row is
             # scored by the choice that the other dev rows make.
             crossed = predictor.logits(fold.near_x, dataset.g, dev).copy()
             for held_out in tuner.judge.held_out:
@@ -261,7 +273,7 @@ class Adjuster:
 
 
 def _together(runs: Sequence[Record]) -> Record:
-    """What an ensemble's record starts from. One member that failed makes it fail."""
+    """Return the record that an ensemble's starts from. One failed member makes it fail."""
     if failed := [run for run in runs if run.failed]:
         return failed[0]
     return replace(
@@ -272,7 +284,10 @@ def _together(runs: Sequence[Record]) -> Record:
 
 
 def _on_top_of(base: Record, adjusted: Record, may_change: bool) -> Record:
-    """One that may be written again gets a second name, so that earlier `Results` keep theirs."""
+    """Join the two records.
+
+    One that may be rewritten gets a second name, so that earlier `Results` keep theirs.
+    """
     path = adjusted.path
     if may_change:
         with atomic(path := path.with_stem(digest(path.stem, adjusted.version))) as scratch:

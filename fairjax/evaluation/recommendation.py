@@ -61,7 +61,7 @@ class Recommender:
         return self._among_ties(leader, rivals)
 
     def _among_ties(self, leader: str, rivals: list[str]) -> Choice:
-        # The leader is the luckiest of several, so it must lead by more.
+        # The leader is the best of several, so its lead needs a stricter level.
         alpha, ranked = ONE_SIDED / max(len(rivals) - 1, 1), list(self.rule.order)
         metrics = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
         # Having no rank is no evidence against a method, so one that leads keeps its lead.
@@ -79,7 +79,7 @@ class Recommender:
         return Choice(preferred[0], leader, tuple(ties) if len(ties) > 1 else ())
 
     def changes_nothing(self, method: str) -> bool:
-        """Whether it is a repair, or a rule on top of the standard model, that leaves every dev decision."""
+        """Return whether a repair, or a rule on the standard model, changes no dev decision."""
         outcome, standard = self.outcomes[method], self.outcomes["standard"]
         if self.rule.has_user_metric or self.rule.needs_scores:  # other probabilities may be the gain
             return False
@@ -88,7 +88,7 @@ class Recommender:
         ):
             return False
         # The stored dev predictions are cross-fitted, and so not those of the model that would be shipped.
-        own, before = (
+        after, before = (
             np.hstack(
                 [
                     [run.logits("dev", fold, one.code).argmax(axis=1) for run in runs]
@@ -97,10 +97,10 @@ class Recommender:
             )
             for one in (outcome, standard)
         )
-        return bool((own == before).all())
+        return bool((after == before).all())
 
     def best_with_group(self) -> str | None:
-        """What the rule picks among the methods that need the group, if any of them learnt."""
+        """Return what the rule picks among the methods that need the group, if any of them learnt."""
         aware = [name for name, one in self.outcomes.items() if one.needs_group and one.dev.is_usable]
         if not aware:
             return None
@@ -109,7 +109,7 @@ class Recommender:
         ]
 
     def best_without_inference(self) -> str | None:
-        """What the rule picks among the methods that neither need the group nor infer it."""
+        """Return what the rule picks among the methods that neither need the group nor infer it."""
         names = [name for name, one in self.outcomes.items() if not (one.needs_group or one.infers_group)]
         return self.choice_among(names).method
 
@@ -121,7 +121,7 @@ class Recommender:
         return np.nan_to_num([self._estimate(name, FLIP_RATE).by_seed.mean() for name in names])
 
     def interval(self, method: str, metric: str, alpha: float = 0.05) -> Interval:
-        """On dev."""
+        """Return a metric's interval on the dev rows."""
         return self._estimate(method, metric).interval(alpha)
 
     @cached_property
@@ -232,14 +232,12 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
 
 
 def of_majority_class(standard: Outcome, metric: str) -> Interval:
-    """What always answering with the commonest training class scores on the test rows."""
+    """Return what always answering with the commonest training class scores on the test rows."""
     if metric == FLIP_RATE:
         return Interval(0.0, np.nan, np.nan)
     dataset = standard.dataset
-    sample, prediction = (
-        dataset.sample(standard.test_rows),
-        np.full((1, len(standard.test_rows)), majority_class(dataset)),
-    )
+    sample = dataset.sample(standard.test_rows)
+    prediction = np.full((1, len(standard.test_rows)), majority_class(dataset))
     if metric == "accuracy":
         return sample.estimate(metric, prediction).interval()
     # The other metrics of a constant answer are mostly exact, such as a GAP of 0.

@@ -160,7 +160,7 @@ class Scorecard:
         return row | interval_columns(alone, "test_gap_by_")
 
     def _by_attribute(self) -> Iterator[tuple[str, Sample]]:
-        """If the groups are intersections, yield the rows as each of their columns groups them."""
+        """Yield the rows as each group column divides them, if the groups are intersections."""
         dataset, columns = self.dataset, self.dataset.group_columns
         for position, column in enumerate(columns if len(columns) > 1 else ()):
             codes = pd.factorize(pd.Series([group[position] for group in dataset.groups], dtype=object))[0]

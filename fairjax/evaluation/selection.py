@@ -104,7 +104,10 @@ class Rule:
         return Rule(**codec.RULE.read(codec.RULE.write(Rule()) | dict(described)))
 
     def described(self) -> dict[str, Any]:
-        """For the plan. A field at its default is left out, so that a new field changes no stored result."""
+        """Describe the rule for the plan.
+
+        Defaults are left out, so that a new field changes no stored result.
+        """
         values, defaults = (codec.RULE.write(one) | {"order": list(one.order)} for one in (self, Rule()))
         return {name: one for name, one in values.items() if name in ALWAYS_STORED or one != defaults[name]}
 
@@ -174,7 +177,7 @@ class Rule:
         return METRICS[self.performance].needs_scores
 
     def scores(self, tally: Tally, positive: int | None) -> Scores:
-        """From candidates' counts on the same rows. What needs their scores or a user's code is NaN."""
+        """Score candidates from their counts. What needs their probabilities or a user's code is NaN."""
         missing = np.full_like(tally.accuracy, np.nan)
         performance, fairness = (METRICS[name] for name in self.headline)
         value = missing if self.has_user_metric else fairness.of_tally(tally, positive)
@@ -187,7 +190,7 @@ class Rule:
         )
 
     def choose(self, scores: Scores, reference: float, margin: float = 0.0) -> int:
-        """The best candidate's position.
+        """Return the best candidate's position.
 
         `reference` is the standard model's performance, and `margin` how far under `max_gap` to stay.
         """
@@ -203,7 +206,7 @@ class Rule:
         return pick(performance, scores.unfairness, "constrained", reference, 1.0, scores.decisive)
 
     def contenders(self, scores: Scores, reference: float) -> np.ndarray:
-        """The positions of the candidates whose unfairness could decide the choice."""
+        """Return the positions of the candidates whose unfairness could decide the choice."""
         floors = {
             "constrained": reference,
             "paper": np.fmax.reduce(np.where(scores.learnt, scores.performance, np.nan)),
@@ -215,6 +218,6 @@ class Rule:
         )
 
     def misses_floor(self, performance: np.ndarray, reference: float) -> np.ndarray:
-        """Whether a candidate can only have been chosen because none performed well enough."""
+        """Return whether a candidate can only have been chosen because none performed well enough."""
         has_floor = self.select == "constrained" and self.max_gap is None
         return has_floor & falls_short(performance, reference, self.tolerance)

@@ -44,7 +44,7 @@ def dev_means(outcome: Outcome, rule: Rule, metrics: UserMetrics) -> dict[str, f
 def _predicted(
     outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """One run's predictions and, if the rule reads them, probabilities, with a leading axis of one seed."""
+    """Return one run's predictions and, if the rule reads them, probabilities, as those of one seed."""
     logits = record.judged_logits(part, fold, outcome.code) if rule.needs_scores else None
     scores = None if logits is None else np.nan_to_num(probabilities(logits[None], fold.dataset))
     return getattr(record, f"{part}_prediction")[None], scores
@@ -53,7 +53,7 @@ def _predicted(
 def each_run(
     outcomes: Iterable[Outcome], members: bool = False
 ) -> Iterator[tuple[dict[str, Any], Outcome, int, Fold, Record]]:
-    """The columns that name a run, its method, its setting's position, its fold and its record.
+    """Yield each run's naming columns, its method, its setting's position, its fold and its record.
 
     An ensemble is one run without a seed, unless its `members` are asked for.
     """
@@ -116,10 +116,8 @@ def facts_of(outcome: Outcome) -> dict[str, Any]:
 
 
 def _values(outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule) -> dict[str, float]:
-    sample, predicted = (
-        fold.dataset.sample(getattr(fold.split, part)),
-        _predicted(outcome, record, fold, part, rule),
-    )
+    sample = fold.dataset.sample(getattr(fold.split, part))
+    predicted = _predicted(outcome, record, fold, part, rule)
     return {f"{part}_{name}": sample.values(name, *predicted)[0] for name in rule.always_measured}
 
 
@@ -139,27 +137,27 @@ def setting_text(setting: dict[str, Any]) -> str:
 
 
 def over_settings(outcome: Outcome, runs: pd.DataFrame, rule: Rule, metrics: UserMetrics) -> pd.DataFrame:
-    own = runs[runs["method"] == outcome.name].groupby("setting", sort=False)
+    by_setting = runs[runs["method"] == outcome.name].groupby("setting", sort=False)
     values = [
         f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in ("dev", "test")
     ]
-    axes = pd.DataFrame(outcome.settings, own.size().index)
-    table = axes.loc[:, axes.nunique() > 1].join(own[values].mean(skipna=False))
+    axes = pd.DataFrame(outcome.settings, by_setting.size().index)
+    table = axes.loc[:, axes.nunique() > 1].join(by_setting[values].mean(skipna=False))
     dev = Scores.stack(
         [Scores.stack([one.at(n) for one in outcome.scores]).mean() for n in range(len(table))]
     )
     on_front = np.isin(np.arange(len(table)), _front(dev))
-    table = table.assign(on_front=on_front, selected=own["selected"].any(), setting=table.index)
+    table = table.assign(on_front=on_front, selected=by_setting["selected"].any(), setting=table.index)
     return table.reset_index(drop=True)
 
 
 def over_candidates(outcome: Outcome, position: int, metrics: UserMetrics) -> pd.DataFrame:
-    """Of one seed's last tuned step, at the first fold's selected setting."""
+    """Return the candidates of one seed's last tuned step, at the first fold's selected setting."""
     adjuster, bases = outcome.adjusters[0][outcome.chosen[0]]
     steps = adjuster.steps
     last = max((n for n, step in enumerate(steps) if is_tuned(step)), default=None)
     if last is None or any(isinstance(step, Ensemble) for step in steps[last:]):
-        whose = "of the ensemble's own " * adjuster.is_ensemble
+        whose = "of the ensemble's own " if adjuster.is_ensemble else ""
         raise InputError(
             f"{outcome.name} has no post-hoc step {whose}that is tuned. Its curve is "
             f"tradeoff({outcome.name!r})."
@@ -179,10 +177,8 @@ def over_candidates(outcome: Outcome, position: int, metrics: UserMetrics) -> pd
         after = tuner.at_point(tuner.tuned(steps[last + 1 :], [after], None, every)[0], every)
         values = dict(after.details)
         for part, rows in (("dev", fold.split.dev), ("test", fold.split.test)):
-            logits, sample = (
-                predictor_of(after.model).logits(fold.near_x, dataset.g, rows),
-                dataset.sample(rows),
-            )
+            logits = predictor_of(after.model).logits(fold.near_x, dataset.g, rows)
+            sample = dataset.sample(rows)
             predicted = logits.argmax(axis=1)[None], probabilities(logits[None], dataset)
             values |= {
                 f"{part}_{name}": sample.values(name, *predicted)[0] for name in judge.rule.always_measured

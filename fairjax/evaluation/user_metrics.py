@@ -52,7 +52,7 @@ class UserMetrics:
         return UserMetrics(list(metrics), Code.of(dict(metrics)))
 
     def try_out(self, dataset: Dataset) -> None:
-        """A mistake in a metric should not wait for the training to end."""
+        """Call each metric once, so that a mistake in it shows before training."""
         dev = dataset.splits[0].dev
         logits = np.random.default_rng(0).normal(size=(len(dev), dataset.trained_shape[0]))
         for name in self.names:
@@ -92,7 +92,7 @@ class UserMetrics:
         return Estimate(by_seed, replicates, len(np.unique(dataset.units[rows])), (-np.inf, np.inf))
 
     def notes(self, dataset: Dataset) -> list[str]:
-        """What the metrics' columns lack, and what the metrics are not told."""
+        """Return what the metrics' columns lack, and what the metrics are not told."""
         notes = [f"The metric {name} has empty cells, because {why}." for name, why in self.gaps.items()]
         unweighted = [
             name for name in self.names if (one := self.code.metric(name)) and not _takes_weights(one)
@@ -131,12 +131,12 @@ def _takes_weights(function: UserMetric) -> bool:
 
 
 def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Probabilities in the usual layout, which a user's compiled code may count on."""
+    """Return probabilities in the usual layout, which a user's compiled code may count on."""
     return np.ascontiguousarray(probabilities(logits, dataset))
 
 
 def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
-    """Units drawn with replacement, within the cell of their first row, so that no cell goes empty."""
+    """Draw units with replacement, within the cell of their first row, so that no cell goes empty."""
     _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
     order = np.argsort(cells[first], kind="stable")
     starts, ends = (

@@ -82,7 +82,7 @@ def _write_network(model: Model, path: Path) -> None:
 
 
 def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
-    """Ids are checked on their own, since a wrong token need not move the probabilities of made-up texts."""
+    """Write the tokenizer, and check its ids, since a wrong token need not move the probabilities."""
     exported_tokenizer(embedder, mask).save(str(path))
     written, texts = Tokenizer.from_file(str(path)), awkward_texts(embedder, mask)
     for text, ids in zip(texts, embedder.tokens(mask.apply(texts))[0], strict=True):
@@ -91,7 +91,7 @@ def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
 
 
 def largest_difference(model: Model, folder: Path) -> float:
-    """Between the probabilities of the files in ONNX Runtime and the model's own, on made-up rows."""
+    """Return the largest difference between ONNX Runtime's probabilities and the model's, on made-up rows."""
     predictor, count = model._predictor, len(TEXTS) if model._featurizer.encoder else ROWS
     g = np.arange(count) % len(model.groups)
     if model._featurizer.encoder:

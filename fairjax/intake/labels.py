@@ -28,7 +28,7 @@ LOOKS_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
 
 
 def loose_key(value: object) -> tuple[int, Any]:
-    """Return a sort key that puts numbers first, by value. Format 1 treats equal keys as one label."""
+    """Return a sort key that puts numbers first, by value."""
     text = column_key(_plain(value))
     try:
         number = Decimal(TRUTH.get(text) or re.sub(r"^([+-]?\d+),(\d\d?)$", r"\1.\2", text))

@@ -85,14 +85,10 @@ def labelled(
 ) -> Labelled:
     """Read a metric's arguments. Each prediction, and each array `beside`, comes as given and as a column."""
     class_column(spec.label, "y")
-    predicted, authors = (
-        [column for _, column in predictions],
-        [] if units is None else group_columns(None, units),
-    )
-    roles, notes = (
-        read_arrays(spec, "y", [*predictions, *beside, *((units, one) for one in authors)]),
-        list[str](),
-    )
+    predicted = [column for _, column in predictions]
+    authors = [] if units is None else group_columns(None, units)
+    roles = read_arrays(spec, "y", [*predictions, *beside, *((units, one) for one in authors)])
+    notes = list[str]()
     refuse_blanks(roles.label, *predicted, *authors)
     checked_labels(roles.label, None, notes, predicted, list(roles.scores))
     y, codes, classes = shared_codes(roles.label, predicted, math.inf, notes)

@@ -27,7 +27,7 @@ Chooser = Callable[[np.ndarray], np.ndarray]
 
 
 def roc_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The chance that a positive outranks a negative, with ties counting half (DeLong et al. 1988)."""
+    """Return the probability that a positive outranks a negative, with ties as half (DeLong et al. 1988)."""
     beaten = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
     beating = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
     area = float(positives @ beaten / positives.sum())
@@ -35,7 +35,7 @@ def roc_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.nd
 
 
 def precision_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The mean, over the positives, of the precision among the rows that score at least as high."""
+    """Return the mean, over the positives, of the precision among the rows that score at least as high."""
     found, flagged = (np.cumsum(one[::-1])[::-1] for one in (positives, positives + negatives))
     precision, total = found / flagged, positives.sum()
     area = float(positives @ precision / total)
@@ -73,7 +73,7 @@ class Evidence(NamedTuple):
 
 
 def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
-    """[seeds]: the mean over the classes, each of which has [seeds, rows] `scores` and faces the rest."""
+    """Return each seed's mean area over the classes, each of which has [seeds, rows] `scores`."""
 
     def of_class(contest: Contest) -> list[float]:
         return [_measured(area, ranked)[0] for ranked in _rankings(contest, data.weight[contest.rows])]
@@ -85,7 +85,7 @@ def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose:
 def area_estimates(
     areas: Sequence[Area], data: Scored, scores: dict[int, np.ndarray], choose: Chooser
 ) -> list[Estimate]:
-    """One for each area. They share the ranking of the scores, which takes most of the time."""
+    """Estimate several areas. They share the ranking of the scores, which takes most of the time."""
     found = side_by_side(partial(_evidence, areas, data), _contests(data, scores, choose), len(data.y))
     n_seeds = len(next(iter(scores.values())))
 
@@ -97,7 +97,7 @@ def area_estimates(
         noise = noise + sum(one.lacking for one in by_class) ** 0.5 * draws
         return share_estimate(by_seed, noise / len(by_class), data.n_units)
 
-    return [estimate([own[n] for own in found]) for n in range(len(areas))]
+    return [estimate([of_contest[n] for of_contest in found]) for n in range(len(areas))]
 
 
 def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evidence]:
@@ -110,33 +110,38 @@ def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evi
     # A block that is a large part of its side pulls the area towards itself. Undo that.
     sizes = by_side_and_block(weight)
     pull = np.sqrt((1 - sizes / sizes.sum(axis=1, keepdims=True)).clip(0.1))
-    n_positive, n_negative = data.worth(rows[positive]), data.worth(rows[~positive])
+    n_positive, n_negative = data.effective_size(rows[positive]), data.effective_size(rows[~positive])
     rankings = list(_rankings(contest, weight))
 
     def of(area: Area) -> Evidence:
-        values, slopes = zip(*(_measured(area, ranked) for ranked in rankings), strict=True)
-        slope = sum(own[ranked.places] for own, ranked in zip(slopes, rankings, strict=True)) / len(values)
+        values, gradients = zip(*(_measured(area, ranked) for ranked in rankings), strict=True)
+        gradient = sum(
+            of_seed[ranked.places] for of_seed, ranked in zip(gradients, rankings, strict=True)
+        ) / len(values)
         # As if each side had one more row, ranked at random. Otherwise five rows in order would be certain.
         # Average precision is a mean over the positives, so a negative moves it no more than one of them.
         n_other = n_negative if area is roc_area else max(n_negative, n_positive)
         lacking = (1 / 12 + (np.mean(values) - 0.5) ** 2) * (n_positive**-2 + n_other**-2)
-        return Evidence(values, (by_side_and_block(slope * weight) / pull).sum(axis=0), lacking)
+        return Evidence(values, (by_side_and_block(gradient * weight) / pull).sum(axis=0), lacking)
 
     return list(map(of, areas))
 
 
 def _contests(data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> Iterator[Contest]:
-    """For each class that has rows on both sides."""
-    for code, own in scores.items():
+    """Yield the comparison of each class with the rest, if both have rows."""
+    for code, of_class in scores.items():
         rows = np.flatnonzero(choose(data.y == code) & (data.weight > 0))
         if (positive := data.y[rows] == code).any() and not positive.all():
-            yield Contest(own, rows, positive)
+            yield Contest(of_class, rows, positive)
 
 
 def _rankings(contest: Contest, weight: np.ndarray) -> Iterator[Ranking]:
-    """For each seed. Negatives that no positive parts count alike, so only the positives are sorted."""
-    for own in contest.scores:
-        score = own[contest.rows]
+    """Rank each seed's scores.
+
+    Negatives between two positives count alike, so only the positives are sorted.
+    """
+    for of_seed in contest.scores:
+        score = of_seed[contest.rows]
         steps = np.append(np.unique(score[contest.positive]), np.nan)
         passed = steps.searchsorted(score)
         level = 2 * passed + (steps[passed] == score)
@@ -145,11 +150,11 @@ def _rankings(contest: Contest, weight: np.ndarray) -> Iterator[Ranking]:
 
 
 def _measured(area: Area, ranked: Ranking) -> tuple[float, np.ndarray]:
-    """The area, and its derivative in the weight at each place."""
+    """Return the area, and its derivative in the weight at each place."""
     if not ranked.is_defined:
         return np.nan, np.zeros_like(ranked.weights)
-    value, *slopes = area(*ranked.weights.reshape(2, -1))
-    return min(value, 1.0), np.concatenate(slopes)
+    value, *gradients = area(*ranked.weights.reshape(2, -1))
+    return min(value, 1.0), np.concatenate(gradients)
 
 
 BINS = 10
@@ -158,19 +163,19 @@ CLEAR = 2.5
 
 
 def bins_of(probability: np.ndarray) -> np.ndarray:
-    """A bin includes its upper edge, as in scikit-learn's `calibration_curve`."""
+    """Return each probability's bin, which includes its upper edge as in scikit-learn."""
     return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probability)
 
 
 def calibration_values(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
-    """[seeds]. The scores of one class are judged as they are; of several, each row's highest."""
+    """Return each seed's calibration error: of one class's scores, or with several, of each row's highest."""
     return np.abs(_surplus(data, scores, chosen).sum(axis=2)).sum(axis=1) / (
         data.weight[chosen].sum() or np.nan
     )
 
 
 def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
-    """Noise adds to the error of every bin that is about right, and the lower limit allows for that."""
+    """Estimate the calibration error. Noise adds to each bin's error, and the lower limit allows for that."""
     sizes = np.bincount(data.blocks[chosen], data.weight[chosen], BLOCKS)
     errors, noise = block_means(_surplus(data, scores, chosen), sizes)
     if np.isnan(by_seed := np.abs(errors).sum(axis=1)).any():
@@ -183,7 +188,7 @@ def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np
         for one in (np.where(is_clear, linear, np.abs(noise)), linear, np.abs(errors + noise))
     )
     # A few sure and right rows show no noise, which is not to say that there is none.
-    lacking = 1.5 / data.worth(chosen)
+    lacking = 1.5 / data.effective_size(chosen)
 
     def margins(critical: float) -> tuple[float, float]:
         return excess.mean() + critical * excess.std(), critical * np.hypot(tangent.std(), lacking)
@@ -192,16 +197,18 @@ def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np
 
 
 def _surplus(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
-    """What came true less what was stated, [seeds, bins, blocks]. NaN unless the scores are probabilities."""
+    """Return observed less predicted counts, [seeds, bins, blocks]; NaN but for probabilities."""
     codes = np.array(list(scores))
     y, weight, blocks = data.y[chosen], data.weight[chosen], data.blocks[chosen]
 
     def of_seed(columns: tuple[np.ndarray, ...]) -> np.ndarray:
-        highest = (own := np.stack(columns)).max(axis=0)
-        valid = own.min(initial=0) >= 0 and (highest <= 1 + 1e-6).all()
+        highest = (stacked := np.stack(columns)).max(axis=0)
+        valid = stacked.min(initial=0) >= 0 and (highest <= 1 + 1e-6).all()
         # Columns that were rounded to two decimals do not quite add up.
-        valid = valid and (len(own) == 1 or np.abs(own.sum(axis=0) - 1).max() <= 0.00501 * len(own))
-        stated, true = highest[chosen], codes[(own == highest).argmax(axis=0)[chosen]] == y
+        valid = valid and (
+            len(stacked) == 1 or np.abs(stacked.sum(axis=0) - 1).max() <= 0.00501 * len(stacked)
+        )
+        stated, true = highest[chosen], codes[(stacked == highest).argmax(axis=0)[chosen]] == y
         sums = np.bincount(bins_of(stated) * BLOCKS + blocks, weight * (true - stated), BINS * BLOCKS)
         return sums.reshape(BINS, BLOCKS) * (1.0 if valid else np.nan)
 

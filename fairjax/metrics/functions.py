@@ -199,7 +199,7 @@ def intervals(
         raise InputError("losses must have the names and shapes of predictions.")
 
     def as_given(arrays: Mapping[str, Any]) -> list[tuple[Any, pd.Series]]:
-        """The index of a DataFrame counts the seeds, and says nothing of the rows."""
+        """Pair each column with its argument. A DataFrame's index counts the seeds, and so is left out."""
         each = ((arrays[name], column) for name in arrays for column in seeds[name])
         return [(None if isinstance(given, pd.DataFrame) else given, column) for given, column in each]
 

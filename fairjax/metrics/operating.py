@@ -12,7 +12,8 @@ FAR = 0.2
 
 
 def parse_point(text: str) -> tuple[str, float]:
-    """
+    """Return an operating point's kind and rate.
+
     >>> parse_point("fpr=0.05"), parse_point("recall=90%")
     (('fpr', 0.05), ('recall', 0.9))
     """
@@ -24,7 +25,7 @@ def parse_point(text: str) -> tuple[str, float]:
 
 
 def parse_share(text: str, place: str) -> float:
-    """A fraction, written as 0.05, 0,05 or 5%."""
+    """Parse a fraction, written as 0.05, 0,05 or 5%."""
     try:
         value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
@@ -42,7 +43,7 @@ def check_reach(
     weight: np.ndarray | None,
     notes: list[str],
 ) -> None:
-    """Tied scores move together, and may leave no rate near the point.
+    """Check that a threshold can come near the point, since tied scores move together.
 
     A model that then flags no row, or every row, has no gap and would pass any limit on one.
     """
@@ -71,7 +72,7 @@ def check_reach(
 def threshold_at(
     kind: str, value: float, score: np.ndarray, is_positive: np.ndarray, weight: np.ndarray | None = None
 ) -> float:
-    """Rows at or above it are flagged. It lies midway between two neighbouring scores, so ties stay whole.
+    """Return the threshold at a point. It lies midway between two neighbouring scores, so ties stay whole.
 
     For `fpr` it is the lowest with at most that rate, and for `recall` the highest with at least that.
 

@@ -26,7 +26,7 @@ Layers = list[Any]
 def leakage(
     hidden: ArrayLike, group: ArrayLike, probe: str = "linear", *, held_out: ArrayLike | None = None
 ) -> float:
-    """The probe's balanced accuracy on rows that it was not fitted on. Chance is 1 / groups.
+    """Return the probe's balanced accuracy on rows that it was not fitted on. Chance is 1 / groups.
 
     Args:
         hidden: [rows, width] vectors.
@@ -70,7 +70,7 @@ def _logits(layers: Layers, x: Any) -> Any:
 
 
 def _fit(x: np.ndarray, g: np.ndarray, widths: tuple[int, ...], rng: np.random.Generator) -> Layers:
-    """L-BFGS on the cross-entropy, with all groups weighing the same and a unit normal prior on kernels."""
+    """Fit a probe by L-BFGS, with all groups weighing the same and a unit normal prior on kernels."""
     import jax  # only here, so that the other metrics start without it
     from jax.flatten_util import ravel_pytree
 

@@ -1,7 +1,7 @@
-"""Whether a model has learnt anything: does it tell the classes apart among the rows of one group?
+"""Whether a model has learnt anything: does it beat chance among the rows of one group?
 
 Accuracy cannot say. A model that reads only the group can be accurate, and a good model of a rare
-class may never beat the majority. Each figure here is in standard errors above what shuffling the
+class may never beat the majority. Each statistic here is in standard errors above what shuffling the
 labels within the groups would give.
 """
 
@@ -20,7 +20,7 @@ LEAST_VARIETY = 0.2
 
 
 def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, units: np.ndarray) -> float:
-    """For scores: a rank test with the groups as strata (van Elteren 1960), for any number of classes."""
+    """Test the scores by ranks, with the groups as strata (van Elteren 1960), for any number of classes."""
     if not np.isfinite(logits).all():
         return 0.0
     g = np.zeros_like(y) if g is None else g  # the rows of unknown group, -1, are a stratum like any other
@@ -43,7 +43,7 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """From 1, and with the mean rank for ties. Several times as fast as SciPy's."""
+    """Rank from 1, with the mean rank for ties. This is several times as fast as SciPy."""
     ranks, order = np.empty(len(values)), values.argsort()
     starts = np.flatnonzero(np.diff(values[order], prepend=-np.inf))
     sizes = np.diff(starts, append=len(values))
@@ -52,7 +52,7 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def decision_evidence(tally: Tally) -> np.ndarray:
-    """For predicted classes: the hits beyond those of guessing at each group's own rates."""
+    """Test the predicted classes, by their hits beyond those of guessing at each group's rates."""
     tally = _strata(tally)
     n = tally.group_rows
     true, predicted = tally.rows / n.clip(1e-9), tally.predicted / n.clip(1e-9)
@@ -65,7 +65,7 @@ def decision_evidence(tally: Tally) -> np.ndarray:
 
 
 def variety(tally: Tally) -> np.ndarray:
-    """The predictions outside a model's commonest answer, over the rows outside the commonest class."""
+    """Divide the predictions outside the commonest answer by the rows outside the commonest class."""
     counts = tally.whole or tally
     predicted, rows = counts.predicted.sum(axis=-1), counts.rows.sum(axis=-1)
     return (predicted.sum(axis=-1) - predicted.max(axis=-1)) / (rows.sum(axis=-1) - rows.max(axis=-1)).clip(
@@ -74,20 +74,20 @@ def variety(tally: Tally) -> np.ndarray:
 
 
 def _strata(tally: Tally) -> Tally:
-    """Columns that hold every row once, counted in rows whatever the scale of the weights."""
+    """Return columns that hold every row once, counted in rows whatever the scale of the weights."""
     names = "rows", "hits", "predicted"
     arrays = [getattr(tally.whole if tally.whole and tally.overlapping else tally, name) for name in names]
     if tally.whole and not tally.overlapping:
-        for i, (name, own) in enumerate(zip(names, arrays, strict=True)):
-            unknown = (getattr(tally.whole, name) - own.sum(axis=-1, keepdims=True)).clip(0)
+        for i, (name, array) in enumerate(zip(names, arrays, strict=True)):
+            unknown = (getattr(tally.whole, name) - array.sum(axis=-1, keepdims=True)).clip(0)
             arrays[i] = np.concatenate(
-                [np.broadcast_to(own, unknown.shape[:-1] + own.shape[-1:]), unknown], -1
+                [np.broadcast_to(array, unknown.shape[:-1] + array.shape[-1:]), unknown], -1
             )
     rows, hits, predicted = (one / tally.row_weight for one in arrays)
     return Tally(rows, hits, predicted)
 
 
 def _as_t(z: Any, free_rows: Any, n_classes: int) -> np.ndarray:
-    """As for a correlation. A dozen rows could never reach 3 otherwise, even if perfectly told apart."""
+    """Convert to Student's t. A dozen rows could otherwise never reach 3, even if perfectly separated."""
     free = np.maximum(free_rows, 1) * max(n_classes - 1, 1)
     return z * np.sqrt((free - 1) / np.maximum(free - z**2, 1))

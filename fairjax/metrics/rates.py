@@ -63,7 +63,10 @@ def of_classes(classes: slice, rates: Iterable[Rate]) -> Kind:
 def noisy_rates(
     kind: Kind, by_block: Tally, squared: Tally | None, independence: float, generator: np.random.Generator
 ) -> Rates:
-    """`by_block` has a column for each block. `squared` has one column, counted with squared weights."""
+    """Return rates with their noise.
+
+    `by_block` has a column per block, and `squared` counts squared weights.
+    """
     sums, sizes = kind(by_block)
     rates, noise = block_means(sums, sizes)
     rows = sizes.sum(axis=-1)
@@ -91,7 +94,7 @@ def largest(gaps: np.ndarray) -> np.ndarray:
 def gap_estimate(
     rates: np.ndarray, noises: Iterable[np.ndarray], combine: Callable[[np.ndarray], np.ndarray], n_units: int
 ) -> Estimate:
-    """From `rates` [seeds, groups, classes], whose gaps `combine` makes one: `rms` or `largest`.
+    """Estimate a gap from `rates` [seeds, groups, classes]. `combine` is `rms` or `largest`.
 
     Noise can only add to a true gap of 0, so the lower limit comes from inverting a test. It is the
     least gap, among shrunken copies of the measured differences, from which noise could have led to
@@ -109,8 +112,8 @@ def gap_estimate(
             variances.append(noise.mean(axis=0).var(axis=-1))
             yield truths[:, :, group, :, None] + noise
 
-    figures = gaps_of(replicated(), np.isfinite(rates[0]).sum(axis=0) > 1, combine).mean(axis=1)
-    measured, tangent, shrunken = figures[0], figures[1] - MAGNIFIED * by_seed.mean(), figures[2:]
+    gaps = gaps_of(replicated(), np.isfinite(rates[0]).sum(axis=0) > 1, combine).mean(axis=1)
+    measured, tangent, shrunken = gaps[0], gaps[1] - MAGNIFIED * by_seed.mean(), gaps[2:]
 
     def margins(critical: float) -> tuple[float, float]:
         reached = np.maximum.accumulate(shrunken.mean(axis=1) + critical * shrunken.std(axis=1))
@@ -128,17 +131,17 @@ def gap_estimate(
 def gaps_of(
     rates: Iterator[np.ndarray], compared: np.ndarray, combine: Callable[[np.ndarray], np.ndarray] = rms
 ) -> np.ndarray:
-    """From each group's [..., classes, replicates] in turn to [..., replicates], for `compared` classes."""
+    """Return the `compared` classes' gap [..., replicates], from each group's [..., classes, replicates]."""
     low = next(rates)
     high = low.copy()
-    for own in rates:
-        np.fmin(low, own, out=low)
-        np.fmax(high, own, out=high)
+    for of_group in rates:
+        np.fmin(low, of_group, out=low)
+        np.fmax(high, of_group, out=high)
     return combine((high - low)[..., compared, :].swapaxes(-1, -2)).astype(float)
 
 
 def _polarised(rates: np.ndarray, width: np.ndarray | None) -> np.ndarray:
-    """The same figure, where noise inflates it most.
+    """Return rates with the same gap, placed where noise inflates it most.
 
     Each rate moves to its class's nearer extreme. With `width`, every class's extremes are that far apart.
     """
@@ -148,16 +151,16 @@ def _polarised(rates: np.ndarray, width: np.ndarray | None) -> np.ndarray:
 
 
 def worst_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
-    """The lowest of all rates.
+    """Estimate the lowest of all rates.
 
     The lowest of their lower limits is at most that of the truly worst, so it needs no correction. The
     upper limit must hold for every rate that could be the worst, and gets Bonferroni's.
     """
     values, errors, lowest = [], [], np.full(REPLICATES, np.nan)
-    for own in groups:
-        values.append(own.values)
-        errors.append(own.noise.std(axis=-1))
-        lowest = np.fmin(lowest, np.fmin.reduce(own.values[..., None] + own.noise, axis=1))
+    for of_group in groups:
+        values.append(of_group.values)
+        errors.append(of_group.noise.std(axis=-1))
+        lowest = np.fmin(lowest, np.fmin.reduce(of_group.values[..., None] + of_group.noise, axis=1))
     rates, error = np.concatenate(values, axis=1), np.concatenate(errors, axis=1)
     by_seed = np.fmin.reduce(rates, axis=1)
 

@@ -142,14 +142,14 @@ class Sample:
         return Estimate(signed_loss_gap(means[:, :-1]), moves, self.n_units, (-np.inf, np.inf))
 
     def log_loss(self, loss: np.ndarray) -> Estimate:
-        """The mean cross-entropy, without the rows of a class that the model lacks."""
+        """Return the mean cross-entropy, without the rows of a class that the model lacks."""
         weight = self._scored.weight * np.isfinite(loss).all(axis=0)
         sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(loss)])
         means, noise = block_means(sums, np.bincount(self._blocks, weight, BLOCKS))
         return Estimate(means, noise.mean(axis=0), self.n_units, (0, np.inf))
 
     def chance_gap(self, correct: np.ndarray) -> float:
-        """The mean GAP, on cells of these sizes, of a model with this recall in every group of a class."""
+        """Return the mean GAP of a model with the same recall in every group, on cells of these sizes."""
         n_classes, n_groups = self.shape[0], len(self.group_members)
         members, columns = np.nonzero(
             np.stack(self.group_members, axis=1) & (self._scored.weight > 0)[:, None]
@@ -163,7 +163,7 @@ class Sample:
         effective = ratio(sizes**2, squares) / self._design_effect(right[0], cells, members)
         rows = np.where(sizes > 0, np.rint(effective).clip(1), 0).astype(int).reshape(n_groups, n_classes, 1)
         generator, recalls = np.random.default_rng(0), np.nan_to_num(recall).clip(0, 1)[:, None]
-        drawn = (ratio(generator.binomial(own, recalls, (n_classes, 2 * REPLICATES)), own) for own in rows)
+        drawn = (ratio(generator.binomial(size, recalls, (n_classes, 2 * REPLICATES)), size) for size in rows)
         return float(gaps_of(drawn, np.count_nonzero(rows[..., 0], axis=0) > 1).mean())
 
     @cached_property
@@ -206,7 +206,7 @@ class Sample:
         return [g == group for group in range(max(self.shape[1], 1))]
 
     def _judged(self, scores: np.ndarray) -> dict[int, np.ndarray]:
-        """The classes whose scores count, each with its [seeds, rows]."""
+        """Return the classes whose scores count, each with its [seeds, rows]."""
         n = scores.shape[-1]
         codes = range(n) if n != 2 else [1 if self.score_of is None else self.score_of]
         return {code: scores[..., code] for code in codes}
@@ -239,7 +239,7 @@ class Sample:
             yield noisy_rates(kind, by_block, squared, self._scored.independence, generator)
 
     def _design_effect(self, correct: np.ndarray, cells: np.ndarray, members: np.ndarray) -> float:
-        """By how much the dependence within units multiplies a cell's variance."""
+        """Return the factor by which the dependence within units multiplies a cell's variance."""
         weight, units = self._scored.weight[members], self._unit_codes[members]
         means = ratio(np.bincount(cells, weight * correct), np.bincount(cells, weight))
         residuals = weight * (correct - means[cells])

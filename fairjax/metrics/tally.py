@@ -14,18 +14,18 @@ CODES_AT_ONCE = 1 << 15
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, or NaN where the denominator is 0."""
+    """Return the quotient, or NaN where the denominator is 0."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def spread(rates: np.ndarray) -> np.ndarray:
-    """Largest minus smallest defined rate along the last axis; NaN with fewer than two."""
+    """Return the range of the defined rates along the last axis, or NaN with fewer than two."""
     width = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
     return np.where(np.isfinite(rates).sum(axis=-1) >= 2, width, np.nan)
 
 
 def defined_mean(values: np.ndarray) -> np.ndarray:
-    """The mean of the defined values along the last axis; NaN if there is none."""
+    """Return the mean of the defined values along the last axis; NaN if there is none."""
     return ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 
@@ -36,7 +36,7 @@ def rms(values: np.ndarray) -> np.ndarray:
 def count_cells(
     y: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """Rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows].
+    """Count the rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows].
 
     A row of group -1 is in no cell.
     """
@@ -52,7 +52,7 @@ def count_cells(
 def _count_hits(
     y: np.ndarray, prediction: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The correct predictions and all predictions per cell, in one pass over pieces that fit the cache."""
+    """Count the correct and all predictions per cell, in one pass over pieces that fit the cache."""
     leading, (classes, groups) = prediction.shape[:-1], shape
     flat = prediction.reshape(math.prod(leading), len(y))
     at_once = max(CODES_AT_ONCE // max(len(y), 1), 1)
@@ -186,17 +186,17 @@ class Tally:
 def group_losses(
     loss: np.ndarray, g: np.ndarray, n_groups: int, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """The mean of the defined losses [..., rows] in each group: [..., groups]."""
+    """Return the mean of the defined losses [..., rows] in each group: [..., groups]."""
 
     def mean(rows: np.ndarray) -> np.ndarray:
-        own = loss[..., rows]
+        of_group = loss[..., rows]
         if weight is None:
-            return defined_mean(own)
-        return ratio(np.nansum(own * weight[rows], axis=-1), np.isfinite(own) @ weight[rows])
+            return defined_mean(of_group)
+        return ratio(np.nansum(of_group * weight[rows], axis=-1), np.isfinite(of_group) @ weight[rows])
 
     return np.stack([mean(g == group) for group in range(n_groups)], axis=-1)
 
 
 def signed_loss_gap(means: np.ndarray) -> np.ndarray:
-    """The first group's mean loss minus the second's. Undefined unless there are two groups."""
+    """Return the first group's mean loss minus the second's. Undefined unless there are two groups."""
     return means[..., 0] - means[..., 1] if means.shape[-1] == 2 else np.full(means.shape[:-1], np.nan)

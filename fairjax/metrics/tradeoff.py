@@ -9,12 +9,12 @@ RULES = ("constrained", "paper", "dto", "accuracy")
 
 
 def distance_to_ideal(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
-    """The raw distance of (accuracy, 1 − GAP) from (1, 1)."""
+    """Return the raw distance of (accuracy, 1 − GAP) from (1, 1)."""
     return np.hypot(1 - np.asarray(accuracy), gap)
 
 
 def dto(accuracy: ArrayLike, gap: ArrayLike, eligible: ArrayLike = True) -> np.ndarray:
-    """Distance to the optimum for the rows of one table (Han, Baldwin and Cohn 2022, appendix C).
+    """Return each row's distance to its table's optimum (Han, Baldwin and Cohn 2022, appendix C).
 
     Accuracy and 1 − GAP are each divided by their best among the `eligible` rows, and the result
     is the distance to (1, 1).
@@ -37,7 +37,7 @@ def select(
     tolerance: float = 0.02,
     eligible: ArrayLike = True,
 ) -> int:
-    """The position of the model that a selection rule picks. Give it dev figures only.
+    """Return the position of the model that a selection rule picks. Give it dev metrics only.
 
     `constrained` takes the lowest GAP within `tolerance` of the `reference` accuracy, and `paper`
     within that of the best accuracy. `dto` takes the least raw distance from the ideal. With
@@ -62,7 +62,7 @@ def pick(
     tolerance: float,
     eligible: ArrayLike,
 ) -> int:
-    """`select`, for a measure of unfairness on any scale."""
+    """Select as `select` does, for a measure of unfairness on any scale."""
     accuracies = np.nan_to_num(accuracies, nan=-1.0)
     best = reference if rule == "constrained" else accuracies.max() if rule == "paper" else None
     qualified = np.asarray(eligible, bool) & (accuracies >= 0) & np.isfinite(gaps)
@@ -75,14 +75,14 @@ def pick(
 
 
 def falls_short(accuracy: np.ndarray, reference: float, tolerance: float) -> np.ndarray:
-    """Rounding never decides: exactly `tolerance` below the reference still qualifies."""
+    """Return whether a value is too low. Exactly `tolerance` below the reference still qualifies."""
     return accuracy < reference - tolerance - 1e-9
 
 
 def pareto_front(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
-    """The positions of the models that no other beats on both counts, from the fairest on.
+    """Return the positions of the models that no other beats on both counts, from the fairest on.
 
-    Of equal models the first stands for all. One with an undefined figure is left out.
+    Of equal models the first stands for all. One with an undefined metric is left out.
 
     >>> pareto_front([0.8, 0.7, 0.6], [0.3, 0.1, 0.2]).tolist()
     [1, 0]
@@ -91,7 +91,7 @@ def pareto_front(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
 
 
 def front(accuracies: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-    """`pareto_front`, for a measure of unfairness on any scale."""
+    """Return the Pareto front, for a measure of unfairness on any scale."""
     order = np.lexsort((-accuracies, gaps))
     order = order[np.isfinite(accuracies + gaps)[order]]
     best_before = np.maximum.accumulate(np.append(-np.inf, accuracies[order]))[:-1]
@@ -99,7 +99,7 @@ def front(accuracies: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 def pareto_area(accuracy: ArrayLike, gap: ArrayLike) -> float:
-    """The share of the square of accuracy and 1 − GAP that lies under the front's steps. 1 is best.
+    """Return the share of the square of accuracy and 1 − GAP that lies under the front's steps. 1 is best.
 
     >>> pareto_area([0.75, 0.5], [0.5, 0.0])
     0.625
@@ -112,7 +112,7 @@ def pareto_area(accuracy: ArrayLike, gap: ArrayLike) -> float:
 def _paired(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
     if np.ndim(accuracy) != 1 or np.shape(accuracy) != np.shape(gap):
         raise InputError("Give one accuracy and one GAP per model.")
-    figures = np.array([accuracy, gap], float)
-    if ((figures < 0) | (figures > 1)).any():
+    metrics = np.array([accuracy, gap], float)
+    if ((metrics < 0) | (metrics > 1)).any():
         raise InputError("Accuracy and GAP are fractions between 0 and 1, not percentages.")
-    return figures
+    return metrics

@@ -38,7 +38,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure's mean over seeds, with what is known about its noise."""
+    """A metric's mean over seeds, with what is known about its noise."""
 
     by_seed: np.ndarray
     replicates: np.ndarray
@@ -48,7 +48,7 @@ class Estimate:
     skewed_margins: Callable[[float], tuple[float, float]] | None = None
 
     def margins(self, critical: float) -> tuple[float, float]:
-        """How far below and above the mean the truth may lie, for this many standard errors of the rows."""
+        """Return the margins below and above the mean, for this many standard errors of the rows."""
         if self.skewed_margins:
             return self.skewed_margins(critical)
         return critical * self.replicates.std(), critical * self.replicates.std()
@@ -64,11 +64,11 @@ class Estimate:
         return Interval(float(value), *np.clip([value - below, value + above], *self.limits).tolist())
 
     def over_rows(self) -> "Estimate":
-        """For models that are trained already, of which only the rows are in doubt."""
+        """Drop the variance over seeds, for models that are trained already."""
         return replace(self, by_seed=self.by_seed.mean(keepdims=True))
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """The difference on the same rows, with the seeds paired too if there are as many.
+        """Return the difference on the same rows, with the seeds paired too if there are as many.
 
         Each limit combines the two margins that push it, and their correlation (Zou and Donner 2008).
         """
@@ -77,8 +77,8 @@ class Estimate:
         correlation = covariance / scale if scale > 0 else 0.0
 
         def margins(critical: float) -> tuple[float, float]:
-            own, others = np.array(self.margins(critical)), np.array(other.margins(critical))[::-1]
-            below, above = np.sqrt((own**2 + others**2 - 2 * correlation * own * others).clip(0))
+            mine, others = np.array(self.margins(critical)), np.array(other.margins(critical))[::-1]
+            below, above = np.sqrt((mine**2 + others**2 - 2 * correlation * mine * others).clip(0))
             return below, above
 
         span = self.limits[1] - self.limits[0]
@@ -91,7 +91,7 @@ def undefined(n_seeds: int) -> Estimate:
 
 
 def share_margins(share: Any, error: Any, critical: float) -> tuple[Any, Any]:
-    """For a figure between 0 and 1: Wilson's (1927), on as many rows as would give this standard error."""
+    """Return Wilson's (1927) margins for a share, on as many rows as would give this standard error."""
     inside = np.maximum(np.minimum(share, 1 - share), np.minimum(error, 0.5)).clip(1e-12)
     pull = critical**2 * error**2 / (inside * (1 - inside))
     shift = pull * (0.5 - share) / (1 + pull)
@@ -100,17 +100,20 @@ def share_margins(share: Any, error: Any, critical: float) -> tuple[Any, Any]:
 
 
 def share_estimate(by_seed: np.ndarray, noise: np.ndarray, n_units: int) -> Estimate:
-    """For a figure between 0 and 1 that is smooth in the rows."""
+    """Estimate a metric between 0 and 1 that is smooth in the rows."""
     return Estimate(by_seed, noise, n_units, (0, 1), partial(share_margins, by_seed.mean(), noise.std()))
 
 
 def _standard_error(by_seed: np.ndarray) -> float:
-    """One seed says nothing about the others: its interval is about that one model."""
+    """Return the standard error over seeds. With one seed it is 0, and the interval is about that model."""
     return float(by_seed.std(ddof=1) / np.sqrt(len(by_seed))) if len(by_seed) > 1 else 0.0
 
 
 def _seed_differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Seeds that cannot be paired give stand-ins, as many as the fewer, with Welch's standard error."""
+    """Subtract paired seeds.
+
+    Unpaired ones give as many stand-ins as the fewer, with Welch's standard error.
+    """
     if (n := min(len(first), len(second))) == 1 or len(first) == len(second):
         return first - second
     error, steps = np.hypot(_standard_error(first), _standard_error(second)), np.linspace(-1, 1, n)
@@ -118,9 +121,9 @@ def _seed_differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _degrees_of_freedom(estimate: Estimate) -> np.ndarray:
-    """Those of the seeds, those of the units, and Welch and Satterthwaite's for both together."""
+    """Return the degrees of freedom of the seeds, of the units, and Welch and Satterthwaite's for both."""
     degrees = np.array([max(len(estimate.by_seed) - 1, 1), estimate.n_units - 1 or np.nan])
-    # A few seeds may agree by luck, so their share is judged by their variance's upper quartile.
+    # A few seeds may agree by chance, so their share is judged by their variance's upper quartile.
     of_seeds = _standard_error(estimate.by_seed) ** 2 * degrees[0] / chdtri(degrees[0], 0.75)
     variances = np.array([of_seeds, estimate.replicates.var()])
     pooled = variances.sum() ** 2 / (variances**2 / degrees).sum() if variances.sum() > 0 else np.inf
@@ -136,18 +139,18 @@ def _signs() -> np.ndarray:
 
 
 def deal(units: np.ndarray) -> np.ndarray:
-    """Each row's block, from its unit's code."""
+    """Return each row's block, from its unit's code."""
     return np.random.default_rng(0).permutation(max(units.max() + 1, BLOCKS))[units] % BLOCKS
 
 
 def replicate(residuals: np.ndarray) -> np.ndarray:
-    """From what each block adds to a figure, [..., blocks], to the figure's noise, [..., replicates]."""
+    """Turn each block's contribution to a metric, [..., blocks], into its noise, [..., replicates]."""
     noise = residuals.astype(np.float32).reshape(-1, BLOCKS) @ _signs().T
     return noise.reshape(*residuals.shape[:-1], REPLICATES)
 
 
 def block_means(sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From [..., blocks] sums and the rows behind them: the means, and their noise [..., replicates]."""
+    """Return the means of [..., blocks] sums over their rows, and their noise, [..., replicates]."""
     totals = rows.sum(axis=-1, keepdims=True)
     means = ratio(sums.sum(axis=-1, keepdims=True), totals)
     # A block that is a large part of its cell pulls the mean towards itself. Undo that.
@@ -157,7 +160,7 @@ def block_means(sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 @dataclass(frozen=True)
 class Scored:
-    """Rows as the figures of scores need them."""
+    """Rows as the metrics of scores need them."""
 
     y: np.ndarray
     weight: np.ndarray
@@ -166,8 +169,8 @@ class Scored:
     independence: float
     """Units per row."""
 
-    def worth(self, rows: np.ndarray) -> float:
-        """How many independent, unweighted rows hold as much evidence as these."""
+    def effective_size(self, rows: np.ndarray) -> float:
+        """Return the effective sample size of these rows, given their weights and units."""
         weight = self.weight[rows]
         kish = float(ratio(weight.sum() ** 2, np.square(weight).sum()))  # not BLAS, whose threads then spin
         blocks = float(np.count_nonzero(np.bincount(self.blocks[rows])))

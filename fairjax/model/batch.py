@@ -37,7 +37,7 @@ class Batch(struct.PyTreeNode):
         return losses.cell_members(self.y, self.g, where=self.group_known)
 
     def mean(self, values: Float[Array, " rows"]) -> Scalar:
-        """The weighted mean of one value per row, without the padding."""
+        """Return the weighted mean of one value per row, without the padding."""
         if np.shape(values)[-1:] not in ((), self.valid.shape):
             raise InputError(
                 f"batch.mean takes one value per row, {self.valid.shape}, not {np.shape(values)}."
@@ -60,7 +60,7 @@ class Output(struct.PyTreeNode):
 
 
 def cross_entropy(batch: Batch, output: Output) -> Float[Array, " rows"]:
-    """Each row's cross-entropy. `batch.mean` of it is the standard loss."""
+    """Return each row's cross-entropy. `batch.mean` of it is the standard loss."""
     return losses.cross_entropy(output.logits, batch.y)
 
 
@@ -78,5 +78,5 @@ class Rows:
         return len(self.index)
 
     def take(self, which: np.ndarray) -> "Rows":
-        """The rows at these positions, or under this mask. A position may be repeated."""
+        """Return the rows at these positions, or under this mask. A position may be repeated."""
         return Rows(self.index[which], self.weight[which], self.y[which], self.g[which])

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from fairjax.model.batch import PyTree
 from fairjax.nn.transformer import Dropouts, TransformerConfig, dropped, embeddings, layer, pool
 
-ADAPTERS_KEY = 1  # folded into the key of the first weights
+ADAPTERS_KEY = 1  # folded into the key of the initial parameters
 
 
 def lengths_of(ids: np.ndarray) -> np.ndarray:
@@ -19,7 +19,7 @@ def lengths_of(ids: np.ndarray) -> np.ndarray:
 
 
 def padded_lengths(ids: np.ndarray) -> np.ndarray:
-    """For each text, the next of 16, 24, 32, 48, 64, 96, ..., which leaves few shapes to compile."""
+    """Round each text's length up to 16, 24, 32, 48, 64, 96, ..., which leaves few shapes to compile."""
     rungs = np.outer(2 ** np.arange(24), [16, 24]).ravel()
     return rungs[np.searchsorted(rungs, lengths_of(ids))].clip(max=ids.shape[1])
 
@@ -84,24 +84,24 @@ class Finetuning:
         size = len(shapes), self.rank, max(inputs for _, inputs in shapes.values())
         noise = jax.random.uniform(jax.random.fold_in(key, ADAPTERS_KEY), size, jnp.float32, -1, 1)
         adapters: PyTree = {block: {} for block in blocks}
-        for own, ((block, name), (outputs, inputs)) in zip(noise, shapes.items(), strict=True):
+        for draw, ((block, name), (outputs, inputs)) in zip(noise, shapes.items(), strict=True):
             up = jnp.zeros((outputs, self.rank), jnp.float32)
-            adapters[block][name] = {"down": own[:, :inputs] * inputs**-0.5, "up": up}
+            adapters[block][name] = {"down": draw[:, :inputs] * inputs**-0.5, "up": up}
         return adapters
 
-    def begin(self, own: PyTree, frozen: PyTree, ids: Array, key: PRNGKeyArray | None) -> Begun:
-        states = embeddings(self.config, own.get("embeddings", frozen["embeddings"]), ids)
+    def begin(self, trained: PyTree, frozen: PyTree, ids: Array, key: PRNGKeyArray | None) -> Begun:
+        states = embeddings(self.config, trained.get("embeddings", frozen["embeddings"]), ids)
         if key is not None and self.trains("embeddings"):
             states = dropped(states, self.dropouts.embeddings, jax.random.fold_in(key, self.config.depth + 1))
         return Begun(states, ids >= 0, 0)
 
     def run(
-        self, own: PyTree, frozen: PyTree, x: Begun, depth: int, precision: str, key: PRNGKeyArray | None
+        self, params: PyTree, frozen: PyTree, x: Begun, depth: int, precision: str, key: PRNGKeyArray | None
     ) -> Begun:
-        """On to that depth. With a key, the layers that train have their dropout."""
+        """Run the transformer up to a depth. With a key, the layers that train have their dropout."""
         config, states = self.config, x.states
         for n in range(x.depth, depth):
-            weights, trained = frozen[f"layer_{n}"], own.get(f"layer_{n}", {})
+            weights, trained = frozen[f"layer_{n}"], params.get(f"layer_{n}", {})
             if self.rank:
                 trained = {name: weights[name] | adapter for name, adapter in trained.items()}
             noise = (self.dropouts, jax.random.fold_in(key, n + 1)) if trained and key is not None else None
@@ -109,5 +109,8 @@ class Finetuning:
         return Begun(states, x.mask, depth)
 
     def pooled(self, frozen: PyTree, x: Begun) -> Float[Array, "rows width"]:
-        """The publisher's Dense layers stay frozen, since the classifier's first layer follows them."""
+        """Pool the states.
+
+        The publisher's Dense layers stay frozen, since the classifier's layers follow them.
+        """
         return pool(x.states, x.mask, self.pooling, frozen.get("head"))

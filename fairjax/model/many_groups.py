@@ -22,7 +22,7 @@ STACK = "groups"
 
 
 def stacked(encoder: PyTree) -> PyTree:
-    """The biases stay flat, since weight decay takes whatever has two axes for a matrix."""
+    """Stack the groups' weights. Biases stay flat, since weight decay takes two axes for a matrix."""
     if STACK in encoder:
         return encoder
 
@@ -35,7 +35,7 @@ def stacked(encoder: PyTree) -> PyTree:
 
 
 def unstacked(encoder: PyTree) -> PyTree:
-    """As `nn.Gated` names the weights."""
+    """Unstack the weights, under the names that `nn.Gated` gives them."""
     layers = _by_group(encoder[STACK])
     count = len(layers["layer_0"]["kernel"])
     copies = {f"group_{n}": jax.tree.map(lambda leaf, n=n: np.array(leaf[n]), layers) for n in range(count)}
@@ -58,20 +58,20 @@ def gated(
     is_one_hot: bool,
 ) -> Float[Array, "rows hidden"]:
     def encode(layers: PyTree, number: Array | int, x: Array, rows: Int[Array, " rows"]) -> Array:
-        """`rows` are their places in the batch, which their dropout follows."""
+        """Encode some rows. `rows` are their places in the batch, which their dropout follows."""
         own_key = None if key is None else jax.random.fold_in(key, number)
         for site in range(mlp.depth):
             if site and own_key is not None:
                 x = dropout_at(
                     x, mlp.dropout, own_key, site, rows[:, None] * mlp.width + jnp.arange(mlp.width)
                 )
-            own = layers[f"layer_{site}"]
+            layer = layers[f"layer_{site}"]
             # XLA transposes the second factor, so that should be the smaller one.
             if len(x) < mlp.width:
-                x = product(own["kernel"], x, mlp.precision).T
+                x = product(layer["kernel"], x, mlp.precision).T
             else:
-                x = product(x, own["kernel"], mlp.precision)
-            x = ACTIVATIONS[mlp.activation](x + own["bias"])
+                x = product(x, layer["kernel"], mlp.precision)
+            x = ACTIVATIONS[mlp.activation](x + layer["bias"])
         return x
 
     rows, layers = jnp.arange(x.shape[0]), _by_group(stacked(encoder)[STACK])
@@ -87,7 +87,10 @@ def gated(
 def _in_tiles(
     encode: Callable[..., Array], layers: PyTree, x: Array, member: Int[Array, "rows groups"]
 ) -> Array:
-    """Each group has a first tile, which reads its weights in place. Further rows share out spare tiles."""
+    """Encode rows in tiles.
+
+    Each group's first tile reads its weights in place, and further rows share spare ones.
+    """
     n_rows, n_groups = member.shape
     size = min(max(2 * n_rows // n_groups, 16), n_rows)
     n_spare = (n_rows - 1) // size

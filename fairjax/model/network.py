@@ -45,14 +45,14 @@ class Body:
 
 
 def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
-    """Within this context, Flax's BatchNorm takes its statistics from the `valid` rows alone."""
+    """Make Flax's BatchNorm take its statistics from the `valid` rows alone, within this context."""
 
     def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
         if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
             x = args[0] if args else kwargs["x"]
             if x.ndim > 1 and x.shape[0] == len(valid):
-                rows, own = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
-                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if own is None else rows & own, x.shape)}
+                rows, given = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
+                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if given is None else rows & given, x.shape)}
         return call(*args, **kwargs)
 
     return nn.intercept_methods(intercept)
@@ -132,25 +132,28 @@ class Network:
         }
         unscaled = self.standardises and {"mean": jnp.zeros_like(x[0]), "scale": jnp.ones_like(x[0])}
         kinds = {"inputs": unscaled, "numbers": numbers, "collections": collections}
-        if buffers := {name: own for name, own in kinds.items() if own}:
+        if buffers := {name: buffer for name, buffer in kinds.items() if buffer}:
             params["buffers"] = buffers
         if self.finetuning:
             params["transformer"] = self.finetuning.initial_params(frozen, key)
         return params
 
     def stem(self, params: PyTree, frozen: PyTree, x: Any, key: PRNGKeyArray | None = None) -> PyTree:
-        """Under fine-tuning `x` is token ids, or texts that have `Begun`. A key stands for training."""
+        """Run the layers below the point of mixing, on token ids or `Begun` texts.
+
+        A key stands for training.
+        """
         if (finetuning := self.finetuning) is None:
             return x
-        own = params["transformer"]
-        x = x if isinstance(x, Begun) else finetuning.begin(own, frozen, x, key)
-        x = finetuning.run(own, frozen, x, finetuning.mix_layer, self.precision, key)
+        transformer = params["transformer"]
+        x = x if isinstance(x, Begun) else finetuning.begin(transformer, frozen, x, key)
+        x = finetuning.run(transformer, frozen, x, finetuning.mix_layer, self.precision, key)
         return {"states": x.states, "mask": x.mask}
 
     def features(
         self, params: PyTree, frozen: PyTree, x: PyTree, key: PRNGKeyArray | None = None
     ) -> Float[Array, "rows inputs"]:
-        """From the stem's output to the encoder's input."""
+        """Map the stem's output to the encoder's input."""
         if (finetuning := self.finetuning) is None:
             return x
         x = Begun(x["states"], x["mask"], finetuning.mix_layer)
@@ -166,7 +169,7 @@ class Network:
         key: PRNGKeyArray | None = None,
         input_rate: Array | float = 0.0,
     ) -> tuple[Output, dict[str, PyTree]]:
-        """With a key, as in training: the second result then has the sown losses and the new collections."""
+        """Return the output and, with a key as in training, the sown losses and the new collections."""
         buffers = params.get("buffers", {})
         collections = buffers.get("collections", {})
         variables = {"params": {name: params[name] for name in HEADED if name in params}}
@@ -254,7 +257,7 @@ class _Classifier(nn.Module):
 
 
 def joint(logits: Float[Array, "rows classes"], groups: Array) -> Float[Array, "rows classes groups"]:
-    """log p(class, group | x), from the two heads' logits."""
+    """Return log p(class, group | x), from the two heads' logits."""
     return jax.nn.log_softmax(logits)[..., None] + jax.nn.log_softmax(groups.reshape(*logits.shape, -1))
 
 
@@ -263,5 +266,5 @@ def _is_sown(collection: PyTree) -> bool:
 
 
 def trained(params: PyTree) -> PyTree:
-    """What gradients change."""
+    """Return the parameters that gradients change."""
     return {name: tree for name, tree in params.items() if name != "buffers"}

@@ -32,7 +32,7 @@ class Code:
 
     @staticmethod
     def of(*given: Any) -> "Code":
-        """From classes, instances, parts, sums of parts, functions, and lists or mappings of those."""
+        """Collect code from classes, instances, parts, sums, functions, and lists or mappings of those."""
 
         def flat(item: Any) -> Iterable[Any]:
             if isinstance(item, Combination | list | tuple):
@@ -73,7 +73,7 @@ class Code:
             return item(**values) if isinstance(item, type) else member(item, "with_values")(values)
 
     def completed(self, predictor: Predictor) -> Predictor:
-        """The predictor with its code, which must give what it gave in training."""
+        """Return the predictor with its code, which must give what it gave in training."""
         if not predictor.user_code:
             return predictor
         if body := predictor.body:

@@ -44,7 +44,7 @@ class Setup:
     _shared: dict[str, tuple[Hashable, Any]] = field(default_factory=dict, repr=False, compare=False)
 
     def shared(self, name: str, key: Hashable, compute: Callable[[], Any]) -> Any:
-        """`compute()`, or what an earlier run on this fold got under the same name and key.
+        """Return `compute()`, or what an earlier run on this fold got under the same name and key.
 
         `key` must hold all that the result depends on. Only the latest result of each name is kept.
         """
@@ -84,18 +84,21 @@ class Trained:
         return jax.tree.map(np.array, self._predictor.params["head"])
 
     def outputs(self, index: np.ndarray, on_device: bool = False) -> Output:
-        """The hidden vectors and logits of the rows at these positions in the data set, without dropout.
+        """Return the hidden vectors and logits of the rows at these positions, without dropout.
 
         They are NumPy arrays. With `on_device`, what an accelerator computed stays there, as JAX arrays.
         """
         return self._of_rows("outputs", np.asarray(index), on_device)
 
     def branch_logits(self, index: np.ndarray, on_device: bool = False) -> Any:
-        """[rows, groups, classes]: a gated model's logits if a row went through each group's encoder."""
+        """Return a gated model's logits through each group's encoder, [rows, groups, classes]."""
         return self._of_rows("branch_logits", np.asarray(index), on_device)
 
     def _of_rows(self, what: str, index: np.ndarray, on_device: bool) -> Any:
-        """Cross-fitting asks for most of the dev rows again and again, so those are computed once."""
+        """Compute a result for some rows.
+
+        Those of the dev rows are cached, since cross-fitting repeats them.
+        """
         compute = getattr(self._predictor, what)
         if on_device and hardware.is_accelerator():
             return compute(self._x, self._g, index, on_device)
@@ -107,7 +110,7 @@ class Trained:
 
 
 def predictor_of(model: Trained) -> Predictor:
-    """For the library: what a step may do to a model is what an `Adjustment` can say."""
+    """Return a model's predictor. It is for the library, since a step may only return an `Adjustment`."""
     return model._predictor
 
 
@@ -119,12 +122,12 @@ def with_predictor(model: Trained, predictor: Predictor) -> Trained:
 STEP_HOOKS = ("init", "sample", "variables", "transform", "weigh", "task_loss", "penalty", "update")
 
 Term = Scalar | float | tuple[Scalar, Mapping[str, Scalar]]
-"""A term of the loss, or a term and figures to log beside it."""
+"""A term of the loss, or a term and values to log beside it."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """One method's view of the current step."""
+    """What one method may read of the current step."""
 
     state: PyTree
     """What its `init`, `update` or `end_epoch` returned last."""
@@ -184,7 +187,7 @@ class Method(Part):
             )
 
     def first_stage(self) -> Stage | None:
-        """A run to train before this one. The hooks on the host then find it in `setup.first`."""
+        """Return a run to train before this one. The hooks on the host then find it in `setup.first`."""
         return None
 
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
@@ -192,19 +195,22 @@ class Method(Part):
         return rows
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
-        """The first state. Its shapes may depend on static fields, `setup` and `len(rows)` only."""
+        """Return the initial state. Its shapes may depend on static fields, `setup` and `len(rows)` only."""
         return None
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
-        """Parameters for the engine to optimise, such as an adversary's. `init` gets the same `key`."""
+        """Return parameters for the engine to optimise, such as an adversary's.
+
+        `init` gets the same `key`.
+        """
         return None
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
-        """The rows of this batch, in place of the shuffled ones."""
+        """Return the rows of this batch, in place of the shuffled ones."""
         return index
 
     def variables(self, step: Step, index: Int[Array, " rows"]) -> PyTree:
-        """Values by which the loss is also differentiated. `update` gets their gradient."""
+        """Return values by which the loss is also differentiated. `update` gets their gradient."""
         return None
 
     def transform(self, step: Step, batch: Batch) -> Batch:
@@ -212,27 +218,27 @@ class Method(Part):
         return batch
 
     def weigh(self, step: Step, batch: Batch, output: Output) -> Float[Array, " rows"]:
-        """The rows' weights in the task loss."""
+        """Return the rows' weights in the task loss."""
         return batch.weight
 
     def task_loss(self, step: Step, batch: Batch, output: Output, loss: Scalar) -> Term:
-        """The task loss, in place of `loss`, the weighted cross-entropy."""
+        """Return the task loss, in place of `loss`, the weighted cross-entropy."""
         return loss
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Term:
-        """A term to add to the loss. Return `(term, {"name": figure})` to log figures in the history."""
+        """Return a term to add to the loss, or `(term, {"name": value})` to log values in the history."""
         return 0.0
 
     def own_loss(self, step: Step, batch: Batch, output: Output) -> Scalar | None:
-        """What `step.own_params` minimise. By default, they minimise the model's whole loss."""
+        """Return what `step.own_params` minimise. By default, they minimise the model's whole loss."""
         return None
 
     def own_optimizer(self) -> optax.GradientTransformation | None:
-        """The optimiser of `step.own_params`. By default, it is like the model's."""
+        """Return the optimiser of `step.own_params`. By default, it is like the model's."""
         return None
 
     def update(self, step: Step, batch: Batch, output: Output, gradient: PyTree) -> PyTree:
-        """The state after this step."""
+        """Return the state after this step."""
         return step.state
 
     @property
@@ -241,11 +247,11 @@ class Method(Part):
         return type(self).end_epoch is not Method.end_epoch
 
     def end_epoch(self, step: Step, train: tuple[Batch, Output], dev: tuple[Batch, Output]) -> PyTree:
-        """The state after an epoch, given all train and dev rows without dropout. `x` is None."""
+        """Return the state after an epoch, given all train and dev rows without dropout. `x` is None."""
         return step.state
 
     def summarise(self, state: PyTree) -> dict[str, float]:
-        """Figures about the last state, which become columns of runs.csv."""
+        """Return numbers about the last state, which become columns of runs.csv."""
         return {}
 
     @property

@@ -59,7 +59,7 @@ class Adjustment:
     learnt: Any = None
     """An array, or a dictionary of arrays, for the step's own `apply`."""
     details: Mapping[str, float] = field(default_factory=dict)
-    """Figures about this choice, which become columns of runs.csv."""
+    """Numbers about this choice, which become columns of runs.csv."""
     arrays: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Arrays to keep with the run, for `Results.arrays`."""
 
@@ -100,10 +100,10 @@ class Dev:
     metric: str = "gap"
     """The name of what the rule makes fair."""
     worth: np.ndarray | None = None
-    """[classes]: what a correct row of each class is worth, where that is not the same for all."""
+    """[classes]: the class weights, where they are not all equal."""
 
     def tally(self, predictions: np.ndarray) -> Tally:
-        """The weighted counts of predicted classes, [..., rows]."""
+        """Return the weighted counts of predicted classes, [..., rows]."""
         return Tally.of(self.rows.y, predictions, self.rows.g, self.shape, self.rows.weight)
 
 
@@ -125,19 +125,19 @@ class PostHoc(Part):
     """Whether `apply` may read the groups, which prediction then needs."""
 
     def fit(self, model: Trained) -> Any:
-        """The work that needs no dev label. It is done once for each seed."""
+        """Do the work that needs no dev label, once for each seed."""
         return None
 
     def fit_all(self, models: Sequence[Trained]) -> Sequence[Any]:
-        """`fit` for all seeds of a setting. Override it to do their work in one batch."""
+        """Fit all seeds of a setting. Override it to do their work in one batch."""
         return [self.fit(model) for model in models]
 
     def candidates(self, model: Trained, fitted: Any, dev: Dev) -> Iterable[Adjustment] | Candidates:
-        """The adjustments to choose from, given what `fit` returned."""
+        """Return the adjustments to choose from, given what `fit` returned."""
         return [fitted]
 
     def apply(self, learnt: Any, output: Output, group: np.ndarray) -> Any:
-        """New logits, for an adjustment that has `learnt`. Each row's must depend on that row alone.
+        """Return new logits, for an adjustment that has `learnt`. Each row's must depend on that row alone.
 
         It runs at every prediction, so the saved model needs this code to load.
         """
@@ -228,7 +228,7 @@ def _check_fit(predictor: Predictor, step: PostHoc, change: Adjustment) -> None:
 
 
 def _as_arrays(step: PostHoc, learnt: Any) -> Any:
-    """As they will come back from a file."""
+    """Convert what a step has learnt to arrays, as they will come back from a file."""
     if isinstance(learnt, Mapping) and learnt and all(isinstance(k, str) and "." not in k for k in learnt):
         return {name: _as_arrays(step, value) for name, value in learnt.items()}
     if isinstance(learnt, tuple) or np.asarray(learnt).dtype.kind not in "biuf":

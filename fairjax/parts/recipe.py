@@ -131,7 +131,7 @@ class Recipe:
         return any(getattr(part, "swaps_terms", False) for part in self.parts)
 
     def values(self) -> dict[str, Any]:
-        """Every setting's value, by its key."""
+        """Return every setting's value, by its key."""
         return {
             key_of(part, field): values_of(part)[field] for part in self.parts for field in settings_of(part)
         }

@@ -4,11 +4,14 @@ import dataclasses
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+import typing
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, get_args, get_origin, get_type_hints
 
 import numpy as np
+from flax import linen as nn
 from flax import struct
 
 from fairjax.system.errors import InputError, unknown
@@ -59,7 +62,8 @@ class Setting:
         except ValueError:
             number = math.nan
         if not math.isfinite(number) or (self.kind is int and not number.is_integer()):
-            raise InputError(f"{key} must be a {'whole ' * (self.kind is int)}number, not {text!r}.")
+            wanted = "a whole number" if self.kind is int else "a number"
+            raise InputError(f"{key} must be {wanted}, not {text!r}.")
         if not self.low <= number <= self.high:
             bound = f"at least {self.low:g}" if number < self.low else f"at most {self.high:g}"
             raise InputError(f"{key} must be {bound}, not {text}.")
@@ -97,25 +101,23 @@ def _field(default: Any, described: Setting) -> Any:
 
 
 def _declared(default: Any, annotation: Any) -> Any:
-    """The field that an annotation calls for, or None to leave it as it is written: a traced pytree."""
-    kind = kind_of(annotation)
+    """Return the field that an annotation calls for, or None to leave it a traced pytree."""
+    kind, origins = kind_of(annotation), origins_in(annotation)
     if isinstance(default, dataclasses.Field):
         described = default.metadata.get("setting")
         if described and described.kind is int and kind is float:
             return _field(1.0 * default.default, dataclasses.replace(described, kind=float))  # type: ignore[operator]
         return None
-    if kind or (str(annotation).startswith(("Literal", "typing.Literal")) and isinstance(default, str)):
+    if kind or (get_origin(annotation) is Literal and isinstance(default, str)):
         return _field(default, Setting(kind or str))
-    is_static = callable(default) or re.search(r"Callable|Module|\[(int|str|bool)\b", str(annotation))
-    return (
-        struct.field(False, default=default)
-        if is_static and not re.search("ClassVar|[dD]ict|Mapping", str(annotation))
-        else None
-    )
+    if ClassVar in origins or has_kind(origins, Mapping):
+        return None
+    is_static = callable(default) or Callable in origins or has_kind(origins, nn.Module)
+    return struct.field(False, default=default) if is_static or {int, str, bool} & origins else None
 
 
 def as_axis(values: object) -> tuple[Any, ...]:
-    """One value, or several, as a tuple."""
+    """Return one value, or several, as a tuple."""
     several = (
         isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "shape", 1) != ()
     )
@@ -152,14 +154,14 @@ class Part(struct.PyTreeNode, Joinable):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         for field, annotation in inspect.get_annotations(cls).items():
-            if declared := _declared(vars(cls).get(field, dataclasses.MISSING), annotation):
+            if declared := _declared(vars(cls).get(field, dataclasses.MISSING), resolved(annotation, cls)):
                 setattr(cls, field, declared)
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls) and not isinstance(cls.name, property):
             cls.name = hyphenated(cls.__name__)
 
     def settings(self) -> dict[str, Setting]:
-        """The fields that can be set from outside."""
+        """Return the fields that can be set from outside."""
         return {
             field.name: field.metadata.get("setting", Setting())
             for field in dataclasses.fields(self)
@@ -167,26 +169,26 @@ class Part(struct.PyTreeNode, Joinable):
         }
 
     def values(self) -> dict[str, Any]:
-        """Each field's value."""
+        """Return each field's value."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
-        """A copy with these settings."""
+        """Return a copy with these settings."""
         return dataclasses.replace(self, **values)
 
     def key(self, field: str) -> str:
-        """A field's name in `--set` and in the tables."""
+        """Return a field's name in `--set` and in the tables."""
         return f"{self.name}.{field}" if self.name else field
 
     def over(self, **axes: object) -> "Combination":
-        """This part with a grid of its own: `Mine().over(strength=[0.1, 1])`."""
+        """Return this part with a grid of its own: `Mine().over(strength=[0.1, 1])`."""
         for field in axes.keys() - settings_of(self).keys():
             raise unknown(f"setting of {self.name}", field, settings_of(self))
         return Combination((self,), {key_of(self, field): as_axis(values) for field, values in axes.items()})
 
 
 def member(part: Part, name: str) -> Any:
-    """A part's method or class attribute, also where a field has taken its name."""
+    """Return a part's method or class attribute, also where a field has taken its name."""
     for owner in type(part).__mro__:
         fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
         if name in vars(owner) and all(field.name != name for field in fields):
@@ -208,17 +210,17 @@ def values_of(part: Part) -> dict[str, Any]:
 
 
 def plain_values(part: Part) -> dict[str, Any]:
-    """Those of its values that JSON can hold."""
+    """Return those of its values that JSON can hold."""
     return {field: as_plain(value) for field, value in values_of(part).items() if is_plain(value)}
 
 
 def implied_values(part: Part) -> dict[str, Any]:
-    """What a stored description of the part means by leaving a setting out."""
+    """Return what a stored description of the part means by leaving a setting out."""
     return {field: one.implied for field, one in settings_of(part).items() if one.implied is not None}
 
 
 def stated_values(part: Part) -> dict[str, Any]:
-    """The plain values that a run's key and a stored plan spell out."""
+    """Return the plain values that a run's key and a stored plan spell out."""
     implied = implied_values(part).items()
     return {field: value for field, value in plain_values(part).items() if (field, value) not in implied}
 
@@ -229,7 +231,7 @@ def is_plain(value: Any) -> bool:
 
 
 def as_plain(value: Any) -> Any:
-    """With Python's own numbers, and hashable, as a static argument must be."""
+    """Convert a value to Python's numbers and tuples, since a static argument must be hashable."""
     if isinstance(value, list | tuple):
         return tuple(map(as_plain, value))
     return value.item() if isinstance(value, np.generic) else value
@@ -243,11 +245,28 @@ def hyphenated(class_name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", class_name).lower()
 
 
+def resolved(annotation: Any, owner: Any) -> Any:
+    """Evaluate an annotation that is a string in its owner's module. One that cannot be is left as it is."""
+    scope = getattr(owner, "__globals__", None) or getattr(inspect.getmodule(owner), "__dict__", {})
+    with suppress(NameError, AttributeError, SyntaxError, TypeError):
+        hinted = type("Hinted", (), {"__annotations__": {"only": annotation}})
+        return get_type_hints(hinted, vars(typing) | scope)["only"]
+    return annotation
+
+
+def origins_in(annotation: Any) -> set[Any]:
+    """Return every type that an annotation names: `tuple[int, ...]` has `tuple` and `int`."""
+    inner = (origins_in(one) for one in get_args(annotation) if isinstance(one, Hashable))
+    return {get_origin(annotation) or annotation}.union(*inner)
+
+
+def has_kind(origins: set[Any], kind: Any) -> bool:
+    return any(isinstance(one, type) and issubclass(one, kind) for one in origins)
+
+
 def kind_of(annotation: Any) -> type | None:
-    """The type of setting that an annotation such as `int`, `"int"` or `int | None` declares, if any."""
-    text = annotation.__name__ if isinstance(annotation, type) else str(annotation)
-    found = re.fullmatch(r"(?:(?:typing\.)?Optional\[)?(\w+)\]?(?: \| None)?", text)
-    return {"bool": bool, "int": int, "float": float, "str": str}.get(found[1]) if found else None
+    """Return the type of setting that an annotation such as `int` or `int | None` declares, if any."""
+    return next((kind for kind in (bool, int, float, str) if annotation in (kind, kind | None)), None)
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import dataclasses
 import inspect
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Real
@@ -30,6 +29,8 @@ from fairjax.parts.settings import (
     hyphenated,
     is_plain,
     kind_of,
+    origins_in,
+    resolved,
 )
 from fairjax.system.errors import InputError, blaming, unknown
 
@@ -64,12 +65,20 @@ class Wrapped(Part):
         return self.replace(numbers=numbers, constants=tuple(sorted(constants.items())))
 
     def untraced(self) -> Self:
-        """For code that needs its floats as plain numbers. Each value is then compiled on its own."""
+        """Return the part with static floats, for code that branches on them.
+
+        Each value is compiled separately.
+        """
         return self.replace(numbers={}, constants=tuple(sorted(self.values().items())))
 
 
+def is_user_part(part: Part) -> bool:
+    """Return whether a part runs a user's code."""
+    return isinstance(part, Wrapped) or not type(part).__module__.startswith("fairjax.")
+
+
 def first_usable(trial: Callable[[W], object], *parts: W) -> W:
-    """The first that passes the trial. If none does, the real use of the first shows the error."""
+    """Return the first that passes the trial. If none does, the real use of the first shows the error."""
     for part in parts:
         with suppress(Exception):
             trial(part)
@@ -86,7 +95,7 @@ def wrap(
     unannotated: type | None = None,
     **fields: Any,
 ) -> Combination:
-    """The part, with the grid of the arguments that were given as lists.
+    """Return the part, with the grid of the arguments that were given as lists.
 
     `parameters` are those that the user may give. One without an annotation is of the type
     `unannotated`, or else of its values' type.
@@ -105,9 +114,8 @@ def wrap(
     kinds, constants, bound = {}, {}, {}
     defaults = {key: one.default for key, one in named.items() if _is_settable(one.default)}
     for key, value in (defaults | dict(given)).items():
-        if setting_kind := _setting_kind(
-            key, value, named[key].annotation if key in named else EMPTY, unannotated
-        ):
+        annotation = resolved(named[key].annotation, class_of(function)) if key in named else EMPTY
+        if setting_kind := _setting_kind(key, value, annotation, unannotated):
             kinds[key], constants[key] = setting_kind, as_plain(as_axis(value)[0])
         elif is_plain(value):
             constants[key] = as_plain(value)
@@ -130,11 +138,13 @@ def _is_settable(default: Any) -> bool:
 
 
 def _setting_kind(key: str, value: Any, annotation: Any, unannotated: type | None) -> type | None:
-    """None for an argument that is no setting, such as a function, or a tuple where one is expected."""
+    """Return an argument's type of setting, or None if it is no setting, such as a function."""
     if callable(value) or isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1:
         return None
-    several = "array" if hasattr(value, "shape") and value.ndim else "tuple|sequence|list|iterable"
-    if not unannotated and re.search(several, str(annotation), re.IGNORECASE):
+    takes_several = bool({tuple, list, Sequence, Iterable} & origins_in(annotation))
+    if getattr(value, "ndim", 0):  # each library has its own type of array
+        takes_several = "array" in str(annotation).lower()
+    if takes_several and not unannotated:
         return None
     if isinstance(value, tuple) and not (unannotated or kind_of(annotation)):
         return None
@@ -166,7 +176,7 @@ class Function(Wrapped, Method):
     replaces_loss: bool = struct.field(pytree_node=False, default=False)
     takes_step: bool = struct.field(pytree_node=False, default=False)
 
-    role = property(lambda self: "replace the task loss" * self.replaces_loss)
+    role = property(lambda self: "replace the task loss" if self.replaces_loss else "")
 
     def _value(self, step: Step, batch: Batch, output: Output) -> Term:
         return self.function(batch, output, **self.values(), **({"step": step} if self.takes_step else {}))
@@ -179,12 +189,12 @@ class Function(Wrapped, Method):
 
 
 def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
-    """A method that adds `function(batch, output, **numbers)` to the usual loss.
+    """Make a method that adds `function(batch, output, **numbers)` to the usual loss.
 
     Each of `numbers` is a value or a list of values to sweep. They are traced, so the whole grid is
     compiled once; one that the function annotates as `int` takes whole numbers, as plain integers.
     Arguments with a default can be swept too. An argument `step` that is given no number gets the `Step`.
-    The function returns its term, or `(term, {"name": figure})` to log figures in `Results.history`.
+    The function returns its term, or `(term, {"name": value})` to log values in `Results.history`.
 
     >>> def small_logits(batch, output, strength):
     ...     return strength * batch.mean((output.logits**2).sum(axis=1))
@@ -195,7 +205,7 @@ def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combi
 
 
 def objective(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
-    """Like `penalty`, but the function's value takes the place of the cross-entropy."""
+    """Make a method as `penalty` does, but the function's value replaces the cross-entropy."""
     return _loss_method(function, name, numbers, replaces_loss=True)
 
 
@@ -213,9 +223,9 @@ def _loss_method(
         for key, one in parameters.items()
         if type(one.default) is not bool and isinstance(one.default, Real) and math.isfinite(one.default)
     }
-    own = [one for key, one in parameters.items() if key in defaults | numbers or one.default is EMPTY]
+    settable = [one for key, one in parameters.items() if key in defaults | numbers or one.default is EMPTY]
     fields = {"replaces_loss": replaces_loss, "takes_step": takes_step}
-    swept = wrap(Function, function, name, own, numbers, float, **fields)
+    swept = wrap(Function, function, name, settable, numbers, float, **fields)
     (part,) = swept.parts
     numbers = {key: part.settings()[key].parse(key, part.values()[key]) for key in defaults}
     return Combination((part.with_values(numbers),), swept.grid)
@@ -230,7 +240,7 @@ class Module(Wrapped):
     role: ClassVar[str] = "are the model's encoder"
 
     def usable(self, n_inputs: int) -> Self:
-        """Itself, or with plain numbers if its code branches on them, as Flax's dropout does."""
+        """Return the part, with static floats if its code branches on them, as Flax's dropout does."""
         return first_usable(lambda part: part.body(n_inputs), self, self.untraced())
 
     def body(self, n_inputs: int) -> Body:
@@ -238,11 +248,9 @@ class Module(Wrapped):
         body = Body(self.label, class_of(self.function).__name__, self.constants, 0, self.function)
 
         def trial(numbers: dict[str, Any]) -> Any:
-            module, x, key = (
-                body.build(numbers),
-                jnp.zeros((TRIAL_ROWS, n_inputs), jnp.float32),
-                jax.random.key(0),
-            )
+            module = body.build(numbers)
+            x = jnp.zeros((TRIAL_ROWS, n_inputs), jnp.float32)
+            key = jax.random.key(0)
             variables = module.init({"params": key, "dropout": key}, x, True)
             in_training = module.apply(variables, x, True, rngs={"dropout": key}, mutable=True)[0]
             return in_training, module.apply(variables, x, False), variables
@@ -276,14 +284,14 @@ def _check_result(name: str, result: Any) -> None:
 
 
 def class_of(code: Any) -> Any:
-    """The class behind a `functools.partial`."""
+    """Return the class behind a `functools.partial`."""
     return getattr(code, "func", code)
 
 
 def module(
     definition: type[nn.Module] | nn.Module, /, name: str | None = None, **arguments: Any
 ) -> Combination:
-    """A part that puts a linen module in place of the MLP. The head, and the dropout before it, stay ours.
+    """Make a part that puts a linen module in place of the MLP. The head and its dropout stay.
 
     The module maps `(x, train)` to hidden vectors. In training it may draw from the `"dropout"` stream and
     update collections such as `batch_stats`. What it sows in `"losses"` is added to the loss: a number,
@@ -301,8 +309,8 @@ def module(
     """
     if isinstance(definition, nn.Module):
         fields = (field.name for field in dataclasses.fields(definition) if field.name not in FLAX_FIELDS)
-        own = {field: getattr(definition, field) for field in fields}
-        return module(type(definition), name, **own | arguments)
+        given = {field: getattr(definition, field) for field in fields}
+        return module(type(definition), name, **given | arguments)
     kind = class_of(definition)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise InputError(f"fairjax.module takes a subclass of flax.linen.Module, not {definition!r}.")
@@ -323,14 +331,14 @@ class Optimizer(Wrapped):
     takes_steps: bool = struct.field(pytree_node=False, default=False)
 
     def build(self, lr: Any, steps: int | None) -> optax.GradientTransformationExtraArgs:
-        """Called under a trace, since an optimiser cannot be a leaf, and its numbers are."""
+        """Build the optimiser. This runs under a trace, since its numbers are leaves and it cannot be one."""
         supplied = {self.rate_name: lr} if self.rate_name else {}
         with blaming(f"The optimiser {self.label}"):
             made = self.function(**supplied | ({"steps": steps} if self.takes_steps else {}) | self.values())
         return transformation(made, f"The optimiser {self.label}")
 
     def usable(self, lr: float, steps: int) -> Self:
-        """Itself, or with plain numbers if its code branches on them, as some optax schedules do."""
+        """Return the part, with static floats if its code branches on them, as some optax schedules do."""
 
         def one_update(part: Optimizer, lr: Any) -> Any:
             made, params = part.build(lr, steps), {"head": {"kernel": jnp.ones((1, 1))}}
@@ -349,7 +357,7 @@ def _is_transformation(made: Any) -> bool:
 
 
 def transformation(made: Any, culprit: str) -> optax.GradientTransformationExtraArgs:
-    """Also from a wrapper that only looks like one, such as `optax.MultiSteps`."""
+    """Check an optimiser, which may be a wrapper that only looks like one, such as `optax.MultiSteps`."""
     if not _is_transformation(made):
         raise InputError(
             f"{culprit} must return an optax optimiser, such as optax.sgd(lr), not {type(made).__name__}."
@@ -363,7 +371,7 @@ def optimizer(
     name: str | None = None,
     **arguments: Any,
 ) -> Combination:
-    """A part that trains the classifier with the optax optimiser that `function` returns.
+    """Make a part that trains the classifier with the optax optimiser that `function` returns.
 
     An argument called `lr` or `learning_rate` gets the setting `lr`. One called `steps` gets the most
     steps that the run can take, as a plain integer. The others are `arguments`: a value or a list to
@@ -386,7 +394,7 @@ def optimizer(
         raise InputError(
             f"fairjax gives the optimiser its {supplied}. Change it with settings={{{setting!r}: ...}}."
         )
-    own = [one for key, one in parameters.items() if key not in (rate_name, "steps")]
+    settable = [one for key, one in parameters.items() if key not in (rate_name, "steps")]
     name = name or function_name(function, "optimizer").replace("lambda", "optimizer")
     fields: dict[str, Any] = {"rate_name": rate_name, "takes_steps": "steps" in parameters}
-    return wrap(Optimizer, function, name, own, arguments, **fields)
+    return wrap(Optimizer, function, name, settable, arguments, **fields)

@@ -33,7 +33,7 @@ Heads = dict[tuple[float, int], np.ndarray]
 def row_weights(
     logits: np.ndarray, y: np.ndarray, weight: np.ndarray, gammas: np.ndarray, by_class: bool
 ) -> np.ndarray:
-    """μ, [gammas, rows]."""
+    """Return the weights μ, [gammas, rows]."""
     right = softmax(logits, axis=1)[np.arange(len(y)), y]
     weights = np.exp(-np.outer(gammas, right)) * weight / (np.bincount(y, weight)[y] if by_class else 1)
     return weights / weights.sum(axis=1, keepdims=True)
@@ -87,8 +87,10 @@ class HoldOut(Method):
     def select_rows(self, rows: Rows, setup: Setup, rng: np.random.Generator) -> Rows:
         held = np.zeros(setup.n_rows, bool)
         for label in range(setup.n_classes):
-            own = np.unique(rows.index[(rows.y == label) & (rows.weight > 0)])
-            held[rng.permutation(own)[: min(round(self.share * len(own)), max(len(own) - 1, 0))]] = True
+            members = np.unique(rows.index[(rows.y == label) & (rows.weight > 0)])
+            held[
+                rng.permutation(members)[: min(round(self.share * len(members)), max(len(members) - 1, 0))]
+            ] = True
         aside = held[rows.index]
         scale = rows.weight.sum() / rows.weight[~aside].sum()
         return replace(rows, weight=rows.weight * np.where(aside, VANISHING, scale))

@@ -24,12 +24,12 @@ def aim_of(metric: str, positive: int | None, n_classes: int) -> np.ndarray:
 
 
 def by_rate(in_class: Any, in_group: Any) -> Any:
-    """[rates, classes, groups], from sums over a group's rows of each class, and over all its rows."""
+    """Return [rates, classes, groups], from sums over a group's rows of each class and over all its rows."""
     xp = in_class.__array_namespace__()
     return xp.stack(xp.broadcast_arrays(in_class, in_group - in_class, in_group))
 
 
 def centred(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    """Less their mean over the groups where they count, and 0 elsewhere."""
+    """Subtract the mean over the groups that are counted. The others get 0."""
     means = (values * counted).sum(axis=-1, keepdims=True) / counted.sum(axis=-1, keepdims=True).clip(1)
     return counted * (values - means)

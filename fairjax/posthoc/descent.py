@@ -39,7 +39,7 @@ class Losses:
         return (errors.reshape(-1, len(self.x)) @ self.x).reshape(self.shape)
 
     def curvature(self) -> Float[np.ndarray, "fits 1 1"]:
-        """A bound on it: half the largest eigenvalue of the inputs' second moment, by power iteration."""
+        """Return a bound: half the largest eigenvalue of the inputs' second moment, by power iteration."""
         vectors = np.random.default_rng(0).standard_normal(self.shape[::2], np.float32)
         for _ in range(20):
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -48,7 +48,7 @@ class Losses:
 
 
 def lasso(losses: Losses, penalties: Float[np.ndarray, " fits"]) -> Models:
-    """The minima of loss + penalty·‖kernel‖₁, by FISTA."""
+    """Return the minima of loss + penalty·‖kernel‖₁, by FISTA."""
     size = 1 / losses.curvature()
     is_kernel = np.arange(losses.shape[2]) < losses.shape[2] - 1
     reach = (size * penalties[:, None, None] * is_kernel).astype(np.float32)
@@ -61,7 +61,7 @@ def lasso(losses: Losses, penalties: Float[np.ndarray, " fits"]) -> Models:
 
 
 def descend(losses: Losses, start: np.ndarray, anchor: float) -> Iterator[Models]:
-    """The models after each step of gradient descent on loss + anchor·‖model − start‖²."""
+    """Yield the models after each step of gradient descent on loss + anchor·‖model − start‖²."""
     size = 1 / (losses.curvature() + 2 * anchor)
     models = np.broadcast_to(start, losses.shape).astype(np.float32)
     while True:

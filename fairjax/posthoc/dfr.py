@@ -87,7 +87,7 @@ class Dfr(Refit):
 
 
 def balanced_subset(cells: list[np.ndarray], weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Row weights that pick equally many rows from each cell. Within a cell, they average 1."""
+    """Return row weights that pick equally many rows from each cell. Within a cell, they average 1."""
     size, picked = min(map(len, cells)), np.zeros(len(weight))
     for cell in cells:
         drawn = rng.choice(cell, size, replace=False)
@@ -96,14 +96,14 @@ def balanced_subset(cells: list[np.ndarray], weight: np.ndarray, rng: np.random.
 
 
 def _cells(rows: Rows, n_classes: int) -> list[np.ndarray]:
-    """The positions of each filled cell's rows."""
+    """Return the positions of each filled cell's rows."""
     usable = (rows.y < n_classes) & (rows.g >= 0) & (rows.weight > 0)
     codes = rows.g.astype(int) * n_classes + rows.y
     return [np.flatnonzero(usable & (codes == code)) for code in np.unique(codes[usable])]
 
 
 def _to_prior(rows: Rows, cells: list[np.ndarray], n_classes: int) -> np.ndarray:
-    """Offsets from the classes' shares in a subset to those among the dev rows."""
+    """Return offsets from the classes' shares in a subset to those among the dev rows."""
     in_subset = np.bincount([rows.y[cell[0]] for cell in cells])
     return np.log(np.bincount(rows.y, rows.weight)[:n_classes] / rows.weight.sum() / in_subset)
 

@@ -12,18 +12,18 @@ _compiled = cache(brief_jit)
 
 
 def has_doubles() -> bool:
-    """A CPU gains nothing by compiling them, and a TPU lacks them."""
+    """Return whether to compile float64 formulas. A CPU gains nothing by it, and a TPU lacks the type."""
     return jax.default_backend() == "gpu"
 
 
 def near(arrays: Any) -> Any:
-    """For arrays that a formula reads many times."""
+    """Move arrays that a formula reads many times to where it runs."""
     with jax.enable_x64(True):
         return jax.device_put(arrays) if has_doubles() else arrays
 
 
 def in_float64(formula: Callable[..., Any], *arrays: Any) -> Any:
-    """The result is on the host."""
+    """Evaluate a formula in float64, and return the result on the host."""
     if not has_doubles():
         return formula(*jax.device_get(arrays))
     with jax.enable_x64(True):

@@ -87,10 +87,8 @@ class INLP(PostHoc):
 
         scopes = [y == label for label in range(setup.n_classes)] if self.by_class else [True]
         probing = [problem(g, weight * (g >= 0) * scope, setup.n_groups) for scope in scopes]
-        task, no_head = (
-            problem(y, weight, setup.n_classes),
-            _for_each(hidden, zeros(setup.n_classes, setup.hidden)),
-        )
+        task = problem(y, weight, setup.n_classes)
+        no_head = _for_each(hidden, zeros(setup.n_classes, setup.hidden))
         whole = _for_each(hidden, jnp.eye(setup.hidden, dtype=jnp.float32))
         heads, directions = [_refit(hidden, task, whole, no_head)], []
         for direction, projection in removals(hidden, probing, self.max_rank):
@@ -126,7 +124,7 @@ def _for_each(seeds: Array, tree: Any) -> Any:
 
 
 def _stacked(arrays: Sequence[np.ndarray | Array]) -> Array:
-    """Seeds may differ in their number of rows. The padding is 0, and so weighs nothing."""
+    """Stack the seeds' arrays, which may differ in length. The padding is 0, and so weighs nothing."""
     xp, most = arrays[0].__array_namespace__(), max(map(len, arrays))
     padded = [xp.pad(one, [(0, most - len(one))] + [(0, 0)] * (one.ndim - 1)) for one in arrays]
     return jnp.asarray(xp.stack(padded))
@@ -151,7 +149,7 @@ def _refit(hidden: Array, task: Problem, projection: Array, head: Linear) -> Lin
 def _remove(
     hidden: Array, probing: Problem, projection: Array, probe: Linear, allowed: Array
 ) -> tuple[Linear, Array, Array]:
-    """The next probe, its direction (zero if it found nothing), and the projection without it."""
+    """Return the next probe, its direction (zero if it found nothing), and the projection without it."""
     probe, loss = fit(hidden, probing, projection, probe)
     strongest = jnp.linalg.eigh(matmul(probe.kernel, probe.kernel.T))[1][:, -1]
     direction = matmul(matmul(strongest, probe.kernel), projection)

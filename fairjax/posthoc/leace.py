@@ -28,7 +28,7 @@ NEGLIGIBLE = 1e-10
 
 
 def group_concept(g: np.ndarray, strata: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """z: a column per stratum and group, with each row's one-hot group less its stratum's mean."""
+    """Return z: a column per stratum and group, with each row's one-hot group less its stratum's mean."""
     groups = g[:, None] == np.unique(g)
     columns = []
     for inside in (strata == stratum for stratum in np.unique(strata)):
@@ -39,7 +39,7 @@ def group_concept(g: np.ndarray, strata: np.ndarray, weight: np.ndarray) -> np.n
 
 
 def shrunk(variances: np.ndarray, n_rows: float) -> np.ndarray:
-    """A sample covariance's eigenvalues, drawn to their mean by the optimal linear shrinkage."""
+    """Return a sample covariance's eigenvalues, drawn to their mean by the optimal linear shrinkage."""
     spread = np.sum((variances - variances.mean()) ** 2)
     noise = min(variances.sum() ** 2 / n_rows / spread, 1) if spread > 0 else 0
     return (1 - noise) * variances + noise * variances.mean()
@@ -55,7 +55,7 @@ def _moments(hidden: Any, concept: Any, share: Any) -> tuple[Any, Any, Any]:
 def eraser(
     hidden: Any, concept: np.ndarray, weight: np.ndarray, shrink: bool = False, cutoff: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The projection and shift for which r(h) = h @ projection + shift."""
+    """Return the projection and shift for which r(h) = h @ projection + shift."""
     share = weight / weight.sum(dtype=float)
     mean, covariance, with_concept = in_float64(_moments, hidden, concept, share)
     variances, axes = np.linalg.eigh(covariance)

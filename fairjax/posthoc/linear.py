@@ -48,7 +48,7 @@ class Problem(struct.PyTreeNode):
 
 @partial(jax.jit, static_argnames="n_classes")
 def pose(x: Array, labels: Array, weight: Array, n_classes: int, ridge: float = 1.0) -> Problem:
-    """Rows of weight 0 are ignored, whatever their label."""
+    """Set up a regression. Rows of weight 0 are ignored, whatever their label."""
     total = jnp.maximum(weight.sum(), 1e-6)
     share = weight / total
     mean = matmul(share, x)
@@ -60,7 +60,7 @@ def pose(x: Array, labels: Array, weight: Array, n_classes: int, ridge: float = 
 
 @jax.jit
 def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[Linear, Array]:
-    """The best model on `x @ projection`, and its mean loss. The projection must be orthogonal.
+    """Return the best model on `x @ projection`, and its mean loss. The projection must be orthogonal.
 
     The search begins at the model in the subspace whose logits are nearest to those of `start`.
     """
@@ -90,7 +90,10 @@ def fit(x: Array, problem: Problem, projection: Array, start: Linear) -> tuple[L
 
 
 def _minimise(loss: Callable[[Linear], Array], first: Linear) -> tuple[Linear, Array]:
-    """L-BFGS that halves a step until it lowers the loss: one pass over the rows per iteration."""
+    """Minimise by L-BFGS, halving a step until it lowers the loss.
+
+    Each iteration is one pass over the rows.
+    """
     lbfgs, evaluate = optax.scale_by_lbfgs(), jax.value_and_grad(loss)
 
     def unfinished(carried: Any) -> Array:

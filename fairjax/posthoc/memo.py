@@ -14,7 +14,7 @@ class Predictions:
         self._index, self._classes = np.empty(0, int), np.empty((0, 0), np.int16)
 
     def of(self, index: np.ndarray, each: Callable[[], Any]) -> np.ndarray:
-        """[candidates, rows]. `each` yields the candidates' logits for `index`, on the host or a device."""
+        """Return the classes, [candidates, rows]. `each` yields the candidates' logits for `index`."""
         if not len(self._index) or not np.isin(index, self._index).all():
             classes = jax.device_get([logits.argmax(axis=1) for logits in each()])
             self._index, self._classes = index, np.array(classes, np.int16)

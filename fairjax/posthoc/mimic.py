@@ -31,7 +31,7 @@ def moments(hidden: np.ndarray, weight: np.ndarray) -> Moments:
 
 
 def steering(source: Moments, target: Moments, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and shift that take one mean and covariance to the other."""
+    """Return the matrix and shift that take one mean and covariance to the other."""
     floor = ridge * (np.trace(target[1]) / len(target[1]) or 1) * np.eye(len(target[1]))
     root, inverse_root = _powers(source[1] + floor, 0.5, -0.5)
     (middle,) = _powers(root @ (target[1] + floor) @ root, 0.5)
@@ -45,7 +45,7 @@ def _powers(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
 
 
 def with_overall_classes(rows: Rows) -> np.ndarray:
-    """Weights under which each cell has its class's total. The rows' groups must be known."""
+    """Return weights under which each cell has its class's total. The rows' groups must be known."""
     cells = rows.g.astype(int) * (rows.y.max() + 1) + rows.y
     return rows.weight * np.bincount(rows.y, rows.weight)[rows.y] / np.bincount(cells, rows.weight)[cells]
 
@@ -81,7 +81,10 @@ class Mimic(PostHoc):
         return Adjustment(projection=projection, shift=shift, head={"kernel": head.kernel, "bias": head.bias})
 
     def maps(self, hidden: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's matrix and shift. The largest group stays as it is, and so does one without rows."""
+        """Return each group's matrix and shift.
+
+        The largest group stays as it is, and so does one without rows.
+        """
         weight, size = with_overall_classes(rows) if self.same_classes else rows.weight, hidden.shape[1]
         each = {group: moments(hidden[rows.g == group], weight[rows.g == group]) for group in set(rows.g)}
         projection = np.tile(np.eye(size, dtype=np.float32), (n_groups, 1, 1))

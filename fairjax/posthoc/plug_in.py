@@ -16,8 +16,8 @@ To raise the worst cell instead, the multipliers are at least 0 and the dual los
 a recall of at least r in every cell, and each r gives a candidate.
 
 The expected rates are only as good as the model's calibration, and it is too sure of its training rows. So
-the candidates are judged on the dev rows: by their labels in a large cell, and by the model's beliefs in a
-small one.
+the candidates are judged on the dev rows: by their labels in a large cell, and by the model's probabilities
+in a small one.
 """
 
 from collections.abc import Iterator, Mapping
@@ -35,7 +35,7 @@ from fairjax.parts.recipe import Cells
 from fairjax.posthoc.aims import RATES, RECALL, aim_of, by_rate, centred
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.03, 0.003)
-# A dev cell's labels count for as much as the model's beliefs when it has this many rows.
+# A dev cell's labels count for as much as the model's probabilities when it has this many rows.
 TRUSTED_ROWS = 200
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
@@ -53,9 +53,9 @@ ROWS_AT_ONCE = 8192
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """What a model believes about its training rows. Rows come last, where NumPy is quickest."""
+    """A model's predicted probabilities for its training rows. Rows come last, where NumPy is quickest."""
 
-    chances: np.ndarray
+    joint: np.ndarray
     """p(y, g | x), [classes, groups, rows]."""
     share: np.ndarray
     """Each row's part of the total weight."""
@@ -75,17 +75,17 @@ class Solution(NamedTuple):
 class Dual:
     """Multipliers are [rates, classes, groups]. Those outside the `aim` stay 0."""
 
-    def __init__(self, texts: TrainingRows, aim: np.ndarray, worth: np.ndarray):
-        self.texts, self.of_group = texts, texts.chances.sum(axis=0)
-        self.prior = (texts.chances @ texts.share).astype(float)
+    def __init__(self, texts: TrainingRows, aim: np.ndarray, class_weight: np.ndarray):
+        self.texts, self.of_group = texts, texts.joint.sum(axis=0)
+        self.prior = (texts.joint @ texts.share).astype(float)
         self.sizes = by_rate(self.prior, self.prior.sum(axis=0)).clip(1e-12)
         self.counted = aim[..., None] & (by_rate(1 * texts.filled, texts.filled.sum(axis=0)) > 0)
-        self.worth = worth / (worth @ self.prior.sum(axis=1))
+        self.class_weight = class_weight / (class_weight @ self.prior.sum(axis=1))
         # A small cell's multiplier acts strongly. In these units all act alike, and the search is short.
         self.unit = np.sqrt(TEMPERATURE * self.sizes)
 
     def equal_rates(self) -> Iterator[Solution]:
-        """From the most accurate rule to the fairest."""
+        """Solve for the rules from the most accurate to the fairest."""
         flat = np.zeros(self.unit.size)
         for slack in SLACKS:
             flat = self._minimum(flat, slack, None)
@@ -106,10 +106,10 @@ class Dual:
         best = scores.max(axis=0)
         odds = np.exp(((scores - best) / TEMPERATURE).clip(-50))
         value = (best + TEMPERATURE * np.log(odds.sum(axis=0))).astype(float) @ self.texts.share
-        slope = by_rate(*self._counts(odds / odds.sum(axis=0))) / self.sizes + slack * multipliers
-        slope = centred(slope, self.counted) if floor is None else (slope - floor) * self.counted
+        gradient = by_rate(*self._counts(odds / odds.sum(axis=0))) / self.sizes + slack * multipliers
+        gradient = centred(gradient, self.counted) if floor is None else (gradient - floor) * self.counted
         value += slack / 2 * np.sum(multipliers**2) - (floor or 0) * multipliers.sum()
-        return value, (slope * self.unit).ravel()
+        return value, (gradient * self.unit).ravel()
 
     def _minimum(self, start: np.ndarray, slack: float, floor: float | None) -> np.ndarray:
         options, bounds = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}, None if floor is None else Bounds(0)
@@ -123,16 +123,16 @@ class Dual:
 
     def _gains(self, multipliers: np.ndarray) -> np.ndarray:
         recall, false_positives, selection = multipliers / self.sizes
-        right = self.worth[:, None] + recall - false_positives
+        right = self.class_weight[:, None] + recall - false_positives
         return np.stack([right, false_positives + selection], dtype=np.float32)
 
     def _scores(self, multipliers: np.ndarray) -> np.ndarray:
         right, any_way = self._gains(multipliers)
-        return (right[:, None] @ self.texts.chances)[:, 0] + any_way @ self.of_group
+        return (right[:, None] @ self.texts.joint)[:, 0] + any_way @ self.of_group
 
     def _counts(self, decisions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weighted = decisions * self.texts.share
-        return (self.texts.chances @ weighted[..., None])[..., 0], weighted @ self.of_group.T
+        return (self.texts.joint @ weighted[..., None])[..., 0], weighted @ self.of_group.T
 
     def _solution(self, multipliers: np.ndarray, details: dict[str, float]) -> Solution:
         decisions = np.eye(len(self.prior), dtype=np.float32)[:, self._scores(multipliers).argmax(axis=0)]
@@ -156,9 +156,9 @@ class PlugIn(PostHoc):
         return TrainingRows(np.ascontiguousarray(np.exp(cells).transpose(1, 2, 0)), share, filled)
 
     def candidates(self, model: Trained, fitted: TrainingRows, dev: Dev) -> Candidates:
-        worth = np.ones(model.setup.n_classes) if dev.worth is None else dev.worth
-        if (key := (dev.metric, worth.tobytes())) not in fitted.solved:
-            dual = Dual(fitted, aim_of(dev.metric, model.setup.positive, len(worth)), worth)
+        class_weight = np.ones(model.setup.n_classes) if dev.worth is None else dev.worth
+        if (key := (dev.metric, class_weight.tobytes())) not in fitted.solved:
+            dual = Dual(fitted, aim_of(dev.metric, model.setup.positive, len(class_weight)), class_weight)
             fitted.solved[key] = list(
                 dual.raised_floors() if dev.metric in RAISES_THE_WORST else dual.equal_rates()
             )
@@ -167,21 +167,21 @@ class PlugIn(PostHoc):
             len(solutions),
             lambda n: Adjustment(gains=solutions[n].gains, details=solutions[n].details),
             lambda n: expected_gain(cells, solutions[n].gains),
-            cells=checked_beliefs(np.exp(cells), _members(dev.rows, model.setup), dev.rows.weight)
+            cells=cell_shares(np.exp(cells), _members(dev.rows, model.setup), dev.rows.weight)
             * fitted.filled,
             probabilities=np.exp(cells).sum(axis=-1),
         )
 
 
-def checked_beliefs(chances: np.ndarray, members: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Each row's part in each cell: its chance of being there, moved towards its label as the cell grows."""
-    believed, labelled = (weight[:, None, None] * one for one in (chances, members))
+def cell_shares(joint: np.ndarray, members: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Return each row's probability of each cell, moved towards its label as the cell grows."""
+    expected, labelled = (weight[:, None, None] * one for one in (joint, members))
     trust = members.sum(axis=0) / (members.sum(axis=0) + TRUSTED_ROWS)
-    return (1 - trust) * believed + trust * labelled * believed.sum(axis=0) / labelled.sum(axis=0).clip(1e-12)
+    return (1 - trust) * expected + trust * labelled * expected.sum(axis=0) / labelled.sum(axis=0).clip(1e-12)
 
 
 def _members(rows: Rows, setup: Setup) -> np.ndarray:
-    """[rows, classes, groups] of booleans. Rows in no identity have a column, but no aim."""
+    """Return booleans, [rows, classes, groups]. Rows in no identity have a column, but no aim."""
     inside = rows.g[:, None] == np.arange(setup.n_groups)
     if setup.membership is not None and not setup.has_groups:
         inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))

@@ -83,14 +83,14 @@ class BayesGate(Routing):
 
 
 def _search(model: Trained, known: Predictions, dev: Dev, choose: Callable[[Candidates], int]) -> Candidates:
-    """With two groups, the whole grid. With more, the last round of a coordinate descent."""
+    """Search the whole grid for two groups. For more, return the last round of a coordinate descent."""
     n_groups, rows, branches = model.setup.n_groups, dev.rows, model.branch_logits(dev.rows.index)
     seen, unknown = rows.g < n_groups, rows.g < 0  # a group that training never saw has no share
     g, has_share = rows.g.clip(0, n_groups - 1), seen & ~unknown
 
     def by_shares() -> Iterator[Any]:
-        own, others = _own_and_others(model.branch_logits(rows.index, on_device=True), g)
-        return ((1 - share) * own + share * others for share in SHARES)
+        routed, others = _own_and_others(model.branch_logits(rows.index, on_device=True), g)
+        return ((1 - share) * routed + share * others for share in SHARES)
 
     predictions = known.of(rows.index, by_shares)
 
@@ -122,13 +122,13 @@ def _search(model: Trained, known: Predictions, dev: Dev, choose: Callable[[Cand
             details = {
                 f"soft-gate.{name}": share for name, share in zip(names, SHARES[positions[n]], strict=True)
             }
-            figures = ("accuracy", "gap") if n_groups == 2 else ()
-            grids = {f"soft_gate_{name}": getattr(tally, name).reshape(square) for name in figures}
+            metrics = ("accuracy", "gap") if n_groups == 2 else ()
+            grids = {f"soft_gate_{name}": getattr(tally, name).reshape(square) for name in metrics}
             return Adjustment(routing=soft_routing(SHARES[positions[n]]), details=details, arrays=grids)
 
         def logits(n: int) -> np.ndarray:
-            shares, (own, others) = SHARES[positions[n]], _own_and_others(branches, g)
-            mixed = (1 - shares[g, None]) * own + shares[g, None] * others
+            shares, (routed, others) = SHARES[positions[n]], _own_and_others(branches, g)
+            mixed = (1 - shares[g, None]) * routed + shares[g, None] * others
             return np.where(has_share[:, None], mixed, _mean_mix(shares) @ branches)
 
         return Candidates(len(positions), adjustment, logits, tally)
@@ -139,13 +139,13 @@ def _search(model: Trained, known: Predictions, dev: Dev, choose: Callable[[Cand
 
 
 def _own_and_others(branches: Any, g: np.ndarray) -> tuple[Any, Any]:
-    """Each row's logits through its group's encoder, and their mean through the others."""
-    own = branches[np.arange(len(g)), g]
-    return own, (branches.sum(axis=1) - own) / (branches.shape[1] - 1)
+    """Return each row's logits through its group's encoder, and their mean through the others."""
+    routed = branches[np.arange(len(g)), g]
+    return routed, (branches.sum(axis=1) - routed) / (branches.shape[1] - 1)
 
 
 def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:
-    """The counts of candidates, [candidates, groups], each of which is a position in SHARES per group."""
+    """Return the counts of [candidates, groups], which hold each group's position in SHARES."""
     unseen = by_share.rows.shape[1] - candidates.shape[1]
     positions = np.pad(candidates, ((0, 0), (0, unseen)))[:, None, :]
     hits, predicted = (np.take_along_axis(c, positions, axis=0) for c in (by_share.hits, by_share.predicted))
@@ -153,7 +153,7 @@ def _combine(by_share: Tally, candidates: np.ndarray) -> Tally:
 
 
 def _mean_mix(shares: np.ndarray) -> np.ndarray:
-    """[..., groups]: the mean of the groups' mixes, which a row of unknown group gets."""
+    """Return the mean of the groups' mixes, [..., groups], which a row of unknown group gets."""
     n_groups = shares.shape[-1]
     return (1 - shares + (shares.sum(axis=-1, keepdims=True) - shares) / (n_groups - 1)) / n_groups
 

@@ -33,34 +33,36 @@ PART_WAY = (0.25, 0.5, 0.75)
 RIDGE = 1e-5
 
 
-def soft_cost(flat: Any, scores: Any, right: Any, group: Any, weight: Any, worth: Any, pressure: Any) -> Any:
-    """The cost of the offsets [groups, classes], flattened, and its gradient.
+def soft_cost(
+    flat: Any, scores: Any, right: Any, group: Any, weight: Any, class_weight: Any, pressure: Any
+) -> Any:
+    """Return the cost of the offsets [groups, classes], flattened, and its gradient.
 
     `right` and `group` are one-hot, and μ is [rates, classes]. Rows are the last axis, since NumPy is slow
     to sum along a short one.
     """
     xp, member = scores.__array_namespace__(), group * weight
     shifted = scores + flat.reshape(-1, len(scores)).T @ group
-    chances = xp.exp(shifted - shifted.max(axis=0))
-    chances, counts = chances / chances.sum(axis=0), right @ member.T
+    soft = xp.exp(shifted - shifted.max(axis=0))
+    soft, counts = soft / soft.sum(axis=0), right @ member.T
     sizes = by_rate(counts, counts.sum(axis=0))
     filled, sizes = sizes > 1e-9, sizes.clip(1e-9)
-    hits = (chances * right) @ member.T
-    excess = centred(by_rate(hits, chances @ member.T) / sizes, filled)
-    stake = worth / (worth @ counts.sum(axis=1))
+    hits = (soft * right) @ member.T
+    excess = centred(by_rate(hits, soft @ member.T) / sizes, filled)
+    stake = class_weight / (class_weight @ counts.sum(axis=1))
     cost = 1 - stake @ hits.sum(axis=1) + xp.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
 
     recall, false_positives, selection = 2 * pressure[..., None] * excess / sizes
-    by_chance = right * ((recall - false_positives - stake[:, None]) @ member)
-    by_chance += (false_positives + selection) @ member
-    by_score = chances * (by_chance - xp.sum(by_chance * chances, axis=0))
+    by_soft = right * ((recall - false_positives - stake[:, None]) @ member)
+    by_soft += (false_positives + selection) @ member
+    by_score = soft * (by_soft - xp.sum(by_soft * soft, axis=0))
     return cost, (group @ by_score.T).ravel() + 2 * RIDGE * flat
 
 
 def offset_path(
-    scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, worth: np.ndarray
+    scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, class_weight: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Offsets from the most accurate to the fairest in the rates that `aim` marks."""
+    """Return offsets from the most accurate to the fairest in the rates that `aim` marks."""
     by_row = [scores, np.eye(scores.shape[1])[rows.y], np.eye(n_groups)[rows.g], rows.weight]
     arrays = [np.ascontiguousarray(one.T) for one in by_row]
     if has_doubles():  # rows that weigh nothing let the rounds of cross-fitting share a compiled program
@@ -68,7 +70,7 @@ def offset_path(
         arrays = near([np.pad(one, [(0, 0)] * (one.ndim - 1) + [(0, extra)]) for one in arrays])
 
     def cost(flat: np.ndarray, pressure: np.ndarray) -> Any:
-        return in_float64(soft_cost, flat, *arrays, worth, pressure)
+        return in_float64(soft_cost, flat, *arrays, class_weight, pressure)
 
     flat = np.zeros(n_groups * scores.shape[1])
     for pressure in PRESSURES:
@@ -105,10 +107,10 @@ class Thresholds(PostHoc):
         found = [np.zeros((n_groups, n_classes))]
         if used.any():
             unit = self.softness * max(float(np.median(np.diff(np.sort(seen[used])[:, -2:]))), 1e-6)
-            worth = np.ones(n_classes) if dev.worth is None else dev.worth
+            class_weight = np.ones(n_classes) if dev.worth is None else dev.worth
             for metric in self._metrics(dev.metric, positive in range(n_classes)):
                 aim = aim_of(metric, positive, n_classes)
-                path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, worth)
+                path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, class_weight)
                 found += [unit * offsets for offsets in path]
             if self.aim == "metric":
                 # The tolerance may end between two solutions, or before the first.

@@ -1,1 +1,1 @@
-"""Views of a comparison: tables, plots and files."""
+"""The tables, plots and report files of a comparison."""

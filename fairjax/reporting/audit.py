@@ -16,7 +16,7 @@ from fairjax.reporting.formatting import number, one_line, plural, span
 
 Found = Mapping[str, Any]
 
-TITLES = {name: figure.title for name, figure in METRICS.items()} | IDENTITY_AUCS
+TITLES = {name: metric.title for name, metric in METRICS.items()} | IDENTITY_AUCS
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class AuditTable:
     rows: list[list[str]]
     note: str = ""
     names: int = 1
-    """How many columns hold names. Figures follow."""
+    """How many columns hold names. Numbers follow."""
 
 
 def heading(found: Found) -> str:
@@ -43,7 +43,7 @@ def setting_lines(found: Found) -> list[str]:
 
 
 def limit_line(check: Found) -> str:
-    """In fractions, as limits are given."""
+    """Describe a limit's check, in fractions as limits are given."""
     name = check["figure"] + ("" if check["identity"] is None else f" of {one_line(check['identity'])}")
     asked = f"{check['bound']} {check['limit']:g}"
     if check["met"] is None:
@@ -58,12 +58,12 @@ def limit_line(check: Found) -> str:
 
 
 def all_tables(found: Found) -> list[AuditTable]:
-    tables = [_figures(found), _changes(found), _groups(found), _identities(found), _cells(found)]
+    tables = [_metrics(found), _changes(found), _groups(found), _identities(found), _cells(found)]
     return [table for table in tables if table and table.rows]
 
 
 def cells_of(found: Found) -> list[tuple[str, Found]]:
-    """Every cell with the name of its group or identity, class by class."""
+    """Return every cell with the name of its group or identity, class by class."""
     cells = [(group_name(cell["group"]), cell) for cell in found["cells"]]
     if not _are_identities(found):
         cells += [(one["name"], cell) for one in found["identities"] for cell in one["cells"]]
@@ -72,36 +72,36 @@ def cells_of(found: Found) -> list[tuple[str, Found]]:
 
 
 def _are_identities(found: Found) -> bool:
-    """Whether they stand in for the groups."""
+    """Return whether the identities stand in for the groups."""
     return [one["group"] for one in found["groups"]] == [[one["name"]] for one in found["identities"]]
 
 
 def _shown(found: Found) -> list[str]:
-    """A figure of the scores is left out where there are none."""
+    """Return the metrics to show. Those of scores are left out where there are none."""
     return [n for n, one in METRICS.items() if n in found and (found[n] is not None or not one.needs_scores)]
 
 
 def _exact(threshold: float) -> str:
-    """Rounded, it could flag other rows."""
+    """Format a threshold with all its digits. Rounded, it could flag other rows."""
     return repr(threshold).removesuffix(".0")
 
 
-def _span(own: Found, name: str, form: str = ".1f") -> str:
-    return span(own[f"{name}_low"], own[f"{name}_high"], form)
+def _span(row: Found, name: str, form: str = ".1f") -> str:
+    return span(row[f"{name}_low"], row[f"{name}_high"], form)
 
 
-def _with_interval(own: Found, name: str) -> str:
-    interval = _span(own, name).replace(" to ", "-")
-    return number(own[name]) + (f" ({interval})" if interval else "")
+def _with_interval(row: Found, name: str) -> str:
+    interval = _span(row, name).replace(" to ", "-")
+    return number(row[name]) + (f" ({interval})" if interval else "")
 
 
-def _figures(found: Found) -> AuditTable:
+def _metrics(found: Found) -> AuditTable:
     rows = []
     for name in _shown(found):
         alone = found["attributes"] if name == "gap" else {}
-        for title, own in {TITLES[name]: found, **{f"GAP by {k}": v for k, v in alone.items()}}.items():
-            chance = number(own["gap_chance"]) if name == "gap" else ""
-            rows.append([title, number(own[name]), _span(own, name), chance])
+        for title, row in {TITLES[name]: found, **{f"GAP by {k}": v for k, v in alone.items()}}.items():
+            chance = number(row["gap_chance"]) if name == "gap" else ""
+            rows.append([title, number(row[name]), _span(row, name), chance])
     note = "By chance: the mean GAP of a perfectly fair model on cells of these sizes."
     between = " Gaps are taken between the identities." if _are_identities(found) else ""
     return AuditTable("All rows", ["figure", "%", "95% interval", "by chance"], rows, note + between)
@@ -120,14 +120,14 @@ def _changes(found: Found) -> AuditTable | None:
             verdict
             if verdict == "unclear"
             else "better"
-            if verdict == better[figure.higher_is_better]
+            if verdict == better[metric.higher_is_better]
             else "worse",
         ]
-        for name, figure in METRICS.items()
+        for name, metric in METRICS.items()
         if (verdict := old.get(f"{name}_verdict"))
     ]
     note = (
-        "Paired on the same rows. The intervals are widened for the number of figures, so that the chance of "
+        "Paired on the same rows. The intervals are widened for the number of metrics, so that the risk of "
         "any false verdict is about 5% at most. Unclear does not mean equal."
     )
     cut = "" if old["threshold"] is None else f", flagging from {_exact(old['threshold'])}"
@@ -181,7 +181,7 @@ def render(found: Found) -> Group:
 
 
 def _text(words: str, style: str = "") -> Text:
-    """Never markup, since it may quote the data."""
+    """Return text that is never read as markup, since it may quote the data."""
     return Text(one_line(words), style)
 
 

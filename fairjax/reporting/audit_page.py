@@ -33,7 +33,7 @@ class Curves:
     weight: np.ndarray
 
     def lines(self) -> Iterator[tuple[np.ndarray, Style]]:
-        """The rows and the look of each line. If there are too many, of the largest sets."""
+        """Yield the rows and the look of each line, for the largest sets if there are too many."""
         drawn = sorted(self.members, key=lambda name: -self.members[name].sum())[:MOST_LINES]
         for i, name in enumerate(name for name in self.members if name in drawn):
             look = {"color": COLOURS[i % len(COLOURS)], "linestyle": DASHES[i // len(COLOURS)]}
@@ -42,17 +42,17 @@ class Curves:
 
 def audit_page(model: str, found: Found, curves: Sequence[Curves]) -> str:
     plots: list[tuple[str, str, Callable[[], Figure | None]]] = []
-    for own in curves:
-        some = f" Only the {MOST_LINES} largest are drawn." if len(own.members) > MOST_LINES else ""
+    for of_kind in curves:
+        some = f" Only the {MOST_LINES} largest are drawn." if len(of_kind.members) > MOST_LINES else ""
         note = f"A positive is a row of the class {found['score_of']!r}."
         note += "" if found["threshold"] is None else " The dashed line is the threshold in use."
-        plot = partial(error_rates, own, found["threshold"])
-        plots.append((f"Each {own.kind}'s error rates against the threshold", note + some, plot))
+        plot = partial(error_rates, of_kind, found["threshold"])
+        plots.append((f"Each {of_kind.kind}'s error rates against the threshold", note + some, plot))
         if found["calibration_error"] is not None:
             note = (
                 f"On the grey line the probabilities come true. Bins of under {BIN_ROWS} rows are left out."
             )
-            plots.append((f"Each {own.kind}'s calibration", note + some, partial(calibration, own)))
+            plots.append((f"Each {of_kind.kind}'s calibration", note + some, partial(calibration, of_kind)))
     some = (
         f" Only the {MOST_CELLS} lowest are drawn." if len(audit_texts.cells_of(found)) > MOST_CELLS else ""
     )
@@ -78,15 +78,15 @@ BIN_ROWS = 10
 
 
 def error_rates(curves: Curves, threshold: float | None) -> Figure:
-    """Each set's false positive and false negative rate at every threshold."""
+    """Plot each set's false positive and false negative rate at every threshold."""
     cuts = np.unique(np.quantile(curves.score, np.linspace(0, 1, THRESHOLDS), method="nearest"))
     cuts = cuts if threshold is None else np.union1d(cuts, [threshold])
     figure, axes = _with_legend(curves, 2.8, 2)
     for side, panel, title in zip((False, True), axes, ("positive", "negative"), strict=True):
         for rows, look in curves.lines():
-            own = rows & (curves.is_positive == side)
-            passed = np.searchsorted(cuts, curves.score[own], side="right")
-            below = np.cumsum(np.bincount(passed, curves.weight[own], len(cuts) + 1))
+            of_side = rows & (curves.is_positive == side)
+            passed = np.searchsorted(cuts, curves.score[of_side], side="right")
+            below = np.cumsum(np.bincount(passed, curves.weight[of_side], len(cuts) + 1))
             missed = ratio(below[:-1], below[-1])
             panel.plot(cuts, 100 * (missed if side else 1 - missed), drawstyle="steps-pre", **look)
         if threshold is not None:
@@ -98,7 +98,7 @@ def error_rates(curves: Curves, threshold: float | None) -> Figure:
 
 
 def calibration(curves: Curves) -> Figure:
-    """The share of positives against the mean probability, in each bin."""
+    """Plot the share of positives against the mean probability, in each bin."""
     figure, [panel] = _with_legend(curves, 3.2, 1)
     panel.plot([0, 100], [0, 100], color=GREY, linewidth=0.8)
     for rows, look in curves.lines():
@@ -113,7 +113,7 @@ def calibration(curves: Curves) -> Figure:
 
 
 def recalls(found: Found) -> Figure | None:
-    """Each cell's recall with its interval. If there are too many, the lowest."""
+    """Plot each cell's recall with its interval, or the lowest ones if there are too many."""
     cells = [(name, cell) for name, cell in cells_of(found) if cell["tpr_low"] is not None]
     if not cells:
         return None

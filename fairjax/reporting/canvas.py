@@ -43,7 +43,7 @@ STYLE: Any = {
 
 
 def drawn(plot: Callable[[], Figure | None], formats: Sequence[str]) -> dict[str, bytes]:
-    """The files of a plot, by format; none if the plot does not apply."""
+    """Return the files of a plot, by format; none if the plot does not apply."""
     with matplotlib.rc_context(STYLE):
         if (figure := plot()) is None:
             return {}
@@ -86,7 +86,7 @@ def panels(
     bottom: float = 0.55,
     between: float = 0.3,
 ) -> tuple[Figure, list[Axes]]:
-    """Margins are in inches, and set by hand: a layout engine would take longer than the drawing."""
+    """Make a figure with margins in inches. A layout engine would take longer than the drawing."""
     figure = Figure(figsize=(WIDTH, total := height + top + bottom))
     margins = {"left": left / WIDTH, "right": 1 - right / WIDTH, "top": 1 - top / total}
     margins |= {"bottom": bottom / total, "wspace": between, "hspace": 0.45}
@@ -97,7 +97,7 @@ def panels(
 
 
 def text_widths(texts: Sequence[str], size: float = 9) -> np.ndarray:
-    """In points."""
+    """Return the widths of texts, in points."""
     measure = RendererAgg(1, 1, 288).get_text_width_height_descent
     fitted = map(legible, texts)
     return np.array(
@@ -106,7 +106,7 @@ def text_widths(texts: Sequence[str], size: float = 9) -> np.ndarray:
 
 
 def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """The centre of a label for each point, as near as it can be while it covers no point or other label.
+    """Place each point's label as near as it can be while it covers no point or other label.
 
     All lengths are in points, from the corner of an area of size `room`. Crowded points choose first.
     """
@@ -135,7 +135,7 @@ USUAL = "DejaVu Sans"
 
 @cache
 def _installed() -> list[FT2Font]:
-    """Regular faces first. matplotlib's own list would lack a font that came after it was made."""
+    """Return the installed fonts, regular faces first. matplotlib's list would lack a recent one."""
     fonts = []
     for path in sorted(font_manager.findSystemFonts()):
         with suppress(RuntimeError, OSError):
@@ -146,7 +146,7 @@ def _installed() -> list[FT2Font]:
 
 
 def font_with(characters: str) -> FT2Font | None:
-    """An installed font that has all of them."""
+    """Return an installed font that has all these characters."""
     return next((font for font in _installed() if all(map(font.get_char_index, map(ord, characters)))), None)
 
 
@@ -164,12 +164,12 @@ _register = cache(font_manager.fontManager.addfont)
 
 
 def code_points(text: str) -> str:
-    """A name that no font can show is still told from the others."""
+    """Spell out the code points of a name that no font can show."""
     return "".join(f"<U+{ord(character):04X}>" for character in text)
 
 
 def legible(text: str) -> tuple[str, list[str]]:
-    """The text as it can be drawn, and the font families to draw it with."""
+    """Return the text as it can be drawn, and the font families to draw it with."""
     families = list(map(_family_of, text))
     shown = (one if family else code_points(one) for one, family in zip(text, families, strict=True))
     return "".join(shown), list(dict.fromkeys([USUAL, *filter(None, families)]))

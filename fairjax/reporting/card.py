@@ -17,7 +17,7 @@ from fairjax.store.saved_model import Model
 from fairjax.system.errors import listing
 
 LIMITS = (
-    "The figures hold for new rows like the test rows. Audit the model again on other people, or later.",
+    "The metrics hold for new rows like the test rows. Audit the model again on other people, or later.",
     "They cover the groups and the kind of fairness above, and take the labels as true.",
 )
 
@@ -30,24 +30,24 @@ def carded_model(
 
 
 def _card(comparison: Comparison, model: Model, position: int) -> str:
-    """Its figures are the model's own, on the first fold's test rows."""
+    """Write a model's card, with its metrics on the first fold's test rows."""
     outcome, dataset = comparison.outcome(model.method), comparison.dataset
     split, record = dataset.splits[0], outcome.selected[0][position]
     sample = dataset.sample(split.test)
-    own = saved_model_metrics(outcome, sample, comparison.rule, position)
-    figures = [[one.opening, with_interval(own, f"saved_{one.key}")] for one in headline_of(comparison)]
+    saved = saved_model_metrics(outcome, sample, comparison.rule, position)
+    metrics = [[one.opening, with_interval(saved, f"saved_{one.key}")] for one in headline_of(comparison)]
     if not dataset.has_scores:
         loss = sample.log_loss(record.test_loss[None]).interval().columns("loss")
-        figures.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
+        metrics.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
     if dataset.swapped:
         flips = flip_rate(outcome, "test", position).interval().columns("flips")
-        figures.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
+        metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
     cells = cell_recalls(dataset, split.test, sample, record.test_prediction[None])
     recalls = [
         [f"{one['class']} / {one['name']}", f"{one['rows']:,}", with_interval(one, "recall")] for one in cells
     ]
     small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
-    limits = [*LIMITS, *[f"These cells have under {FEW_ROWS} test rows: {listing(small)}."] * bool(small)]
+    limits = [*LIMITS, f"These cells have under {FEW_ROWS} test rows: {listing(small)}." if small else ""]
     limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
         f"an ensemble of {len(comparison.seeds)} seeds"
@@ -73,7 +73,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
         "## Test results",
         "In percent, with 95% intervals. No test row took part in training or in any choice.",
-        _table(["figure", "value"], figures),
+        _table(["metric", "value"], metrics),
         _table(["cell", "test rows", "recall"], recalls),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
@@ -94,10 +94,8 @@ def _input(model: Model) -> str:
     featurizer, main = model._featurizer, model._featurizer.main
     parts = [f"the scores {listing(featurizer.names)}"] if isinstance(featurizer, ScoreFeaturizer) else []
     if isinstance(main, TextFeaturizer):
-        limit, encoder = (
-            main.encoder.limit(main.embedder.max_length),
-            main.origin or "the encoder in its folder",
-        )
+        limit = main.encoder.limit(main.embedder.max_length)
+        encoder = main.origin or "the encoder in its folder"
         reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
         masked = ", with identity terms masked" if main.mask else ""
         parts.append(f"the texts in {main.column}, cut at {limit} tokens and read by {reader}{masked}")

@@ -11,14 +11,14 @@ from fairjax.metrics.registry import METRICS, Metric
 
 
 def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
-    """By default, a fraction in percent."""
+    """Format a number, by default a fraction in percent."""
     if value is None or math.isnan(value):
         return "n/a"
     return format(0.0 if scale == 100 and abs(value) < 1e-12 else scale * value, form)  # rounding has no sign
 
 
 def share(value: float) -> str:
-    """For a sentence."""
+    """Format a fraction for a sentence."""
     return "undefined" if math.isnan(value) else f"{number(value)}%"
 
 
@@ -27,7 +27,7 @@ def percent(mean: float | None, std: float = math.nan) -> str:
 
 
 def span(low: float | None, high: float | None, form: str = ".1f", scale: float = 100) -> str:
-    """An interval, or nothing if it is undefined."""
+    """Format an interval, or return nothing if it is undefined."""
     ends = [number(end, form, scale) for end in (low, high)]
     return "" if "n/a" in ends else " to ".join(ends)
 
@@ -37,7 +37,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def one_line(text: object, most: int | None = None) -> str:
-    """Without the control characters that would break a table or steer a terminal, and cut to length."""
+    """Cut a text to length, without the control characters that break tables or steer terminals."""
     line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
     return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
@@ -74,12 +74,12 @@ class Shown:
         return f"{self.opening} is {SHOWN[self.key].meaning}."
 
     def as_cost(self, values: Any) -> Any:
-        """With 0 as the best."""
+        """Return the values on a scale where 0 is the best."""
         return 1 - values if self.rises else values
 
 
 def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
-    """What must be kept, and what is to be made fair."""
+    """Return the measure of performance and the fairness metric."""
     performance, fairness = card.rule.headline
     return Shown(performance), Shown(fairness)
 

@@ -34,7 +34,7 @@ def _is_plain(character: str) -> bool:
 
 
 def escape(text: str) -> str:
-    """LaTeX stops at a character that its font lacks, or drops it without a word."""
+    """Escape text for LaTeX, which stops at a character that its font lacks, or drops it in silence."""
     pieces = []
     for plain, characters in groupby(unicodedata.normalize("NFC", one_line(text)), _is_plain):
         run = "".join(characters)

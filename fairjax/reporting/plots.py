@@ -36,7 +36,7 @@ DASHES = ("--", ":", "-.", (0, (5, 1)), (0, (3, 1, 1, 1, 1, 1)))
 
 
 def recall(card: Scorecard) -> Figure | None:
-    """Each class's test recall by group, for the models that the report shows."""
+    """Plot each class's test recall by group, for the models that the report shows."""
     if not (rates := card.recalls):
         return None
     dataset = card.dataset
@@ -48,17 +48,15 @@ def recall(card: Scorecard) -> Figure | None:
     margins = {"left": text_widths(classes).max() / 72 + 0.25, "between": 0.08}
     margins["bottom"] = 0.7 + 0.19 * math.ceil(len(groups) / across)
     figure, axes = panels(0.6 + 0.2 * len(shown), 1, len(rates), **margins)
-    lowest, places = (
-        100 * np.nanmin([tpr[shown] for tpr in rates.values()], initial=0.9),
-        np.arange(len(shown)),
-    )
+    lowest = 100 * np.nanmin([tpr[shown] for tpr in rates.values()], initial=0.9)
+    places = np.arange(len(shown))
     for one, (method, tpr) in zip(axes, rates.items(), strict=True):
         percents = 100 * tpr[shown]
         one.hlines(places, 0, 100, color="#EEEEEE", linewidth=0.6, zorder=0)
         one.hlines(places, np.fmin.reduce(percents, 1), np.fmax.reduce(percents, 1), color=GREY, linewidth=2)
         marks = [
-            one.plot(own, places, MARKERS[g % len(MARKERS)], color=COLOURS[g % len(COLOURS)], ms=5.5)[0]
-            for g, own in enumerate(percents.T)
+            one.plot(of_group, places, MARKERS[g % len(MARKERS)], color=COLOURS[g % len(COLOURS)], ms=5.5)[0]
+            for g, of_group in enumerate(percents.T)
         ]
         one.set(
             xlim=(lowest - 4, 102), ylim=(len(shown) - 0.4, -0.6), xlabel="test recall, TPR (%)", yticks=[]
@@ -70,7 +68,10 @@ def recall(card: Scorecard) -> Figure | None:
 
 
 def curves(comparison: Comparison) -> Figure | None:
-    """Dev scores by epoch. Methods that share a trained model share a curve, under the first one's name."""
+    """Plot dev metrics by epoch.
+
+    Methods that share a trained model share a curve, under the first one's name.
+    """
     if comparison.dataset.has_scores:
         return None
     runs: dict[str, Record] = {}
@@ -82,7 +83,9 @@ def curves(comparison: Comparison) -> Figure | None:
         return None
     styles: list[Style] = [{"color": INK}, {"color": VERMILION}]
     styles += [{"color": colour, "linestyle": dash} for colour, dash in zip(COLOURS, DASHES, strict=False)]
-    names = [one_line(name, 26) for name in runs][: len(styles)] + ["others"] * (len(runs) > len(styles))
+    names = [one_line(name, 26) for name in runs]
+    if len(names) > len(styles):
+        names[len(styles) :] = ["others"]
     styles += [{"color": "#CCCCCC", "linewidth": 0.7, "zorder": 1}] * len(runs)
     figure, axes = panels(2.2, 1, len(CURVES), left=0.55, bottom=0.75 + 0.18 * math.ceil(len(names) / 4))
     for one, (key, (title, scale)) in zip(axes, CURVES.items(), strict=True):
@@ -98,7 +101,7 @@ def curves(comparison: Comparison) -> Figure | None:
 
 
 def soft_gate(comparison: Comparison) -> Figure | None:
-    """Dev accuracy and GAP over soft gating's two coefficients, for each method that tuned them."""
+    """Plot dev accuracy and GAP over soft gating's two coefficients, for each method that tuned them."""
     grids = {
         name: (arrays, outcome.selected[0][0].details)
         for name, outcome in comparison.outcomes.items()

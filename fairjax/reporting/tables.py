@@ -28,19 +28,19 @@ def main_table(card: Scorecard) -> TextTable:
     kept, fair = headline_of(card)
 
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        own = {
+        columns = {
             one.heading: percent(row[f"test_{one.key}"], row[f"test_{one.key}_std"]) for one in (kept, fair)
         }
         interval = "GAP 95% CI" if fair.key == "gap" else "95% CI"
-        own[interval] = span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
-        own |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in card.metrics.names}
+        columns[interval] = span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        columns |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in card.metrics.names}
         if "test_flip_rate" in row:
-            own["flips % ↓"] = number(row["test_flip_rate"])
+            columns["flips % ↓"] = number(row["test_flip_rate"])
         if card.has_log_loss:
-            own["log loss ↓"] = number(row["test_log_loss"], ".3f", 1)
+            columns["log loss ↓"] = number(row["test_log_loss"], ".3f", 1)
         if wording.shows_papers_columns(card):
-            own |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
-        return own
+            columns |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
+        return columns
 
     return _text_table(card, cells)
 
@@ -49,14 +49,14 @@ def changes_table(card: Scorecard) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
         if not isinstance(row["accuracy_verdict"], str):
             return {}
-        own = {}
+        columns = {}
         for one in reversed(headline_of(card)):
             verdict = row[f"{one.key}_verdict"]
-            own[f"{one.title}, points"] = with_interval(row, f"{one.key}_change", "+.1f")
-            own[f"{one.title} is"] = verdict if isinstance(verdict, str) else "n/a"
+            columns[f"{one.title}, points"] = with_interval(row, f"{one.key}_change", "+.1f")
+            columns[f"{one.title} is"] = verdict if isinstance(verdict, str) else "n/a"
         if wording.shows_papers_columns(card):
-            own["ΔG"] = with_interval(row, "loss_gap_change", "+.3f", 1)
-        return own
+            columns["ΔG"] = with_interval(row, "loss_gap_change", "+.3f", 1)
+        return columns
 
     return _text_table(card, cells)
 
@@ -77,8 +77,8 @@ def scores_table(card: Scorecard) -> TextTable:
     metrics = list(map(Shown, card.score_metrics))
 
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        own = {one.heading: with_interval(row, f"test_{one.key}") for one in metrics}
-        return own | (
+        columns = {one.heading: with_interval(row, f"test_{one.key}") for one in metrics}
+        return columns | (
             {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)} if card.has_log_loss else {}
         )
 
@@ -86,7 +86,7 @@ def scores_table(card: Scorecard) -> TextTable:
 
 
 def flips_table(card: Scorecard) -> TextTable:
-    """Empty unless terms were swapped."""
+    """Return the flip rates. The table is empty unless terms were swapped."""
     heading = "predictions that a swap flips, % ↓"
     return _text_table(
         card,
@@ -102,7 +102,7 @@ def saved_table(comparison: Comparison) -> TextTable:
 
 
 def attributes_table(card: Scorecard) -> TextTable:
-    """Empty unless the groups are intersections."""
+    """Return the GAP by each group column. The table is empty unless the groups are intersections."""
     columns = [name for name in card.dataset.group_columns if f"test_gap_by_{name}" in card.summary]
     return _text_table(
         card,
@@ -111,7 +111,10 @@ def attributes_table(card: Scorecard) -> TextTable:
 
 
 def user_metric_tables(card: Scorecard) -> list[TextTable]:
-    """One for each of the user's metrics. Their scale is not known, so they are shown as they are."""
+    """Return a table for each of the user's metrics.
+
+    Their scale is not known, so they are shown as they are.
+    """
 
     def cells(name: str, row: dict[str, Any]) -> dict[str, str]:
         compared = isinstance(row[f"{name}_verdict"], str)
@@ -156,13 +159,13 @@ def with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: floa
 
 
 def _text_table(card: Scorecard, cells: Callable[[dict[str, Any]], dict[str, str]]) -> TextTable:
-    """A method with no cells is left out, and so is a column that no method has a value for."""
-    rows = [(row, own) for row in card.summary.to_dict("records") if (own := cells(row))]
-    headings = dict.fromkeys(key for _, own in rows for key in own)
-    kept = [key for key in headings if any(own[key] not in ("", "n/a") for _, own in rows)]
+    """Return a row per method. Methods with no cells are left out, and so are columns with no value."""
+    rows = [(row, columns) for row in card.summary.to_dict("records") if (columns := cells(row))]
+    headings = dict.fromkeys(key for _, columns in rows for key in columns)
+    kept = [key for key in headings if any(columns[key] not in ("", "n/a") for _, columns in rows)]
     return TextTable(
         ["method", *map(one_line, kept)],
-        [[_marked_name(row), *(own[key] for key in kept)] for row, own in rows],
+        [[_marked_name(row), *(columns[key] for key in kept)] for row, columns in rows],
         [row["method"] == card.recommended for row, _ in rows],
     )
 
@@ -174,7 +177,7 @@ def _marked_name(row: dict[str, Any]) -> str:
 
 
 def escaped(text: object) -> str:
-    """For Markdown."""
+    """Escape text for Markdown."""
     return re.sub(r"[\\`*_\[\]<>|$&~#]", r"\\\g<0>", one_line(text))
 
 
@@ -197,7 +200,7 @@ def legend(card: Scorecard) -> str:
 
 
 def cells_table(card: Scorecard, kind: str | None = None) -> TextTable:
-    """Who gains and who loses. `kind` is `group` or `identity`, for those cells alone."""
+    """Return each cell's recall and its change. `kind` is `group` or `identity`, for those cells alone."""
     if not card.shown:
         return TextTable([], [], [])
     tables = {name: card.cells(name).to_dict("records") for name in card.shown}

@@ -22,7 +22,7 @@ DISPENSABLE = ("DTO ↓", "ΔG", "GAP 95% CI", "95% CI", "log loss ↓")
 
 
 def render(card: Scorecard, report: Path | None = None) -> Group:
-    """With the path of a `report`, as on the command line, the warnings come first in full."""
+    """Lay out the results. With the path of a `report`, as on the command line, the warnings come first."""
     warnings = card.warnings if report else []
     closing = [wording.JUDGED_BY_BALANCED_ACCURACY] if card.rule.switched and not report else []
     if report:
@@ -74,9 +74,9 @@ class _Fitted:
             if is_too_wide() and name in self.texts.headings:
                 shown.remove(self.texts.headings.index(name))
         # Plain strings would be read as markup, and labels are not ours.
-        figures = (Column(Text(headings[n]), justify="right", no_wrap=True) for n in shown[1:])
+        numbers = (Column(Text(headings[n]), justify="right", no_wrap=True) for n in shown[1:])
         table = Table(
-            Column(headings[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD, collapse_padding=True
+            Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD, collapse_padding=True
         )
         for row, is_bold in zip(rows, bold, strict=True):
             table.add_row(*(Text(row[n]) for n in shown), style="bold" if is_bold else None)

@@ -52,7 +52,7 @@ def tradeoff(card: Scorecard) -> Figure | None:
         ["learnt nothing", "recommended on dev", "standard"],
         "other methods",
     )
-    names = [one_line(row.method, 30) + " *" * row.needs_group for row in table.itertuples()]
+    names = [one_line(row.method, 30) + (" *" if row.needs_group else "") for row in table.itertuples()]
     figure, axes, labels = _with_key(names, roles) if len(names) > MOST_NAMED else _without_key(names)
     for role, style in ROLES.items():
         if (roles == role).any():
@@ -74,7 +74,7 @@ def tradeoff(card: Scorecard) -> Figure | None:
         axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
     fairer = "higher" if fair.rises else "lower"
     axes.set(xlabel=f"test {fair.title} (%), {fairer} is fairer", ylabel=f"test {kept.title} (%)")
-    marked = "; * needs the group" * bool(table["needs_group"].any())
+    marked = "; * needs the group" if table["needs_group"].any() else ""
     axes.set_title(f"{one_line(card.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
     if not fair.rises:
@@ -142,7 +142,7 @@ def _label_points(axes: Axes, table: pd.DataFrame, names: list[str], roles: np.n
 
 
 def fronts(comparison: Comparison) -> Figure | None:
-    """A panel for each method with several settings. They are dev scores, as selection saw them."""
+    """Plot the dev metrics of each method that has several settings, in a panel of its own."""
     kept, fair = headline_of(comparison)
     scores = [f"dev_{kept.key}", f"dev_{fair.key}"]
     means = comparison.runs.groupby(["method", "setting"], sort=False)[[*scores, "selected"]].mean(
@@ -156,8 +156,8 @@ def fronts(comparison: Comparison) -> Figure | None:
     down = math.ceil(len(methods) / across)
     figure, axes = panels(1.8 * down + 0.4, down, across, top=0.5, bottom=0.9, between=0.12)
     for number, (one, (name, rows)) in enumerate(zip(axes, methods, strict=False)):
-        own = rows[scores[0]], fair.as_cost(rows[scores[1]])
-        front, chosen = rows.iloc[pareto_front(*own)], rows[rows["selected"] > 0]
+        objectives = rows[scores[0]], fair.as_cost(rows[scores[1]])
+        front, chosen = rows.iloc[pareto_front(*objectives)], rows[rows["selected"] > 0]
         for label, shown, style in (
             ("all methods' settings", means, {"color": "#DDDDDD", "marker": ".", "linestyle": ""}),
             ("its Pareto front", front, {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--"}),
@@ -165,7 +165,7 @@ def fronts(comparison: Comparison) -> Figure | None:
             ("selected", chosen, {"color": VERMILION, "marker": "D", "ms": 5, "linestyle": ""}),
         ):
             one.plot(100 * shown[scores[1]], 100 * shown[scores[0]], label=label, **style)
-        area = pareto_area(*own)
+        area = pareto_area(*objectives)
         one.set_title(f"{one_line(name, 24)}\narea {area:.3f}", fontsize=8.5)
         if number % across:
             one.set_yticks([])

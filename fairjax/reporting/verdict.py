@@ -1,4 +1,4 @@
-"""The verdict that opens the report: a title, a sentence, and a few large figures."""
+"""The verdict that opens the report: a title, a sentence, and a few key metrics."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from fairjax.metrics.uncertainty import Interval
 from fairjax.reporting.formatting import Shown, headline_of, number, reference_of, share, span
 
 
-class KeyFigures(NamedTuple):
+class KeyMetrics(NamedTuple):
     models: list[str]
     """The headings of the columns, but for the last, which is the majority class's."""
     majority: str
@@ -27,7 +27,7 @@ def title(comparison: Comparison) -> str:
 
 
 def finding(comparison: Comparison) -> str:
-    """One sentence on why."""
+    """Give the reason for the verdict in one sentence."""
     verdict, chosen, fair = comparison.verdict, comparison.recommended, headline_of(comparison)[1]
     outcomes, reference = comparison.outcomes, reference_of(comparison)
     if chosen is None:
@@ -46,7 +46,7 @@ def finding(comparison: Comparison) -> str:
     if chosen == "standard":
         return _for_standard(comparison)
     if verdict.harms:
-        unfit = "" if verdict.kind == KEEP else f" {reference.capitalize()} does not tell the classes apart."
+        unfit = "" if verdict.kind == KEEP else f" {reference.capitalize()} is near chance."
         return f"{chosen} led on dev, but on test {_moves(comparison, verdict.harms)}.{unfit}"
     if verdict.gains and verdict.kind != SHIP:
         cost = _moves(comparison, [comparison.rule.performance])
@@ -65,13 +65,13 @@ def _for_standard(comparison: Comparison) -> str:
         return "It shows no gap to close."
     if recommender.shows_no_gap:
         return f"The dev rows are too few to show that {reference_of(comparison)} has a gap to close."
-    own = f"Its {fair.title} is {share(_row(comparison, 'standard')[f'test_{fair.key}'])}"
+    gap = f"Its {fair.title} is {share(_row(comparison, 'standard')[f'test_{fair.key}'])}"
     if not others:
-        return f"{own}, and no other method was compared with it."
+        return f"{gap}, and no other method was compared with it."
     if all(map(recommender.changes_nothing, others)):
         kind = "repair" if comparison.dataset.has_scores else "method"
-        return f"{own}, but no {kind} within the tolerance changes a decision."
-    return f"{own}, but no eligible method does clearly better on dev."
+        return f"{gap}, but no {kind} within the tolerance changes a decision."
+    return f"{gap}, but no eligible method does clearly better on dev."
 
 
 def _moves(comparison: Comparison, metrics: list[str] | tuple[str, ...]) -> str:
@@ -97,8 +97,8 @@ def _row(comparison: Comparison, method: str) -> dict[str, float]:
     return comparison.summary.set_index("method").loc[method].to_dict()
 
 
-def key_figures(comparison: Comparison) -> KeyFigures:
-    """The recommended model beside the standard one and the majority class."""
+def key_metrics(comparison: Comparison) -> KeyMetrics:
+    """Return the recommended model beside the standard one and the majority class."""
     dataset, standard = comparison.dataset, comparison.outcomes["standard"]
     headings = {"standard": "Your model" if dataset.has_scores else "Standard model"}
     methods = comparison.shown[::-1]
@@ -111,7 +111,7 @@ def key_figures(comparison: Comparison) -> KeyFigures:
         return [(share(one.value), span(one.low, one.high)) for one in intervals]
 
     models = [headings.get(method, "Recommended") for method in methods]
-    return KeyFigures(
+    return KeyMetrics(
         models,
         dataset.class_names[majority_class(dataset)],
         [(metric, cells(metric.key)) for metric in metrics],
@@ -119,7 +119,7 @@ def key_figures(comparison: Comparison) -> KeyFigures:
 
 
 def method_meaning(comparison: Comparison) -> str:
-    """What the recommended method does, or the standard model where no other is recommended."""
+    """Say what the recommended method does, or the standard model where no other is recommended."""
     name = comparison.recommended or "standard"
     if name == "standard":
         if comparison.dataset.has_scores:

@@ -11,7 +11,7 @@ from fairjax.reporting.formatting import SHOWN, Shown, headline_of, number, plur
 from fairjax.system.errors import listing
 
 NOTHING_LEARNT = (
-    "On the dev rows, no model's scores tell the classes apart within a group. So none is recommended, and "
+    "On the dev rows, every model's scores are near chance within the groups. So none is recommended, and "
     "none can be called fair: guessing has a GAP of 0 too. Check that each label belongs to its row, and "
     "that there are enough dev rows to tell."
 )
@@ -27,7 +27,7 @@ JUDGED_BY_BALANCED_ACCURACY = (
 
 
 def recommendation(comparison: Comparison) -> list[str]:
-    """Paragraphs on what the recommended method gains and costs, how sure that is, and why it was chosen."""
+    """Return paragraphs on the recommended method's gains and costs, their significance, and its choice."""
     rows = {row["method"]: row for row in comparison.summary.to_dict("records")}
     if comparison.recommended is None:
         statuses = {row["status"] for row in rows.values()}
@@ -45,29 +45,29 @@ def recommendation(comparison: Comparison) -> list[str]:
         changes = {key: one for key, one in comparison.verdict.changes.items() if key in SHOWN}
         effects = [_change(Shown(key), one, chosen, standard, reference) for key, one in changes.items()]
     if comparison.rule.has_user_metric:
-        effects.insert(0, _own_metric(comparison.rule.metric, chosen, standard))
+        effects.insert(0, _user_metric(comparison.rule.metric, chosen, standard))
     if not np.isnan(chosen[f"test_{fair.key}_low"]):
         effects.append(_what_remains(fair, chosen) + _too_few_rows(comparison, fair, chosen))
     return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
 
 
 def _change(
-    figure: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
+    metric: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
 ) -> str:
     if np.isnan(change.value):
-        return f"{figure.opening} is undefined on the test rows."
-    before, after = (share(row[f"test_{figure.key}"]) for row in (standard, chosen))
-    effect = "gain" if (change.verdict == "higher") == figure.rises else "cost"
+        return f"{metric.opening} is undefined on the test rows."
+    before, after = (share(row[f"test_{metric.key}"]) for row in (standard, chosen))
+    effect = "gain" if (change.verdict == "higher") == metric.rises else "cost"
     finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
     interval = span(change.low, change.high, "+.1f") or "undefined"
     return (
-        f"{figure.opening} on the test rows goes from {reference}'s {before} to {after}: "
+        f"{metric.opening} on the test rows goes from {reference}'s {before} to {after}: "
         f"{number(change.value, '+.1f')} points (simultaneous 95% interval {interval}). "
         f"That {finding} at the 5% level."
     )
 
 
-def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+def _user_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
     before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
     if not isinstance(chosen[f"{name}_verdict"], str):
         return f"Its “{name}” on the test rows is {after}."
@@ -89,11 +89,11 @@ def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
         else f"These rows do not prove that it has a gap, but cannot rule out one of up to {number(high)}%."
     )
     chance = f" A perfectly fair model would score about {share(chosen['test_gap_chance'])} by chance."
-    return finding + chance * (fair.key == "gap")
+    return finding + chance if fair.key == "gap" else finding
 
 
 def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -> str:
-    """Where the interval is too wide, the cell that makes it so."""
+    """Name the cell that makes the interval too wide, if it is."""
     if chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
         return ""
     cells, dataset = comparison.cells(chosen["method"]), comparison.dataset
@@ -115,16 +115,17 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
 
 
 def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
-    """The table's figures are means, and the model that is shipped is one of those behind them."""
+    """Give the saved model's metrics, since the table has means over seeds and folds."""
     seeds, folds = len(comparison.outcome(None).selected[0]), len(comparison.dataset.splits)
-    which = [f"seed {comparison.seeds[0]}"] * (seeds > 1) + ["the first fold"] * (folds > 1)
-    figures = [
+    which = [f"seed {comparison.seeds[0]}"] if seeds > 1 else []
+    which += ["the first fold"] if folds > 1 else []
+    metrics = [
         f"{one.title} is {share(chosen[f'saved_{one.key}'])} "
         f"({span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
         for one in headline_of(comparison)
     ]
-    own = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(figures)}."
-    return [own] * bool(which)
+    sentence = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(metrics)}."
+    return [sentence] if which else []
 
 
 def caption(card: Scorecard) -> str:
@@ -135,7 +136,7 @@ def caption(card: Scorecard) -> str:
 
 
 def marks(card: Scorecard) -> list[str]:
-    """What the names and marks in the table's first column mean."""
+    """Say what the names and marks in the table's first column mean."""
     meanings = {
         "needs_group": "* needs each row's group at prediction.",
         "infers_group": "† infers the group.",
@@ -148,7 +149,7 @@ def marks(card: Scorecard) -> list[str]:
 
 
 def footnotes(card: Scorecard) -> list[str]:
-    """What the main table's marks and columns mean."""
+    """Say what the main table's marks and columns mean."""
     dataset, summary, rule = card.dataset, card.summary, card.rule
     groups, notes = dataset.group_names, []
     if len(groups) == 2 and shows_papers_columns(card):
@@ -170,7 +171,7 @@ def footnotes(card: Scorecard) -> list[str]:
 
 
 def shows_papers_columns(card: Scorecard) -> bool:
-    """ΔG and DTO go with accuracy and GAP, for models that were trained here."""
+    """Return whether to show ΔG and DTO, which go with accuracy and GAP for models that were trained here."""
     return card.rule.headline == ("accuracy", "gap") and not card.of_scores
 
 
@@ -214,7 +215,7 @@ def _rule(comparison: Comparison) -> str:
 
 
 def inference(comparison: Comparison, method: str | None = None) -> str:
-    """For a model that infers the group: that it does, and the best one that does not."""
+    """Say that a model infers the group, if it does, and name the best one that does not."""
     outcome = comparison.outcome(method)
     if not outcome.infers_group:
         return ""
@@ -226,33 +227,30 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     if (other := comparison.recommender.best_without_inference()) is None:
         return f"{finding} No usable model here does without that."
     row = comparison.summary.set_index("method").loc[other]
-    figures = " and ".join(f"{one.title} {share(row[f'test_{one.key}'])}" for one in headline_of(comparison))
-    return f"{finding} The best model that does not infer or need the group is {other}, with test {figures}."
+    metrics = " and ".join(f"{one.title} {share(row[f'test_{one.key}'])}" for one in headline_of(comparison))
+    return f"{finding} The best model that does not infer or need the group is {other}, with test {metrics}."
 
 
 def _limit(comparison: Comparison) -> str:
     (kept, fair), choice = headline_of(comparison), comparison.choice
     dev = comparison.recommender.interval(str(choice.method), fair.key)
-    limit, own = (
-        f"{100 * (comparison.rule.max_gap or 0):g}%",
-        f"{share(dev.value)} ({span(dev.low, dev.high)})",
-    )
+    limit = f"{100 * (comparison.rule.max_gap or 0):g}%"
+    measured = f"{share(dev.value)} ({span(dev.low, dev.high)})"
     if choice.limit == "shown":
         return (
             f"It has the highest dev {kept.title} among the models that the dev rows show to meet the "
-            f"limit of {limit}. Its dev {fair.title} is {own}."
+            f"limit of {limit}. Its dev {fair.title} is {measured}."
         )
     if choice.limit == "seems":
         return (
             f"The dev rows are too few to show that any model meets the limit of {limit}. Among those that "
-            f"seem to, it has the highest dev {kept.title}. Its dev {fair.title} is {own}."
+            f"seem to, it has the highest dev {kept.title}. Its dev {fair.title} is {measured}."
         )
-    unproven = " They are too few to show that it does, or that it does not." * (
-        not dev.low > (comparison.rule.max_gap or 0)
-    )
+    is_proven = dev.low > (comparison.rule.max_gap or 0)
+    unproven = "" if is_proven else " They are too few to show that it does, or that it does not."
     return (
         f"No model meets the limit of {limit} on the dev rows. It comes closest, with a dev {fair.title} of "
-        f"{own}.{unproven}"
+        f"{measured}.{unproven}"
     )
 
 
@@ -273,24 +271,24 @@ def _no_gap(comparison: Comparison) -> str:
 
 
 def _group(comparison: Comparison) -> str:
-    """Whether the model needs the group, and what knowing it would gain."""
-    chosen, figures = comparison.outcome(None), headline_of(comparison)
+    """Say whether the model needs the group, and what knowing it would gain."""
+    chosen, metrics = comparison.outcome(None), headline_of(comparison)
     if chosen.needs_group:
         return "It needs each row's group at prediction."
     aware = comparison.recommender.best_with_group()
     if aware is None:
-        return "It needs no group at prediction." * comparison.rule.blind
+        return "It needs no group at prediction." if comparison.rule.blind else ""
     dev = {
-        name: [comparison.recommender.interval(name, one.key).value for one in figures]
+        name: [comparison.recommender.interval(name, one.key).value for one in metrics]
         for name in (aware, chosen.name)
     }
     changes = " and ".join(
         f"{one.title} by {number(after - before, '+.1f')}"
-        for one, after, before in zip(figures, dev[aware], dev[chosen.name], strict=True)
+        for one, after, before in zip(metrics, dev[aware], dev[chosen.name], strict=True)
     )
-    clear = [one.title for one in figures if comparison.recommender.beats(aware, chosen.name, one.key)]
+    clear = [one.title for one in metrics if comparison.recommender.beats(aware, chosen.name, one.key)]
     verdict = f"The gain in {' and '.join(clear)} is significant" if clear else "That is no significant gain"
-    hint = " --no-blind allows such a model." * (comparison.rule.blind and bool(clear))
+    hint = " --no-blind allows such a model." if comparison.rule.blind and clear else ""
     return (
         f"It needs no group at prediction. Knowing the group, {aware} changes dev {changes} points. "
         f"{verdict}.{hint}"

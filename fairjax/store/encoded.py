@@ -76,7 +76,10 @@ def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: b
 
 
 def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
-    """The same for masked texts. Their swapped copies are kept too, so that their flip rate is measured."""
+    """Store the masked texts' inputs, and those of their swapped copies for the flip rate.
+
+    Return their key.
+    """
     assert isinstance(dataset.inputs, TextInputs)
     mask, swapped = TermMask.of(pairs), swapped_texts(dataset, pairs)
     masked = mask.apply(dataset.inputs.texts)

@@ -35,7 +35,7 @@ def check_encoder(encoder: Encoder, fingerprint: str, checksums: Mapping[str, st
 
 
 def check_same_tokens(stored: Encoder, given: Encoder, texts: Sequence[str]) -> None:
-    """A folder's models predict with its stored tokenizer, so its new runs must train on that one's ids."""
+    """Refuse a tokenizer that gives other ids than the stored one, with which the folder's models predict."""
     if stored.tokens.fingerprint == given.tokens.fingerprint:
         return
     then, now = (encoder.tokenize(texts, encoder.config.positions)[0] for encoder in (stored, given))

@@ -1,4 +1,4 @@
-"""The store inside a result folder: the data, the runs and the plan, from which all views are made."""
+"""The store inside a result folder: the data, the runs and the plan, from which all report files are made."""
 
 import platform
 from collections.abc import Iterator
@@ -124,7 +124,7 @@ class Store:
         write_json(self.manifest_path, manifest | {"format": FORMAT})
 
     def save_plan(self, plan: Plan, metrics: dict[str, Any]) -> None:
-        """`metrics` are the values of the user's own."""
+        """Store the plan, and the values of the user's `metrics`."""
         self._write_manifest(self.manifest())
         if plan.metrics:
             write_json(self.root / "metrics.json", metrics)

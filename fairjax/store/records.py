@@ -41,7 +41,7 @@ class Record:
     n_rows: int
     history: list[dict[str, float]]
     details: dict[str, Any] = field(default_factory=dict)
-    """Figures that a method or a post-hoc step reported."""
+    """Numbers that a method or a post-hoc step reported."""
     notes: list[str] = field(default_factory=list)
     ranking: float | None = None
     """How clearly its dev scores rank the classes within the groups. None if it was not kept."""
@@ -76,12 +76,12 @@ class Record:
             yield file
 
     def extra(self, name: str) -> Any:
-        """One of the further arrays that it was saved with, or None."""
+        """Return one of the further arrays that it was saved with, or None."""
         with self._opened() as file:
             return file.get(name)
 
     def extras(self) -> dict[str, np.ndarray]:
-        """Those that are not the engine's own."""
+        """Return the further arrays that steps and methods stored."""
         with self._opened() as file:
             return {
                 name: file[name]
@@ -90,7 +90,7 @@ class Record:
             }
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
-        """Without `code`, one that uses a user's code can be saved but not run."""
+        """Return its predictor. Without `code`, one that uses a user's code can be saved but not run."""
         with self._opened() as file:
             arrays = {name.removeprefix(WEIGHTS): file[name] for name in file if name.startswith(WEIGHTS)}
             predictor = codec.read_predictor(*upgrade.predictor(from_array(file["facts"]), arrays))
@@ -98,21 +98,19 @@ class Record:
         return code.completed(predictor) if code else predictor
 
     def trained(self, seed: int, fold: Fold, code: Code) -> Trained:
-        predictor, rows = (
-            self.predictor(fold, code),
-            fold.rows(self.extra("row_index"), self.extra("row_weight")),
-        )
+        predictor = self.predictor(fold, code)
+        rows = fold.rows(self.extra("row_index"), self.extra("row_weight"))
         setup = fold.setup(predictor.base.hidden, self.notes)
         return Trained(seed, rows, setup, predictor, fold.near_x, fold.dataset.g, fold.split.dev)
 
     def logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
-        """Of the fold's train, dev or test rows."""
+        """Return the logits of the fold's train, dev or test rows."""
         if (stored := self.extra(f"logits:{part}")) is not None:
             return stored
         return self.predictor(fold, code).logits(fold.near_x, fold.dataset.g, getattr(fold.split, part))
 
     def judged_logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
-        """Those that its scores come from: after a tuned step, the dev ones are cross-fitted."""
+        """Return the logits that its scores come from. After a tuned step, the dev ones are cross-fitted."""
         crossed = self.extra(f"logits:cross-fitted {part}")
         return self.logits(part, fold, code) if crossed is None else crossed
 
@@ -120,7 +118,7 @@ class Record:
 def scored(
     predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: AllRows | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """A record's fields that follow from its predictor, by the code that a saved model predicts with.
+    """Return a record's fields that follow from its predictor, by the code that a saved model predicts with.
 
     `crossed` are cross-fitted dev logits. The second result has the logits that are small to keep, or
     that the weights alone would not give again, or only slowly.
@@ -129,7 +127,7 @@ def scored(
     x = fold.near_x if inputs is None else inputs
     logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
     keeps = predictor.user_code or predictor.is_finetuned or predictor.base.n_classes <= FEW_CLASSES
-    arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
+    arrays = {f"logits:{part}": of_part for part, of_part in logits.items() if keeps}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
     scores = (*score(logits["dev"], dataset.y[split.dev]), *score(logits["test"], dataset.y[split.test]))
@@ -143,8 +141,8 @@ def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
 
 
 def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """With a column for every class, so that any label can index them. One unseen in training gets 0."""
-    # Each class's scores lie together in memory, since the figures read them class by class.
+    """Return probabilities with a column for every class. One that training never saw gets 0."""
+    # Each class's scores lie together in memory, since the metrics read them class by class.
     by_class = np.zeros((*logits.shape[:-2], dataset.shape[0], logits.shape[-2]))
 
     def fill(seed: tuple[int, ...]) -> None:

@@ -23,7 +23,7 @@ from fairjax.intake.labels import Label
 from fairjax.intake.names import are_named
 from fairjax.model.batch import Output, PyTree
 from fairjax.model.predictor import Predictor
-from fairjax.model.scores import GivenScores
+from fairjax.model.scores import GivenScores, ScoredRows
 from fairjax.parts.code import Code
 from fairjax.store import codec, upgrade
 from fairjax.store.encoders import check_encoder, file_checksums
@@ -103,7 +103,7 @@ class Model:
         (3, 8)
         """
         self._check_form(params)
-        x = jax.tree.map(jnp.asarray, x)
+        x = self._checked_rows(x)
         g = self._checked_groups(g, x)
         with jax.default_matmul_precision("highest"):
             prediction = self._predictor.replace(params=params).predict(x, g)
@@ -133,11 +133,18 @@ class Model:
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return _shapes(self._predictor.params)
 
-    def _checked_groups(self, g: Any, x: Any) -> jax.Array:
-        if len(getattr(x, "shape", ())) != 2:
+    def _checked_rows(self, x: Any) -> Any:
+        is_repair = isinstance(self._featurizer, ScoreFeaturizer)
+        if not isinstance(x, ScoredRows if is_repair else np.ndarray | jax.Array) or len(x.shape) != 2:
             raise InputError(
                 "apply takes rows from model.encode, with a first axis even for one row: x[None]."
             )
+        network = self._predictor.network
+        if network and not network.finetuning and x.shape[1] != network.n_inputs:
+            raise InputError(f"The model takes {network.n_inputs:,} features, not {x.shape[1]:,}.")
+        return jax.tree.map(jnp.asarray, x)
+
+    def _checked_groups(self, g: Any, x: Any) -> jax.Array:
         if g is None:
             if self._predictor.needs_group:
                 raise InputError(f"The model {self.method} needs g: each row's position in model.groups.")

@@ -34,7 +34,7 @@ def format_of(path: Path, facts: Json, unmarked: int | None = None) -> int:
 
 
 def plan(path: Path, saved: Json) -> Json:
-    """Format 1 did not mark its plans, and its seeds counted from 0."""
+    """Upgrade a plan. Format 1 did not mark its plans, and its seeds counted from 0."""
     format_of(path, saved, unmarked=1)
     seeds = list(range(len(saved["methods"][0]["points"][0]["runs"][0])))
     lacking = {"seeds": seeds, "metrics": [], "notes": [], "swapped": None}
@@ -47,7 +47,7 @@ def run(path: Path, facts: Json) -> Json:
 
 
 def dataset(saved: Json) -> Json:
-    """A folder keeps this file from its first command, whichever release has written to it since."""
+    """Upgrade dataset.json, which keeps the format of the folder's first command."""
     from fairjax.intake.scores import find_score_class
 
     lacking: dict[str, Any] = {
@@ -59,20 +59,23 @@ def dataset(saved: Json) -> Json:
 
 
 def model(path: Path, facts: Json) -> Json:
-    """Format 1 has no checksum for each of the encoder's files."""
+    """Upgrade a model's facts. Format 1 has no checksum for each of the encoder's files."""
     format_of(path, facts)
     return {"encoder_files": {}} | dict(facts)
 
 
 def featurizer(saved: Json) -> Json:
-    """Format 1 matched equal numbers, such as 0420 and 420. Both formats left out what was at its default."""
+    """Upgrade a featurizer. Format 1 matched equal numbers, and both older formats left out defaults."""
     lacking = {"matches_numbers": "matching" not in saved, "reads_identity": False, "pooling": "mean"}
     lacking |= dict.fromkeys(("names", "column", "encoder", "mask")) | {"prefix": "", "precision": "float32"}
     return lacking | dict(saved) | ({"other": featurizer(saved["other"])} if saved.get("other") else {})
 
 
 def predictor(facts: Json, arrays: Arrays) -> tuple[Json, Arrays]:
-    """Formats 1 and 2 had one network, with an array of its own name for each kind of post-hoc step."""
+    """Upgrade a predictor.
+
+    Formats 1 and 2 had one network, with a named array for each kind of post-hoc step.
+    """
     if facts.get("format", 1) >= 3:
         return facts, arrays
     members, steps, arrays = facts.get("members", 0), facts.get("steps", []), dict(arrays)

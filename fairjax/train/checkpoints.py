@@ -24,7 +24,7 @@ Leaves = dict[str, np.ndarray]
 
 class Checkpoints:
     def __init__(self, folder: Path, is_void: Callable[[str], bool]):
-        """`is_void` tells by its key whether a run is finished, or is to start again."""
+        """Read the folder. `is_void` tells by its key whether a run is finished, or is to start again."""
         self.folder, self.saved_at, self._is_void = folder, time.monotonic(), is_void
         self.read()
 
@@ -98,12 +98,12 @@ class Checkpoints:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """Orbax warns at every save without OCDBT that it has no such files to merge."""
+    """Drop the warning, which orbax gives at every save without OCDBT, that it has no such files to merge."""
     return "Skipping merge of OCDBT" not in str(record.msg)
 
 
 def _leaves(held: PyTree) -> Leaves:
-    """Orbax refuses empty arrays, which hold nothing to restore."""
+    """Return the arrays by position. Orbax refuses empty ones, which hold nothing to restore."""
     return {str(n): np.asarray(leaf) for n, leaf in enumerate(jax.tree.leaves(held)) if leaf.size}
 
 

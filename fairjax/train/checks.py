@@ -30,7 +30,7 @@ def term_and_logs(method: Method, result: Any) -> tuple[Scalar, dict[str, Scalar
     has_logs = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
     term, logs = result if has_logs else (result, {})
     return number(term, method.name), {
-        f"{method.name}.{name}": number(value, f"For the figure {name!r}, {method.name}")
+        f"{method.name}.{name}": number(value, f"For the logged value {name!r}, {method.name}")
         for name, value in logs.items()
     }
 
@@ -46,7 +46,7 @@ def per_row(
 
 
 def batch(method: Method, new: Any, old: Batch) -> Batch:
-    """It may have more or fewer rows than before, if all its fields agree on how many."""
+    """Check a transformed batch. It may have more or fewer rows, if all its fields agree on how many."""
     if not isinstance(new, Batch):
         raise InputError(
             f"transform of {method.name} must return a Batch, such as batch.replace(x=...), not "
@@ -54,10 +54,7 @@ def batch(method: Method, new: Any, old: Batch) -> Batch:
         )
     for name in ("x", "y", "g", "weight"):
         before, after = (jax.tree.leaves(getattr(one, name))[-1].shape for one in (old, new))
-        if after and (after[0], after[-1:] * (len(after) > 1)) != (
-            len(new.valid),
-            before[-1:] * (len(before) > 1),
-        ):
+        if after and (after[0], after[1:][-1:]) != (len(new.valid), before[1:][-1:]):
             raise InputError(
                 f"transform of {method.name} gives batch.{name} the shape {after}, where the model needs "
                 f"{(len(new.valid), *before[1:])}."
@@ -66,7 +63,7 @@ def batch(method: Method, new: Any, old: Batch) -> Batch:
 
 
 def like(new: PyTree, old: PyTree, culprit: str) -> PyTree:
-    """The next state, in the types of the last: a loop's state cannot change its form."""
+    """Return the next state, in the types of the last: a loop's state cannot change its form."""
     form: Any = jax.tree.structure(old)
     if form != jax.tree.structure(new) or any(
         jnp.shape(a) != jnp.shape(b) for a, b in zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
@@ -102,7 +99,7 @@ def training_rows(method: Method, rows: Any, train: np.ndarray) -> Rows:
 
 
 def arrays(method: Method, tree: PyTree) -> PyTree:
-    """A first state on the host, in the types that the device will use."""
+    """Return an initial state on the host, in the types that the device will use."""
     try:
         return jax.tree.map(lambda leaf: np.asarray(leaf, jax.dtypes.result_type(leaf)), tree)
     except TypeError as error:

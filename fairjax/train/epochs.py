@@ -18,14 +18,14 @@ from fairjax.train.step import end_epoch, forward
 
 
 def in_chunks(index: np.ndarray, size: int) -> np.ndarray:
-    """Equal chunks of at most `size` rows, padded with -1 at the very end."""
+    """Return equal chunks of at most `size` rows, padded with -1 at the very end."""
     n_chunks = math.ceil(len(index) / size)
     padded = np.pad(index, (0, -len(index) % n_chunks), constant_values=-1)
     return padded.astype(np.int32).reshape(n_chunks, -1)
 
 
 def longest(fold: Fold, batches: np.ndarray) -> np.ndarray:
-    """The tokens that each batch of texts needs."""
+    """Return the tokens that each batch of texts needs."""
     return np.where(batches >= 0, fold.padded_lengths[batches], 0).max(axis=-1)
 
 
@@ -54,7 +54,7 @@ class DevRows(struct.PyTreeNode):
 
 
 def tally_dev(data: Data, dev: DevRows, state: TrainState) -> tuple[Scalar, Float[Array, "classes columns"]]:
-    """The mean loss, and the weight of the rows that are predicted correctly."""
+    """Return the mean loss, and the weight of the rows that are predicted correctly."""
     each = [forward(data.replace(tokens=tokens), state, dev.chunks[a:b]) for a, b, tokens in dev.spans]
     batch, output = jax.tree.map(lambda *parts: jnp.concatenate(parts), *each)
     size, weight = len(dev.columns), dev.columns[:, -1]
@@ -65,7 +65,10 @@ def tally_dev(data: Data, dev: DevRows, state: TrainState) -> tuple[Scalar, Floa
 
 
 def dev_metrics(perfect: Tally, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Accuracy and GAP from what `tally_dev` counted. `perfect` is the tally of the dev rows' own labels."""
+    """Return accuracy and GAP from what `tally_dev` counted.
+
+    `perfect` is the tally of the dev rows' own labels.
+    """
     unseen = [(0, 0)] * (hits.ndim - 2) + [(0, len(perfect.rows) - hits.shape[-2]), (0, 0)]
     hits = np.pad(hits.astype(float), unseen)
     accuracy = hits[..., -1].sum(axis=-1) / (perfect.whole or perfect).rows.sum()
@@ -75,7 +78,7 @@ def dev_metrics(perfect: Tally, hits: np.ndarray) -> tuple[np.ndarray, np.ndarra
 def close_epoch(
     data: Data, dev: DevRows, train: Array, held: tuple[TrainState, PyTree], ended: Array, best: Array
 ) -> tuple[TrainState, PyTree]:
-    """`held` is a state, with the best weights so far."""
+    """End an epoch. `held` is a state, with the best parameters so far."""
     state, best_params = held
     method_states = _where(ended, end_epoch(data, dev.chunks, state, train), state.method_states)
     return state.replace(method_states=method_states), _where(best, evaluation_params(state), best_params)

@@ -10,7 +10,7 @@ from fairjax.train.sharding import replicate
 
 
 def frozen_states(fold: Fold, depth: int, precision: str) -> FrozenStates | None:
-    """None if no layer is frozen, or if the device has no room for them."""
+    """Compute the frozen layers, or return None if there are none or the device has no room for them."""
     encoder, lengths = fold.dataset.inputs.encoder, lengths_of(fold.x)
     if encoder is None or depth == 0:
         return None
@@ -25,7 +25,7 @@ def frozen_states(fold: Fold, depth: int, precision: str) -> FrozenStates | None
     tokens = [ids[:length] for ids, length in zip(fold.x, lengths, strict=True)]
     with progress.bar(f"Computing {depth} frozen layers", len(states)) as advance:
         for members, padded in encode(batched([tokens], encoder.config, False), encoder, depth, precision):
-            for row, own in zip(members, padded, strict=True):
-                states[starts[row] : starts[row] + lengths[row]] = own[: lengths[row]]
+            for row, of_text in zip(members, padded, strict=True):
+                states[starts[row] : starts[row] + lengths[row]] = of_text[: lengths[row]]
             advance(int(lengths[members].sum()))
     return replicate(FrozenStates(states, starts.astype(np.int32), lengths.astype(np.int32), depth))  # type: ignore[arg-type]

@@ -43,7 +43,7 @@ def connect() -> None:
 
 
 def is_leader() -> bool:
-    """The first process writes everything but the others' runs."""
+    """Return whether this is the first process, which writes everything but the others' runs."""
     return jax.process_index() == 0
 
 
@@ -52,7 +52,7 @@ def is_alone() -> bool:
 
 
 def deal(costs: Sequence[float], devices: Sequence[int]) -> list[int]:
-    """A host for each cost: the dearest first, each to the host that would finish it soonest."""
+    """Assign a host to each cost: the dearest first, each to the host that would finish it soonest."""
     loads, hosts = [0.0] * len(devices), [0] * len(costs)
     for item in sorted(range(len(costs)), key=lambda item: -costs[item]):
         hosts[item] = min(range(len(devices)), key=lambda host: (loads[host] + costs[item]) / devices[host])
@@ -80,7 +80,7 @@ def _client() -> Any:
 
 
 def gathered(value: T) -> list[T]:
-    """Every host's value, which JSON must be able to hold, once all have come this far.
+    """Return every host's value, which JSON must be able to hold, once all have come this far.
 
     It stops if a host has failed. One that dies is noticed by JAX's heartbeat.
     """
@@ -110,7 +110,7 @@ def check_same_data(fingerprint: str) -> None:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Work that all hosts do. If one fails, the others stop at their next barrier, and say why."""
+    """Mark work that all hosts do. If one fails, the others stop at their next barrier, and say why."""
     global _meeting, _barriers
     _meeting, _barriers = _meeting + 1, itertools.count()
     client = None if is_alone() else _client()

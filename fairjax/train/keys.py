@@ -1,4 +1,4 @@
-"""Knowing a user's code by what it computes: the lowered program, and what its hooks on the host return."""
+"""A run's key in the store. A user's code counts by its lowered program, and by what its hooks return."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairjax.model.batch import PyTree
-from fairjax.parts.identity import is_user_part, run_key
 from fairjax.parts.method import Method
-from fairjax.parts.settings import overrides
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.recipe import Recipe
+from fairjax.parts.settings import member, overrides, stated_values
+from fairjax.parts.wrappers import is_user_part
 from fairjax.system.files import digest
 from fairjax.train.optimizers import initial_params
 from fairjax.train.spec import RunSpec
@@ -19,6 +21,21 @@ from fairjax.train.state import Data, TrainState
 from fairjax.train.step import end_epoch, forward, looped_step
 
 HOST_CALLS = ("pure_callback", "io_callback")
+
+
+def run_key(data: str, recipe: Recipe, seed: int, fold: int, *computed: Any) -> str:
+    """Hash all that decides a run's weights.
+
+    Built-in parts count by their names, versions and values, which outlast any upgrade of JAX. A user's code
+    cannot be known by its name, so `computed` says what it computes. Post-hoc steps leave the trained
+    weights alone, and do not count.
+    """
+    parts = [
+        [part.name, [member(part, "version") or None, sorted(stated_values(part).items())]]
+        for part in recipe.parts
+        if not isinstance(part, PostHoc)
+    ]
+    return digest(data, digest(parts), seed, fold, *computed)
 
 
 @dataclass
@@ -39,11 +56,13 @@ class RunKeys:
             computed.append(swapped.key)
         if run.uses_user_code:
             rows, methods = run.rows(), run.traced_methods
-            own = {method.name: run.start_of(method, rows) for method in methods if is_user_part(method)}
-            leaves, form = jax.tree.flatten(own)
+            user_starts = {
+                method.name: run.start_of(method, rows) for method in methods if is_user_part(method)
+            }
+            leaves, form = jax.tree.flatten(user_starts)
             alike = run.fold, run.structure, form, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             if alike not in self._revisions:
-                starts = [own.get(method.name) or run.start_of(method, rows) for method in methods]
+                starts = [user_starts.get(method.name) or run.start_of(method, rows) for method in methods]
                 self._revisions[alike] = self._lowered(run, run.without_params(rows, starts))
             run.revision = self._revisions[alike]
             fields = map(np.asarray, jax.tree.leaves([method for method in methods if is_user_part(method)]))

@@ -41,7 +41,7 @@ class Blocks:
         self.length = math.ceil(self.steps / math.ceil(self.steps / MOST_STEPS)) if self._is_fixed else 4
 
     def calls(self, order: np.ndarray) -> list[Call]:
-        """For a block's batches, [streams, steps, rows]."""
+        """Return the calls for a block's batches, [streams, steps, rows]."""
         if self._tunes:
             steps = np.split(order, order.shape[1], axis=1)
             return [
@@ -53,7 +53,7 @@ class Blocks:
         return [Call(np.pad(order, spare, constant_values=-1), order.shape[1])]
 
     def usual(self, epoch: np.ndarray) -> list[Call]:
-        """Those of an epoch that is not resumed."""
+        """Return the calls of an epoch that is not resumed."""
         blocks = (
             np.split(epoch, range(self.length, self.steps, self.length), axis=1)
             if self._is_fixed
@@ -185,7 +185,10 @@ class Fit:
         return Active(run, rows, monitor), held
 
     def _fill_streams(self) -> None:
-        """A stream takes new runs once all of its last have stopped, since they must share their batches."""
+        """Give waiting runs to the streams whose runs have all stopped.
+
+        A stream's runs must share their batches.
+        """
         busy, position = {stream for stream, _ in self.active}, self.shared.checkpoints.position
         for stream in range(self.layout.streams):
             if stream in busy or not self.waiting:
@@ -204,7 +207,7 @@ class Fit:
                 self.train_chunks[stream] = in_chunks(self.active[stream, 0].rows.index, self.chunk)
 
     def _train(self) -> None:
-        """One block, and the end of the epoch if it reaches that. The host hears from the device once."""
+        """Train one block, and end the epoch if it reaches that. The host hears from the device once."""
         streams = {stream: one for (stream, _), one in self.active.items()}
         left = min(self.blocks.steps - one.monitor.step for one in streams.values())
         n_steps = min(self.blocks.length, left)

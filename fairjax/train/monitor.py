@@ -23,7 +23,7 @@ class Monitor:
     step: int = 0
     """Steps taken in the current epoch."""
     sums: dict[str, float] = field(default_factory=dict)
-    """Of those steps' figures."""
+    """Of those steps' logged values."""
     divergence: str = ""
     """When the run first left the finite numbers, and in which term."""
     seconds: float = 0.0
@@ -37,18 +37,18 @@ class Monitor:
         return len(self.history), self.step
 
     def count(self, steps: Info) -> None:
-        """Take in a block of steps. Each figure has an entry per step."""
+        """Take in a block of steps. Each value has an entry per step."""
         for name in (name for name, strayed in steps.strays.items() if strayed.any()):
             raise InputError(
                 f"sample of {name} gives rows that are not training rows. Take them from rows.index."
             )
-        figures = (
+        logged = (
             {"train_loss": steps.loss}
             | {f"loss.{name}": one for name, one in steps.terms.items()}
             | steps.logs
         )
         with np.errstate(invalid="ignore"):
-            for name, values in figures.items():
+            for name, values in logged.items():
                 # One by one, so that the sums do not depend on where the blocks end.
                 self.sums[name] = float(np.concatenate([[self.sums.get(name, 0.0)], values]).cumsum()[-1])
         self.step += len(steps.loss)
@@ -83,7 +83,7 @@ class Monitor:
         return False
 
     def last_epoch(self, training: Training) -> int:
-        """Where the run will stop unless it improves again."""
+        """Return the epoch at which the run will stop unless it improves again."""
         if self.failed:
             return len(self.history) + bool(self.step)
         return (
@@ -97,7 +97,7 @@ class Monitor:
 
 
 def _first_not_finite(steps: Info) -> str | None:
-    """Once the weights are spoilt every term is, so only the first step at fault says anything."""
+    """Name what first left the finite numbers. After that step every term is spoilt."""
     terms, gradients = (
         {name: ~np.isfinite(one) for name, one in kind.items()} for kind in (steps.terms, steps.gradients)
     )

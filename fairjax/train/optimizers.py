@@ -29,11 +29,11 @@ def _for_transformer(state: TrainState, lr_scale: Scalar | float) -> optax.Gradi
 
 
 def _for_method(method: Method, state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
-    own = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
+    custom = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
     return (
         _for_classifier(state, lr_scale)
-        if own is None
-        else transformation(own, f"own_optimizer of {method.name}")
+        if custom is None
+        else transformation(custom, f"own_optimizer of {method.name}")
     )
 
 
@@ -51,7 +51,10 @@ def _blame(state: TrainState) -> str:
 
 
 def evaluation_params(state: TrainState) -> PyTree:
-    """The parameters to predict with. A schedule-free optimiser trains at others (Defazio et al. 2024)."""
+    """Return the parameters to predict with.
+
+    A schedule-free optimiser trains at others (Defazio et al. 2024).
+    """
 
     def is_schedule_free(node: PyTree) -> bool:
         return isinstance(node, optax.contrib.ScheduleFreeState)
@@ -60,10 +63,12 @@ def evaluation_params(state: TrainState) -> PyTree:
         return isinstance(node, optax.MaskedNode)
 
     classifier, _ = _split(state.params)
-    for own in filter(is_schedule_free, jax.tree.leaves(state.opt_state[0], is_leaf=is_schedule_free)):
+    for found in filter(is_schedule_free, jax.tree.leaves(state.opt_state[0], is_leaf=is_schedule_free)):
         classifier = jax.tree.map(
-            lambda z, y, own=own: y if is_masked(z) else schedule_free_eval_params(own._replace(z=z), y),
-            own.z,
+            lambda z, y, found=found: (
+                y if is_masked(z) else schedule_free_eval_params(found._replace(z=z), y)
+            ),
+            found.z,
             classifier,
             is_leaf=is_masked,
         )
@@ -74,7 +79,7 @@ def evaluation_params(state: TrainState) -> PyTree:
 def initial_params(
     state: TrainState, numbers: dict[str, Array], frozen: PyTree
 ) -> tuple[PyTree, PyTree, PyTree]:
-    """The model's first weights, its optimiser's state, and those of the methods' optimisers."""
+    """Return the model's initial parameters, its `opt_state`, and those of the methods' optimisers."""
     with under_revision(state.revision):
         params = state.params or state.network.init(stream(state.seed, "weights"), frozen, numbers)
         classifier, transformer = _split(params)
@@ -84,8 +89,8 @@ def initial_params(
                 _for_transformer(state, 1.0).init(transformer),
             )
             method_opt_states = tuple(
-                None if own is None else _for_method(method, state, 1.0).init(own)
-                for method, own in zip(state.methods, state.own_params, strict=True)
+                None if method_params is None else _for_method(method, state, 1.0).init(method_params)
+                for method, method_params in zip(state.methods, state.own_params, strict=True)
             )
     return params, opt_state, method_opt_states
 
@@ -112,17 +117,17 @@ def descend(
     decay = state.training.lr * lr_scale * state.training.weight_decay
     params = jax.tree.map(lambda new, old: new - decay * old if old.ndim > 1 else new, moved, classifier)
     tuned, second = update(_for_transformer(state, lr_scale), gradients[1], state.opt_state[1], transformer)
-    owns = [
+    updated = [
         (None, None)
-        if own is None
-        else update(_for_method(method, state, lr_scale), own_gradient, opt_state, own)
-        for method, own_gradient, opt_state, own in zip(
+        if method_params is None
+        else update(_for_method(method, state, lr_scale), own_gradient, opt_state, method_params)
+        for method, own_gradient, opt_state, method_params in zip(
             state.methods, own_gradients, state.method_opt_states, state.own_params, strict=True
         )
     ]
     return state.replace(
         params=state.params | params | ({"transformer": tuned} if tuned else {}),
         opt_state=(first, second),
-        own_params=tuple(own for own, _ in owns),
-        method_opt_states=tuple(opt_state for _, opt_state in owns),
+        own_params=tuple(method_params for method_params, _ in updated),
+        method_opt_states=tuple(opt_state for _, opt_state in updated),
     )

@@ -49,7 +49,7 @@ class Layout:
 
 
 def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> Layout:
-    """The cheapest layout for runs with these streams of batches, in rounds of equal size."""
+    """Return the cheapest layout for runs with these streams of batches, in rounds of equal size."""
     sizes = Counter(streams).values()
 
     def with_runs(runs_per_stream: int) -> tuple[float, int, Layout]:
@@ -66,7 +66,7 @@ def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> La
 
 
 def fitting_slots(run: RunSpec, state: TrainState) -> int:
-    """One on a CPU, where stacking gains nothing. Elsewhere, what fits in half the free memory."""
+    """Return the slots per device: one on a CPU, and elsewhere what fits in half the free memory."""
     if not hardware.is_accelerator():
         return 1
     free = hardware.free_device_bytes()
@@ -74,7 +74,7 @@ def fitting_slots(run: RunSpec, state: TrainState) -> int:
 
 
 def _bytes_per_run(run: RunSpec, state: TrainState) -> int:
-    """A generous estimate: the state, its gradient and best weights, and a step's activations."""
+    """Bound a run's memory: its state, gradient and best parameters, and a step's activations."""
     network = run.network
     floats_per_row = 2 * network.n_inputs + 8 * max(network.depth * network.width, network.hidden) * (
         1 + network.n_groups
@@ -115,7 +115,7 @@ def replicate(tree: PyTree) -> PyTree:
 
 
 def shared_data(fold: Fold) -> Data:
-    """A copy on each device, but for inputs that do not fit."""
+    """Copy the data to each device, but for inputs that do not fit."""
 
     def placed(x: Any) -> Any:
         if isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
@@ -150,7 +150,7 @@ def stacked(
     donated: Any = (),
     is_tuned: bool = False,
 ) -> Any:
-    """`function` of one run, for every slot of every device."""
+    """Map a `function` of one run over every slot of every device."""
     for level in (SLOT, STREAM):
         function = jax.vmap(function, tuple(0 if owner >= level else None for owner in owners))
     return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated, is_tuned)
@@ -199,11 +199,9 @@ class Slots:
 
     def __init__(self, data: Data, dev: DevRows, layout: Layout, filler: TrainState, compiler: Executor):
         self.data, self.dev, self.layout, self._compiler = data, replicate(dev), layout, compiler
-        self._filler, self._mesh, self.shape = (
-            (filler, filler.params),
-            _mesh(),
-            (layout.streams, layout.runs_per_stream),
-        )
+        self._filler = (filler, filler.params)
+        self._mesh = _mesh()
+        self.shape = (layout.streams, layout.runs_per_stream)
         self._programs: dict[Hashable, Future[Any]] = {}
         self._held = jax.tree.map(
             lambda leaf: jax.ShapeDtypeStruct(self.shape + leaf.shape, leaf.dtype), self._filler
@@ -232,7 +230,7 @@ class Slots:
         self._held = self._alone(held) if self._is_single else self._putting(slot, held)()
 
     def take(self, slot: Slot, part: Callable[[TrainState, PyTree], PyTree]) -> PyTree:
-        """What `part` picks of a slot's state and best weights, on the host."""
+        """Return what `part` picks of a slot's state and best weights, on the host."""
         if self._is_single:  # copied, since the next block writes over it
             return jax.tree.map(lambda leaf: np.array(leaf)[0, 0, ...], part(*self._held))
         device, at = self._place(slot)
@@ -266,16 +264,14 @@ class Slots:
         return device, np.array([stream, slot[1]], np.int32)
 
     def _dealt(self, *arrays: np.ndarray) -> tuple[Array, ...]:
-        """Each device's streams to it. Among several hosts, a program will not do that with NumPy arrays."""
+        """Send each device its streams. Among several hosts, a program will not do that with NumPy arrays."""
         return jax.device_put(arrays, NamedSharding(self._mesh, BY_STREAM))
 
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
         is_tuned = self._held[0].network.finetuning is None  # fine-tuning has too many shapes for that
         program = stacked(train_block, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3, is_tuned)
-        data, count = (
-            self.data.replace(tokens=call.tokens),
-            None if call.n_steps is None else np.int32(call.n_steps),
-        )
+        data = self.data.replace(tokens=call.tokens)
+        count = None if call.n_steps is None else np.int32(call.n_steps)
         order, scale = self._dealt(call.order, lr_scale)
         return self._bound((order.shape, call.tokens), program, data, count, order, self._held[0], scale)
 

@@ -18,12 +18,11 @@ from fairjax.model.finetune import Finetuning
 from fairjax.model.network import Network
 from fairjax.model.scores import NetworkOnScores
 from fairjax.nn.transformer import Dropouts
-from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method, Setup, Trained
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.recipe import Cells, Finetune, Gate, Recipe
 from fairjax.parts.settings import overrides
-from fairjax.parts.wrappers import Module, Optimizer
+from fairjax.parts.wrappers import Module, Optimizer, is_user_part
 from fairjax.system import hardware
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError
@@ -191,21 +190,25 @@ class RunSpec:
         return self.fold.setup(self.network.hidden, self.notes)
 
     def on_host(self, method: Method, hook: str, rows: Rows, randomness: Any) -> Any:
-        """The hook gets a copy of the rows, which it may change in place."""
+        """Call a hook with a copy of the rows, which it may change in place."""
         stage = self.first_stages.get(method.name)
         setup = replace(self.setup, first=self.read(stage) if stage and self.read else None)
         with under_revision(self.call if is_user_part(method) else None):
             return getattr(method, hook)(rows.take(np.arange(len(rows))), setup, randomness)
 
     def rows(self) -> Rows:
-        """Computed again when needed: the rows of thousands of waiting runs would fill the memory."""
+        """Select the training rows.
+
+        They are not cached, since thousands of waiting runs would fill the memory.
+        """
         dataset, train = self.fold.dataset, self.fold.split.train
         rows = self.fold.rows(train)
         for method in self.recipe.all(Method):
             rng = np.random.default_rng([self.seed, zlib.crc32(method.name.encode())])
             rows = checks.training_rows(method, self.on_host(method, "select_rows", rows, rng), train)
             if any(
-                (codes[rows.index] != own).any() for codes, own in ((dataset.y, rows.y), (dataset.g, rows.g))
+                (codes[rows.index] != given).any()
+                for codes, given in ((dataset.y, rows.y), (dataset.g, rows.g))
             ):
                 self.setup.warn(
                     f"select_rows of {method.name} changes labels or groups. Later hooks on the host see "
@@ -257,14 +260,14 @@ class RunSpec:
         return static, self.batch_size, self.n_rows
 
     def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
-        """A method's first state and its first parameters."""
+        """Return a method's initial state and parameters."""
         with hardware.on_host():
             key = stream(self.seed, f"{method.name} init")
-        state, own = self.on_host(method, "init", rows, key), None
+        state, method_params = self.on_host(method, "init", rows, key), None
         if overrides(method, Method, "init_own_params"):
             with hardware.on_host():
-                own = self.on_host(method, "init_own_params", rows, key)
-        return checks.arrays(method, (state, own))
+                method_params = self.on_host(method, "init_own_params", rows, key)
+        return checks.arrays(method, (state, method_params))
 
     def without_params(self, rows: Rows, starts: list[tuple[PyTree, PyTree]]) -> TrainState:
         """Return all of the initial state that the host makes."""
@@ -288,8 +291,8 @@ class RunSpec:
         state = self.without_params(rows, starts)
         # Methods without parameters are left out, so that they share one compiled program.
         owners = tuple(
-            None if own is None else method
-            for method, own in zip(state.methods, state.own_params, strict=True)
+            None if method_params is None else method
+            for method, method_params in zip(state.methods, state.own_params, strict=True)
         )
         light = state.replace(method_states=(), weight=None, methods=owners)
         if not any(owners):
@@ -311,7 +314,7 @@ class RunSpec:
         return jax.tree.map(np.asarray, state)
 
     def batches(self, rows: Rows, epoch: int) -> np.ndarray:
-        """[steps, batch size] row indexes. The padding is spread out, so no batch is a lone row."""
+        """Return row indexes, [steps, batch size]. The padding is spread out, so no batch is a lone row."""
         size = self.batch_size
         order = np.full(size * self.steps_per_epoch, -1, np.int32)
         order[: len(rows)] = np.random.default_rng([self.seed, epoch]).permutation(rows.index)

@@ -85,5 +85,5 @@ class Info(struct.PyTreeNode):
 
 
 def stream(seed: Array | int, name: str) -> PRNGKeyArray:
-    """A key of its own for each name, so that adding a method changes no other's draws."""
+    """Return a key for this name, so that adding a method changes no other's draws."""
     return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), zlib.crc32(name.encode()))

@@ -40,7 +40,7 @@ def _labels(network: Network, data: Data, weight: Array, index: Index) -> Batch:
 
 
 def _with_repeats(index: Index) -> Index:
-    """The batch's own rows in turn in place of its padding, for a user's module that pools over the batch."""
+    """Replace a batch's padding by its rows in turn, for a user's module that pools over the batch."""
     valid = index >= 0
     turn = (jnp.cumsum(~valid) - 1) % jnp.maximum(valid.sum(), 1)
     return jnp.where(valid, index, index[jnp.argsort(~valid)[turn]])
@@ -75,26 +75,28 @@ def run_model(
         return network.classify(params, features, batch.g, training.dropout, key, training.input_dropout)
 
 
-def with_weights(view: Step, data: Data, state: TrainState, weights: PyTree) -> Step:
-    """The view, with everything in it that depends on the model's weights."""
+def with_weights(step: Step, data: Data, state: TrainState, weights: PyTree) -> Step:
+    """Return the step with everything in it that depends on the model's parameters."""
 
     def apply(batch: Batch, key: PRNGKeyArray | None = None, params: PyTree = None) -> Output:
         return run_model(data, state, weights if params is None else params, batch, key)[0]
 
-    return replace(view, params=weights, fetch=partial(fetch, data, state, weights), apply=apply)
+    return replace(step, params=weights, fetch=partial(fetch, data, state, weights), apply=apply)
 
 
-def views_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
-    views = []
-    for method, own, own_params in zip(state.methods, state.method_states, state.own_params, strict=True):
+def steps_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
+    steps = []
+    for method, method_state, own_params in zip(
+        state.methods, state.method_states, state.own_params, strict=True
+    ):
         key = jax.random.fold_in(stream(state.seed, method.name + purpose), state.count)
-        view = Step(own, key, count=state.count, own_params=own_params)
-        views.append(with_weights(view, data, state, trained(state.params)))
-    return views
+        step = Step(method_state, key, count=state.count, own_params=own_params)
+        steps.append(with_weights(step, data, state, trained(state.params)))
+    return steps
 
 
 def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) -> tuple[Batch, Output]:
-    """Labels and outputs of many rows, without dropout, computed a chunk at a time."""
+    """Return labels and outputs of many rows, without dropout, computed a chunk at a time."""
 
     params = evaluation_params(state)
 
@@ -106,47 +108,47 @@ def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) ->
 
 
 def end_epoch(data: Data, dev_chunks: Array, state: TrainState, train_chunks: Array) -> tuple[PyTree, ...]:
-    """The methods' states after an epoch."""
+    """Return the methods' states after an epoch."""
     if not any(method.uses_epochs for method in state.methods):
         return state.method_states
     with under_revision(state.revision):
         train = forward(data, state, train_chunks)
         dev = forward(data, state.replace(weight=jnp.ones_like(state.weight)), dev_chunks)
         return tuple(
-            checks.like(method.end_epoch(view, train, dev), view.state, f"end_epoch of {method.name}")
-            for method, view in zip(state.methods, views_of(data, state, " epoch"), strict=True)
+            checks.like(method.end_epoch(step, train, dev), step.state, f"end_epoch of {method.name}")
+            for method, step in zip(state.methods, steps_of(data, state, " epoch"), strict=True)
         )
 
 
 def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
-    """One update of the model, and of every method's state and parameters."""
+    """Update the model, and every method's state and parameters, on one batch."""
     with under_revision(state.revision):
         strays: dict[str, Array] = {}
-        methods, views, valid = state.methods, views_of(data, state), index >= 0
-        for method, view in zip(methods, views, strict=True):
-            sampled = method.sample(view, jnp.maximum(index, 0))
+        methods, steps, valid = state.methods, steps_of(data, state), index >= 0
+        for method, step in zip(methods, steps, strict=True):
+            sampled = method.sample(step, jnp.maximum(index, 0))
             index = jnp.where(valid, checks.per_row(method, "sample", sampled, len(index)), -1)
             if overrides(method, Method, "sample"):
                 strays[method.name] = jnp.any(
                     valid & ~data.is_train.at[index].get(mode="fill", fill_value=False)
                 )
-        views = [
-            replace(view, variables=m.variables(view, index)) for m, view in zip(methods, views, strict=True)
+        steps = [
+            replace(step, variables=m.variables(step, index)) for m, step in zip(methods, steps, strict=True)
         ]
 
         # A tap is a factor of 1 on all that a method gets from the model, so its gradient blames that method.
-        owns = [(view.variables, view.own_params, jnp.float32(1)) for view in views]
-        differentiate = jax.grad(partial(_loss, data, state, views, index), argnums=(0, 1), has_aux=True)
+        inputs = [(step.variables, step.own_params, jnp.float32(1)) for step in steps]
+        differentiate = jax.grad(partial(_loss, data, state, steps, index), argnums=(0, 1), has_aux=True)
         (gradient, own_gradients), (info, batch, output, collections) = differentiate(
-            trained(state.params), owns
+            trained(state.params), inputs
         )
 
         method_states, to_own_params, logs, gradients = [], [], dict(info.logs), {}
-        for method, view, (to_variables, to_own, to_tap) in zip(methods, views, own_gradients, strict=True):
-            if view.own_params is not None and overrides(method, Method, "own_loss"):
-                own_loss = jax.value_and_grad(partial(_own_loss, method, view, batch, output))
-                logs[f"{method.name}.own_loss"], to_own = own_loss(view.own_params)
-            method_states.append(method.update(view, batch, output, to_variables))
+        for method, step, (to_variables, to_own, to_tap) in zip(methods, steps, own_gradients, strict=True):
+            if step.own_params is not None and overrides(method, Method, "own_loss"):
+                own_loss = jax.value_and_grad(partial(_own_loss, method, step, batch, output))
+                logs[f"{method.name}.own_loss"], to_own = own_loss(step.own_params)
+            method_states.append(method.update(step, batch, output, to_variables))
             to_own_params.append(to_own)
             gradients[method.name] = to_tap
 
@@ -161,11 +163,13 @@ def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) ->
 
 
 def looped_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
-    """`train_step` for a loop, whose state must keep its form and its types."""
+    """Run `train_step` for a loop, whose state must keep its form and its types."""
     new, info = train_step(data, state, index, lr_scale)
     method_states = tuple(
-        checks.like(own, old, f"update of {method.name}")
-        for method, own, old in zip(state.methods, new.method_states, state.method_states, strict=True)
+        checks.like(method_state, old, f"update of {method.name}")
+        for method, method_state, old in zip(
+            state.methods, new.method_states, state.method_states, strict=True
+        )
     )
     return jax.tree.map(
         lambda leaf, old: leaf.astype(old.dtype), new.replace(method_states=method_states), state
@@ -175,10 +179,10 @@ def looped_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -
 def _loss(
     data: Data,
     state: TrainState,
-    views: list[Step],
+    steps: list[Step],
     index: Index,
     params: PyTree,
-    owns: list[tuple[PyTree, PyTree, Scalar]],
+    inputs: list[tuple[PyTree, PyTree, Scalar]],
 ) -> tuple[Scalar, tuple[Info, Batch, Output, PyTree]]:
     def tapped(tree: PyTree, tap: Scalar) -> PyTree:
         return jax.tree.map(lambda leaf: leaf * tap.astype(leaf.dtype), tree)
@@ -187,16 +191,16 @@ def _loss(
         (
             method,
             with_weights(
-                replace(view, variables=variables, own_params=own), data, state, tapped(params, tap)
+                replace(step, variables=variables, own_params=method_params), data, state, tapped(params, tap)
             ),
             tap,
         )
-        for method, view, (variables, own, tap) in zip(state.methods, views, owns, strict=True)
+        for method, step, (variables, method_params, tap) in zip(state.methods, steps, inputs, strict=True)
     ]
     key = jax.random.fold_in(stream(state.seed, "dropout"), state.count)
     batch = fetch(data, state, params, index, key=key)
-    for method, view, _ in hooks:
-        batch = checks.batch(method, method.transform(view, batch), batch)
+    for method, step, _ in hooks:
+        batch = checks.batch(method, method.transform(step, batch), batch)
     output, collections = run_model(data, state, params, batch, key)
     collections = dict(collections)
     terms = _sown_terms(state.network, collections.pop("losses", {}), batch)
@@ -207,22 +211,22 @@ def _loss(
     logs: dict[str, Scalar] = {}
 
     weighed = batch
-    for method, view, tap in hooks:
-        weight = method.weigh(view, weighed, tapped(output, tap))
+    for method, step, tap in hooks:
+        weight = method.weigh(step, weighed, tapped(output, tap))
         weighed = weighed.replace(
             weight=checks.per_row(method, "weigh", weight, len(batch.valid), ((),)) * batch.valid
         )
     task = losses.weighted_cross_entropy(output.logits, weighed.y, weighed.weight, weighed.valid)
-    for method, view, tap in hooks:
-        task, own_logs = checks.term_and_logs(
-            method, method.task_loss(view, weighed, tapped(output, tap), task)
+    for method, step, tap in hooks:
+        task, new_logs = checks.term_and_logs(
+            method, method.task_loss(step, weighed, tapped(output, tap), task)
         )
-        logs |= own_logs
-    for method, view, tap in hooks:
-        result = method.penalty(view, batch, tapped(output, tap))
+        logs |= new_logs
+    for method, step, tap in hooks:
+        result = method.penalty(step, batch, tapped(output, tap))
         if not (isinstance(result, float) and result == 0):
-            terms[method.name], own_logs = checks.term_and_logs(method, result)
-            logs |= own_logs
+            terms[method.name], new_logs = checks.term_and_logs(method, result)
+            logs |= new_logs
     if "task" in terms:
         raise InputError(
             "The name task is that of the cross-entropy in the history. Give the method another."
@@ -232,7 +236,7 @@ def _loss(
 
 
 def _sown_terms(network: Network, sown: PyTree, batch: Batch) -> dict[str, Scalar]:
-    """Under the gate, a group's copy of the module counts for that group's rows."""
+    """Return the losses that a module sowed. Under the gate, a group's copy counts for that group's rows."""
     terms: dict[str, Scalar] = {}
     for (_, *path), values in flatten_dict(sown).items():
         assert network.body
@@ -250,15 +254,15 @@ def _sown_terms(network: Network, sown: PyTree, batch: Batch) -> dict[str, Scala
     return terms
 
 
-def _own_loss(method: Method, view: Step, batch: Batch, output: Output, own_params: PyTree) -> Scalar:
-    loss = method.own_loss(replace(view, own_params=own_params), batch, output)
+def _own_loss(method: Method, step: Step, batch: Batch, output: Output, own_params: PyTree) -> Scalar:
+    loss = method.own_loss(replace(step, own_params=own_params), batch, output)
     return checks.number(loss, f"own_loss of {method.name}")
 
 
 def train_block(
     data: Data, n_steps: Array | None, order: Int[Array, "steps rows"], state: TrainState, lr_scale: Scalar
 ) -> tuple[TrainState, Info]:
-    """The batches of `order`, or the first `n_steps` of them, with each one's info.
+    """Train on the batches of `order`, or the first `n_steps` of them, and return each one's info.
 
     With `n_steps`, one program serves any count. But an accelerator must then ask the host after
     every step whether to go on.

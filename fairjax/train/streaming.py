@@ -28,7 +28,7 @@ class Streamed:
         return jax.pure_callback(self._serve, result, index, vmap_method="expand_dims")
 
     def expect(self, batches: np.ndarray) -> None:
-        """[batches, rows], in the order in which they will be asked for. Padding reads row 0."""
+        """Read ahead these [batches, rows], which will be asked for in this order. Padding reads row 0."""
         with self._lock:
             self._upcoming, self._read = iter(batches.clip(0)), {}
             for _ in range(BATCHES_AHEAD):

@@ -18,10 +18,10 @@ from fairjax.model.batch import PyTree, Rows
 from fairjax.model.finetune import FrozenStates
 from fairjax.model.predictor import Predictor
 from fairjax.model.scores import GivenScores
-from fairjax.parts.identity import is_user_part
 from fairjax.parts.method import Method
 from fairjax.parts.recipe import GivenModel
 from fairjax.parts.settings import key_of, overrides
+from fairjax.parts.wrappers import is_user_part
 from fairjax.store.folder import Store
 from fairjax.store.records import Record, scored
 from fairjax.system import hardware, progress
@@ -59,10 +59,10 @@ class Sweep:
                 self.identities.identify(run)
         distinct = {run.key: run for run in reversed(runs) if run.key not in self._seen}
         self._seen |= distinct.keys()
-        self._train_own(hosts.local_share([run for run in runs if distinct.get(run.key) is run], _cost))
+        self._train_local(hosts.local_share([run for run in runs if distinct.get(run.key) is run], _cost))
         hosts.wait_for_all()
 
-    def _train_own(self, runs: Sequence[RunSpec]) -> None:
+    def _train_local(self, runs: Sequence[RunSpec]) -> None:
         store = self.store
         self._stale |= {run.key for run in runs if run.is_opaque}
         if any(store.has_run(run.key) for run in runs if run.is_opaque):
@@ -104,7 +104,10 @@ class Sweep:
         checkpoints.clear()
 
     def _is_done(self, key: str) -> bool:
-        """A run that is to be trained again stays in the store until its successor takes its place."""
+        """Return whether a run is finished.
+
+        One that is to be retrained stays in the store until it is replaced.
+        """
         is_replaced = not self.retrain or (self.store.retraining / key).exists()
         return is_replaced and key not in self._stale and self.store.has_run(key)
 
@@ -115,7 +118,7 @@ class Sweep:
             (self.store.retraining / key).touch()
 
     def _seconds_preparing(self) -> float:
-        """Frozen layers and DMix's distances are computed once, and can take longer than many runs."""
+        """Return the seconds that are spent only once, as on frozen layers and DMix's distances."""
         return sum(self.clock.seconds.get(one, 0.0) for one in ("setting up", "computing frozen layers"))
 
     def _train_fold(self, fold: Fold, structures: deque[list[RunSpec]], shared: Shared) -> None:
@@ -129,8 +132,8 @@ class Sweep:
 
         def prepared(runs: list[RunSpec]) -> Fit:
             network = runs[0].network
-            own = begun(network.finetuning.shared_depth, network.precision) if network.finetuning else None
-            return Fit(runs, data.replace(begun=own), self.slots, shared)
+            frozen = begun(network.finetuning.shared_depth, network.precision) if network.finetuning else None
+            return Fit(runs, data.replace(begun=frozen), self.slots, shared)
 
         ahead: deque[Fit] = deque()
         while ahead or structures:
@@ -141,7 +144,10 @@ class Sweep:
                 fit = self._finish(fit, shared)
 
     def _finish(self, fit: Fit, shared: Shared) -> Fit | None:
-        """If the memory runs out, the result has half the slots, and the runs that are left."""
+        """Train a fit's runs.
+
+        If the memory runs out, return a fit with half the slots and the runs that are left.
+        """
         runs, data = list(fit.waiting), fit.slots.data
         try:
             for finished in fit:
@@ -162,7 +168,7 @@ class Sweep:
 
 @contextmanager
 def _threads(count: int) -> Iterator[Executor]:
-    """Work that has not begun is dropped at the end, so that Ctrl-C need not wait for it."""
+    """Start a pool that drops waiting work at the end, so that Ctrl-C need not wait for it."""
     threads = ThreadPoolExecutor(count)
     try:
         yield threads
@@ -175,7 +181,7 @@ def _compilers() -> int:
 
 
 def _cost(run: RunSpec) -> float:
-    """A rough guide to how long a run takes, for the time left and for sharing runs among hosts."""
+    """Estimate roughly how long a run takes, for the time left and for sharing runs among hosts."""
     network = run.network
     passes = (1 + network.n_groups if network.gate else 1) + len(run.traced_methods)
     epochs = min(run.recipe.training.epochs, 20)  # about where runs stop early
@@ -198,10 +204,12 @@ def record_run(
         scores, arrays = scored(predictor, fold, inputs=None if begun is None else (fold.x, begun))
     arrays |= _row_arrays(active.rows)
     details: dict[str, float] = {}
-    for method, own in zip(run.traced_methods, method_states, strict=True):
-        details |= _summary(run, method, own)
+    for method, method_state in zip(run.traced_methods, method_states, strict=True):
+        details |= _summary(run, method, method_state)
         if _may_change(method):
-            arrays |= {f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(own))}
+            arrays |= {
+                f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(method_state))
+            }
     stages = [Record.load(store.run_path(stage.key)) for stage in run.first_stages.values()]
     inherited = next((f"in its first stage, {stage.divergence}" for stage in stages if stage.failed), "")
     record = Record(
@@ -234,7 +242,7 @@ def _row_arrays(rows: Rows) -> dict[str, np.ndarray]:
 
 
 def summarise_again(run: RunSpec, store: Store) -> None:
-    """A user's `summarise` changes no weight, so an edit to it is met from the stored last state."""
+    """Apply a user's `summarise` to the stored last state, since an edit to it changes no parameter."""
     if not (methods := list(filter(_may_change, run.traced_methods))):
         return
     record = Record.load(store.run_path(run.key))
@@ -254,6 +262,6 @@ def _may_change(method: Method) -> bool:
 
 def _summary(run: RunSpec, method: Method, state: PyTree) -> dict[str, float]:
     with under_revision(run.call if is_user_part(method) else None):
-        figures = method.summarise(state)
+        summary = method.summarise(state)
     with blaming(f"summarise of {method.name} must return a dictionary of single numbers, and reading it"):
-        return {key_of(method, name): float(value) for name, value in figures.items()}
+        return {key_of(method, name): float(value) for name, value in summary.items()}

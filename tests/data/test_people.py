@@ -43,7 +43,7 @@ def test_weights_have_a_mean_of_one_and_equal_weights_are_none():
     assert load(sample_weight=np.full(400, 3)).fingerprint() == load().fingerprint()
     variants = [load(), load(sample_weight="w"), load(identity="rare"), load(identity="common")]
     assert len({data.fingerprint() for data in variants}) == 4
-    assert "worth about 1 " in " ".join(load(sample_weight=np.where(ROWS, 1, 1e6)).notes)
+    assert "effective sample size of 1." in " ".join(load(sample_weight=np.where(ROWS, 1, 1e6)).notes)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from scipy.special import log_softmax, softmax
 from fairjax.metrics import Tally
 from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import aim_of
-from fairjax.posthoc.plug_in import Dual, TrainingRows, checked_beliefs
+from fairjax.posthoc.plug_in import Dual, TrainingRows, cell_shares
 
 
 def draw(prior, size, seed=0):
@@ -90,5 +90,5 @@ def test_gains_of_one_and_zero_keep_the_probabilities():
 @pytest.mark.parametrize(("size", "trust"), [(40, 1 / 21), (40_000, 50 / 51)])
 def test_a_cell_is_judged_by_its_labels_as_far_as_it_has_rows(size, trust):
     members = np.eye(4, dtype=bool)[np.arange(size) % 4].reshape(-1, 2, 2)
-    cells = checked_beliefs(np.full((size, 2, 2), 0.25), members, np.ones(size))
+    cells = cell_shares(np.full((size, 2, 2), 0.25), members, np.ones(size))
     np.testing.assert_allclose(cells, trust * members + (1 - trust) / 4)

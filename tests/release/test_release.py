@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
-from fairjax.parts.identity import run_key
+from fairjax.train.keys import run_key
 from tests.formats.write import SETTINGS, TABLE, assert_same_model
 from tests.helpers import quick, reviews
 from tests.release import surface
