@@ -11,6 +11,8 @@ from unittest import mock
 import fairjax
 from experiments.made_up import WORDS, reviews, write_encoder  # noqa: F401
 from fairjax import cli
+from fairjax.data import loading
+from fairjax.data.spec import DataSpec
 
 QUICK = {"lr": 1e-2, "width": 16, "epochs": 4, "batch_size": 64}
 QUICK_FLAGS = [word for key, value in QUICK.items() for word in ("--set", f"{key}={value}")]
@@ -21,6 +23,11 @@ def quick(data, methods, settings=None, **options):
     """`fairjax.compare` with a tiny model, two seeds and no progress."""
     options = {"seeds": 2, "progress": False} | options
     return fairjax.compare(data, methods, settings=QUICK | (settings or {}), **options)
+
+
+def load_scores(data=None, threshold=None, **options):
+    """The data set that `fairjax.repair` makes of these arguments."""
+    return loading.load_scores(DataSpec(data=data, **options), threshold)
 
 
 def run_cli(*arguments):

@@ -1,5 +1,7 @@
 """The contract: over the whole catalogue, and on methods that break it."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -79,6 +81,10 @@ def test_a_branch_on_a_traced_setting_fails():
 
 
 def test_a_model_that_loses_something_when_saved_fails(monkeypatch):
-    monkeypatch.setattr("fairjax.store.format_3.ARRAYS", ("params",))
+    def without_steps(model):
+        return replace(model, _predictor=model._predictor.replace(transforms=()))
+
+    save = fairjax.Model.save
+    monkeypatch.setattr(fairjax.Model, "save", lambda model, folder: save(without_steps(model), folder))
     with pytest.raises(AssertionError, match="saved and loaded"):
         fairjax.check_method("leace")

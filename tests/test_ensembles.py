@@ -10,7 +10,6 @@ from scipy.special import softmax
 
 import fairjax
 from fairjax.catalog.defaults import WITH_GROUPS
-from fairjax.data.inputs import Features
 from tests.formats.write import SETTINGS, TABLE
 from tests.helpers import QUICK, quick
 from tests.release.surface import SAMPLES
@@ -66,7 +65,10 @@ def test_the_strong_recipe_ignores_the_scale_of_the_inputs_and_follows_a_cosine(
     x[:, 0] = 14.62
     moved = x * np.float32(64) + np.float32(8)
     moved[small.splits[0].test, 0] += 1  # a column that was constant in training says nothing
-    plain, scaled = (quick(replace(small, inputs=Features(one)), "strong", seeds=1) for one in (x, moved))
+    plain, scaled = (
+        quick(replace(small, inputs=replace(small.inputs, array=one)), "strong", seeds=1)
+        for one in (x, moved)
+    )
     np.testing.assert_allclose(plain.logits("strong"), scaled.logits("strong"), atol=1e-3)
     rates = plain.history.query("method == 'strong'")["lr"]
     np.testing.assert_allclose(rates, QUICK["lr"] * (1 + np.cos(np.pi * np.arange(4) / 4)) / 2)

@@ -35,7 +35,8 @@ assert np.quantile(smooth.max(axis=-1), 0.9) < 0.7 < np.quantile(plain.max(axis=
 
 results.model("temper").save(out)
 model, x = fairjax.load_model(out), data.inputs.array[data.splits[0].test]
-np.testing.assert_allclose(jax.jit(model.apply)(model.params, x).logits, results.logits("standard")[0] / 2, atol=1e-5)
+logits = jax.jit(model.apply)(model.params, x).logits
+np.testing.assert_allclose(logits, results.logits("standard")[0] / 2, atol=1e-5)
 assert fairjax.export(model, out + "-onnx") < 1e-5
 """
 

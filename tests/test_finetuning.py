@@ -8,7 +8,7 @@ from fairjax.model.finetune import padded_lengths
 from fairjax.nn import transformer
 from fairjax.system import hardware
 from fairjax.train import sharding as devices
-from fairjax.train import spec as blueprints
+from fairjax.train import spec
 from tests.helpers import QUICK, quick, reviews
 
 TUNING = {"finetune.lr": 1e-2, "finetune.layers": 1}
@@ -112,7 +112,7 @@ def test_trimmed_batches_and_shared_frozen_layers_change_nothing(mixed_lengths, 
 
     fast, read = train()
     assert read == {(16, 1), (Fold(mixed_lengths, 0).x.shape[1], 1)}
-    monkeypatch.setattr(blueprints.Blueprint, "keeps_batches", False)
+    monkeypatch.setattr(spec.RunSpec, "keeps_batches", False)
     monkeypatch.setattr(hardware, "free_host_bytes", lambda: 300_000)
     plain, read = train()
     assert read == {(None, None)} and "every epoch computes them again" in " ".join(

@@ -67,7 +67,11 @@ def test_the_docs_name_every_column_and_metric(results):
     columns = [*results.summary.columns, *results.runs.columns[:14]]
     stems = {name.removesuffix("_low").removesuffix("_high").removesuffix("_std") for name in columns}
     assert [stem for stem in stems if f"`{stem}`" not in page] == []
-    assert [name for name in metrics.__all__ if f"`{name}(" not in read_page("metrics.md")] == []
+    assert [
+        name
+        for name in metrics.__all__
+        if f"`{name}{'[' if name.isupper() else '('}" not in read_page("metrics.md")
+    ] == []
 
 
 def test_the_docs_examples_run(results):

@@ -1,4 +1,4 @@
-"""Selection sees dev rows only, within each fold, and is not fooled by luck."""
+"""Selection sees dev rows only, within each fold, and is not fooled by noise."""
 
 from dataclasses import replace
 
@@ -8,7 +8,8 @@ import pytest
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.evaluation.selection import METRICS, Rule
+from fairjax.evaluation.selection import Rule
+from fairjax.metrics.registry import with_role
 from fairjax.metrics.tally import Tally
 from tests.helpers import quick, run_cli
 
@@ -28,7 +29,7 @@ def shuffled(small, rows):
     return replace(small, y=y)
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", with_role("fairness"))
 def test_every_metric_selects_by_its_public_function(name):
     y, g, *predictions = np.random.default_rng(0).integers(3, size=(4, 300))
     scores = Rule(metric=name).scores(

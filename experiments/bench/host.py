@@ -27,7 +27,7 @@ def host_seconds(shape: Shape, scale: float, seeds: int, methods: str | None = N
     with (
         mock.patch("fairjax.system.hardware.is_accelerator", lambda: True),
         mock.patch("fairjax.system.threads.MANY_ROWS", math.inf),
-        mock.patch("fairjax.system.progress.time", perf_counter=time.thread_time),
+        mock.patch("fairjax.system.progress.time", perf_counter=time.thread_time, monotonic=time.monotonic),
     ):
         timings = cold_start.table_7(replace(shape, rows=TRAINING_ROWS), scale, seeds, methods, {"epochs": 1})
     return {activity: timings[activity] for activity in OUTSIDE_TRAINING}

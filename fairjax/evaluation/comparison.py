@@ -210,7 +210,8 @@ def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
         return []
     if not np.array_equal(standard.test_prediction, outcome.test_prediction):
         return []
-    if not np.allclose(standard.test_loss, outcome.test_loss, atol=1e-5, equal_nan=True):
+    has_same_loss = np.allclose(standard.test_loss, outcome.test_loss, atol=1e-5, equal_nan=True)
+    if not (has_same_loss or outcome.dataset.has_scores):  # a repair calibrates in any case
         return []
     return ["It changes no prediction, because no candidate was fairer on dev within --tolerance."]
 

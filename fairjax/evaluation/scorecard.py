@@ -31,10 +31,16 @@ from fairjax.metrics.tradeoff import dto
 
 Row = dict[str, Any]
 
-FIRST_COLUMNS = (
-    *("method", "setting", "dev_accuracy", "dev_gap", "test_accuracy", "test_accuracy_std"),
-    *("test_gap", "test_gap_std", "test_loss_gap", "dto", "needs_group", "status"),
-)
+# The order of the summary's first columns. A metric's limits follow it, unless they are listed themselves.
+COLUMNS = """
+    method setting dev_accuracy dev_gap test_accuracy test_accuracy_std test_gap test_gap_std test_loss_gap
+    dto needs_group status infers_group ensemble train_rows seconds test_accuracy_low test_accuracy_high
+    test_gap_low test_gap_high test_loss_gap_low test_loss_gap_high test_gap_chance accuracy_change
+    accuracy_verdict gap_change gap_verdict loss_gap_change test_loss_range test_macro_f1
+    test_worst_group_accuracy test_fpr_gap test_equalised_odds test_demographic_parity test_balanced_accuracy
+    test_worst_cell_recall test_loss_gap_std test_auc test_average_precision test_calibration_error
+    test_worst_cell_recall_low test_worst_cell_recall_high
+""".split()  # noqa: SIM905
 # Every model has a verdict on accuracy and on GAP.
 VERDICTS = 2
 MOST_SHOWN = 4
@@ -133,7 +139,8 @@ class Scorecard:
         built_in = changes(self.estimates, self.baseline, self._compared, VERDICTS)
         of_users = changes(self.estimates, self.baseline, users, VERDICTS + len(users))
         rows = {
-            name: self._row(name) | change_columns(built_in[name] | of_users[name]) for name in self.estimates
+            name: self._row(name) | change_columns(built_in[name], "unclear") | change_columns(of_users[name])
+            for name in self.estimates
         }
         rows = {
             name: row if name in self.trained else dict.fromkeys(row, np.nan) for name, row in rows.items()
@@ -141,7 +148,13 @@ class Scorecard:
         table = pd.DataFrame({"method": name} | facts for name, facts in self.facts.items())
         table = table.join(pd.DataFrame.from_dict(rows, orient="index"), on="method")
         table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
-        return table[list(dict.fromkeys([*filter(table.__contains__, FIRST_COLUMNS), *table]))]
+        first = (
+            name + end
+            for name in COLUMNS
+            for end in ("", "_low", "_high")
+            if not end or name + end not in COLUMNS
+        )
+        return table[list(dict.fromkeys([*filter(table.__contains__, first), *table]))]
 
     def _row(self, name: str) -> Row:
         sample, model, estimates = self.sample, self.models[name], self.estimates[name]

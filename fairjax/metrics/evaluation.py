@@ -75,11 +75,17 @@ def interval_columns(estimates: Mapping[str, Estimate], prefix: str = "") -> dic
     return _merged(one.interval().columns(prefix + name) for name, one in estimates.items())
 
 
-def change_columns(changed: Mapping[str, Interval]) -> dict[str, Any]:
-    """Return the columns NAME_change, with its limits, and NAME_verdict. ΔG has a sign, and so no verdict."""
+def change_columns(changed: Mapping[str, Interval], undefined: str | None = None) -> dict[str, Any]:
+    """Return the columns NAME_change, with its limits, and NAME_verdict. ΔG has a sign, and so no verdict.
+
+    `undefined` is the verdict where a change has no interval. The baseline itself has none.
+    """
+
+    def verdict(change: Interval) -> str | None:
+        return None if change is UNDEFINED else undefined if np.isnan(change.low) else change.verdict
+
     return _merged(
-        one.columns(f"{name}_change")
-        | ({} if name == "loss_gap" else {f"{name}_verdict": None if np.isnan(one.low) else one.verdict})
+        one.columns(f"{name}_change") | ({} if name == "loss_gap" else {f"{name}_verdict": verdict(one)})
         for name, one in changed.items()
     )
 

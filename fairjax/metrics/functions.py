@@ -222,7 +222,7 @@ def intervals(
     table = {
         name: interval_columns(estimates[name])
         | {"gap_chance": sample.chance_gap(model.classes == sample.y)}
-        | change_columns(changed[name])
+        | change_columns(changed[name], "unclear")
         for name, model in models.items()
     }
     return pd.DataFrame.from_dict(table, orient="index")

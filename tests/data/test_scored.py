@@ -10,11 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError
-from fairjax.data.loading import load_scores
 from fairjax.store.codec import write_featurizer
 from fairjax.system.files import digest
 from tests.data.test_people import stored
-from tests.helpers import quick, reviews, run_cli
+from tests.helpers import load_scores, quick, reviews, run_cli
 
 RNG = np.random.default_rng(0)
 LOGIT = RNG.normal(-1, 2, 2000)

@@ -6,6 +6,7 @@ python -m tests.engine.job OUT [--distributed [--fail-first-host]] [--kill-at FU
 import argparse
 import itertools
 import os
+import shutil
 import signal
 from pathlib import Path
 from unittest import mock
@@ -16,9 +17,7 @@ import pandas as pd
 
 import fairjax
 from fairjax.reporting import plots
-from fairjax.train import checkpoints, hosts
-from fairjax.train import loop as blocks
-from fairjax.train import loop as fit
+from fairjax.train import checkpoints, hosts, loop
 from tests.helpers import quick
 
 
@@ -58,18 +57,18 @@ def stored_figures(folder):
 def interrupt(set_attribute, point, action):
     """Checkpoint after each short block, and call `action` just before the given call of a function."""
     name, number = point.split(":")
-    owner = {"_train": fit.Fit, "replace": Path, "remove": checkpoints}[name]
+    owner = {"_train": loop.Fit, "replace": Path, "rename": os, "rmtree": shutil}[name]
     original, calls = getattr(owner, name), itertools.count(1)
 
-    def counted(*arguments):
+    def counted(*arguments, **options):
         if next(calls) == int(number):
             action()
-        return original(*arguments)
+        return original(*arguments, **options)
 
     set_attribute(owner, name, counted)
     set_attribute(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    set_attribute(blocks, "MOST_STEPS", 4)
-    set_attribute(blocks, "SECONDS_PER_BLOCK", 0)
+    set_attribute(loop, "MOST_STEPS", 4)
+    set_attribute(loop, "SECONDS_PER_BLOCK", 0)
 
 
 if __name__ == "__main__":

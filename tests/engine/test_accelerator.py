@@ -13,11 +13,9 @@ from experiments.all_methods import OWN_AXIS
 from fairjax.model import predictor
 from fairjax.nn import layers
 from fairjax.system import hardware
-from fairjax.train import loop as blocks
-from fairjax.train import loop as fit
+from fairjax.train import loop, streaming
 from fairjax.train import sharding as devices
 from fairjax.train import spec as runs
-from fairjax.train import streaming
 from fairjax.train.sharding import Layout, lay_out
 from tests.engine import job
 from tests.helpers import QUICK, quick
@@ -59,19 +57,19 @@ def assert_same(results, expected):
 def test_lanes_of_fixed_length_give_the_results_of_one_run_at_a_time(as_on_a_cpu, tmp_path, monkeypatch):
     opened = count_calls(monkeypatch, devices.Slots, "open")
     assert_same(job.run(tmp_path), as_on_a_cpu)
-    assert {slots.layout for (slots,) in opened} == {Layout(1, 2, 2)}, "a stream_index for each seed"
+    assert {slots.layout for (slots,) in opened} == {Layout(1, 2, 2)}, "a stream for each seed"
 
 
 def test_an_interrupted_sweep_resumes_exactly_in_mid_epoch(tmp_path, monkeypatch):
     def stop():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(blocks, "MOST_STEPS", 4)
+    monkeypatch.setattr(loop, "MOST_STEPS", 4)
     whole = job.run(tmp_path / "whole")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         job.interrupt(patch.setattr, "_train:5", stop)
         job.run(tmp_path / "cut")
-    assert list(tmp_path.glob("cut/store/checkpoints/*/[0-9]*.npz"))
+    assert list(tmp_path.glob("cut/store/checkpoints/*/[0-9]*"))
     resumed = job.run(tmp_path / "cut")
     assert_frame_equal(*(job.stored_figures(one.folder) for one in (resumed, whole)), check_exact=True)
 
@@ -79,7 +77,7 @@ def test_an_interrupted_sweep_resumes_exactly_in_mid_epoch(tmp_path, monkeypatch
 @pytest.mark.parametrize("rates", [[1e-2], [1e-3, 3e-3, 1e-2]])
 def test_an_epoch_of_all_runs_costs_one_round_trip_and_one_shuffle_a_seed(small, rates, monkeypatch):
     watched = {"trips": (jax, "device_get"), "programs": (devices.Slots, "_bound")}
-    watched |= {"uploads": (jax, "device_put"), "shuffles": (runs.Run, "batches")}
+    watched |= {"uploads": (jax, "device_put"), "shuffles": (runs.RunSpec, "batches")}
 
     def costs(epochs):
         with monkeypatch.context() as patch:
@@ -148,14 +146,14 @@ def test_a_layout_fills_its_seats_with_runs_of_one_seed(seeds, settings, devices
 
 
 def run_out_of_memory(monkeypatch, above):
-    train = fit.Fit._train
+    train = loop.Fit._train
 
     def limited(self):
         if self.layout.per_device > above:
             raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory while trying to allocate")
         train(self)
 
-    monkeypatch.setattr(fit.Fit, "_train", limited)
+    monkeypatch.setattr(loop.Fit, "_train", limited)
 
 
 def test_running_out_of_memory_halves_the_slots_and_goes_on(as_on_a_cpu, tmp_path, monkeypatch, capsys):

@@ -56,8 +56,8 @@ def test_four_devices_change_nothing(undisturbed, tmp_path):
 
 
 def test_a_sweep_killed_at_several_points_ends_with_identical_figures(undisturbed, tmp_path, monkeypatch):
-    # While the data is stored; in mid-epoch; between two checkpoints; while a checkpoint is written.
-    for point in ("replace:3", "_train:12", "remove:3", "replace:4"):
+    # While the data is stored; in mid-epoch; before an old checkpoint goes; before a new one counts.
+    for point in ("replace:3", "_train:12", "rmtree:3", "rename:2"):
         killed = subprocess.run([sys.executable, "-m", "tests.engine.job", tmp_path, "--kill-at", point])
         assert killed.returncode == -signal.SIGKILL
     first_steps, start = [], fit.Fit._start
@@ -84,5 +84,5 @@ def test_ctrl_c_or_a_full_disk_in_a_method_with_state_loses_nothing(
     with monkeypatch.context() as patch, pytest.raises(type(error)):
         job.interrupt(patch.setattr, "replace:13", fail)
         job.run(tmp_path)
-    assert list(tmp_path.glob("store/checkpoints/*/[0-9]*.npz"))
+    assert list(tmp_path.glob("store/checkpoints/*/[0-9]*"))
     assert_same(job.run(tmp_path).folder, undisturbed, **EXACTLY)

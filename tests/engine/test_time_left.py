@@ -6,7 +6,6 @@ import pytest
 
 from fairjax.methods.dmix import DMix
 from fairjax.system import progress
-from fairjax.system import progress as clock
 from fairjax.train.loop import Fit
 from tests.helpers import quick
 
@@ -14,8 +13,8 @@ from tests.helpers import quick
 @pytest.fixture
 def slow(monkeypatch):
     now = SimpleNamespace(seconds=0.0)
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now.seconds))
-    monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: now.seconds))
+    clock = SimpleNamespace(monotonic=lambda: now.seconds, perf_counter=lambda: now.seconds)
+    monkeypatch.setattr(progress, "time", clock)
 
     def slow(owner, name, seconds):
         original = getattr(owner, name)

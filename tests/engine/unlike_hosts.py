@@ -26,7 +26,7 @@ if __name__ == "__main__":
     hosts.connect()
     hardware.has_bfloat16 = hosts.is_leader
     results = compare(reviews(), Path(sys.argv[2], "same"))
-    print(len(results.runs), "runs in", results.model("standard")._inputs.get("precision", "float32"))
+    print(len(results.runs), "runs in", results.model("standard")._featurizer.embedder.precision)
     try:
         compare(reviews(seed=jax.process_index()), Path(sys.argv[2], "other"))
     except fairjax.InputError as error:

@@ -11,7 +11,8 @@ from fairjax import InputError, erasers
 
 RNG = np.random.default_rng(0)
 G, Y = RNG.integers(3, size=3000), RNG.integers(2, size=3000)
-X = (RNG.normal(size=(3000, 8)) + 2 * np.eye(8)[G] + 3 * np.eye(8)[6 + Y]) @ RNG.normal(size=(8, 8))
+MIXING = np.eye(8) + RNG.normal(0, 0.2, (8, 8))
+X = (RNG.normal(size=(3000, 8)) + 2 * np.eye(8)[G] + 3 * np.eye(8)[6 + Y]) @ MIXING
 X = X.astype(np.float32)
 
 

@@ -38,7 +38,7 @@ def test_the_gated_model_follows_its_formula(combine):
 
     specific = sum(mix[:, [j]] * encoder(f"group_{j}") for j in range(3))
     hidden = encoder("shared") + specific if combine == "sum" else np.hstack([encoder("shared"), specific])
-    output = jax.jit(network.apply)(params, None, x, mix)
+    output = jax.jit(network.classify)(params, x, mix)[0]
     np.testing.assert_allclose(output.hidden, hidden, atol=1e-5)
     np.testing.assert_allclose(output.logits, dense(params["head"], hidden), atol=1e-5)
 

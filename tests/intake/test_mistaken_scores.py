@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.data.loading import load_scores
+from tests.helpers import load_scores
 
 RNG = np.random.default_rng(31)
 Y, GROUP = RNG.integers(2, size=(2, 600))

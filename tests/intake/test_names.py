@@ -35,7 +35,7 @@ def test_series_and_numbered_columns_are_matched_by_name_too(by_features):
     np.testing.assert_array_equal(by_features.predict_proba(TABLE, group=GROUPS[::-1]), expected)
     numbered = pd.DataFrame(TABLE[NUMBERS].to_numpy())
     data = fairjax.load(features=numbered, label=TABLE["code"], group=TABLE[GROUPS])
-    model = replace(by_features, _inputs=data.inputs.encode(data.splits[0].train).description)
+    model = replace(by_features, _featurizer=data.inputs.featurizer)
     for x in (numbered[[5, 4, 3, 2, 1, 0]], TABLE[NUMBERS]):
         np.testing.assert_array_equal(model.predict_proba(features=x, group=TABLE[GROUPS]), expected)
     with pytest.raises(InputError, match="takes 6 features per row, not 7"):
@@ -51,7 +51,9 @@ def test_a_saved_model_finds_its_features_in_a_file(by_features, tmp_path):
 
 
 def test_years_are_names(by_features):
-    years = replace(by_features, _inputs=by_features._inputs | {"names": list(map(str, range(2001, 2007)))})
+    years = replace(
+        by_features, _featurizer=replace(by_features._featurizer, names=list(map(str, range(2001, 2007))))
+    )
     with pytest.raises(InputError, match="features lack '2001'"):
         years.predict(features=TABLE[NUMBERS].set_axis(range(2002, 2008), axis=1), group=TABLE[GROUPS])
 

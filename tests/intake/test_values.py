@@ -70,7 +70,7 @@ def test_a_category_that_training_never_saw_is_pointed_out(by_columns, capsys):
 
 def as_format_1(folder, copy, change):
     facts = json.loads((shutil.copytree(folder, copy) / "model.json").read_text())
-    del facts["inputs"]["matching"]
+    del facts["inputs"]["matches_numbers"]
     change(facts)
     (copy / "model.json").write_text(json.dumps(facts))
     return fairjax.load_model(copy)

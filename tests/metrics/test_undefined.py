@@ -26,8 +26,8 @@ def test_a_gap_that_was_measured_still_counts_beside_one_that_was_not():
     y = np.where(ROWS < 60, ROWS % 3, ROWS % 2)  # nobody young is of class 2
     prediction = np.where((ROWS >= 60) & (ROWS % 4 < 2), 2, y)
     stacked = Tally.of(y, np.stack([prediction, y]), ROWS // 60, (3, 2))
-    assert stacked.equalised_odds(None).tolist() == [0.5, 0]
-    assert np.isnan(stacked.equalised_odds(2)).all()
+    assert metrics.METRICS["equalised_odds"].of_tally(stacked, None).tolist() == [0.5, 0]
+    assert np.isnan(metrics.METRICS["equalised_odds"].of_tally(stacked, 2)).all()
 
 
 def test_no_class_in_two_groups_leaves_every_figure_of_recall_undefined():

@@ -1,5 +1,7 @@
 """A trained model is a pure function, whatever made it."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -115,7 +117,7 @@ def test_repairs():
 
 
 def test_a_users_module_and_step_and_an_operating_point(small, rows):
-    model = quick(small, {"mine": METHOD}, seeds=1, at="fpr=0.1").model("mine")
+    model = quick(replace(small, score_of=1), {"mine": METHOD}, seeds=1, at="fpr=0.1").model("mine")
     assert_is_a_pure_function(model, *rows, model.predict_proba(rows[0]))
 
 

@@ -86,7 +86,8 @@ def test_retrain_replaces_a_run_and_all_that_was_made_from_it(small, tmp_path, m
 
     with monkeypatch.context() as faulty:  # as if another version of a library had trained it
         faulty.setattr(
-            "fairjax.train.spec.Run.batches", lambda run, rows, epoch: np.resize(rows.index[:64], (10, 64))
+            "fairjax.train.spec.RunSpec.batches",
+            lambda run, rows, epoch: np.resize(rows.index[:64], (10, 64)),
         )
         spoilt = run()
     assert run() == spoilt

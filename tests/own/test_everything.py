@@ -162,7 +162,7 @@ def test_the_command_line_takes_parts_and_metrics(tmp_path):
         ["ds-eo", 7],
     ]
     facts = json.loads((model / "model.json").read_text())
-    assert (facts["network"]["n_inputs"], facts["module"]["width"]) == (2, 3)
+    assert (facts["base"]["n_inputs"], facts["base"]["module"]["width"]) == (2, 3)
     assert "--code" in run_cli("predict", model, table, "--out", tmp_path / "p.csv").err
     assert run_cli("predict", model, table, "--out", tmp_path / "p.csv", *code[:2]).status == 0
     results = fairjax.report(out)

@@ -28,7 +28,7 @@ def test_a_projection_hides_the_group_from_a_fresh_probe_and_keeps_the_task(n_gr
     tune = tuner(INLP(), model)
     candidates = (tune(lambda _, rank=rank: rank) for rank in range(0, 40, 2))
     erased = next(one for one in candidates if probe(model, one.predictor) < chance + 0.05)
-    matrix, rank = erased.predictor.projection, erased.details["rank"]
+    matrix, rank = erased.predictor.params["hidden_map"]["projection"], erased.details["rank"]
     np.testing.assert_allclose(matrix @ matrix, matrix, atol=1e-5)
     np.testing.assert_allclose(matrix, matrix.T, atol=1e-6)
     assert 0 < rank == WIDTH - np.linalg.matrix_rank(matrix, tol=1e-3)
@@ -59,7 +59,9 @@ def test_the_directions_are_those_of_scikit_learn_on_the_weighted_rows_of_known_
             projection -= v.T @ v / np.sum(v**2)
         return projection
 
-    ours = tuned(INLP(max_rank=4, by_class=by_class), replace(model, rows=rows), last).predictor.projection
+    ours = tuned(INLP(max_rank=4, by_class=by_class), replace(model, rows=rows), last).predictor.params[
+        "hidden_map"
+    ]["projection"]
     np.testing.assert_allclose(ours, reference(rows.weight), atol=0.01)
     assert np.abs(ours - reference(np.ones(len(rows)))).max() > 0.03
 

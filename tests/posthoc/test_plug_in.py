@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime, linprog
 from scipy.special import log_softmax, softmax
 
-from fairjax.metrics import Tally
+from fairjax.metrics import METRICS, Tally
 from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import aim_of
 from fairjax.posthoc.plug_in import Dual, TrainingRows, cell_shares
@@ -75,9 +75,7 @@ def test_it_is_as_accurate_as_the_linear_program(raises):
 @pytest.mark.parametrize("metric", ["eo_gap", "fpr_gap", "equalised_odds", "demographic_parity"])
 def test_it_closes_the_gap_that_the_metric_names(metric):
     first, *_, last = dual_of(believed(draw(UNEVEN, 20_000)[2], UNEVEN), metric, 1).equal_rates()
-    before, after = (
-        getattr(scored(one, UNEVEN, UNEVEN), metric.replace("eo_", "tpr_"))(1) for one in (first, last)
-    )
+    before, after = (METRICS[metric].of_tally(scored(one, UNEVEN, UNEVEN), 1) for one in (first, last))
     assert after < 0.025 and before > 0.15
 
 

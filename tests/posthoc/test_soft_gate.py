@@ -7,6 +7,7 @@ from scipy.special import softmax
 import fairjax
 from fairjax.catalog.plan import plan_methods
 from fairjax.metrics import Tally
+from fairjax.model.transforms import Routing
 from fairjax.nn import soft_routing
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
 from tests.posthoc.models import blobs, dev_tally, tuned, untrained
@@ -49,7 +50,7 @@ def test_the_fast_grid_equals_brute_force(model):
     points = [(0, 0), (100, 0), (0, 100), (100, 100), *np.random.default_rng(0).integers(101, size=(60, 2))]
     for a, b in points:
         mixes = np.array([[100 - a, a], [b, 100 - b]], np.float32) / 100
-        brute = dev_tally(model, model.predictor.replace(routing=mixes))
+        brute = dev_tally(model, model.predictor.with_transform(Routing(), mixes))
         assert (grids["soft_gate_accuracy"][a, b], grids["soft_gate_gap"][a, b]) == (
             brute.accuracy,
             brute.gap,
@@ -68,7 +69,7 @@ def test_a_candidates_quick_logits_are_those_of_its_model(model):
 def test_the_chosen_shares_are_reported_and_saved(model):
     chosen = tuned(SoftGate(), model, lambda _: 101 * 20 + 70)
     assert chosen.details == pytest.approx({"soft-gate.alpha": 0.2, "soft-gate.beta": 0.7})
-    np.testing.assert_allclose(chosen.predictor.routing, [[0.8, 0.2], [0.7, 0.3]], atol=1e-6)
+    np.testing.assert_allclose(chosen.predictor.params["routing"], [[0.8, 0.2], [0.7, 0.3]], atol=1e-6)
     assert chosen.predictor.needs_group
 
 
@@ -110,11 +111,13 @@ def test_with_three_groups_no_single_share_can_be_improved():
     model = gated(columns)
 
     def gap(shares):
-        return dev_tally(model, model.predictor.replace(routing=soft_routing(shares))).gap
+        return dev_tally(model, model.predictor.with_transform(Routing(), soft_routing(shares))).gap
 
     chosen = tuned(SoftGate(), model, lambda tally: int(tally.gap.argmin()))
     shares = np.array([chosen.details[f"soft-gate.share_{group}"] for group in range(3)])
-    np.testing.assert_allclose(chosen.predictor.routing[0], [1 - shares[0], shares[0] / 2, shares[0] / 2])
+    np.testing.assert_allclose(
+        chosen.predictor.params["routing"][0], [1 - shares[0], shares[0] / 2, shares[0] / 2]
+    )
     others = [
         gap(np.where(np.arange(3) == g, share, shares)) for g in range(3) for share in np.linspace(0, 1, 11)
     ]
@@ -126,7 +129,7 @@ def test_a_group_that_training_never_saw_gets_no_share():
     columns = blobs(n_classes=3, skew=0.6)
     columns["group"][np.flatnonzero(columns["split"] == "dev")[:20]] = 7
     chosen = tuned(SoftGate(), gated(columns))
-    assert chosen.predictor.routing.shape == (2, 2)
+    assert chosen.predictor.params["routing"].shape == (2, 2)
     assert np.isfinite(chosen.extras["soft_gate_gap"]).all()
 
 
@@ -142,7 +145,7 @@ def test_the_quick_counts_follow_weights_identities_and_rows_of_unknown_group(n_
     dev = type("Counting", (fairjax.Dev,), {"tally": tally})(rows, (3, n_groups), lambda _: 40)
     offered = SoftGate().candidates(model.trained, SoftGate().fit(model.trained), dev)
     for n in rng.integers(offered.count, size=5):
-        routed = model.predictor.replace(routing=offered.adjustment(n).routing.astype("f"))
+        routed = model.predictor.with_transform(Routing(), offered.adjustment(n).routing.astype("f"))
         expected = routed.logits(model.x, g, model.dev)
         np.testing.assert_allclose(offered.logits(n), expected, atol=1e-5)
         for figure in ("accuracy", "gap", "macro_f1", "worst_identity_recall"):

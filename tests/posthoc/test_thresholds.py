@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import check_grad
 
 import fairjax
+from fairjax.metrics import METRICS
 from fairjax.metrics.tally import Tally
 from fairjax.posthoc.aims import aim_of
 from fairjax.posthoc.thresholds import offset_path, soft_cost
@@ -37,7 +38,7 @@ def test_the_rate_that_the_metric_names_is_the_one_that_is_equalised(metric):
     logits = np.stack([0 * y, np.where(g == 0, 3.0, 1.0) * (y - 0.5) + rng.normal(size=8000)], axis=1)
     for aim, holds in ((metric, True), ("eo_gap", False)):
         *_, offsets = path_of(logits, y, g, aim, 1)
-        assert (getattr(tally(logits + UNIT * offsets[g], y, g), metric)(1) < 0.01) == holds
+        assert (METRICS[metric].of_tally(tally(logits + UNIT * offsets[g], y, g), 1) < 0.01) == holds
 
 
 def test_the_gradient_is_that_of_the_cost():

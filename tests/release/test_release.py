@@ -26,7 +26,16 @@ NOW_OPEN = [
     *("seed=0", "metric='gap'", "performance='accuracy'", "pooling='mean'", "max_length=256", "prefix=''"),
     "encoder='sentence-transformers/all-MiniLM-L6-v2'",
 ]
-UNDOCUMENTED = {"Dataset.released", "Dataset.as_released"}
+OF_TALLY = [
+    "balanced_accuracy",
+    "demographic_parity",
+    "equalised_odds",
+    "fpr_gap",
+    "further_figures",
+    "tpr_gap",
+]
+OF_TALLY += ["worst_cell_recall", "worst_group_accuracy", "worst_identity_recall"]
+UNDOCUMENTED = {"Dataset.released", "Dataset.as_released", *(f"metrics.Tally.{name}" for name in OF_TALLY)}
 
 
 def split(arguments):

@@ -9,6 +9,8 @@ from fairjax.api.results import Results
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import Outcome
 from fairjax.evaluation.selection import Rule, Scores
+from fairjax.model.predictor import Predictor
+from fairjax.model.transforms import Gains
 from fairjax.store.records import Record
 
 
@@ -16,10 +18,11 @@ class Made(Record):
     """With logits that agree with its predictions, and no file."""
 
     def extra(self, name):
-        if name == "weights:gains":
-            return self.details.get("gains")
         prediction = getattr(self, name.removeprefix("logits:") + "_prediction", None)
         return None if prediction is None else np.eye(self.dev_prediction.max() + 1)[prediction]
+
+    def predictor(self, fold, code):
+        return Predictor(None, {}, (Gains(),) if "gains" in self.details else ())
 
 
 def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0, inferring=()):

@@ -96,7 +96,7 @@ def test_the_store_keeps_the_swapped_inputs(finetune, tiny_encoder, tmp_path):
     stored(data := load(table), tmp_path)
 
     def kept(pairs):
-        return store.with_terms(data, store.save_swapped(data, pairs, False), None).swapped
+        return store.with_terms(data, *store.save_terms(data, pairs, True, False)).swapped
 
     key, x, changed = vars(kept(pairs)).values()
     np.testing.assert_array_equal(changed, table["text"].str.contains("good|bad"))

@@ -102,7 +102,7 @@ def test_a_tokenizer_that_runs_in_python_is_saved_with_all_its_files(folder, tmp
     expected = results.model("standard").predict_proba(["good", "bad"])
     shutil.rmtree(folder)
     model = fairjax.load_model(results.model_folder("standard"))
-    assert ids(model._encoder, "good bad") == [0, 4, 6, 2]
+    assert ids(model._featurizer.encoder, "good bad") == [0, 4, 6, 2]
     np.testing.assert_array_equal(model.predict_proba(["good", "bad"]), expected)
     with pytest.raises(InputError, match="a tokenizer that runs in Python"):
         fairjax.export(model, tmp_path / "onnx")
