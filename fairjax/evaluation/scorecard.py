@@ -37,9 +37,9 @@ COLUMNS = """
     dto needs_group status infers_group ensemble train_rows seconds test_accuracy_low test_accuracy_high
     test_gap_low test_gap_high test_loss_gap_low test_loss_gap_high test_gap_chance accuracy_change
     accuracy_verdict gap_change gap_verdict loss_gap_change test_loss_range test_macro_f1
-    test_worst_group_accuracy test_fpr_gap test_equalised_odds test_demographic_parity test_balanced_accuracy
-    test_worst_cell_recall test_loss_gap_std test_auc test_average_precision test_calibration_error
-    test_worst_cell_recall_low test_worst_cell_recall_high
+    test_worst_group_accuracy test_fpr_gap test_equalised_odds test_demographic_parity test_eo_gap
+    test_balanced_accuracy test_worst_cell_recall test_loss_gap_std test_auc test_average_precision
+    test_calibration_error test_worst_cell_recall_low test_worst_cell_recall_high
 """.split()  # noqa: SIM905
 # Every model has a verdict on accuracy and on GAP.
 VERDICTS = 2

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+from jax.lax import stop_gradient
+
 from fairjax.system.arrays import namespace
 
 # Gains this far below a row's largest change to its probabilities count as linear, not logarithmic.
@@ -53,7 +56,8 @@ def nearest_logits(logits: Any, decision: Any) -> Any:
     """
     xp, n_classes = namespace(logits, decision), logits.shape[-1]
     decided = decision[..., None] == xp.arange(n_classes)
-    logits = logits - logits.max(axis=-1, keepdims=True)
+    # The shift cancels. Its gradient can be NaN under jit, where a recomputed logit may miss its own maximum.
+    logits = logits - (logits if xp is np else stop_gradient(logits)).max(axis=-1, keepdims=True)
     odds = xp.exp(logits)
     decided_odds = pool_mean = xp.where(decided, odds, 0).sum(axis=-1, keepdims=True)
     for _ in range(min(n_classes - 1, POOLING_ROUNDS)):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+import fairjax
+from fairjax.parts.posthoc import adjusted
 from fairjax.posthoc.inlp import INLP
 from tests.posthoc.models import blobs, dev_tally, tuned, tuner, untrained
 
@@ -36,7 +38,8 @@ def test_a_projection_hides_the_group_from_a_fresh_probe_and_keeps_the_task(n_gr
     assert dev_tally(model, erased.predictor).accuracy > 0.9
 
     random = np.linalg.qr(np.random.default_rng(0).normal(size=(WIDTH, rank)))[0].astype("f")
-    control = erased.predictor.replace(projection=np.eye(WIDTH, dtype="f") - random @ random.T)
+    at_random = fairjax.Adjustment(projection=np.eye(WIDTH) - random @ random.T)
+    control = adjusted(model.predictor, INLP(), at_random)
     assert probe(model, control, "test") > 0.9
     # Long before every direction is gone, no probe finds anything, and it stops.
     assert tune(last).details["rank"] < WIDTH - 10

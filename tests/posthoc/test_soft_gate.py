@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
-from fairjax.metrics import Tally
+from fairjax.metrics import METRICS, Tally
 from fairjax.model.transforms import Routing
 from fairjax.nn import soft_routing
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
@@ -148,9 +148,9 @@ def test_the_quick_counts_follow_weights_identities_and_rows_of_unknown_group(n_
         routed = model.predictor.with_transform(Routing(), offered.adjustment(n).routing.astype("f"))
         expected = routed.logits(model.x, g, model.dev)
         np.testing.assert_allclose(offered.logits(n), expected, atol=1e-5)
-        for figure in ("accuracy", "gap", "macro_f1", "worst_identity_recall"):
-            brute = getattr(dev.tally(expected.argmax(axis=1)), figure)
-            assert getattr(offered.tally, figure)[n] == pytest.approx(brute), figure
+        for name in ("accuracy", "gap", "macro_f1", "worst_identity_recall"):
+            brute = METRICS[name].of_tally(dev.tally(expected.argmax(axis=1)), None)
+            assert METRICS[name].of_tally(offered.tally, None)[n] == pytest.approx(brute), name
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Results from generated predictions, for the cases that would take too long to train."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,13 @@ def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0,
     return Results(
         Path(), "", {}, Comparison.of(Path(), "", data, rule, {name: outcome(name) for name in recalls})
     )
+
+
+def again(results):
+    """The same results, after a test has changed their records."""
+    old = results._comparison
+    outcomes = {name: replace(outcome) for name, outcome in old.outcomes.items()}
+    return Results(Path(), "", {}, Comparison.of(Path(), "", old.dataset, old.rule, outcomes))
 
 
 def crowded(count=25, **options):

@@ -53,6 +53,7 @@ def test_a_model_that_fails_on_test_is_not_shipped():
     data = results._comparison.dataset
     for record in results._comparison.outcomes["new"].selected[0]:
         record.test_prediction[data.g[data.splits[0].test] == 1] ^= 1
+    results = made_up.again(results)
     assert (results.recommended, results.verdict) == ("new", "keep") and "new led on dev, but" in str(results)
 
 
@@ -62,6 +63,7 @@ def test_a_cost_far_past_the_tolerance_is_not_shipped_for_want_of_rows():
     y = results._comparison.dataset.y[results._comparison.dataset.splits[0].test]
     right = np.flatnonzero(new.test_prediction == y)
     new.test_prediction[right[: len(right) - np.sum(standard.test_prediction == y) + 18]] ^= 1
+    results = made_up.again(results)
     assert results.verdict == "not enough evidence" and "may cost far more than the tolerance" in str(results)
 
 

@@ -107,4 +107,4 @@ def test_the_store_keeps_the_swapped_inputs(finetune, tiny_encoder, tmp_path):
     with pytest.raises(InputError, match="No text holds"):
         kept(read_pairs("cat:dog"))
     with pytest.raises(InputError, match="Pass --text"):
-        store.save_swapped(fairjax.load(table, label="label", group="gender", columns="a"), pairs, False)
+        store.save_terms(fairjax.load(table, label="label", group="gender", columns="a"), pairs, True, False)
