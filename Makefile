@@ -1,20 +1,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Each target installs only what it needs. These files record what is installed.
+CORE := $(VENV)/.core
+DOCS := $(VENV)/.docs
 READY := $(VENV)/.ready
 
 .PHONY: install demo test docs lint format constraints paper bench-install bench gpu-check
 
 install: $(READY)
 
+$(DOCS): PACKAGE := .[docs]
+$(READY): PACKAGE := .[dev]
+$(CORE): PACKAGE := .
+
 # constraints.txt pins the versions that the tests last passed with.
-$(READY): pyproject.toml constraints.txt
+$(CORE) $(DOCS) $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "fairjax needs Python 3.11 or newer: make PYTHON=python3.11")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '$(PACKAGE)'
+	touch $(CORE) $@
 
-demo: $(READY)
+demo: $(CORE)
 	$(BIN)/fairjax demo
 
 # The tests' models are so small that compiling takes most of their time, so XLA is told to optimise less.
@@ -23,10 +30,9 @@ test: $(READY)
 	JAX_DISABLE_MOST_OPTIMIZATIONS=1 XLA_FLAGS=--xla_cpu_use_fusion_emitters=false \
 		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
 
-# The API reference, from the docstrings, whose examples are run first.
-docs: $(READY)
-	$(BIN)/python -m pytest --quiet fairjax
-	$(BIN)/python docs/reference.py build/reference
+# A broken link fails the build. `make test` runs the pages' code and the docstrings' examples.
+docs: $(DOCS)
+	$(BIN)/python -m mkdocs build --strict
 
 lint: $(READY)
 	$(BIN)/ruff check .
