@@ -32,7 +32,7 @@ test: $(READY)
 
 # A broken link fails the build. `make test` runs the pages' code and the docstrings' examples.
 docs: $(DOCS)
-	$(BIN)/python -m mkdocs build --strict
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/site
 
 lint: $(READY)
 	$(BIN)/ruff check .
