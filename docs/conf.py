@@ -41,6 +41,7 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # signature_as_written adds them
 maximum_signature_line_length = 100
 napoleon_use_ivar = True
+napoleon_use_param = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

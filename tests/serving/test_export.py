@@ -14,7 +14,7 @@ from fairjax import InputError
 from fairjax.exporting import graph, operations, tokenizer
 from tests.helpers import quick, reviews, run_cli, run_python
 from tests.own import ideas
-from tests.pages import read_page
+from tests.pages import code_blocks
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -51,11 +51,11 @@ def test_the_docs_service_gives_the_labels_of_predict_on_raw_texts_without_jax(t
     data = fairjax.load(table, text="text", label="label", group="gender", **options)
     folder = quick(data, [], seeds=1, at="fpr=0.05", out=tmp_path / "runs").model_folder("standard")
     assert run_cli("export", folder, "--out", tmp_path / "served").status == 0
-    service = read_page("serving.md").split("```python\n")[-1].partition("```")[0]
+    (service,) = (code for _, code in code_blocks("tutorial.md") if "import onnxruntime" in code)
     before = f"import os, sys; os.chdir({str(tmp_path)!r}); sys.modules.update(jax=None, fairjax=None)\n"
     texts = [*table.text, *(f"[SEP] he  [SEP] {word}" for word in ("good", "bad"))]
     printed = run_python("-c", f"{before}{service}\nprint(*classify({texts!r}))")
-    assert printed.split() == fairjax.load_model(folder).predict(texts).tolist()
+    assert printed.splitlines()[-1].split() == fairjax.load_model(folder).predict(texts).tolist()
     assert "already exists" in run_cli("export", folder, "--out", tmp_path / "served").err
 
 
