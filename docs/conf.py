@@ -54,6 +54,7 @@ html_show_copyright = False
 
 def setup(app):
     app.connect("source-read", prepare_page)
+    app.connect("include-read", lambda app, path, parent, source: prepare_page(app, None, source))
     app.connect("autodoc-process-signature", signature_as_written)
     app.connect("autodoc-process-docstring", escape_docstring, priority=100)  # before napoleon
 
@@ -62,7 +63,7 @@ def prepare_page(app, name, source):
     """Fill in the generated sections, and redirect links that are written for the repository."""
     text = source[0]
     text = re.sub(r"\]\((\.\./)+README\.md", "](/overview.md", text)
-    text = re.sub(r"\]\((\.\./)+CHANGELOG\.md", "](/changes.md", text)
+    text = re.sub(r"\]\((\.\./)*CHANGELOG\.md", "](/changes.md", text)
     text = re.sub(r"\]\([\w./]+\.md(#fairjax\.[\w.]+)\)", r"](\1)", text)
     if name == "index":
         text += navigation()
