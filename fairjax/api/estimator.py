@@ -9,20 +9,22 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from fairjax import metrics
 from fairjax.api.comparing import compare
-from fairjax.core.parts import Combination, Joinable
 from fairjax.data.dataset import Dataset
+from fairjax.data.featurizers import MatrixFeaturizer
 from fairjax.data.inputs import Features
 from fairjax.data.loading import load
 from fairjax.data.splits import DEV, TRAIN, divide, strata
+from fairjax.evaluation.comparison import notes_on_rule
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
 from fairjax.intake.labels import encode_groups, label_key
 from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.truth import checked_labels
-from fairjax.metrics.arguments import class_codes, class_column
-from fairjax.results.cautions import notes_on_rule
+from fairjax.metrics.arguments import class_column
+from fairjax.parts.settings import Combination, Joinable
 from fairjax.system.errors import InputError, listing
 
 try:
@@ -163,7 +165,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         for note in notes_on_rule(results._comparison.rule):
             warnings.warn(note, stacklevel=2)
         if row["status"] != "ok":
-            warnings.warn(f"{name} does not clearly tell the classes apart within the groups.", stacklevel=2)
+            warnings.warn(f"{name} is near chance within the groups.", stacklevel=2)
         return self
 
     def _hold_out(
@@ -193,8 +195,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         # A comparison needs test rows. The dev rows stand in, so that no row is lost to training.
         rows = np.concatenate([train, dev, dev])
 
-        def taken(own: Sequence[pd.Series]) -> pd.DataFrame | None:
-            return pd.concat([one.iloc[rows].reset_index(drop=True) for one in own], axis=1) if own else None
+        def taken(series: Sequence[pd.Series]) -> pd.DataFrame | None:
+            return (
+                pd.concat([one.iloc[rows].reset_index(drop=True) for one in series], axis=1)
+                if series
+                else None
+            )
 
         dataset = load(
             features=X[rows],
@@ -208,30 +214,30 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         )
         assert isinstance(dataset.inputs, Features)
         reads_identity = not set(columns or ()).isdisjoint(dataset.identities)
-        return replace(dataset, inputs=replace(dataset.inputs, names=columns, reads_identity=reads_identity))
+        featurizer = MatrixFeaturizer(X.shape[1], names=columns, reads_identity=reads_identity)
+        return replace(dataset, inputs=Features(dataset.inputs.array, featurizer))
 
     def predict_proba(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        """`sensitive_features` is read only by methods that need the group at prediction."""
+        """Return probabilities. Only methods that need the group read `sensitive_features`."""
         check_is_fitted(self, "model_")
         if self.model_._predictor.needs_group:
             if sensitive_features is None:
                 raise InputError(f"{self.model_.method} needs each row's group. Pass sensitive_features=...")
             check_aligned([X, sensitive_features], [])
-        X = with_vectors_stacked(in_trained_order(X, self.model_._inputs.get("names")))
+        X = with_vectors_stacked(in_trained_order(X, self.model_._featurizer.column_names or None))
         X = validate_data(self, X, accept_sparse="csr", reset=False)
         keys = [label_key(label) for label in self.model_.classes]
         columns = [keys.index(label_key(label)) for label in self.classes_]
         return self.model_.predict_proba(features=X, group=sensitive_features)[:, columns]
 
     def predict(self, X: Any, *, sensitive_features: Any = None) -> np.ndarray:
-        chances = self.predict_proba(X, sensitive_features=sensitive_features)
-        return self.classes_[chances.argmax(axis=1)]
+        probabilities = self.predict_proba(X, sensitive_features=sensitive_features)
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, sensitive_features: Any = None) -> float:
-        """The accuracy."""
+        """Return the accuracy."""
         prediction = pd.Categorical(self.predict(X, sensitive_features=sensitive_features), self.classes_)
-        _, truth, [predicted], _ = class_codes(y, [column_of(None, prediction, "prediction")], [])
-        return float(np.average(truth == predicted, weights=_weights(sample_weight, truth)))
+        return metrics.accuracy(y, prediction, sample_weight=_weights(sample_weight, np.asarray(prediction)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -240,7 +246,7 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _weights(given: Any, y: np.ndarray) -> np.ndarray | None:
-    """As in scikit-learn, one number weighs all rows alike."""
+    """Read the sample weights. As in scikit-learn, one number weighs all rows alike."""
     if given is None:
         return None
     column = column_of(None, [given] * len(y) if isinstance(given, int | float) else given, "sample_weight")

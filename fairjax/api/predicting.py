@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.features import mapped_features
-from fairjax.data.inputs import main_input
+from fairjax.data.featurizers import ScoreFeaturizer
 from fairjax.data.readers.content import Pieces
 from fairjax.data.sources import file_pieces
 from fairjax.data.tables import Writer
@@ -20,7 +20,7 @@ from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes
 from fairjax.intake.names import column_key
 from fairjax.intake.numbers import count_marks, may_have_decimal_comma
-from fairjax.store.model import Model
+from fairjax.store.saved_model import Model
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 
@@ -64,9 +64,9 @@ def predict_file(
     def predicted() -> Generator[pd.DataFrame, None, None]:
         nonlocal done
         with progress.bar("Predicting", survey.rows, shown=survey.pieces > 1) as advance:
-            for table, own in _with_features(filter(len, pieces()), features, survey.rows):
+            for table, of_piece in _with_features(filter(len, pieces()), features, survey.rows):
                 table.attrs["count_marks"] = survey.marks.get
-                probabilities = model.predict_proba(table, features=own)
+                probabilities = model.predict_proba(table, features=of_piece)
                 yield pd.concat([_copied(model, table), added(probabilities, table.index)], axis=1)
                 done += len(table)
                 advance(len(table))
@@ -84,13 +84,14 @@ def predict_file(
 
 
 def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
-    found, inputs, in_doubt = Survey(), model._inputs, set[str]()
-    numeric = set(map(column_key, model._wanted)) - {column_key(main_input(inputs).get("column"))}
+    found, featurizer, in_doubt = Survey(), model._featurizer, set[str]()
+    n_scores = len(featurizer.names) if isinstance(featurizer, ScoreFeaturizer) else 0
+    numeric = set(map(column_key, model._wanted)) - {column_key(getattr(featurizer.main, "column", None))}
     for table in filter(len, pieces()):
         found.rows, found.pieces = found.rows + len(table), found.pieces + 1
         found.column_keys |= set(map(column_key, table.columns))
         writer.survey(_copied(model, table))
-        only_scores = table.shape[1] == len(inputs.get("scores", ()))  # which may have other names
+        only_scores = table.shape[1] == n_scores  # which may have other names
         read = (column for name, column in table.items() if only_scores or column_key(name) in numeric)
         in_doubt |= {column.name for column in read if may_have_decimal_comma(column)}
     for table in pieces() if in_doubt and found.pieces > 1 else ():
@@ -101,7 +102,10 @@ def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
 
 
 def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """Beside a model that predicts a ClassLabel's codes, the true labels stay codes too."""
+    """Return the columns to copy.
+
+    Beside a model that predicts a ClassLabel's codes, its labels stay codes.
+    """
     categories = table.select_dtypes("category").items()
     return table.assign(
         **{name: as_codes(column) for name, column in categories if are_codes(model.classes, column)}
@@ -111,7 +115,7 @@ def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
 def _with_features(
     tables: Iterator[pd.DataFrame], features: Any, rows: int
 ) -> Iterator[tuple[pd.DataFrame, Any]]:
-    """Each piece gets its own rows of an .npy file."""
+    """Pair each piece with its rows of an .npy file."""
     if not (isinstance(features, Path) and features.is_file()):
         yield from zip(tables, repeat(features))
         return

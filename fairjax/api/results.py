@@ -1,24 +1,29 @@
 """The results of a comparison, as tables and models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairjax.api.evaluating import Evaluation, evaluate
+from fairjax.data.dataset import Dataset
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.tables import history_table, over_candidates, over_settings
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
+from fairjax.metrics.registry import METRICS
+from fairjax.parts.settings import as_axis
 from fairjax.reporting.card import carded_model
-from fairjax.results import curves
-from fairjax.results.comparison import Comparison
-from fairjax.results.summarising import history_table
-from fairjax.store.model import Model
+from fairjax.store.saved_model import Model, stacked_params
 from fairjax.system.errors import InputError, unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """What `fairjax.compare` and `fairjax.report` return. Figures are fractions.
+    """What `fairjax.compare` and `fairjax.report` return. Metrics are fractions.
 
     Without `method`, a member takes the recommended one. Without `seed`, it takes the first. An
     ensemble is one model, whichever seed is named.
@@ -57,7 +62,7 @@ class Results:
 
     @property
     def recommended(self) -> str | None:
-        """The method that the rule picks on dev, or None if no model tells the classes apart."""
+        """The method that the rule picks on dev, or None if every model is near chance."""
         return self._comparison.recommended
 
     @property
@@ -67,29 +72,69 @@ class Results:
 
     @property
     def ties(self) -> list[str]:
-        """The methods that dev cannot tell apart, in the order of preference. Empty if one clearly leads."""
+        """The methods that tie on dev, in the order of preference. Empty if one clearly leads."""
         return list(self._comparison.choice.ties)
 
     @property
     def warnings(self) -> list[str]:
-        """All that a reader of the figures should know."""
+        """All that a reader of the results should know."""
         return self._comparison.warnings
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
-        """The classifier of a method's selected setting, on the first fold."""
+        """Return the classifier of a method's selected setting, on the first fold."""
         return carded_model(self._comparison, method, self._position(method, seed))
 
+    def params(self, method: str | None = None) -> dict[str, Any]:
+        """Return the `params` of each seed's model, stacked along a first axis. An ensemble is one model.
+
+        `jax.vmap(results.model(method).apply, (0, None))(results.params(method), x)` runs them all at once.
+        """
+        return stacked_params(self._models(method))
+
+    def evaluate(
+        self, data: Any = None, *, methods: Sequence[str] | None = None, **arguments: Any
+    ) -> Evaluation:
+        """Score every method and seed on other rows. The models are those of the first fold.
+
+        Args:
+            data: As in `fairjax.evaluate`, and so are the other arguments. With a table, the columns of the
+                label, the groups and the identities are by default those of training. So are the metrics.
+            methods: The methods to score beside `standard`. By default, all that were trained.
+        """
+        comparison, dataset = self._comparison, self._comparison.dataset
+        names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
+        code = comparison.metrics.code
+        defaults: dict[str, Any] = {
+            "metrics": {n: code.metric(n) for n in comparison.metrics.names if code.metric(n)}
+        }
+        defaults["performance"] = comparison.rule.performance
+        if not isinstance(data, Dataset):
+            codes = {"positive": dataset.positive, "score_of": dataset.score_of}
+            defaults |= {name: dataset.classes[code] for name, code in codes.items() if code is not None}
+            if data is not None:
+                defaults["label"] = dataset.label_column
+            if data is not None and not arguments.keys() & {"group", "identity"}:
+                defaults |= {
+                    "group": list(dataset.group_columns) or None,
+                    "identity": list(dataset.identities) or None,
+                }
+        if METRICS[fairness := comparison.rule.headline[1]].needs != "identity" or "group" not in arguments:
+            defaults["metric"] = fairness
+        return evaluate({name: self._models(name) for name in names}, data, **defaults | arguments)
+
+    def _models(self, method: str | None) -> list[Model]:
+        count = len(self._comparison.outcome(method).selected[0])
+        return [self._comparison.model(method, position) for position in range(count)]
+
     def model_folder(self, method: str) -> Path:
-        """Where a method's model is saved. A name that is not a safe file name is made into one."""
+        """Return the folder of a method's saved model. An unsafe file name is made safe."""
         return self._comparison.model_folder(method)
 
     def predictions(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
-        """The test rows as they were scored, indexed by their position in your table."""
-        outcome, dataset, position = (
-            self._comparison.outcome(method),
-            self._comparison.dataset,
-            self._position(method, seed),
-        )
+        """Return the test rows as they were scored, indexed by their position in your table."""
+        outcome = self._comparison.outcome(method)
+        dataset = self._comparison.dataset
+        position = self._position(method, seed)
         rows, classes = outcome.test_rows, pd.Series(dataset.classes).to_numpy()
         columns = {
             "label": classes[dataset.y[rows]],
@@ -100,19 +145,19 @@ class Results:
         return pd.DataFrame(columns, index=dataset.source_rows[rows]).sort_index()
 
     def cells(self, method: str | None = None) -> pd.DataFrame:
-        """Who gains and who loses: each class's test recall in each group and identity, as in cells.csv."""
-        return self._comparison.breakdown.cells(self._comparison.outcome(method).name)
+        """Return each class's test recall in each group and identity, as in cells.csv."""
+        return self._comparison.cells(self._comparison.outcome(method).name)
 
     def groups(self, method: str | None = None) -> pd.DataFrame:
-        """AUC, average precision and calibration error within each group, with intervals."""
-        return self._comparison.breakdown.groups(self._comparison.outcome(method).name)
+        """Return AUC, average precision and calibration error within each group, with intervals."""
+        return self._comparison.groups(self._comparison.outcome(method).name)
 
     def identities(self, method: str | None = None) -> pd.DataFrame:
-        """Each identity's subgroup, BPSN and BNSP AUC, with intervals."""
-        return self._comparison.breakdown.identities(self._comparison.outcome(method).name)
+        """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
+        return self._comparison.identities(self._comparison.outcome(method).name)
 
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
-        """[seeds, rows, classes] of the selected setting, with the rows in the order of your table.
+        """Return the selected setting's logits, [seeds, rows, classes], in the order of your table's rows.
 
         `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's.
         """
@@ -124,37 +169,37 @@ class Results:
         return np.concatenate(each, axis=1)[:, np.argsort(outcome.test_rows if part == "test" else rows)]
 
     def tradeoff(self, method: str | None = None) -> pd.DataFrame:
-        """A method's whole curve: a row per setting, with its dev and test figures averaged over the runs.
+        """Return a row per setting of a method, with its dev and test metrics averaged over the runs.
 
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
         """
-        return curves.over_settings(
+        return over_settings(
             self._comparison.outcome(method), self.runs, self._comparison.rule, self._comparison.metrics
         )
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
-        """The curve of a tuned post-hoc step: a row for each of one model's candidates on the dev front.
+        """Return a row for each candidate of one model's tuned post-hoc step that lies on the dev front.
 
-        The dev figures are those that chose among them, and so are not cross-fitted.
+        The dev metrics are those that chose among them, and so are not cross-fitted.
         """
-        return curves.over_candidates(
+        return over_candidates(
             self._comparison.outcome(method), self._position(method, seed), self._comparison.metrics
         )
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
-        """The further arrays of the model that `model` returns, such as soft gating's grids."""
+        """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
         return self._comparison.arrays(method)
 
     def hidden(self, method: str | None = None, part: str = "test", seed: int | None = None) -> pd.DataFrame:
-        """The last hidden layer for the first fold's train, dev or test rows, indexed like `predictions`."""
+        """Return the last hidden layer of the first fold's train, dev or test rows, as in `predictions`."""
         rows = self._rows(part)
         return pd.DataFrame(self._hidden(method, rows, seed), self._comparison.dataset.source_rows[rows])
 
     def leakage(self, method: str | None = None, seed: int | None = None) -> dict[str, float]:
-        """How well a linear and an MLP probe tell the group from the last hidden layer.
+        """Measure how well a linear and an MLP probe predict the group from the last hidden layer.
 
-        They are fitted on the first fold's training rows. The figures are balanced accuracies on
+        They are fitted on the first fold's training rows. The results are balanced accuracies on
         its test rows, beside that of chance.
         """
         split, g = self._comparison.dataset.splits[0], self._comparison.dataset.g

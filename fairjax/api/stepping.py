@@ -6,30 +6,28 @@ from typing import Any
 import jax
 import numpy as np
 
-from fairjax.catalog.plan import plan_methods
-from fairjax.catalog.stages import first_stage
-from fairjax.core.batch import Output, Scalar
-from fairjax.core.chunks import rows_per_chunk
-from fairjax.core.method import Method
-from fairjax.core.parts import Joinable
-from fairjax.core.posthoc import PostHoc
-from fairjax.core.predictor import Predictor
-from fairjax.core.revisions import new_revision
-from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
-from fairjax.engine.blueprints import Blueprint
-from fairjax.engine.epochs import in_chunks
-from fairjax.engine.optimising import evaluation_params
-from fairjax.engine.passes import end_epoch
-from fairjax.engine.runs import Run
-from fairjax.engine.state import Data, State
-from fairjax.engine.step import train_step
+from fairjax.catalog.plan import first_stage, plan_methods
+from fairjax.data.dataset import Dataset, Fold
+from fairjax.model.batch import Output, Scalar
+from fairjax.model.predictor import Predictor, rows_per_chunk
+from fairjax.parts.method import Method
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.settings import Combination, Joinable
+from fairjax.store.saved_model import Model, model_of
+from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.train.epochs import in_chunks
+from fairjax.train.optimizers import evaluation_params
+from fairjax.train.spec import RunSpec
+from fairjax.train.state import Data, TrainState
+from fairjax.train.step import end_epoch, train_step
 
 
 @jax.jit
-def _step(data: Data, state: State, index: Any, lr_scale: Scalar, epoch: Any) -> tuple[State, Scalar]:
-    """`epoch` is its number of steps and the chunks of dev and training rows, if a method has `end_epoch`."""
+def _step(
+    data: Data, state: TrainState, index: Any, lr_scale: Scalar, epoch: Any
+) -> tuple[TrainState, Scalar]:
+    """Take one step. If a method has `end_epoch`, `epoch` has its length and the dev and training chunks."""
     state, info = train_step(data, state, index, lr_scale)
     if epoch is None:
         return state, info.loss
@@ -54,34 +52,41 @@ class Stepper:
     A state is a pytree with `params` and `method_states`, and `state.replace(...)` changes it.
     """
 
-    def __init__(self, run: Run):
+    def __init__(self, run: RunSpec):
         self._run, self._rows = run, run.rows()
         self._data, self._epoch = jax.device_put(Data.of(run.fold)), None
-        if any(method.uses_epochs for method in run.blueprint.traced_methods):
-            size = rows_per_chunk(run.blueprint.network)
+        if run.uses_epochs:
+            size = rows_per_chunk(bool(run.network.finetuning))
             chunks = (in_chunks(index, size) for index in (run.fold.split.dev, self._rows.index))
             self._epoch = jax.device_put((run.steps_per_epoch, *chunks))
 
-    def init(self) -> State:
-        """The first state."""
-        return jax.device_put(self._run.first_state(self._rows))
+    def init(self) -> TrainState:
+        """Return the initial state."""
+        return jax.device_put(self._run.initial_state(self._rows))
 
     def batches(self, epoch: int) -> np.ndarray:
-        """The row indexes that `compare` would use in this epoch: [steps, batch size], padded with -1."""
+        """Return the rows that `compare` would use in this epoch: [steps, batch size], padded with -1."""
         return self._run.batches(self._rows, epoch)
 
-    def step(self, state: State, index: Any, lr_scale: float = 1.0) -> tuple[State, Scalar]:
+    def step(self, state: TrainState, index: Any, lr_scale: float = 1.0) -> tuple[TrainState, Scalar]:
         """Return the state after training on these rows, and their loss.
 
         The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
         """
         return _step(self._data, state, index, lr_scale, self._epoch)
 
-    def outputs(self, state: State, index: Any) -> Output:
-        """Hidden vectors and logits of any rows, without dropout."""
+    def outputs(self, state: TrainState, index: Any) -> Output:
+        """Return the hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
-        predictor = Predictor(self._run.blueprint.network, evaluation_params(state), fold.frozen)
-        return predictor.outputs(fold.x, fold.dataset.g, np.asarray(index))
+        return self._predictor(state).outputs(fold.x, fold.dataset.g, np.asarray(index))
+
+    def model(self, state: TrainState) -> Model:
+        """Return the model at this state, to predict with, save, export or evaluate."""
+        name, setting = self._run.label["method"], self._run.label["setting"]
+        return model_of(name, setting, self._run.fold, jax.device_get(self._predictor(state)).sealed())
+
+    def _predictor(self, state: TrainState) -> Predictor:
+        return Predictor(self._run.network, evaluation_params(state), frozen=self._run.fold.frozen)
 
 
 def stepper(
@@ -93,7 +98,7 @@ def stepper(
 ) -> Stepper:
     """Set up one run on the first fold. Where an axis has several values, it takes the first."""
     row = plan_methods({"standard": method}, settings or {}, data.inputs.finetune)[0]
-    recipe = row.recipe.with_values(row.points(None)[0])
+    recipe = row.recipe.with_values(setting := row.points(None)[0])
     if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
     if steps := recipe.all(PostHoc):
@@ -102,4 +107,5 @@ def stepper(
         )
     if recipe.swaps_terms:
         raise InputError("stepper has no swapped or masked texts, which cda and mask need. Use compare.")
-    return Stepper(Run(Blueprint(recipe, Fold(data, 0), new_revision(), is_exposed=True), seed))
+    label = {"method": Combination.of(method).name, "setting": setting}
+    return Stepper(RunSpec(recipe, Fold(data, 0), seed, new_revision(), label, is_exposed=True))

@@ -1,56 +1,40 @@
-"""The only map from the names of methods to their parts and default grids."""
+"""The map from the names of methods to their parts and default grids. Each entry stands beside its class."""
 
-from collections.abc import Callable, Iterable, Mapping
+import importlib
+import pkgutil
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fairjax.catalog import (
-    balancing,
-    counterfactual,
-    decisions,
-    mixing,
-    penalties,
-    plain,
-    post_hoc,
-    reweighting,
-)
-from fairjax.catalog.entry import Entry
-from fairjax.core.code import Code
-from fairjax.core.identity import is_own
-from fairjax.core.parts import Combination, Part, implied_values, member, plain_values, stated_values
-from fairjax.core.posthoc import PostHoc, is_tuned
-from fairjax.core.recipe import Cells, Gate
+from fairjax import methods, posthoc
+from fairjax.parts.code import Code
+from fairjax.parts.entry import Entry
+from fairjax.parts.posthoc import PostHoc, is_tuned
+from fairjax.parts.recipe import Cells, Gate
+from fairjax.parts.settings import Combination, Part, implied_values, member, plain_values, stated_values
+from fairjax.parts.wrappers import is_user_part
 from fairjax.system.errors import InputError, unknown
 
 # The grid that every method shares.
 BASE_GRID: dict[str, tuple[Any, ...]] = {"lr": (3e-4, 1e-3)}
 FINETUNING_GRID: dict[str, tuple[Any, ...]] = {"epochs": (4,), "patience": (2,), "batch_size": (32,)}
 
-# Settings that act only while another passes a test.
-CONDITIONS: dict[str, tuple[str, Callable[[Any], bool]]] = {
-    "patience": ("stop_on", lambda value: value != "last"),
-    **dict.fromkeys(("width", "dropout", "gate.combine"), ("depth", bool)),
-    **dict.fromkeys(("adv.epochs", "adv.patience", "adv.batch_size"), ("adv.schedule", "epoch".__eq__)),
-    "adv.diversity": ("adv.count", lambda count: count > 1),
-    **dict.fromkeys(("dmix.ratio_lr", "dmix.anchor"), ("dmix.learn", bool)),
-    "arl.width": ("arl.depth", bool),
-    "mimic.smoothing": ("mimic.covariance", bool),
-    "gap-penalty.kernel_length": ("gap-penalty.measure", "mmd".__eq__),
-}
 
-CATALOG: dict[str, Entry] = {
-    **plain.ENTRIES,
-    **decisions.ENTRIES,
-    **balancing.ENTRIES,
-    **mixing.ENTRIES,
-    **counterfactual.ENTRIES,
-    **post_hoc.ENTRIES,
-    **reweighting.ENTRIES,
-    **penalties.ENTRIES,
-}
+def _entries() -> dict[str, Entry]:
+    found = (pkgutil.iter_modules(one.__path__, f"{one.__name__}.") for one in (methods, posthoc))
+    names = [
+        "fairjax.parts.recipe",
+        "fairjax.parts.posthoc",
+        *(module.name for some in found for module in some),
+    ]
+    each = (getattr(importlib.import_module(name), "ENTRIES", {}) for name in names)
+    return {name: entry for entries in each for name, entry in entries.items()}
+
+
+CATALOG = _entries()
 
 
 def resolve(method: Combination) -> list[tuple[str, Combination]]:
-    """Each term's name, with its parts and its grid."""
+    """Return each term's name, with its parts and its grid."""
     terms = []
     for term in method.terms:
         if isinstance(term, str) and term.lower() not in CATALOG:
@@ -61,7 +45,7 @@ def resolve(method: Combination) -> list[tuple[str, Combination]]:
 
 
 def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
-    """The parts in the order in which they apply, or the reason why they do not go together."""
+    """Return the parts in the order in which they apply, or raise an InputError if they conflict."""
     joined: list[Part] = []
     for part in parts:
         if isinstance(part, Gate | Cells) and part in joined:  # some steps bring their own
@@ -79,15 +63,18 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 
 
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
-    """For the plan. Nothing here shows all that a user's step does, so its results belong to one method."""
-    if is_own(step):
-        own = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
-        return {"name": step.name, "values": plain_values(step)} | own
+    """Describe a step for the plan.
+
+    The results of a user's step belong to one method, since its code is opaque.
+    """
+    if is_user_part(step):
+        facts = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
+        return {"name": step.name, "values": plain_values(step)} | facts
     return with_current_version({"name": step.name, "values": stated_values(step)})
 
 
 def with_current_version(described: Mapping[str, Any]) -> dict[str, Any]:
-    """A step of a stored plan, as this release would fit it."""
+    """Return a step of a stored plan, as this release would fit it."""
     version = 0 if "class" in described else _built_in_step(described["name"]).version
     return {**described, "version": version} if version else dict(described)
 

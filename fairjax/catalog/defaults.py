@@ -17,24 +17,13 @@ PREFERRED = (
     *("gap-penalty", "plug-in", "gate+rw-eo", "rw-eo", "adv", "dadv", "eo-adv", "group-dro", "ds-skew"),
     *("soft-gate", "rw-jb", "fair-scl", "inlp", "mindiff", "ds-eo", "dfr", "bayes-gate", "uniform-gate"),
     *("cda", "ds-jb", "strong", "strong+ensemble", "standard"),
-    *(
-        "dmix-cross",
-        "rw-bd",
-        "jtt",
-        "dmix-same",
-        "dmix",
-        "ds-bd",
-        "mixup",
-        "soft-gate-acc",
-        "afr",
-        "arl",
-        "gate",
-    ),
+    *("dmix-cross", "rw-bd", "jtt", "dmix-same", "dmix", "ds-bd", "mixup", "soft-gate-acc"),
+    *("afr", "arl", "gate"),
 )
 
 
 def default_methods(has_groups: bool, has_identities: bool, has_terms: bool) -> list[str]:
-    """`has_terms` says that the texts have identity terms which should not decide."""
+    """Return the default methods. `has_terms` says that the texts have identity terms."""
     methods = [*(WITH_GROUPS if has_groups else ()), *(WITH_IDENTITIES if has_identities else ())]
     return list(dict.fromkeys([*methods, WITH_TERMS] if has_terms else methods))
 
@@ -44,6 +33,6 @@ def terms_of(name: str) -> list[str]:
 
 
 def preference(terms: Sequence[str]) -> int | None:
-    """A method's place, where lower is preferred. One that was never ranked has none."""
+    """Return a method's place, where lower is preferred. One that was never ranked has none."""
     listed = list(map(terms_of, PREFERRED))
     return listed.index(sorted(terms)) if sorted(terms) in listed else None

@@ -1,19 +1,30 @@
 """From methods and settings as the user wrote them to the recipes to train."""
 
 import itertools
+import math
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fairjax import catalog
 from fairjax.catalog.defaults import preference, terms_of
-from fairjax.core.module import Module
-from fairjax.core.optimizer import Optimizer
-from fairjax.core.parts import Combination, Joinable, Part, Setting, as_axis, key_of, settings_of
-from fairjax.core.recipe import Finetune, Recipe, Training
+from fairjax.parts.method import Method, Stage
+from fairjax.parts.posthoc import PostHoc
+from fairjax.parts.recipe import Finetune, GivenModel, Recipe, Training
+from fairjax.parts.settings import (
+    Combination,
+    Joinable,
+    Part,
+    Setting,
+    as_axis,
+    key_of,
+    overrides,
+    settings_of,
+)
+from fairjax.parts.wrappers import Module, Optimizer
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
@@ -39,7 +50,7 @@ class Planned:
         """The training settings that a user's part takes the place of, each with the reason."""
         unused, optimizer = {}, self.recipe.one(Optimizer)
         if module := self.recipe.one(Module):
-            keys = ["width", "depth", "activation", *["precision"] * (self.recipe.one(Finetune) is None)]
+            keys = ["width", "depth", "activation", *([] if self.recipe.one(Finetune) else ["precision"])]
             unused = dict.fromkeys(keys, f"the module {module.name} takes the place of the MLP")
         if optimizer:
             unused["schedule"] = f"the optimiser {optimizer.name} sets its own rate"
@@ -57,7 +68,7 @@ class Planned:
         return {key: one for key, one in each.items() if key not in self.unused}
 
     def meanings(self, key: str) -> set[str]:
-        """The settings that a key may stand for."""
+        """Return the settings that a key may stand for."""
         if (
             key in self.unused
         ):  # the user's part may have a setting of that name, but an adversary's is not meant
@@ -74,7 +85,7 @@ class Planned:
         self.grid[key] = axis
 
     def points(self, search: int | None) -> list[dict[str, Any]]:
-        """The settings to try, each with its keys in sorted order."""
+        """Return the settings to try, each with its keys in sorted order."""
         if search is None:
             keys = sorted(self.grid)
             axes = [self.grid[key] for key in keys]
@@ -93,7 +104,7 @@ class Planned:
 
 
 def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) -> list[Planned]:
-    """`standard` is always there, because every selection refers to it."""
+    """Return a row for each method. `standard` is always there, because every selection refers to it."""
     named = _named(methods)
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
@@ -106,14 +117,14 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
 
 
 def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
-    """The methods that have a rank, for ties on dev. The reference has that of `standard`, whatever it is."""
+    """Return the ranked methods in the order of preference. The baseline has the rank of `standard`."""
     places = {row.name: preference(["standard"] if row.name == "standard" else row.terms) for row in rows}
     ranked = {name: place for name, place in places.items() if place is not None}
     return tuple(sorted(ranked, key=ranked.__getitem__))
 
 
 def check_groups(rows: Sequence[Planned]) -> None:
-    """For data that has identities alone."""
+    """Refuse the methods that need disjoint groups, for data that has identities alone."""
     for row in rows:
         if term := next((term for term in row.terms if term and catalog.CATALOG[term].uses_groups), None):
             others = [name for name, entry in catalog.CATALOG.items() if not entry.uses_groups]
@@ -142,7 +153,10 @@ def _named(methods: Methods) -> dict[str, Combination]:
 def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     terms = catalog.resolve(method)
     base: list[Part] = [Training(), Finetune()] if finetune else [Training()]
-    parts = catalog.join(name, base + [part for _, entry in terms for part in entry.parts])
+    is_trained = not any(isinstance(part, GivenModel) for part in method.parts)
+    parts = catalog.join(
+        name, (base if is_trained else []) + [part for _, entry in terms for part in entry.parts]
+    )
     aliases = {
         f"{term}.{field}": key_of(part, field)
         for term, entry in [("training", Combination.of(base[0])), *terms]
@@ -157,7 +171,7 @@ def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     # Fine-tuning cannot afford a recipe's epochs.
     for grid in (*entries, shared, method.grid) if finetune else (shared, *entries, method.grid):
         for key, values in grid.items():
-            if key not in row.unused:
+            if key not in row.unused and (is_trained or grid is not shared):
                 row.set_axis(key, values)
     return row
 
@@ -184,9 +198,79 @@ def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
 
 
 def _note_idle_settings(rows: list[Planned]) -> None:
-    """A setting that was given, and that another switches off in every row."""
-    for key, (other, is_on) in catalog.CONDITIONS.items():
+    """Note each given setting that another switches off in every row."""
+    conditions = {key: one.acts_if for row in rows for key, one in row.settings.items() if one.acts_if}
+    for key, (other, is_on) in conditions.items():
         having = [row for row in rows if key in row.fixed and other in row.settings]
         values = [value for row in having for value in row.grid.get(other, [row.recipe.values()[other]])]
         if values and len(having) == sum(key in row.fixed for row in rows) and not any(map(is_on, values)):
             having[0].notes.append(f"The setting {key} has no effect while {other} is {values[0]}.")
+
+
+MOST_RUNS = 20_000
+
+
+def check_size(rows: Sequence[Planned], search: int | None, seeds: int, folds: int) -> None:
+    if search is not None:
+        _check_count("--search", search)
+    runs = sum(search or math.prod(map(len, row.grid.values())) for row in rows) * seeds * folds
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}. Use fewer values, seeds or folds, "
+            "or draw from the grid with --search."
+        )
+
+
+def seeds_of(seeds: int | Iterable[int]) -> list[int]:
+    """Return the list of seeds. A count stands for the seeds 0, 1, ..."""
+    if not isinstance(seeds, Iterable):
+        _check_count("--seeds", seeds)
+        if seeds > MOST_RUNS:
+            raise InputError(
+                f"--seeds {seeds} asks for that many runs per setting, and the limit is {MOST_RUNS:,}."
+            )
+        return list(range(seeds))
+    listed = list(seeds)
+    if not listed or not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**31 for seed in listed):
+        raise InputError(
+            f"--seeds is a count, or a list of whole numbers from 0 to {2**31 - 1:,}, not {listed}."
+        )
+    if len(set(listed)) < len(listed):
+        raise InputError(f"--seeds has a seed twice, which would count one run as two: {listed}.")
+    return list(map(int, listed))
+
+
+def _check_count(name: str, count: Any) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
+
+
+def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
+    """Return the recipe of the run that a two-stage method reads."""
+    if not overrides(method, Method, "first_stage") or (stage := method.first_stage()) is None:
+        return None
+    if not isinstance(stage, Stage):
+        raise InputError(
+            f"first_stage of {method.name} must return a fairjax.Stage, not {type(stage).__name__}."
+        )
+    name, wanted = f"the first stage of {method.name}", Combination.of(stage.method)
+    planned = plan_method(name, wanted, finetune=False)
+    if planned.recipe.all(PostHoc):
+        raise InputError(f"A post-hoc step cannot be part of {name}.")
+    added = [part for part in planned.recipe.parts if not isinstance(part, Training)]
+    kept = [
+        part
+        for part in recipe.parts
+        if not isinstance(part, Method | PostHoc) and not any(type(other) is type(part) for other in added)
+    ]
+    grid = {
+        key: values
+        for key, values in planned.grid.items()
+        if key not in catalog.BASE_GRID or key in wanted.grid
+    }
+    row = replace(planned, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
+    for key, value in stage.settings.items():
+        apply_setting([row], key, value)
+    if several := [key for key, values in row.grid.items() if len(values) > 1]:
+        raise InputError(f"One value of {several[0]} is needed for {name}. Give it in the Stage's settings.")
+    return row.recipe.with_values(row.points(None)[0])

@@ -7,14 +7,14 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import fairjax
-from fairjax.cli import applying, auditing, listing, repeats, training
+from fairjax.cli import applying, listing, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
@@ -22,7 +22,7 @@ RESUMING = (training.demo, training.compare, training.repair, applying.embed)
 
 
 def _inert(message: str) -> str:
-    """A message may quote the data, which must not drive the terminal."""
+    """Escape control characters. A message may quote the data, which must not drive the terminal."""
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], message)
 
 
@@ -38,7 +38,10 @@ def _stop(message: str, status: int) -> NoReturn:
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
-    """Libraries wrap the system's error in their own, or only quote it. NumPy reports a short write."""
+    """Return whether the disk is full.
+
+    Libraries wrap or quote that error, and NumPy reports a short write.
+    """
     signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), " requested and ")
     while error is not None and not any(sign in str(error) for sign in signs):
         error = error.__cause__ or error.__context__
@@ -67,7 +70,7 @@ def _explained(command: Callable[..., int | None]) -> Callable[..., None]:
             single = [
                 flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
             ]
-            for note in repeats.overridden(sys.argv, single):
+            for note in overridden(sys.argv, single):
                 print(_inert(note), file=sys.stderr)
         except KeyboardInterrupt:
             _stop(f"\nInterrupted. {again}", 2 if is_check else 130)
@@ -99,9 +102,10 @@ for command in (
     applying.export,
     training.repair,
     training.report,
-    auditing.audit,
+    applying.audit,
     applying.embed,
     listing.methods,
+    listing.metrics,
 ):
     app.command()(_explained(command))
 
@@ -125,3 +129,18 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     app(prog_name="fairjax")
+
+
+def overridden(words: Sequence[str], single: Collection[str]) -> list[str]:
+    """Return a note on each value that a later one replaced. `single` are the flags that take one value."""
+    seen: dict[tuple[str, str], str] = {}
+    notes = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        flag, equals, value = word.partition("=")
+        if flag in single or flag == "--set":
+            value = value if equals else following
+            key = flag, value.partition("=")[0] if flag == "--set" else ""
+            if seen.get(key, value) != value:
+                notes.append(f"Note: {flag} {value} took the place of {flag} {seen[key]}.")
+            seen[key] = value
+    return notes

@@ -1,5 +1,6 @@
-"""The commands that use a saved model or an encoder, and train nothing."""
+"""The commands that train nothing: they use a saved model or an encoder, or audit."""
 
+import json
 import signal
 import sys
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Annotated
 from typer import Option
 
 import fairjax
-from fairjax.cli import options, own_code
+from fairjax.cli import options
 from fairjax.system.errors import InputError, listing
 
 TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
@@ -24,7 +25,7 @@ def predict(
     allow_pickle: options.AllowPickle = False,
     encoding: options.Encoding = None,
     delimiter: options.Delimiter = None,
-    code: own_code.Code = None,
+    code: options.Code = None,
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     from fairjax.api.predicting import predict_file
@@ -33,7 +34,7 @@ def predict(
 
     output_format(out)
     _check_output(out, data, model, features)
-    classifier = fairjax.load_model(model, code=own_code.imported(code))
+    classifier = fairjax.load_model(model, code=options.imported(code))
     with _ending_cleanly():
         rows = predict_file(classifier, data, features, out, allow_pickle, encoding, delimiter)
     say(f"Wrote {rows:,} predictions to {out}")
@@ -42,10 +43,10 @@ def predict(
 def export(
     model: options.Model,
     out: Annotated[Path, Option(help="A new folder.")],
-    code: own_code.Code = None,
+    code: options.Code = None,
 ) -> None:
     """Write a saved model as ONNX, with its tokenizer and class names, for a service without JAX."""
-    difference = fairjax.export(fairjax.load_model(model, code=own_code.imported(code)), out)
+    difference = fairjax.export(fairjax.load_model(model, code=options.imported(code)), out)
     print(f"Wrote {out}. On made-up rows, ONNX Runtime and predict agree to {difference:.0e}.")
 
 
@@ -79,21 +80,14 @@ def embed(
         )
     if not (texts := texts_of(find_column(source.table, text))):
         raise InputError("There are no rows to embed.")
-    vectors = fairjax.embed(
-        texts,
-        encoder,
-        pooling=pooling,
-        max_length=max_length,
-        prefix=prefix,
-        encoder_precision=encoder_precision,
-    )
+    vectors = options.call(fairjax.embed, locals())
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)
     say(f"Wrote {vectors.shape[0]:,} vectors of width {vectors.shape[1]} to {out}")
 
 
 def _check_output(out: Path, data: str, *others: str | Path | None) -> None:
-    """The finished file replaces whatever is there, which must be nothing that the command reads."""
+    """Refuse an output that would replace anything that the command reads."""
     from fairjax.data.sources import source_files
 
     target = out.resolve()  # new/../in.csv does not exist, and yet it is in.csv
@@ -113,9 +107,73 @@ def _check_output(out: Path, data: str, *others: str | Path | None) -> None:
 
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
-    """Python's default on `kill` skips all clean-up, which would leave the unfinished output behind."""
+    """Clean up on `kill`. Python's default would leave the unfinished output behind."""
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+MET, BROKEN, UNDECIDED = 0, 1, 2
+
+
+def audit(
+    data: options.Data,
+    label: Annotated[str, Option(help="The column of true classes.")],
+    prediction: Annotated[str | None, Option(help="The column of predicted classes.")] = None,
+    score: Annotated[
+        list[str] | None,
+        Option(help="The column of scores. With more than two classes, repeat it as CLASS=COLUMN."),
+    ] = None,
+    threshold: Annotated[float | None, Option(help="A score at or above it is flagged.")] = None,
+    at: Annotated[str | None, Option(help="Set the threshold on these rows: fpr=0.05 or recall=0.9.")] = None,
+    score_of: Annotated[
+        str | None, Option(help="The class that a high score stands for.", show_default="1 or true")
+    ] = None,
+    group: options.Group = None,
+    identity: options.Identity = None,
+    weight: options.Weight = None,
+    baseline: Annotated[
+        list[str] | None, Option(help="Another model's predictions or scores, to compare with.")
+    ] = None,
+    baseline_threshold: Annotated[
+        float | None, Option(help="The baseline's own threshold.", show_default="the model's")
+    ] = None,
+    limit: Annotated[
+        list[str] | None,
+        Option(
+            help="The worst value allowed: gap=0.05 is a ceiling, and auc=0.9 a floor. Repeat it for more. "
+            "Exits with 0 if all are met, 1 if one is broken, and 2 for anything else."
+        ),
+    ] = None,
+    out: Annotated[Path | None, Option(help="A folder for report.html and audit.json.")] = None,
+    positive: options.Positive = None,
+    split_by: Annotated[
+        str | None, Option(help="A column, such as the author, whose rows are not independent.")
+    ] = None,
+    missing: Annotated[
+        str, Option(help="Rows with an empty cell: error, drop, or keep those that lack only the group.")
+    ] = "error",
+    allow_pickle: options.AllowPickle = False,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+) -> int:
+    """Measure the fairness of predictions or scores from any model."""
+    found = options.call(fairjax.audit, locals())
+    from rich.console import Console
+
+    from fairjax.reporting.audit import limit_line, render
+
+    if as_json:
+        print(json.dumps(found, indent=1, allow_nan=False), flush=True)
+    else:
+        with (console := Console()).capture() as captured:  # rich would exit with 1 on a closed pipe
+            console.print(render(found))
+        print(captured.get(), end="", flush=True)
+    closing = [] if out is None else [f"Report: {out / 'report.html'}"]
+    for line in (*closing, *map(limit_line, found["limits"])):
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+    met = {check["met"] for check in found["limits"]}
+    return UNDECIDED if None in met else BROKEN if False in met else MET

@@ -1,10 +1,10 @@
-"""The command that describes the methods."""
+"""The commands that list what fairjax has."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairjax.core.parts import Part
+    from fairjax.parts.settings import Part
 
 
 def methods() -> None:
@@ -14,8 +14,8 @@ def methods() -> None:
     from rich.padding import Padding
 
     from fairjax import catalog
-    from fairjax.core.parts import Combination
-    from fairjax.core.recipe import Finetune, Training
+    from fairjax.parts.recipe import Finetune, Training
+    from fairjax.parts.settings import Combination
 
     console = Console(highlight=False)
 
@@ -30,10 +30,28 @@ def methods() -> None:
 
     for name, entry in catalog.CATALOG.items():
         text = entry.summary + (f" ({entry.citation})." if entry.citation else ".")
-        text += " Needs the group at prediction." * entry.needs_group
+        text += " Needs the group at prediction." if entry.needs_group else ""
         default = Combination.of(entry.method)
         show(name, text, default.parts, default.grid)
     console.print("\nMethods join with +, as in gate+rw-eo. Change a setting with --set KEY=V1,V2.\n")
     show("Every method", "has these settings too.", [Training()], catalog.BASE_GRID)
     defaults = ", ".join(f"{key}={values[0]}" for key, values in catalog.FINETUNING_GRID.items())
     show("--finetune", f"starts from {defaults}, and adds these.", [Finetune()], {})
+
+
+def metrics() -> None:
+    """List each metric with its meaning, and the options that take it."""
+    from rich.console import Console
+
+    from fairjax.metrics.registry import METRICS
+
+    console = Console(highlight=False)
+    headings = {"performance": "For --performance", "fairness": "For --metric", "other": "In tables only"}
+    for role, heading in headings.items():
+        console.print(f"[bold]{heading}[/bold]")
+        for name, metric in METRICS.items():
+            if metric.role == role:
+                needs = f" It needs --{metric.needs}." if metric.needs and not metric.needs_scores else ""
+                arrow = "↑" if metric.higher_is_better else "↓"
+                console.print(f"  [cyan]{name}[/cyan] {arrow}  {metric.meaning}.{needs}")
+    console.print("\nAn audit's --limit takes any of them. The arrow points to the better end.")

@@ -1,15 +1,24 @@
-"""A data set ready for training: codes, names, splits and inputs."""
+"""A data set ready for training, and each of its folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import jax
 import numpy as np
 
+from fairjax.data.featurizers import Featurizer, ScoreFeaturizer
 from fairjax.data.inputs import Inputs
 from fairjax.data.splits import TRAIN, Split
 from fairjax.intake.labels import Label, group_name
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally, count_cells
+from fairjax.model.batch import PyTree, Rows
+from fairjax.model.finetune import padded_lengths
+from fairjax.model.predictor import AllRows
+from fairjax.parts.method import Setup
+from fairjax.system import hardware
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 
@@ -66,12 +75,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = [f"{len(self.y):,} rows", f"{self.shape[0]} classes"]
-        sizes += [f"{self.shape[1]} groups"] * self.has_groups
-        sizes += [f"{len(self.identities)} identities"] * bool(self.identities)
+        sizes += [f"{self.shape[1]} groups"] if self.has_groups else []
+        sizes += [f"{len(self.identities)} identities"] if self.identities else []
         return f"<Dataset {self.title}: {', '.join(sizes)}>"
 
     def as_read(self, masks: bool) -> "Dataset":
-        """The rows as a method reads them, which `masks` the identity terms or does not."""
+        """Return the rows as a method reads them, which `masks` the identity terms or does not."""
         if masks and self.masked is None:
             raise InputError("mask needs pairs of terms. Train with compare, and give it --swap.")
         return self.masked if masks and self.masked else self
@@ -84,12 +93,12 @@ class Dataset:
     @property
     def reads_group(self) -> bool:
         """Whether a group or an identity is among the inputs, so that every model needs it."""
-        return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.column_names)
+        return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.featurizer.column_names)
 
     @property
     def has_scores(self) -> bool:
-        """Whether the inputs begin with the scores of a user's model."""
-        return self.inputs.has_scores
+        """Whether the inputs are the scores of a user's model."""
+        return isinstance(self.inputs.featurizer, ScoreFeaturizer)
 
     @cached_property
     def splits(self) -> tuple[Split, ...]:
@@ -120,14 +129,14 @@ class Dataset:
         return self.group_names if self.has_groups else self.identities
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
-        """[classes, `column_names`]: how many of the rows each cell has, whatever they weigh."""
+        """Count the rows in each cell, [classes, `column_names`], whatever they weigh."""
         if not self.has_groups:
             return self.identity_counts(rows)
         rows = rows[self.g[rows] >= 0]
         return count_cells(self.y[rows], self.g[rows], self.shape)
 
     def identity_counts(self, rows: np.ndarray) -> np.ndarray:
-        """[classes, identities]."""
+        """Count the rows in each cell, [classes, identities]."""
         assert self.membership is not None
         members, identity = np.nonzero(self.membership[rows])
         return count_cells(self.y[rows][members], identity, (len(self.classes), len(self.identities)))
@@ -150,3 +159,86 @@ class Dataset:
         later = [] if self.weight is None else ["weight", self.weight]
         later += [] if self.membership is None else [self.identities, self.membership]
         return digest(self.y, self.g, self.parts, self.units, names, self.inputs.fingerprint(), *later)
+
+
+_uploaded: WeakKeyDictionary["Fold", jax.Array] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """One split of a data set, with its inputs encoded."""
+
+    dataset: Dataset
+    number: int
+    shared: dict[str, Any] = field(default_factory=dict, repr=False)
+    """See `Setup.shared`."""
+
+    @property
+    def split(self) -> Split:
+        return self.dataset.splits[self.number]
+
+    @cached_property
+    def x(self) -> Any:
+        """The model's input for all rows."""
+        return self.dataset.inputs.encode(self.split.train).x
+
+    @property
+    def featurizer(self) -> Featurizer:
+        return self.dataset.inputs.fit(self.split.train)
+
+    @property
+    def near_x(self) -> AllRows:
+        """`x`, on an accelerator if it is features that fit there. Only the latest fold's stay."""
+        if self not in _uploaded:
+            _uploaded.clear()
+            is_features = not (self.dataset.inputs.finetune or self.dataset.has_scores)
+            if not (is_features and hardware.is_accelerator() and hardware.has_room(self.x.nbytes)):
+                return self.x
+            _uploaded[self] = jax.device_put(self.x)
+        return _uploaded[self]
+
+    @cached_property
+    def padded_lengths(self) -> np.ndarray:
+        """Under fine-tuning: how many tokens a batch needs if each text is its longest."""
+        return padded_lengths(self.x)
+
+    @cached_property
+    def frozen(self) -> PyTree:
+        """The transformer's weights, if the inputs are tokens."""
+        encoder = self.dataset.inputs.encoder
+        return encoder.weights if encoder and self.dataset.inputs.finetune else None
+
+    def rows(self, index: np.ndarray, weight: np.ndarray | None = None) -> Rows:
+        """Return the rows at these positions, by default with the data's weights."""
+        if weight is None:
+            data_weight = self.dataset.weight
+            weight = (
+                np.ones(len(index), np.float32)
+                if data_weight is None
+                else data_weight[index].astype(np.float32)
+            )
+        return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
+
+    def setup(self, hidden: int, notes: list[str]) -> Setup:
+        """Return what methods may know before training. Their warnings are added to `notes`."""
+        dataset, (n_classes, n_groups) = self.dataset, self.dataset.trained_shape
+        return Setup(
+            n_rows=len(dataset.y),
+            classes=dataset.class_names[:n_classes],
+            groups=dataset.group_names[:n_groups],
+            positive=dataset.positive,
+            hidden=hidden,
+            features=lambda: _read_only(dataset.inputs.fixed_features(self.split.train)),
+            warn=lambda note: None if note in notes else notes.append(note),
+            identities=dataset.identities,
+            membership=None if dataset.membership is None else _read_only(dataset.membership),
+            has_groups=dataset.has_groups,
+            _shared=self.shared,
+        )
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Return a read-only view. All runs share the array, so one hook's change would reach the others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

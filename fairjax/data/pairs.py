@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,14 @@ import pandas as pd
 from scipy.stats.contingency import association, chi2_contingency
 
 from fairjax.data.dataset import Dataset
-from fairjax.data.inputs import Texts
+from fairjax.data.inputs import TextInputs
 from fairjax.data.readers.formats import read_file
 from fairjax.intake.containers import as_table, is_table
 from fairjax.intake.names import column_key
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
 from fairjax.text import gendered
-from fairjax.text.swapping import Pairs, swap
+from fairjax.text.terms import Pairs, swap
 
 BUILT_IN = "gender"
 # Gendered terms matter if this share of the texts has one, and Cramér's V with the group is at least this.
@@ -34,7 +34,7 @@ HEADING = re.compile(
 
 
 def read_pairs(given: Any) -> Pairs:
-    """From a file or a table of two columns, `he:she,muslim:christian`, a list of pairs or a mapping.
+    """Read pairs from a file or table of two columns, `he:she,muslim:christian`, a list or a mapping.
 
     The word `gender` stands for the built-in English list, alone or among pairs, which then come first.
     """
@@ -55,9 +55,8 @@ def _items(given: Any) -> list[Any]:
     if isinstance(given, str | os.PathLike):
         if os.path.lexists(path := Path(given).expanduser()) and path.is_file():  # a long list is no name
             return _in_file(path)
-        if not isinstance(given, str) or (
-            column_key(given) != BUILT_IN and not re.search(r":(?![\\/])", given)
-        ):
+        has_pairs = column_key(given) == BUILT_IN or re.search(r":(?![\\/])", str(given))
+        if not isinstance(given, str) or not has_pairs:
             raise InputError(f"There is no file {given}. {FORMS}")
         return [item for item in re.split(r"[,;\n]", given) if item.strip()]
     if isinstance(given, Mapping) and all(isinstance(value, str) for value in given.values()):
@@ -104,8 +103,8 @@ def _pair(item: Any, number: int) -> tuple[str, ...]:
 
 
 def gendered_terms_matter(dataset: Dataset) -> bool:
-    """Whether the built-in terms are common in the training texts, and tied to the group or an identity."""
-    if not isinstance(dataset.inputs, Texts):
+    """Return whether gendered terms are common in training, and associated with a group or identity."""
+    if not isinstance(dataset.inputs, TextInputs):
         return False
     train = dataset.splits[0].train
     leanings = np.array([gendered.leaning(dataset.inputs.texts[row]) for row in train], float)
@@ -114,21 +113,23 @@ def gendered_terms_matter(dataset: Dataset) -> bool:
         return False
     attributes = [dataset.g, *([] if dataset.membership is None else dataset.membership.T)]
     # Intersections need no care: V is high for them whenever it is high for one of their columns.
-    tables = (
-        pd.crosstab(leanings[has_term & (own >= 0)], own[has_term & (own >= 0)])
-        for own in (attribute[train].astype(int) for attribute in attributes)
-    )
-    return any(
-        min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001
-        for table in tables
-    )
+    for attribute in attributes:
+        codes = attribute[train].astype(int)
+        known = has_term & (codes >= 0)
+        table = pd.crosstab(leanings[known], codes[known])
+        if min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001:
+            return True
+    return False
 
 
 def swapped_texts(dataset: Dataset, pairs: Pairs) -> dict[int, str]:
-    """The new text of each row that changes. There is at least one."""
-    if not isinstance(dataset.inputs, Texts):
+    """Return the swapped text of each row that changes, and raise an InputError if none does."""
+    if not isinstance(dataset.inputs, TextInputs):
         raise InputError("Swapping terms needs the texts themselves as the model's input. Pass --text.")
-    texts = dataset.inputs.texts
+    return changed_texts(dataset.inputs.texts, pairs)
+
+
+def changed_texts(texts: Sequence[str], pairs: Pairs) -> dict[int, str]:
     changed = {row: new for row, text in enumerate(texts) if (new := swap(text, pairs)) != text}
     if not changed:
         raise InputError(f"No text holds any of the terms to swap: {listing(pairs.swaps)}. Check --swap.")

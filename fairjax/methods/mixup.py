@@ -8,31 +8,32 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairjax import Batch, Method, Rows, Setup, Space, Step, setting
 from fairjax.losses import mix, mixed_targets
+from fairjax.parts.entry import Entry
 
 MIXING = "mix rows"
 
 
-def blend(own: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
-    """Each row of `own` with the share `ratio` of the same row of `other`. Padding stays padding."""
+def blend(batch: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
+    """Mix the share `ratio` of each row of `other` into the same row of `batch`. Padding stays padding."""
     x: Any
-    if isinstance(own.x, dict):
+    if isinstance(batch.x, dict):
         # The union of the masks exposes the shorter text's padding, whose states mean nothing.
-        first, second = (batch.x["states"] * batch.x["mask"][..., None] for batch in (own, other))
-        x = {"states": mix(first, second, ratio), "mask": own.x["mask"] | other.x["mask"]}
+        first, second = (one.x["states"] * one.x["mask"][..., None] for one in (batch, other))
+        x = {"states": mix(first, second, ratio), "mask": batch.x["mask"] | other.x["mask"]}
     else:
-        x = mix(own.x, other.x, ratio)
-    y, weight = mixed_targets(own.y, other.y, ratio, own.weight, other.weight)
-    return own.replace(
+        x = mix(batch.x, other.x, ratio)
+    y, weight = mixed_targets(batch.y, other.y, ratio, batch.weight, other.weight)
+    return batch.replace(
         x=x,
         y=y,
-        g=mix(own.g, other.g, ratio),
-        weight=weight * own.valid,
-        group_known=own.group_known & other.group_known,
+        g=mix(batch.g, other.g, ratio),
+        weight=weight * batch.valid,
+        group_known=batch.group_known & other.group_known,
     )
 
 
 class Mixup(Method):
-    """The partner is any training row, and M is drawn from Beta(α, α)."""
+    """Mix each row with a random training row, at a ratio drawn from Beta(α, α)."""
 
     role: ClassVar[str] = MIXING
 
@@ -48,3 +49,8 @@ class Mixup(Method):
         ]
         ratio = jax.random.beta(ratio_key, self.alpha, self.alpha, batch.index.shape, jnp.float32)
         return blend(batch, step.fetch(partners), ratio)
+
+
+ENTRIES = {
+    "mixup": Entry(Mixup().over(alpha=(0.2, 0.4, 1.0)), "Mixup with random rows", "Zhang et al. 2018"),
+}

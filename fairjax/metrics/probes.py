@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from fairjax.intake.containers import check_aligned, column_of
+from fairjax.intake.containers import column_of
 from fairjax.intake.matrices import as_matrix
-from fairjax.metrics.arguments import group_codes, warn
+from fairjax.intake.roles import ColumnSpec
+from fairjax.metrics.arguments import group_codes, needed, read_arrays, warn
 from fairjax.system.errors import unknown
 
 HIDDEN_LAYERS = {"linear": (), "mlp": (100,)}
@@ -25,7 +26,7 @@ Layers = list[Any]
 def leakage(
     hidden: ArrayLike, group: ArrayLike, probe: str = "linear", *, held_out: ArrayLike | None = None
 ) -> float:
-    """The probe's balanced accuracy on rows that it was not fitted on. Chance is 1 / groups.
+    """Return the probe's balanced accuracy on rows that it was not fitted on. Chance is 1 / groups.
 
     Args:
         hidden: [rows, width] vectors.
@@ -36,10 +37,12 @@ def leakage(
     if probe not in HIDDEN_LAYERS:
         raise unknown("probe", probe, HIDDEN_LAYERS)
     x = as_matrix(hidden, "The hidden vectors")
-    rows = pd.Series(range(len(x)), name="hidden")
-    g, groups = group_codes(group, rows, [hidden])
+    beside = [(hidden, pd.Series(range(len(x)), name="hidden"))]
     if held_out is not None:
-        check_aligned([hidden, group, held_out], [rows, held_out := column_of(None, held_out, "held_out")])
+        beside.append((held_out, held_out := column_of(None, held_out, "held_out")))
+    g, groups = group_codes(
+        read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside)
+    )
     rng = np.random.default_rng(0)
     order = rng.permutation(len(g))
     scored = np.zeros(len(g), bool) if held_out is None else np.array(held_out, bool)
@@ -67,7 +70,7 @@ def _logits(layers: Layers, x: Any) -> Any:
 
 
 def _fit(x: np.ndarray, g: np.ndarray, widths: tuple[int, ...], rng: np.random.Generator) -> Layers:
-    """L-BFGS on the cross-entropy, with all groups weighing the same and a unit normal prior on kernels."""
+    """Fit a probe by L-BFGS, with all groups weighing the same and a unit normal prior on kernels."""
     import jax  # only here, so that the other metrics start without it
     from jax.flatten_util import ravel_pytree
 

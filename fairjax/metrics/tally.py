@@ -14,18 +14,18 @@ CODES_AT_ONCE = 1 << 15
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """The quotient, or NaN where the denominator is 0."""
+    """Return the quotient, or NaN where the denominator is 0."""
     return numerator / np.where(denominator > 0, denominator, np.nan)
 
 
 def spread(rates: np.ndarray) -> np.ndarray:
-    """Largest minus smallest defined rate along the last axis; NaN with fewer than two."""
+    """Return the range of the defined rates along the last axis, or NaN with fewer than two."""
     width = np.fmax.reduce(rates, axis=-1) - np.fmin.reduce(rates, axis=-1)
     return np.where(np.isfinite(rates).sum(axis=-1) >= 2, width, np.nan)
 
 
 def defined_mean(values: np.ndarray) -> np.ndarray:
-    """The mean of the defined values along the last axis; NaN if there is none."""
+    """Return the mean of the defined values along the last axis; NaN if there is none."""
     return ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
 
 
@@ -36,7 +36,7 @@ def rms(values: np.ndarray) -> np.ndarray:
 def count_cells(
     y: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """Rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows].
+    """Count the rows per cell, [..., classes, groups], for class codes [..., rows] and group codes [rows].
 
     A row of group -1 is in no cell.
     """
@@ -52,7 +52,7 @@ def count_cells(
 def _count_hits(
     y: np.ndarray, prediction: np.ndarray, g: np.ndarray, shape: tuple[int, int], weight: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The correct predictions and all predictions per cell, in one pass over pieces that fit the cache."""
+    """Count the correct and all predictions per cell, in one pass over pieces that fit the cache."""
     leading, (classes, groups) = prediction.shape[:-1], shape
     flat = prediction.reshape(math.prod(leading), len(y))
     at_once = max(CODES_AT_ONCE // max(len(y), 1), 1)
@@ -131,13 +131,15 @@ class Tally:
         return self.whole or self
 
     @property
-    def accuracy(self) -> np.ndarray:
-        return ratio(self._task.hits.sum(axis=(-2, -1)), self._task.rows.sum(axis=(-2, -1)))
+    def pooled(self) -> "Tally":
+        """All rows in one column."""
+        counts = self._task.rows, self._task.hits, self._task.predicted
+        rows, hits, predicted = (one.sum(axis=-1, keepdims=True) for one in counts)
+        return Tally(rows, hits, predicted)
 
     @property
-    def balanced_accuracy(self) -> np.ndarray:
-        """The mean recall of the classes that occur."""
-        return defined_mean(ratio(self._task.hits.sum(axis=-1), self._task.rows.sum(axis=-1)))
+    def accuracy(self) -> np.ndarray:
+        return ratio(self._task.hits.sum(axis=(-2, -1)), self._task.rows.sum(axis=(-2, -1)))
 
     @property
     def majority_rate(self) -> np.ndarray:
@@ -175,75 +177,26 @@ class Tally:
         return ratio(self.hits.sum(axis=-2), self.rows.sum(axis=-2))
 
     @property
-    def worst_group_accuracy(self) -> np.ndarray:
-        return np.fmin.reduce(self.group_accuracy, axis=-1)
-
-    @property
-    def worst_cell_recall(self) -> np.ndarray:
-        return np.fmin.reduce(self.tpr, axis=(-2, -1))
-
-    @property
-    def worst_identity_recall(self) -> np.ndarray:
-        if self.identities is None:
-            return np.full(self.tpr.shape[:-2], np.nan)
-        return self.identities.worst_cell_recall
-
-    @property
     def macro_f1(self) -> np.ndarray:
         """The mean F1 of the classes that occur or are predicted."""
-        task = self._task
-        return defined_mean(ratio(2 * task.hits.sum(axis=-1), (task.rows + task.predicted).sum(axis=-1)))
-
-    # With `positive`, each of these is that class's own figure.
-
-    def tpr_gap(self, positive: int | None) -> np.ndarray:
-        return self.gap if positive is None else self.class_gaps[..., positive]
-
-    def fpr_gap(self, positive: int | None) -> np.ndarray:
-        gaps = spread(self.fpr)
-        return rms(gaps) if positive is None else gaps[..., positive]
-
-    def equalised_odds(self, positive: int | None) -> np.ndarray:
-        """One gap alone is only a lower limit, and a small one would pass for fair."""
-        gaps = self.class_gaps, spread(self.fpr)
-        return np.where(
-            np.isnan(_worst(np.maximum(*gaps), positive)), np.nan, _worst(np.fmax(*gaps), positive)
-        )
-
-    def demographic_parity(self, positive: int | None) -> np.ndarray:
-        return _worst(spread(self.selection_rate), positive)
-
-    def further_figures(self, positive: int | None) -> dict[str, np.ndarray]:
-        """What summaries and audits give besides accuracy and GAP."""
-        figures = {
-            "macro_f1": self.macro_f1,
-            "worst_group_accuracy": self.worst_group_accuracy,
-            "fpr_gap": self.fpr_gap(positive),
-            "equalised_odds": self.equalised_odds(positive),
-            "demographic_parity": self.demographic_parity(positive),
-        } | ({} if positive is None else {"eo_gap": self.tpr_gap(positive)})
-        figures |= {"balanced_accuracy": self.balanced_accuracy, "worst_cell_recall": self.worst_cell_recall}
-        return figures | ({"worst_identity_recall": self.worst_identity_recall} if self.identities else {})
-
-
-def _worst(gaps: np.ndarray, positive: int | None) -> np.ndarray:
-    return np.fmax.reduce(gaps, axis=-1) if positive is None else gaps[..., positive]
+        pooled = self.pooled
+        return defined_mean(ratio(2 * pooled.hits, pooled.rows + pooled.predicted)[..., 0])
 
 
 def group_losses(
     loss: np.ndarray, g: np.ndarray, n_groups: int, weight: np.ndarray | None = None
 ) -> np.ndarray:
-    """The mean of the defined losses [..., rows] in each group: [..., groups]."""
+    """Return the mean of the defined losses [..., rows] in each group: [..., groups]."""
 
     def mean(rows: np.ndarray) -> np.ndarray:
-        own = loss[..., rows]
+        of_group = loss[..., rows]
         if weight is None:
-            return defined_mean(own)
-        return ratio(np.nansum(own * weight[rows], axis=-1), np.isfinite(own) @ weight[rows])
+            return defined_mean(of_group)
+        return ratio(np.nansum(of_group * weight[rows], axis=-1), np.isfinite(of_group) @ weight[rows])
 
     return np.stack([mean(g == group) for group in range(n_groups)], axis=-1)
 
 
 def signed_loss_gap(means: np.ndarray) -> np.ndarray:
-    """The first group's mean loss minus the second's. Undefined unless there are two groups."""
+    """Return the first group's mean loss minus the second's. Undefined unless there are two groups."""
     return means[..., 0] - means[..., 1] if means.shape[-1] == 2 else np.full(means.shape[:-1], np.nan)

@@ -20,6 +20,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairjax import Adjustment, PostHoc, Trained, setting
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.doubles import in_float64
 
 # Directions with less than this share of the largest variance hold only float32's rounding.
@@ -27,7 +28,7 @@ NEGLIGIBLE = 1e-10
 
 
 def group_concept(g: np.ndarray, strata: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """z: a column per stratum and group, with each row's one-hot group less its stratum's mean."""
+    """Return z: a column per stratum and group, with each row's one-hot group less its stratum's mean."""
     groups = g[:, None] == np.unique(g)
     columns = []
     for inside in (strata == stratum for stratum in np.unique(strata)):
@@ -38,7 +39,7 @@ def group_concept(g: np.ndarray, strata: np.ndarray, weight: np.ndarray) -> np.n
 
 
 def shrunk(variances: np.ndarray, n_rows: float) -> np.ndarray:
-    """A sample covariance's eigenvalues, drawn to their mean by the optimal linear shrinkage."""
+    """Return a sample covariance's eigenvalues, drawn to their mean by the optimal linear shrinkage."""
     spread = np.sum((variances - variances.mean()) ** 2)
     noise = min(variances.sum() ** 2 / n_rows / spread, 1) if spread > 0 else 0
     return (1 - noise) * variances + noise * variances.mean()
@@ -54,7 +55,7 @@ def _moments(hidden: Any, concept: Any, share: Any) -> tuple[Any, Any, Any]:
 def eraser(
     hidden: Any, concept: np.ndarray, weight: np.ndarray, shrink: bool = False, cutoff: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The projection and shift for which r(h) = h @ projection + shift."""
+    """Return the projection and shift for which r(h) = h @ projection + shift."""
     share = weight / weight.sum(dtype=float)
     mean, covariance, with_concept = in_float64(_moments, hidden, concept, share)
     variances, axes = np.linalg.eigh(covariance)
@@ -88,3 +89,14 @@ class Leace(PostHoc):
         projection, shift = eraser(hidden, concept, rows.weight, self.shrink, self.cutoff)
         rank = round(len(shift) - float(np.trace(projection)))
         return Adjustment(projection=projection, shift=shift, details={"rank": rank})
+
+
+ENTRIES = {
+    "leace": Entry(
+        Leace().over(by_class=(False, True)),
+        "Closed-form linear erasure of the group from the hidden layer",
+        "Belrose et al. 2023",
+        effect="erases traces of the group from what the network has learnt",
+        uses_groups=True,
+    ),
+}

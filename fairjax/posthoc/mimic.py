@@ -18,6 +18,7 @@ import numpy as np
 
 from fairjax import Adjustment, PostHoc, Rows, Trained, setting
 from fairjax.nn import gate_mix
+from fairjax.parts.entry import Entry
 from fairjax.posthoc.linear import Linear, fit, pose
 
 Moments = tuple[np.ndarray, np.ndarray]
@@ -30,7 +31,7 @@ def moments(hidden: np.ndarray, weight: np.ndarray) -> Moments:
 
 
 def steering(source: Moments, target: Moments, ridge: float) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and shift that take one mean and covariance to the other."""
+    """Return the matrix and shift that take one mean and covariance to the other."""
     floor = ridge * (np.trace(target[1]) / len(target[1]) or 1) * np.eye(len(target[1]))
     root, inverse_root = _powers(source[1] + floor, 0.5, -0.5)
     (middle,) = _powers(root @ (target[1] + floor) @ root, 0.5)
@@ -44,7 +45,7 @@ def _powers(matrix: np.ndarray, *exponents: float) -> list[np.ndarray]:
 
 
 def with_overall_classes(rows: Rows) -> np.ndarray:
-    """Weights under which each cell has its class's total. The rows' groups must be known."""
+    """Return weights under which each cell has its class's total. The rows' groups must be known."""
     cells = rows.g.astype(int) * (rows.y.max() + 1) + rows.y
     return rows.weight * np.bincount(rows.y, rows.weight)[rows.y] / np.bincount(cells, rows.weight)[cells]
 
@@ -59,7 +60,10 @@ class Mimic(PostHoc):
     covariance: bool = setting(True, "match the groups' covariances as well as their means")
     same_classes: bool = setting(False, "take each group's moments at the classes' overall shares")
     smoothing: float = setting(
-        0.01, "added to each covariance's diagonal, as a share of the mean variance", low=1e-9
+        0.01,
+        "added to each covariance's diagonal, as a share of the mean variance",
+        low=1e-9,
+        acts_if=("mimic.covariance", bool),
     )
 
     def fit(self, model: Trained) -> Adjustment:
@@ -77,7 +81,10 @@ class Mimic(PostHoc):
         return Adjustment(projection=projection, shift=shift, head={"kernel": head.kernel, "bias": head.bias})
 
     def maps(self, hidden: np.ndarray, rows: Rows, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's matrix and shift. The largest group stays as it is, and so does one without rows."""
+        """Return each group's matrix and shift.
+
+        The largest group stays as it is, and so does one without rows.
+        """
         weight, size = with_overall_classes(rows) if self.same_classes else rows.weight, hidden.shape[1]
         each = {group: moments(hidden[rows.g == group], weight[rows.g == group]) for group in set(rows.g)}
         projection = np.tile(np.eye(size, dtype=np.float32), (n_groups, 1, 1))
@@ -88,3 +95,14 @@ class Mimic(PostHoc):
             else:
                 shift[group] = each[largest][0] - each[group][0]
         return projection, shift
+
+
+ENTRIES = {
+    "mimic": Entry(
+        Mimic().over(same_classes=(False, True)),
+        "Steers each group's hidden vectors to the mean and covariance of the largest",
+        "Singh et al. 2024",
+        needs_group=True,
+        uses_groups=True,
+    ),
+}

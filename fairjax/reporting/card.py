@@ -4,21 +4,20 @@ import json
 from dataclasses import replace
 
 import fairjax
-from fairjax.data.inputs import columns_read, main_input
+from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import flip_rate
+from fairjax.evaluation.scorecard import cell_recalls
+from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
-from fairjax.reporting.headline import headline_of
-from fairjax.reporting.numbers import plural
-from fairjax.reporting.reasons import inference
+from fairjax.reporting.formatting import headline_of, plural
 from fairjax.reporting.tables import TextTable, escaped, markdown_table, with_interval
-from fairjax.results.breakdown import cell_recalls
-from fairjax.results.comparison import Comparison
-from fairjax.results.flips import flip_rate
-from fairjax.results.summarising import own_figures
-from fairjax.store.model import Model
+from fairjax.reporting.wording import inference
+from fairjax.store.saved_model import Model
 from fairjax.system.errors import listing
 
 LIMITS = (
-    "The figures hold for new rows like the test rows. Audit the model again on other people, or later.",
+    "The metrics hold for new rows like the test rows. Audit the model again on other people, or later.",
     "They cover the groups and the kind of fairness above, and take the labels as true.",
 )
 
@@ -31,24 +30,24 @@ def carded_model(
 
 
 def _card(comparison: Comparison, model: Model, position: int) -> str:
-    """Its figures are the model's own, on the first fold's test rows."""
+    """Write a model's card, with its metrics on the first fold's test rows."""
     outcome, dataset = comparison.outcome(model.method), comparison.dataset
     split, record = dataset.splits[0], outcome.selected[0][position]
     sample = dataset.sample(split.test)
-    own = own_figures(outcome, sample, comparison.rule, position)
-    figures = [[one.opening, with_interval(own, f"saved_{one.key}")] for one in headline_of(comparison)]
+    saved = saved_model_metrics(outcome, sample, comparison.rule, position)
+    metrics = [[one.opening, with_interval(saved, f"saved_{one.key}")] for one in headline_of(comparison)]
     if not dataset.has_scores:
         loss = sample.log_loss(record.test_loss[None]).interval().columns("loss")
-        figures.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
+        metrics.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
     if dataset.swapped:
         flips = flip_rate(outcome, "test", position).interval().columns("flips")
-        figures.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
+        metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
     cells = cell_recalls(dataset, split.test, sample, record.test_prediction[None])
     recalls = [
         [f"{one['class']} / {one['name']}", f"{one['rows']:,}", with_interval(one, "recall")] for one in cells
     ]
     small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
-    limits = [*LIMITS, *[f"These cells have under {FEW_ROWS} test rows: {listing(small)}."] * bool(small)]
+    limits = [*LIMITS, f"These cells have under {FEW_ROWS} test rows: {listing(small)}." if small else ""]
     limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
         f"an ensemble of {len(comparison.seeds)} seeds"
@@ -74,7 +73,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
         "## Test results",
         "In percent, with 95% intervals. No test row took part in training or in any choice.",
-        _table(["figure", "value"], figures),
+        _table(["metric", "value"], metrics),
         _table(["cell", "test rows", "recall"], recalls),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
@@ -83,30 +82,27 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
 
 
 def _metadata(model: Model) -> str:
-    """JSON values are YAML too."""
-    main = main_input(model._inputs)
-    task = "text-classification" if main["kind"] == "text" else "tabular-classification"
-    values = {"library_name": "fairjax", "pipeline_tag": task, "tags": ["fairness"]}
-    values |= {"base_model": main["encoder"].partition("@")[0]} if "encoder" in main else {}
+    """Return the Hub's header. JSON values are YAML too."""
+    values = {"library_name": "fairjax", "pipeline_tag": "tabular-classification", "tags": ["fairness"]}
+    if isinstance(main := model._featurizer.main, TextFeaturizer):
+        values["pipeline_tag"] = "text-classification"
+        values |= {"base_model": main.origin.partition("@")[0]} if main.origin else {}
     return "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in values.items()), "---"])
 
 
 def _input(model: Model) -> str:
-    main = main_input(model._inputs)
-    parts = [f"the scores {listing(model._inputs['scores'])}"] if "scores" in model._inputs else []
-    if model._encoder:
-        limit = model._encoder.limit(main["max_length"])
-        encoder = (
-            f"{'a fine-tuned copy of ' * main['finetune']}{main.get('encoder', 'the encoder in its folder')}"
-        )
-        parts.append(
-            f"the texts in {main['column']}, cut at {limit} tokens and read by {encoder}"
-            + (", with identity terms masked" if "mask" in main else "")
-        )
-    elif names := columns_read(main):
-        parts.append(f"the columns {listing(names, 30)}")
-    elif main["kind"] == "features":
-        parts.append(plural(main["width"], "feature"))
+    featurizer, main = model._featurizer, model._featurizer.main
+    parts = [f"the scores {listing(featurizer.names)}"] if isinstance(featurizer, ScoreFeaturizer) else []
+    if isinstance(main, TextFeaturizer):
+        limit = main.encoder.limit(main.embedder.max_length)
+        encoder = main.origin or "the encoder in its folder"
+        reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
+        masked = ", with identity terms masked" if main.mask else ""
+        parts.append(f"the texts in {main.column}, cut at {limit} tokens and read by {reader}{masked}")
+    elif main.column_names:
+        parts.append(f"the columns {listing(main.column_names, 30)}")
+    elif isinstance(main, MatrixFeaturizer):
+        parts.append(plural(main.width, "feature"))
     return " and ".join(parts)
 
 

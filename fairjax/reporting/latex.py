@@ -3,10 +3,10 @@
 import unicodedata
 from itertools import groupby
 
-from fairjax.reporting.fonts import code_points, font_with
-from fairjax.reporting.numbers import one_line
+from fairjax.evaluation.scorecard import Scorecard
+from fairjax.reporting.canvas import code_points, font_with
+from fairjax.reporting.formatting import one_line
 from fairjax.reporting.tables import legend, main_table
-from fairjax.results.comparison import Comparison
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -34,7 +34,7 @@ def _is_plain(character: str) -> bool:
 
 
 def escape(text: str) -> str:
-    """LaTeX stops at a character that its font lacks, or drops it without a word."""
+    """Escape text for LaTeX, which stops at a character that its font lacks, or drops it in silence."""
     pieces = []
     for plain, characters in groupby(unicodedata.normalize("NFC", one_line(text)), _is_plain):
         run = "".join(characters)
@@ -46,13 +46,13 @@ def escape(text: str) -> str:
     return "".join(pieces)
 
 
-def as_latex(comparison: Comparison) -> str:
-    table = main_table(comparison)
+def as_latex(card: Scorecard) -> str:
+    table = main_table(card)
     lines = [" & ".join(map(escape, table.headings)) + r" \\", r"\midrule"]
     for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
         first = rf"\textbf{{{escape(name)}}}" if bold else escape(name)
         lines.append(" & ".join([first, *(escape(cell).replace("-", "$-$") for cell in cells)]) + r" \\")
-    caption = escape(legend(comparison))
+    caption = escape(legend(card))
     words = "".join([*lines, caption])
     needs = r"\usepackage{booktabs}" + r" and \usepackage[T1]{fontenc}" * any(c in words for c in ONLY_IN_T1)
     return "\n".join(

@@ -1,17 +1,17 @@
-"""The results in plain words, for the terminal, the report and notebooks alike."""
+"""The results in plain words: what the recommended method gains and costs, and why it was chosen."""
 
 from typing import Any
 
 import numpy as np
 
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.uncertainty import Interval
-from fairjax.reporting.headline import SHOWN, Shown, headline_of, reference_of
-from fairjax.reporting.numbers import number, plural, share, span
-from fairjax.reporting.reasons import reasons
-from fairjax.results.comparison import Comparison
+from fairjax.reporting.formatting import SHOWN, Shown, headline_of, number, plural, reference_of, share, span
+from fairjax.system.errors import listing
 
 NOTHING_LEARNT = (
-    "On the dev rows, no model's scores tell the classes apart within a group. So none is recommended, and "
+    "On the dev rows, every model's scores are near chance within the groups. So none is recommended, and "
     "none can be called fair: guessing has a GAP of 0 too. Check that each label belongs to its row, and "
     "that there are enough dev rows to tell."
 )
@@ -27,7 +27,7 @@ JUDGED_BY_BALANCED_ACCURACY = (
 
 
 def recommendation(comparison: Comparison) -> list[str]:
-    """Paragraphs on what the recommended method gains and costs, how sure that is, and why it was chosen."""
+    """Return paragraphs on the recommended method's gains and costs, their significance, and its choice."""
     rows = {row["method"]: row for row in comparison.summary.to_dict("records")}
     if comparison.recommended is None:
         statuses = {row["status"] for row in rows.values()}
@@ -44,30 +44,30 @@ def recommendation(comparison: Comparison) -> list[str]:
     else:
         changes = {key: one for key, one in comparison.verdict.changes.items() if key in SHOWN}
         effects = [_change(Shown(key), one, chosen, standard, reference) for key, one in changes.items()]
-    if comparison.rule.has_own_metric:
-        effects.insert(0, _own_metric(comparison.rule.metric, chosen, standard))
+    if comparison.rule.has_user_metric:
+        effects.insert(0, _user_metric(comparison.rule.metric, chosen, standard))
     if not np.isnan(chosen[f"test_{fair.key}_low"]):
         effects.append(_what_remains(fair, chosen) + _too_few_rows(comparison, fair, chosen))
     return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
 
 
 def _change(
-    figure: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
+    metric: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
 ) -> str:
     if np.isnan(change.value):
-        return f"{figure.opening} is undefined on the test rows."
-    before, after = (share(row[f"test_{figure.key}"]) for row in (standard, chosen))
-    effect = "gain" if (change.verdict == "higher") == figure.rises else "cost"
+        return f"{metric.opening} is undefined on the test rows."
+    before, after = (share(row[f"test_{metric.key}"]) for row in (standard, chosen))
+    effect = "gain" if (change.verdict == "higher") == metric.rises else "cost"
     finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
     interval = span(change.low, change.high, "+.1f") or "undefined"
     return (
-        f"{figure.opening} on the test rows goes from {reference}'s {before} to {after}: "
+        f"{metric.opening} on the test rows goes from {reference}'s {before} to {after}: "
         f"{number(change.value, '+.1f')} points (simultaneous 95% interval {interval}). "
         f"That {finding} at the 5% level."
     )
 
 
-def _own_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+def _user_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
     before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
     if not isinstance(chosen[f"{name}_verdict"], str):
         return f"Its “{name}” on the test rows is {after}."
@@ -89,14 +89,14 @@ def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
         else f"These rows do not prove that it has a gap, but cannot rule out one of up to {number(high)}%."
     )
     chance = f" A perfectly fair model would score about {share(chosen['test_gap_chance'])} by chance."
-    return finding + chance * (fair.key == "gap")
+    return finding + chance if fair.key == "gap" else finding
 
 
 def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -> str:
-    """Where the interval is too wide, the cell that makes it so."""
+    """Name the cell that makes the interval too wide, if it is."""
     if chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
         return ""
-    cells, dataset = comparison.breakdown.cells(chosen["method"]), comparison.dataset
+    cells, dataset = comparison.cells(chosen["method"]), comparison.dataset
     by_identity = fair.key == "worst_identity_recall" or not dataset.has_groups
     cells = cells[(cells["kind"] == ("identity" if by_identity else "group")) & (cells["rows"] > 0)]
     if fair.key in ("eo_gap", "fpr_gap") and dataset.positive is not None:
@@ -115,60 +115,181 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
 
 
 def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
-    """The table's figures are means, and the model that is shipped is one of those behind them."""
+    """Give the saved model's metrics, since the table has means over seeds and folds."""
     seeds, folds = len(comparison.outcome(None).selected[0]), len(comparison.dataset.splits)
-    which = [f"seed {comparison.seeds[0]}"] * (seeds > 1) + ["the first fold"] * (folds > 1)
-    figures = [
+    which = [f"seed {comparison.seeds[0]}"] if seeds > 1 else []
+    which += ["the first fold"] if folds > 1 else []
+    metrics = [
         f"{one.title} is {share(chosen[f'saved_{one.key}'])} "
         f"({span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
         for one in headline_of(comparison)
     ]
-    own = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(figures)}."
-    return [own] * bool(which)
+    sentence = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(metrics)}."
+    return [sentence] if which else []
 
 
-def caption(comparison: Comparison) -> str:
-    folds = len(comparison.dataset.splits)
-    over = [f"mean ± std over {plural(len(comparison.seeds), 'seed')}"] * (not comparison.dataset.has_scores)
-    over += [f"pooling {folds} folds"] * (folds > 1)
-    return f"Test results on {comparison.dataset.title}" + f" ({', '.join(over)})" * bool(over)
+def caption(card: Scorecard) -> str:
+    folds = len(card.dataset.splits)
+    over = [] if card.of_scores else [f"mean ± std over {plural(card.n_seeds, 'seed')}"]
+    over += [f"pooling {folds} folds"] if folds > 1 else []
+    return f"Test results on {card.dataset.title}" + (f" ({', '.join(over)})" if over else "")
 
 
-def marks(comparison: Comparison) -> list[str]:
-    """What the names and marks in the table's first column mean."""
+def marks(card: Scorecard) -> list[str]:
+    """Say what the names and marks in the table's first column mean."""
     meanings = {
         "needs_group": "* needs each row's group at prediction.",
         "infers_group": "† infers the group.",
     }
-    notes = [meaning for column, meaning in meanings.items() if comparison.summary[column].any()]
-    if comparison.dataset.has_scores:
-        state = "at the operating point" if comparison.rule.at else "as it stands"
+    notes = [meaning for column, meaning in meanings.items() if card.summary[column].any()]
+    if card.of_scores and card.baseline == "standard":
+        state = "at the operating point" if card.rule.at else "as it stands"
         notes.append(f"The row standard is your model {state}.")
     return notes
 
 
-def footnotes(comparison: Comparison) -> list[str]:
-    """What the main table's marks and columns mean."""
-    dataset, summary, rule = comparison.dataset, comparison.summary, comparison.rule
+def footnotes(card: Scorecard) -> list[str]:
+    """Say what the main table's marks and columns mean."""
+    dataset, summary, rule = card.dataset, card.summary, card.rule
     groups, notes = dataset.group_names, []
-    if len(groups) == 2 and shows_papers_columns(comparison):
+    if len(groups) == 2 and shows_papers_columns(card):
         notes.append(f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}.")
-    notes += marks(comparison)
-    if dataset.swapped:
+    notes += marks(card)
+    if card.has_flips:
         notes.append("Flips are the predictions that a swap of identity terms changes.")
     if rule.at and dataset.score_of is not None:
         notes.append(
             f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
         )
-    if len(comparison.seeds) == 1 and not dataset.has_scores:
+    if card.n_seeds == 1 and not card.of_scores:
         notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
-    elif len(comparison.seeds) == 2:
+    elif card.n_seeds == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
-    if len(comparison.seeds) > 1 and summary["ensemble"].any():
+    if card.n_seeds > 1 and summary["ensemble"].any():
         notes.append("An ensemble is one model: it has no ±, and its intervals cover the test rows alone.")
     return notes
 
 
-def shows_papers_columns(comparison: Comparison) -> bool:
-    """ΔG and DTO go with accuracy and GAP, for models that were trained here."""
-    return comparison.rule.headline == ("accuracy", "gap") and not comparison.dataset.has_scores
+def shows_papers_columns(card: Scorecard) -> bool:
+    """Return whether to show ΔG and DTO, which go with accuracy and GAP for models that were trained here."""
+    return card.rule.headline == ("accuracy", "gap") and not card.of_scores
+
+
+def reasons(comparison: Comparison) -> list[str]:
+    why = _limit(comparison) if comparison.choice.limit else _rule(comparison)
+    return list(filter(None, [why, _no_gap(comparison), _group(comparison)]))
+
+
+def _rule(comparison: Comparison) -> str:
+    rule, choice, (kept, fair) = comparison.rule, comparison.choice, headline_of(comparison)
+    name, dev = f"“{rule.metric}”" if rule.has_user_metric else fair.title, comparison.outcome(None).dev
+    if not dev.decisive:
+        return f"{choice.method} was chosen for its dev {kept.title}, though its predictions are near chance."
+    if np.isnan(dev.unfairness):
+        return f"{choice.method} was chosen for its {kept.title} on the dev rows, where {name} is undefined."
+    fairest = f"the {'highest' if fair.rises else 'lowest'} {name}"
+    if rule.counts_flips and not rule.has_user_metric:
+        fairest = (
+            f"the highest {name} less flip rate" if fair.rises else f"the lowest sum of {name} and flip rate"
+        )
+    within = f"{fairest} among the methods within {rule.allowance} of"
+    merits = {
+        "constrained": f"{within} {reference_of(comparison)}'s {kept.title}",
+        "paper": f"{within} the best {kept.title}",
+        "dto": f"the least distance from perfect {kept.title} and a perfect {name}",
+        "accuracy": f"the highest {kept.title}",
+    }
+    if comparison.outcomes["standard"].failed:
+        merits["constrained"] = f"{fairest}; the standard model diverged, so {kept.title} had no floor"
+    text = f"The choice rests on the dev rows alone, where {choice.leader} has {merits[rule.select]}."
+    if not choice.ties:
+        return text
+    if choice.method != choice.ties[0]:
+        preference = f"There is no gap to close, so {choice.method} is preferred"
+    elif choice.method in rule.order:
+        preference = f"A fixed order, from results on other data, prefers {choice.method}"
+    else:
+        preference = f"{choice.method} keeps its lead, since no results on other data speak against it"
+    others = listing([one for one in choice.ties if one != choice.method], 6)
+    return f"{text} {choice.method} ties on dev with {others}. {preference}."
+
+
+def inference(comparison: Comparison, method: str | None = None) -> str:
+    """Say that a model infers the group, if it does, and name the best one that does not."""
+    outcome = comparison.outcome(method)
+    if not outcome.infers_group:
+        return ""
+    source = "text" if comparison.dataset.inputs.encoder else "inputs"
+    finding = (
+        f"{outcome.name} infers each row's group from the {source} and decides by that guess, which some "
+        "laws and policies forbid."
+    )
+    if (other := comparison.recommender.best_without_inference()) is None:
+        return f"{finding} No usable model here does without that."
+    row = comparison.summary.set_index("method").loc[other]
+    metrics = " and ".join(f"{one.title} {share(row[f'test_{one.key}'])}" for one in headline_of(comparison))
+    return f"{finding} The best model that does not infer or need the group is {other}, with test {metrics}."
+
+
+def _limit(comparison: Comparison) -> str:
+    (kept, fair), choice = headline_of(comparison), comparison.choice
+    dev = comparison.recommender.interval(str(choice.method), fair.key)
+    limit = f"{100 * (comparison.rule.max_gap or 0):g}%"
+    measured = f"{share(dev.value)} ({span(dev.low, dev.high)})"
+    if choice.limit == "shown":
+        return (
+            f"It has the highest dev {kept.title} among the models that the dev rows show to meet the "
+            f"limit of {limit}. Its dev {fair.title} is {measured}."
+        )
+    if choice.limit == "seems":
+        return (
+            f"The dev rows are too few to show that any model meets the limit of {limit}. Among those that "
+            f"seem to, it has the highest dev {kept.title}. Its dev {fair.title} is {measured}."
+        )
+    is_proven = dev.low > (comparison.rule.max_gap or 0)
+    unproven = "" if is_proven else " They are too few to show that it does, or that it does not."
+    return (
+        f"No model meets the limit of {limit} on the dev rows. It comes closest, with a dev {fair.title} of "
+        f"{measured}.{unproven}"
+    )
+
+
+def _no_gap(comparison: Comparison) -> str:
+    recommender, fair = comparison.recommender, headline_of(comparison)[1]
+    if not recommender.shows_no_gap or fair.key in comparison.verdict.gains:  # then the test rows show one
+        return ""
+    dev, reference = recommender.interval("standard", fair.key), reference_of(comparison)
+    finding = (
+        f"On the dev rows {reference} has no gap to close"
+        if recommender.has_no_gap
+        else f"The dev rows are too few to show that {reference} has a gap to close"
+    )
+    return (
+        f"{finding}: noise can explain its {fair.title} of {share(dev.value)}, though the truth may be up "
+        f"to {share(dev.high)}."
+    )
+
+
+def _group(comparison: Comparison) -> str:
+    """Say whether the model needs the group, and what knowing it would gain."""
+    chosen, metrics = comparison.outcome(None), headline_of(comparison)
+    if chosen.needs_group:
+        return "It needs each row's group at prediction."
+    aware = comparison.recommender.best_with_group()
+    if aware is None:
+        return "It needs no group at prediction." if comparison.rule.blind else ""
+    dev = {
+        name: [comparison.recommender.interval(name, one.key).value for one in metrics]
+        for name in (aware, chosen.name)
+    }
+    changes = " and ".join(
+        f"{one.title} by {number(after - before, '+.1f')}"
+        for one, after, before in zip(metrics, dev[aware], dev[chosen.name], strict=True)
+    )
+    clear = [one.title for one in metrics if comparison.recommender.beats(aware, chosen.name, one.key)]
+    verdict = f"The gain in {' and '.join(clear)} is significant" if clear else "That is no significant gain"
+    hint = " --no-blind allows such a model." if comparison.rule.blind and clear else ""
+    return (
+        f"It needs no group at prediction. Knowing the group, {aware} changes dev {changes} points. "
+        f"{verdict}.{hint}"
+    )

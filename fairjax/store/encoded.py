@@ -3,6 +3,7 @@
 Beside scores, which are calibrated on each fold, the other inputs have files of their own.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,40 +11,38 @@ from typing import Any
 import numpy as np
 
 from fairjax.data.dataset import Dataset, Swapped
-from fairjax.data.inputs import Encoded, Inputs, Masked, Texts
+from fairjax.data.featurizers import ColumnFeaturizer, Encoded, Featurizer, ScoreFeaturizer
+from fairjax.data.inputs import Inputs, Masked, Scores, TextInputs
 from fairjax.data.pairs import swapped_texts
-from fairjax.data.scored import Scores, joined
 from fairjax.data.splits import TRAIN, Split
+from fairjax.model.scores import ScoredRows
 from fairjax.system import progress
 from fairjax.system.files import atomic, digest, from_array, reading, to_array, write_npz
-from fairjax.text.masking import TermMask
-from fairjax.text.swapping import Pairs
+from fairjax.text.terms import Pairs, TermMask
 
 
-def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[dict[str, Any]], list[str]]:
-    """Returns a description for each array, and what encoding them had to note."""
-    inputs = dataset.inputs
+def write_inputs(folder: Path, dataset: Dataset) -> tuple[list[Featurizer], list[str]]:
+    """Keep the encoded inputs. Return the featurizer of each array, and what encoding had to note."""
+    inputs, splits = dataset.inputs, dataset.splits
     if not isinstance(inputs, Scores):
-        return _write(folder, "x", inputs, dataset.splits)
-    others, notes = _write(folder, "other", inputs.other, dataset.splits) if inputs.other else ([], [])
-    descriptions = []
-    for fold, split in enumerate(dataset.splits):
-        encoded = inputs.encode_scores(split.train)
-        _save(folder / f"x-{fold}.npy", encoded.x)
-        descriptions.append(encoded.description | {"other": others[fold % len(others)] if others else None})
-    return descriptions, notes
+        return _write(folder, "x", inputs, splits)
+    notes = _write(folder, "other", inputs.other, splits)[1] if inputs.other else []
+    featurizers = [inputs.fit(split.train) for split in splits]
+    for fold, featurizer in enumerate(featurizers):
+        _save(folder / f"x-{fold}.npy", featurizer.transform(inputs.scores, None).side_by_side())
+    return list(featurizers), notes
 
 
 def _write(
-    folder: Path, name: str, inputs: Inputs, splits: tuple[Split, ...]
-) -> tuple[list[dict[str, Any]], list[str]]:
-    descriptions, notes = [], list[str]()
+    folder: Path, name: str, inputs: Inputs, splits: Sequence[Split]
+) -> tuple[list[Featurizer], list[str]]:
+    featurizers, notes = [], list[str]()
     for fold, split in enumerate(splits[: None if inputs.depends_on_split else 1]):
         encoded = inputs.encode(split.train)
         _save(folder / f"{name}-{fold}.npy", encoded.x)
-        descriptions.append(encoded.description)
+        featurizers.append(inputs.fit(split.train))
         notes += encoded.notes
-    return descriptions, notes
+    return featurizers, notes
 
 
 def _save(path: Path, x: np.ndarray) -> None:
@@ -51,13 +50,14 @@ def _save(path: Path, x: np.ndarray) -> None:
         np.save(scratch, x)
 
 
-def read_inputs(folder: Path, descriptions: list[dict[str, Any]], fold: int) -> Encoded:
-    fold %= len(descriptions)
-    own = Encoded(mapped(folder / f"x-{fold}.npy"), descriptions[fold])
-    if not (other := descriptions[fold].get("other")):
-        return own
-    number = fold if other["kind"] == "columns" else 0
-    return joined(own, Encoded(mapped(folder / f"other-{number}.npy"), other))
+def read_inputs(folder: Path, featurizers: Sequence[Featurizer], fold: int) -> Encoded:
+    x, featurizer = mapped(folder / f"x-{fold}.npy"), featurizers[fold]
+    if not isinstance(featurizer, ScoreFeaturizer):
+        return Encoded(x)
+    number = fold if isinstance(featurizer.other, ColumnFeaturizer) else 0
+    other = mapped(folder / f"other-{number}.npy") if featurizer.other else None
+    logits, calibrated = np.hsplit(np.asarray(x), 2)
+    return Encoded(ScoredRows.of(logits, calibrated, other))
 
 
 def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: bool) -> str:
@@ -76,8 +76,11 @@ def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: b
 
 
 def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
-    """The same for masked texts. Their swapped copies are kept too, so that their flip rate is measured."""
-    assert isinstance(dataset.inputs, Texts)
+    """Store the masked texts' inputs, and those of their swapped copies for the flip rate.
+
+    Return their key.
+    """
+    assert isinstance(dataset.inputs, TextInputs)
     mask, swapped = TermMask.of(pairs), swapped_texts(dataset, pairs)
     masked = mask.apply(dataset.inputs.texts)
     changed = {row: new for row, new in enumerate(masked) if new != dataset.inputs.texts[row]}
@@ -94,7 +97,7 @@ def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
 def _encoded(
     dataset: Dataset, texts: dict[int, str], prefix: str = "", same_width: bool = False
 ) -> dict[str, np.ndarray]:
-    assert isinstance(dataset.inputs, Texts)
+    assert isinstance(dataset.inputs, TextInputs)
     x = (
         dataset.inputs.encode_others(list(texts.values()), same_width)
         if texts

@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fairjax.core.chunks import Inputs
-from fairjax.core.code import Code
-from fairjax.core.predictor import Predictor, score
-from fairjax.core.setup import Trained
-from fairjax.data.dataset import Dataset
-from fairjax.data.folds import Fold
+from fairjax.data.dataset import Dataset, Fold
 from fairjax.metrics.ranking import ranking_evidence
-from fairjax.store import format_3
-from fairjax.store.formats import reader_for
+from fairjax.model.predictor import AllRows, Predictor, score
+from fairjax.parts.code import Code
+from fairjax.parts.method import Trained
+from fairjax.store import codec, upgrade
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 from fairjax.system.threads import side_by_side
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
+WEIGHTS = "weights:"
 FEW_CLASSES = 8
 ADVICE = "Delete it and run compare again, which repeats that run alone."
 
@@ -43,37 +41,34 @@ class Record:
     n_rows: int
     history: list[dict[str, float]]
     details: dict[str, Any] = field(default_factory=dict)
-    """Figures that a method or a post-hoc step reported."""
+    """Numbers that a method or a post-hoc step reported."""
     notes: list[str] = field(default_factory=list)
     ranking: float | None = None
-    """How clearly its dev scores rank the classes within the groups. Format 1 lacks it."""
+    """How clearly its dev scores rank the classes within the groups. None if it was not kept."""
     divergence: str = ""
     version: str = ""
     """Changes with the weights, so that nothing that was made from a run outlasts its retraining."""
 
     def save(self, predictor: Predictor, arrays: Mapping[str, np.ndarray]) -> None:
-        facts, weights = format_3.describe(predictor)
-        replace(self, version=checksum(weights))._write(
-            facts, {f"weights:{name}": array for name, array in weights.items()} | dict(arrays)
-        )
+        facts, weights = codec.write_predictor(predictor)
+        named = {f"{WEIGHTS}{name}": array for name, array in weights.items()}
+        replace(self, version=checksum(weights))._write(facts, named | dict(arrays))
 
     def save_facts(self) -> None:
-        """Write it again, with the arrays that it has."""
+        """Write the record again, with the arrays that it has."""
         with self._opened() as file:
             arrays = dict(file)
         self._write(from_array(arrays["facts"]), arrays)
 
     def _write(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-        facts = facts | {name: value for name, value in vars(self).items() if name not in (*SCORES, "path")}
-        write_npz(
-            self.path, arrays | {name: getattr(self, name) for name in SCORES} | {"facts": to_array(facts)}
-        )
+        facts = facts | codec.RUN.write(self)
+        write_npz(self.path, arrays | codec.RUN_ARRAYS.write(self) | {"facts": to_array(facts)})
 
     @staticmethod
     def load(path: Path) -> "Record":
         with reading(path, ADVICE), np.load(path) as file:
-            facts = from_array(file["facts"])
-            return Record(path, **reader_for(path, facts, unmarked=1).record(facts, file))
+            facts = upgrade.run(path, from_array(file["facts"]))
+            return Record(path, **codec.RUN.read(facts), **codec.RUN_ARRAYS.read(file))
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -81,53 +76,49 @@ class Record:
             yield file
 
     def extra(self, name: str) -> Any:
-        """One of the further arrays that it was saved with, or None."""
+        """Return one of the further arrays that it was saved with, or None."""
         with self._opened() as file:
             return file.get(name)
 
-    def has_weights(self, name: str) -> bool:
-        """Whether its predictor has this array."""
-        return self.extra(f"weights:{name}") is not None
-
     def extras(self) -> dict[str, np.ndarray]:
-        """Those that are not the engine's own."""
+        """Return the further arrays that steps and methods stored."""
         with self._opened() as file:
-            return {name: file[name] for name in file if ":" not in name and name not in (*SCORES, "facts")}
+            return {
+                name: file[name]
+                for name in file
+                if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")
+            }
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
-        """Without `code`, one that uses a user's code can be saved but not run."""
+        """Return its predictor. Without `code`, one that uses a user's code can be saved but not run."""
         with self._opened() as file:
-            facts, prefix = from_array(file["facts"]), "weights:"
-            arrays = {name.removeprefix(prefix): file[name] for name in file if name.startswith(prefix)}
-            predictor = (
-                reader_for(self.path, facts, unmarked=1).predictor(facts, arrays).replace(frozen=fold.frozen)
-            )
+            arrays = {name.removeprefix(WEIGHTS): file[name] for name in file if name.startswith(WEIGHTS)}
+            predictor = codec.read_predictor(*upgrade.predictor(from_array(file["facts"]), arrays))
+        predictor = predictor.replace(frozen=fold.frozen)
         return code.completed(predictor) if code else predictor
 
     def trained(self, seed: int, fold: Fold, code: Code) -> Trained:
-        predictor, rows = (
-            self.predictor(fold, code),
-            fold.rows(self.extra("row_index"), self.extra("row_weight")),
-        )
-        setup = fold.setup(predictor.network.hidden, self.notes)
+        predictor = self.predictor(fold, code)
+        rows = fold.rows(self.extra("row_index"), self.extra("row_weight"))
+        setup = fold.setup(predictor.base.hidden, self.notes)
         return Trained(seed, rows, setup, predictor, fold.near_x, fold.dataset.g, fold.split.dev)
 
     def logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
-        """Of the fold's train, dev or test rows."""
+        """Return the logits of the fold's train, dev or test rows."""
         if (stored := self.extra(f"logits:{part}")) is not None:
             return stored
         return self.predictor(fold, code).logits(fold.near_x, fold.dataset.g, getattr(fold.split, part))
 
     def judged_logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
-        """Those that its scores come from: after a tuned step, the dev ones are cross-fitted."""
+        """Return the logits that its scores come from. After a tuned step, the dev ones are cross-fitted."""
         crossed = self.extra(f"logits:cross-fitted {part}")
         return self.logits(part, fold, code) if crossed is None else crossed
 
 
 def scored(
-    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: Inputs | None = None
+    predictor: Predictor, fold: Fold, crossed: np.ndarray | None = None, inputs: AllRows | None = None
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """A record's fields that follow from its predictor, by the code that a saved model predicts with.
+    """Return a record's fields that follow from its predictor, by the code that a saved model predicts with.
 
     `crossed` are cross-fitted dev logits. The second result has the logits that are small to keep, or
     that the weights alone would not give again, or only slowly.
@@ -135,8 +126,8 @@ def scored(
     dataset, split = fold.dataset, fold.split
     x = fold.near_x if inputs is None else inputs
     logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
-    keeps = predictor.uses_own_code or predictor.network.tuning or predictor.network.n_classes <= FEW_CLASSES
-    arrays = {f"logits:{part}": own for part, own in logits.items() if keeps}
+    keeps = predictor.user_code or predictor.is_finetuned or predictor.base.n_classes <= FEW_CLASSES
+    arrays = {f"logits:{part}": of_part for part, of_part in logits.items() if keeps}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
     scores = (*score(logits["dev"], dataset.y[split.dev]), *score(logits["test"], dataset.y[split.test]))
@@ -150,8 +141,8 @@ def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
 
 
 def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """With a column for every class, so that any label can index them. One unseen in training gets 0."""
-    # Each class's scores lie together in memory, since the figures read them class by class.
+    """Return probabilities with a column for every class. One that training never saw gets 0."""
+    # Each class's scores lie together in memory, since the metrics read them class by class.
     by_class = np.zeros((*logits.shape[:-2], dataset.shape[0], logits.shape[-2]))
 
     def fill(seed: tuple[int, ...]) -> None:

@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar in a terminal, an occasional line in a log."""
+"""Progress bars on stderr, and timing by activity."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ def bar(
 ) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount of work just done.
 
-    `preparing` reads a running total of seconds that say nothing of the work's pace.
+    `preparing` returns the seconds spent so far on setup, which the estimate of time left ignores.
     """
     if not shown:
         yield lambda _: None
@@ -73,3 +73,22 @@ def bar(
 
         yield advance
         display.update(task, completed=total, left="")
+
+
+class Clock:
+    """The seconds spent on each activity. A nested activity counts towards the outermost one."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._depth = 0
+
+    @contextmanager
+    def timing(self, activity: str) -> Iterator[None]:
+        started = time.perf_counter()
+        self._depth += 1
+        try:
+            yield
+        finally:  # a sweep goes on after running out of memory
+            self._depth -= 1
+            if self._depth == 0:
+                self.seconds[activity] = self.seconds.get(activity, 0.0) + time.perf_counter() - started

@@ -1,23 +1,24 @@
-"""Texts to fixed features."""
+"""Embedding texts as fixed features, with a cache on disk that is keyed by each text's content."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
+import pandas as pd
 
 from fairjax.intake.containers import column_of, is_table
 from fairjax.nn.transformer import DENSE
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing, unknown
-from fairjax.system.files import cache_folder, digest
-from fairjax.text import cache
+from fairjax.system.files import cache_folder, digest, write_npz
 from fairjax.text.batches import batched, encode
-from fairjax.text.choosing import choose_encoder
-from fairjax.text.finding import find_encoder
+from fairjax.text.finding import choose_encoder, find_encoder
 from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Reading
 
@@ -25,7 +26,7 @@ POOLINGS = ("mean", "cls", "last", "model")
 PRECISIONS = ("auto", "float32", "bfloat16")
 SECONDS_BETWEEN_SAVES = 30
 TEXTS_AT_ONCE = 2048
-# Prediction shows progress for more than these.
+# Prediction shows progress for more texts than this.
 MANY_TEXTS = 1000
 
 
@@ -38,14 +39,18 @@ def embed(
     prefix: str | None = None,
     encoder_precision: str = "float32",
 ) -> np.ndarray:
-    """One float32 vector per text, from the last layer of a pretrained transformer.
+    """Return one float32 vector per text, from the last layer of a pretrained transformer.
 
-    `texts` may be a table of one column. Vectors are cached by text and encoder, so a second call,
-    or an interrupted one, is cheap. `encoder_precision` is that of the matrix products: `float32`,
-    `bfloat16`, or `auto` for whichever is faster here.
+    Vectors are cached by text and encoder, so repeating or resuming a call is cheap.
 
-    `pooling`, `max_length` and `prefix` default to the publisher's. The default encoder is the English
-    MiniLM for any texts, so that the vectors of separate calls can be used together.
+    Args:
+        texts: The texts, or a table of one column.
+        encoder: A folder, or a name on the Hub. The default is the English MiniLM for any texts, so that
+            the vectors of separate calls can be used together.
+        pooling: `mean`, `cls`, `last` or `model`. The default is the publisher's.
+        max_length: The most tokens that a text keeps. The default is the publisher's.
+        prefix: A prompt to put before each text. The default is the publisher's.
+        encoder_precision: For matrix products: `float32`, `bfloat16`, or `auto` for the faster one here.
     """
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
@@ -64,7 +69,7 @@ def embed(
 
 
 def precisions(asked: str, has_bfloat16: bool | None = None) -> list[str]:
-    """Those that meet the request, the fastest first. By default this host's hardware decides."""
+    """Return the precisions that meet the request, fastest first, by default on this host."""
     if asked not in PRECISIONS:
         raise unknown("encoder precision", asked, PRECISIONS)
     if asked != "auto":
@@ -82,7 +87,7 @@ def check_options(pooling: str | None, max_length: int | None) -> None:
 
 @dataclass(frozen=True)
 class Embedder:
-    """An encoder, and the way it is used. Each result comes with how much of each text went into it."""
+    """An encoder with its options. Each result comes with a `Reading` of how much was read."""
 
     encoder: Encoder
     pooling: str
@@ -90,7 +95,7 @@ class Embedder:
     prefix: str = ""
     precision: str = "float32"
     notes: tuple[str, ...] = ()
-    """What the report should say of the encoder's choice."""
+    """Notes for the report on why this encoder was chosen."""
 
     @staticmethod
     def of(
@@ -100,7 +105,7 @@ class Embedder:
         prefix: str | None,
         texts: Sequence[str] = (),
     ) -> "Embedder":
-        """None leaves a choice to the publisher. `texts` are the training texts, which choose the encoder."""
+        """Build an embedder. None takes the publisher's default, and `texts` choose an unnamed encoder."""
         encoder, notes = (find_encoder(name), ()) if name else choose_encoder(texts)
         prefix = encoder.settings.prompt if prefix is None else prefix
         max_length = max_length or encoder.settings.max_length(encoder.config.positions)
@@ -114,58 +119,54 @@ class Embedder:
             raise InputError("--prefix leaves no room for a text. Shorten it, or raise --max-length.")
         return Embedder(encoder, pooling, max_length, prefix, notes=notes)
 
-    @staticmethod
-    def from_description(encoder: Encoder, description: dict[str, Any]) -> "Embedder":
-        """For prediction, which takes float32 where bfloat16 would be slow."""
-        precision = description.get("precision", "float32") if hardware.has_bfloat16() else "float32"
-        pooling, max_length = description["pooling"], description["max_length"]
-        return Embedder(encoder, pooling, max_length, description.get("prefix", ""), precision)
-
     @property
     def width(self) -> int:
         """The length of each vector."""
         return self.encoder.width(self.pooling)
 
     def description(self) -> dict[str, Any]:
-        later = {"prefix": self.prefix} if self.prefix else {}
-        later |= {} if self.precision == "float32" else {"precision": self.precision}
+        described: dict[str, Any] = {"pooling": self.pooling, "max_length": self.max_length}
+        if self.prefix:
+            described["prefix"] = self.prefix
+        if self.precision != "float32":
+            described["precision"] = self.precision
         # These two only tell one use of the encoder's folder from another, in fingerprints and cache keys.
         if DENSE in self.pooling:
-            later["dense"] = digest(*self.encoder.settings.dense_files)
+            described["dense"] = digest(*self.encoder.settings.dense_files)
         if self.encoder.settings.lowers_case:
-            later["case"] = "lower"
-        return {"pooling": self.pooling, "max_length": self.max_length} | later
+            described["case"] = "lower"
+        return described
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
         tokens, cut = self.encoder.tokenize([self.prefix + text for text in texts], self.max_length)
-        unread, around = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
+        unread, n_added = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
         if self.prefix:
             (alone,) = self.encoder.tokenize([self.prefix.strip()], self.max_length)[0]
             unread -= np.count_nonzero(alone == self.encoder.tokens.unknown_id)
-            around = len(alone)
-        total = np.array([max(len(ids) - around, 0) for ids in tokens], np.int32)
+            n_added = len(alone)
+        total = np.array([max(len(ids) - n_added, 0) for ids in tokens], np.int32)
         return tokens, Reading(cut, np.column_stack([unread.clip(0, total), total]))
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
-        """For prediction, which must leave no trace of a text."""
+        """Embed the texts without the cache, because prediction must leave no trace of a text."""
         arrays = self._blank(len(texts))
         for _ in self._fill(arrays, texts, np.arange(len(texts)), hurried=True):
             pass
         return arrays["vectors"], Reading(arrays["cut"], arrays["tokens"])
 
     def cached(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
-        keys, first, inverse = np.unique(cache.text_keys(texts), return_index=True, return_inverse=True)
+        keys, first, inverse = np.unique(text_keys(texts), return_index=True, return_inverse=True)
         used = self.encoder.fingerprint, self.encoder.tokens.fingerprint, self.description()
         folder = cache_folder("embeddings") / digest(*used)
         arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
-        found = cache.read_into(folder, keys, arrays)
+        found = read_into(folder, keys, arrays)
         missing, unsaved, saved_at = np.flatnonzero(~found), list[int](), time.monotonic()
         left = len(missing)
         for rows in self._fill(arrays, distinct, missing, hurried=False) if left else ():
             unsaved.extend(rows)
             left -= len(rows)
             if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                cache.write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
+                write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
                 unsaved, saved_at = [], time.monotonic()
         return arrays["vectors"][inverse], Reading(arrays["cut"][inverse], arrays["tokens"][inverse])
 
@@ -190,3 +191,32 @@ class Embedder:
                 arrays["vectors"][rows[members]] = pooled
                 advance(int(sizes[members].sum()))
                 yield rows[members]
+
+
+def text_keys(texts: Sequence[str]) -> np.ndarray:
+    return np.array([hashlib.blake2b(text.encode(), digest_size=16).hexdigest() for text in texts], "S32")
+
+
+def read_into(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    """Fill in the rows whose (distinct) keys are cached, and return which those are."""
+    wanted, found = pd.Index(keys.astype(object)), np.zeros(len(keys), bool)
+    for path in sorted(folder.glob("[!.]*.npz")):
+        try:
+            with np.load(path) as shard:
+                rows = wanted.get_indexer(shard["keys"].astype(object))
+                if (hit := rows >= 0).any():
+                    for name in arrays:
+                        arrays[name][rows[hit]] = shard[name][hit]
+                    found[rows[hit]] = True
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+            continue  # a damaged shard only costs the time to embed its texts again
+    return found
+
+
+def write(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
+    try:
+        write_npz(folder / f"{digest(keys)}.npz", {"keys": keys} | arrays)
+    except OSError as error:
+        raise InputError(
+            f"Embeddings cannot be saved ({error}). Set FAIRJAX_CACHE to another folder."
+        ) from error

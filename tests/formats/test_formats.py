@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax.store.formats import FORMAT
+from fairjax.store.upgrade import FORMAT
 from tests.formats.own import CODE
 from tests.formats.write import assert_same_model, models_in, probabilities
 

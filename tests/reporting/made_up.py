@@ -6,9 +6,9 @@ import numpy as np
 
 import fairjax
 from fairjax.api.results import Results
-from fairjax.results.comparison import Comparison
-from fairjax.results.evaluation import Outcome
-from fairjax.results.selection import Rule, Scores
+from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.outcomes import Outcome
+from fairjax.evaluation.selection import Rule, Scores
 from fairjax.store.records import Record
 
 
@@ -51,7 +51,7 @@ def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0,
         return Outcome(name, data, [{}], [[records]], [Scores.stack([dev.mean()])], [0], range(seeds))
 
     return Results(
-        Path(), "", {}, Comparison(Path(), "", data, rule, {name: outcome(name) for name in recalls})
+        Path(), "", {}, Comparison.of(Path(), "", data, rule, {name: outcome(name) for name in recalls})
     )
 
 

@@ -1,0 +1,293 @@
+"""The rows and models of an audit: from its arguments to codes, decisions and scores."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairjax.intake import scores as reader
+from fairjax.intake.cells import complete_rows, is_blank
+from fairjax.intake.labels import (
+    MOST_CLASSES,
+    MOST_GROUPS,
+    MOST_NUMBERS,
+    Label,
+    are_codes,
+    class_by_name,
+    encode,
+    encode_groups,
+    find_class,
+    label_key,
+    shared_codes,
+)
+from fairjax.intake.numbers import parse_numbers
+from fairjax.intake.people import read_identities, read_weights
+from fairjax.intake.roles import ColumnSpec, Roles, read_columns
+from fairjax.intake.truth import checked_labels
+from fairjax.metrics.evaluation import Predictions
+from fairjax.metrics.operating import check_reach, parse_point, threshold_at
+from fairjax.metrics.resampling import Sample
+from fairjax.system.errors import InputError, listing
+
+NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1."
+
+
+@dataclass(frozen=True)
+class AuditedModel:
+    name: str
+    prediction: np.ndarray
+    """[1, rows], as for one seed."""
+    scores: np.ndarray | None = None
+    """[1, rows, classes]."""
+    threshold: float | None = None
+
+    @property
+    def predictions(self) -> Predictions:
+        return Predictions(self.prediction, lambda: self.scores)
+
+    def in_order(self, order: np.ndarray) -> "AuditedModel":
+        scores = None if self.scores is None else self.scores[:, order]
+        return replace(self, prediction=self.prediction[:, order], scores=scores)
+
+
+@dataclass(frozen=True)
+class Task:
+    """What scores are read against."""
+
+    labels: pd.Series
+    y: np.ndarray
+    classes: list[Label]
+    score_of: int | None
+    weight: np.ndarray | None
+
+    def scores(
+        self,
+        named: Mapping[str, pd.Series],
+        notes: list[str],
+        threshold: Any = None,
+        prediction: np.ndarray | None = None,
+    ) -> np.ndarray:
+        if len(self.classes) < 2:
+            raise InputError(f"Every row has the label {self.classes[0]!r}, but scores need two classes.")
+        names = reader.by_class_name(named, self.labels)
+        scores = reader.read_scores(named.values(), self.classes, self.score_of, names, threshold)
+        if prediction is None:
+            reader.check_confidence(scores, self.y, self.score_of, notes)
+        else:
+            scores = reader.own_class_scores(scores, self.y, prediction, self.score_of, notes)
+        counted = slice(None) if self.weight is None else self.weight > 0
+        reader.check_direction(scores[counted], self.y[counted], self.classes, self.score_of, notes)
+        return scores
+
+    def per_class(self, scores: np.ndarray) -> np.ndarray:
+        return reader.per_class(scores, self.score_of)[None]
+
+    def model(
+        self,
+        named: Mapping[str, pd.Series],
+        threshold: Any,
+        point: tuple[str, float] | None,
+        notes: list[str],
+    ) -> AuditedModel:
+        """Return the model that decides by the threshold, else at the point, else by its top score."""
+        scores = self.scores(named, notes, threshold)
+        if threshold is None and point:
+            if len(self.classes) > 2:
+                raise InputError("With more than two classes the highest score decides. Leave --at out.")
+            code = reader.need_score_class(self.score_of, self.classes)
+            of_class = self.per_class(scores)[0, :, code]
+            check_reach(*point, of_class, self.y == code, self.weight, notes)
+            threshold = threshold_at(*point, of_class, self.y == code, self.weight)
+            prediction = np.where(of_class >= threshold, code, 1 - code)
+        else:
+            reader.check_threshold(scores, threshold, self.score_of, notes)
+            prediction = reader.decide(scores, threshold, self.score_of)
+        name = ", ".join(str(column.name) for column in named.values())
+        return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
+
+    def holds_scores(self, column: pd.Series) -> bool:
+        """Return whether a column holds numbers that are not all labels."""
+        distinct, labels = column.drop_duplicates(), set(map(label_key, self.classes))
+        if all(label_key(value) in labels for value in distinct) or are_codes(distinct, self.labels):
+            return False
+        return len(self.classes) == 2 and bool(np.isfinite(parse_numbers(column)).mean() > 0.5)
+
+
+@dataclass(frozen=True)
+class Choices:
+    positive: Any
+    score_of: Any
+    threshold: Any
+    baseline_threshold: Any
+    at: str | None
+
+
+@dataclass(frozen=True)
+class Audited:
+    """Everything that is measured. The rows are in one fixed order, so that theirs changes no interval."""
+
+    sample: Sample
+    model: AuditedModel
+    baseline: AuditedModel | None
+    classes: list[Label]
+    groups: list[tuple[Label, ...]]
+    """Without a group column, the identities."""
+    identities: list[str]
+    checked: np.ndarray
+    """The rows whose identities are known."""
+    attributes: dict[str, np.ndarray]
+    """With several group columns, each one's own codes."""
+    notes: list[str]
+
+
+def check_arguments(spec: ColumnSpec, choices: Choices) -> None:
+    """Refuse the mistakes that show without the data."""
+    if spec.prediction is None and spec.score is None:
+        raise InputError("Give the model's --prediction, or its --score and a --threshold.")
+    if spec.group is None and spec.identity is None:
+        raise InputError(NO_PEOPLE)
+    if choices.at is not None:
+        parse_point(choices.at)
+        if choices.threshold is not None:
+            raise InputError("--at sets the threshold. Give it or --threshold, not both.")
+    if spec.prediction is not None and (choices.threshold is not None or choices.at is not None):
+        raise InputError(
+            "--threshold and --at turn scores into decisions, but --prediction already holds them. "
+            "If that column holds scores, pass it as --score."
+        )
+    if choices.baseline_threshold is not None and spec.baseline is None:
+        raise InputError("--baseline-threshold needs a --baseline.")
+
+
+def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audited:
+    notes: list[str] = []
+    roles = _usable_rows(read_columns(table, spec), spec.missing or "error", choices, notes)
+    weight = None if roles.weight is None else read_weights(roles.weight)
+    task, classes, model, baseline = _models(roles, weight, choices, notes)
+    members, checked = _identities(roles.identities, len(task.y), notes)
+    identities = [str(column.name) for column in roles.identities]
+    in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
+    g, groups = _groups(roles.groups, notes) if roles.groups else (None, in_their_place)
+    attributes = roles.groups if len(roles.groups) > 1 else []
+    alone = {str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0] for one in attributes}
+
+    keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
+    order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
+    units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
+    g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
+    positive = find_class(class_by_name(choices.positive, task.labels), classes)
+    return Audited(
+        Sample(
+            task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of
+        ),
+        model.in_order(order),
+        baseline.in_order(order) if baseline else None,
+        classes,
+        groups,
+        identities,
+        checked[order],
+        {name: codes[order] for name, codes in alone.items()},
+        list(dict.fromkeys(notes)),
+    )
+
+
+def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str]) -> Roles:
+    names = [str(column.name) for column in roles.identities]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"The identity {twice[0]!r} is named twice. Name each one once.")
+    if not (people := roles.of("groups", "identities")):
+        raise InputError(NO_PEOPLE)
+    guesses, old = roles.of("prediction"), roles.of("baseline")
+    if not roles.scores and len(old) == 1 and choices.baseline_threshold is None:
+        # A class that only the baseline predicts is a class too. Many different values are scores.
+        guesses += [column for column in old if column.astype(str).nunique() <= MOST_NUMBERS]
+    roles = replace(roles, label=checked_labels(roles.label, missing, notes, guesses, list(roles.scores)))
+    # The readers of numbers have their own message for an empty cell.
+    skipped = {"error": ("scores", "weight"), "keep": ("groups", "identities")}.get(missing, ())
+    read = ("label", "prediction", "scores", "baseline", "groups", "identities", "weight", "split_by")
+    needed = roles.of(*(role for role in read if role not in skipped))
+    return roles.take(np.flatnonzero(complete_rows(needed, missing, notes, people)))
+
+
+def _models(
+    roles: Roles, weight: np.ndarray | None, choices: Choices, notes: list[str]
+) -> tuple[Task, list[Label], AuditedModel, AuditedModel | None]:
+    """Return the task, the classes (those only predicted come last), the model and the baseline."""
+    labels, scored, old = roles.label, roles.scores, roles.baseline
+    y, classes = encode(labels, MOST_CLASSES, notes)
+    task = Task(labels, y, classes, reader.find_score_class(choices.score_of, classes, labels), weight)
+    old_scored = len(old) > 1 or choices.baseline_threshold is not None
+    for column in old.values():  # beside predictions, a few other numbers are stray predictions
+        old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and task.holds_scores(column)
+    if choices.score_of is not None and (len(classes) > 2 or not (scored or old_scored)):
+        raise InputError(
+            f"--score-of is for the scores of two classes, and {labels.name!r} holds "
+            f"{listing(map(repr, classes))}. --positive names the advantaged class."
+        )
+
+    guesses = [*roles.of("prediction"), *([] if old_scored else old.values())]
+    _, predicted, classes = shared_codes(labels, guesses, MOST_CLASSES, notes)
+    plain = [AuditedModel(str(one.name), codes[None]) for one, codes in zip(guesses, predicted, strict=True)]
+    point = None if choices.at is None else parse_point(choices.at)
+    if roles.prediction is None:
+        model = task.model(scored, choices.threshold, point, notes)
+    else:
+        model = plain.pop(0)
+        if scored:
+            model = replace(model, scores=task.per_class(task.scores(scored, notes, prediction=predicted[0])))
+    if not old_scored:
+        return task, classes, model, plain[0] if plain else None
+    threshold = choices.threshold if choices.baseline_threshold is None else choices.baseline_threshold
+    with _about_baseline(notes) as own_notes:
+        return task, classes, model, task.model(old, threshold, point, own_notes)
+
+
+@contextmanager
+def _about_baseline(notes: list[str]) -> Iterator[list[str]]:
+    collected: list[str] = []
+    try:
+        yield collected
+    except InputError as error:
+        advice = " It can have its own, with --baseline-threshold." if "threshold" in str(error) else ""
+        raise InputError(f"In the baseline: {error}{advice}") from error
+    notes += [f"In the baseline: {note}" for note in collected]
+
+
+def _groups(columns: Sequence[pd.Series], notes: list[str]) -> tuple[np.ndarray, list[tuple[Label, ...]]]:
+    g, groups = encode_groups(columns, MOST_GROUPS, notes)
+    if not groups:
+        raise InputError("No row has a known group, so fairness cannot be measured.")
+    notes += _known_notes("The group is", g >= 0)
+    return g, groups
+
+
+def _identities(
+    columns: Sequence[pd.Series], n_rows: int, notes: list[str]
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """Return which identities each row has, and whether that is known."""
+    if not columns:
+        return None, np.ones(n_rows, bool)
+    checked = ~np.any(list(map(is_blank, columns)), axis=0)
+    if not checked.any():
+        raise InputError("Every row has an empty identity cell. Write 0 where a row does not belong to one.")
+    members = np.zeros((n_rows, len(columns)), bool)
+    members[checked] = read_identities([column[checked] for column in columns])
+    notes += _known_notes("The identities are", checked)
+    return members, checked
+
+
+def _known_notes(subject: str, known: np.ndarray) -> list[str]:
+    note = (
+        f"{subject} known for {known.sum():,} of {len(known):,} rows. They measure fairness, and speak for "
+        "the others only if they are a random sample. All rows measure the task."
+    )
+    return [] if known.all() else [note]
+
+
+def _keys(model: AuditedModel | None) -> list[np.ndarray]:
+    if model is None:
+        return []
+    return [*([] if model.scores is None else model.scores[0].T), model.prediction[0]]

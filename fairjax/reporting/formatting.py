@@ -1,0 +1,90 @@
+"""Numbers, labels and metrics as every report file writes them."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from fairjax.evaluation.scorecard import Scorecard
+from fairjax.metrics.evaluation import FLIP_RATE
+from fairjax.metrics.registry import METRICS, Metric
+
+
+def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
+    """Format a number, by default a fraction in percent."""
+    if value is None or math.isnan(value):
+        return "n/a"
+    return format(0.0 if scale == 100 and abs(value) < 1e-12 else scale * value, form)  # rounding has no sign
+
+
+def share(value: float) -> str:
+    """Format a fraction for a sentence."""
+    return "undefined" if math.isnan(value) else f"{number(value)}%"
+
+
+def percent(mean: float | None, std: float = math.nan) -> str:
+    return number(mean) + ("" if math.isnan(std) else f" ± {number(std)}")
+
+
+def span(low: float | None, high: float | None, form: str = ".1f", scale: float = 100) -> str:
+    """Format an interval, or return nothing if it is undefined."""
+    ends = [number(end, form, scale) for end in (low, high)]
+    return "" if "n/a" in ends else " to ".join(ends)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def one_line(text: object, most: int | None = None) -> str:
+    """Cut a text to length, without the control characters that break tables or steer terminals."""
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+    return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
+
+
+SHOWN = METRICS | {
+    FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")
+}
+
+
+@dataclass(frozen=True)
+class Shown:
+    key: str
+
+    @property
+    def title(self) -> str:
+        return SHOWN[self.key].title
+
+    @property
+    def opening(self) -> str:
+        """To begin a sentence with."""
+        return self.title[0].upper() + self.title[1:]
+
+    @property
+    def rises(self) -> bool:
+        """Whether higher is better."""
+        return SHOWN[self.key].higher_is_better
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} % {'↑' if self.rises else '↓'}"
+
+    @property
+    def meaning(self) -> str:
+        return f"{self.opening} is {SHOWN[self.key].meaning}."
+
+    def as_cost(self, values: Any) -> Any:
+        """Return the values on a scale where 0 is the best."""
+        return 1 - values if self.rises else values
+
+
+def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
+    """Return the measure of performance and the fairness metric."""
+    performance, fairness = card.rule.headline
+    return Shown(performance), Shown(fairness)
+
+
+def reference_of(card: Scorecard) -> str:
+    if card.baseline != "standard":
+        return card.baseline
+    return "your model" if card.of_scores else "the standard model"

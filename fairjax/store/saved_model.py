@@ -1,0 +1,363 @@
+"""A model that is complete in itself, and the folder that holds it."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from fairjax.data.dataset import Fold
+from fairjax.data.featurizers import Featurizer, MatrixFeaturizer, ScoreFeaturizer
+from fairjax.data.groups import TrainedGroups
+from fairjax.data.sources import open_source
+from fairjax.intake.containers import is_table
+from fairjax.intake.labels import Label
+from fairjax.intake.names import are_named
+from fairjax.model.batch import Output, PyTree
+from fairjax.model.predictor import Predictor
+from fairjax.model.scores import GivenScores, ScoredRows
+from fairjax.parts.code import Code
+from fairjax.store import codec, upgrade
+from fairjax.store.encoders import check_encoder, file_checksums
+from fairjax.system import files, progress
+from fairjax.system.errors import InputError, listing
+from fairjax.text.pretrained import Encoder
+
+CARD, WEIGHTS = "README.md", "arrays.npz"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A trained classifier, from `fairjax.load_model`, `Results.model` or `Stepper.model`.
+
+    `predict` takes a user's rows. `apply` is the same model as a pure function of `params`.
+    """
+
+    method: str
+    setting: dict[str, Any]
+    classes: tuple[Label, ...]
+    groups: tuple[tuple[Label, ...], ...]
+    group_columns: tuple[str, ...]
+    _featurizer: Featurizer
+    _predictor: Predictor
+    _card: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<Model {self.method}: {listing(self.classes)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the saved form, which every later release opens, with any code of the user's."""
+        with TemporaryDirectory() as scratch:
+            self.save(folder := Path(scratch) / "model")
+            paths = filter(Path.is_file, folder.rglob("*"))
+            contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return from_files, (contents, [one.code for one in self._predictor.user_code])
+
+    @property
+    def needs_group(self) -> bool:
+        """Whether each row's group must be known at prediction, if only as one of the input columns."""
+        return self._predictor.needs_group or self._featurizer.reads_group(self.group_columns)
+
+    @property
+    def params(self) -> dict[str, PyTree]:
+        """All that the model has learnt, as nested dictionaries of JAX arrays.
+
+        A network has `encoder` and `head`, an ensemble has those of its `members` stacked, and each post-hoc
+        transform has an entry of its own. The frozen layers of a fine-tuned transformer are not among them.
+        """
+        return jax.tree.map(jnp.asarray, self._predictor.params)
+
+    def encode(self, data: Any = None, *, features: Any = None) -> Any:
+        """Return rows as the `x` of `apply`. It runs on the host, and takes what `predict` takes.
+
+        The result is a matrix of features, or of token ids for a fine-tuned model. For a repair it is a
+        pytree with the `logits` and the `calibrated` log-probabilities of the scores, and other `features`.
+        """
+        return self._encoded(*self._as_table(data, features), None)
+
+    def apply(self, params: PyTree, x: Any, g: Any = None) -> Output:
+        """Run the model as a pure function, which `jax.jit`, `jax.vmap` and `jax.grad` can transform.
+
+        Args:
+            params: Parameters in the form of `params`.
+            x: Rows from `encode`.
+            g: Each row's position in `groups`. It may be left out unless the model needs the group.
+
+        Returns:
+            The `hidden` vectors and the `logits`, whose softmax is the result of `predict_proba`.
+
+        >>> import fairjax
+        >>> data = fairjax.generate(600, 200, 200, width=8)
+        >>> run = fairjax.stepper(data, settings={"width": 16})
+        >>> model = run.model(run.init())
+        >>> x = model.encode(np.ones((3, 8)))
+        >>> jax.grad(lambda x: model.apply(model.params, x).logits[:, 1].sum())(x).shape  # a saliency map
+        (3, 8)
+        """
+        self._check_form(params)
+        x = self._checked_rows(x)
+        g = self._checked_groups(g, x)
+        with jax.default_matmul_precision("highest"):
+            prediction = self._predictor.replace(params=params).predict(x, g)
+        # A rule's logits are relative to the decided class, whose own would then have no gradient.
+        has_rule = prediction.before_rule is not None
+        logits = jax.nn.log_softmax(prediction.reported) if has_rule else prediction.logits
+        return Output(prediction.hidden, logits, prediction.cells)
+
+    def replace(self, *, params: PyTree) -> "Model":
+        """Return the model with other parameters, such as an average over seeds. It has no model card."""
+        self._check_form(params)
+        params = jax.tree.map(lambda new, old: np.array(new, old.dtype), params, self._predictor.params)
+        return replace(self, _predictor=self._predictor.replace(params=params).sealed(), _card=None)
+
+    def _check_form(self, params: PyTree) -> None:
+        given = _shapes(params)
+        if wrong := sorted(
+            name for name in given | self._shapes if given.get(name) != self._shapes.get(name)
+        ):
+            found, expected = (shapes.get(wrong[0], "none") for shapes in (given, self._shapes))
+            raise InputError(
+                f"These are not parameters of {self.method}: params{wrong[0]} has the shape {found}, and the "
+                f"model's has {expected}. To run several sets of parameters, use jax.vmap."
+            )
+
+    @cached_property
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return _shapes(self._predictor.params)
+
+    def _checked_rows(self, x: Any) -> Any:
+        is_repair = isinstance(self._featurizer, ScoreFeaturizer)
+        if not isinstance(x, ScoredRows if is_repair else np.ndarray | jax.Array) or len(x.shape) != 2:
+            raise InputError(
+                "apply takes rows from model.encode, with a first axis even for one row: x[None]."
+            )
+        network = self._predictor.network
+        if network and not network.finetuning and x.shape[1] != network.n_inputs:
+            raise InputError(f"The model takes {network.n_inputs:,} features, not {x.shape[1]:,}.")
+        return jax.tree.map(jnp.asarray, x)
+
+    def _checked_groups(self, g: Any, x: Any) -> jax.Array:
+        if g is None:
+            if self._predictor.needs_group:
+                raise InputError(f"The model {self.method} needs g: each row's position in model.groups.")
+            return jnp.zeros(len(x), jnp.int32)
+        g = g if isinstance(g, jax.Array) else np.asarray(g)
+        is_codes = jnp.issubdtype(g.dtype, jnp.integer) and g.shape == (len(x),)
+        if not is_codes or (not isinstance(g, jax.core.Tracer) and (g >= len(self.groups)).any()):
+            raise InputError(
+                f"g must hold a position in model.groups for each of the {len(x):,} rows: a whole number "
+                f"below {len(self.groups)}, or -1 for an unknown group."
+            )
+        return jnp.asarray(g, jnp.int32)
+
+    def predict_proba(
+        self, data: Any = None, *, features: Any = None, group: Any = None, before_rule: bool = False
+    ) -> np.ndarray:
+        """Return probabilities, [rows, classes], in the order of `classes`.
+
+        Args:
+            data: A file or a DataFrame with the columns used in training, which are matched by name. Or a
+                list of texts or scores, or a matrix of features, whichever the model takes.
+            features: Precomputed features, for a model that was trained on such.
+            group: Stands in for the table's group columns.
+            before_rule: The likeliest class is the prediction, so a row on which a decision rule overrules
+                the network has its leading classes pooled. With this, every row has the network's own
+                probabilities.
+        """
+        table, features = self._as_table(data, features)
+        g = self._group_codes(table, group, [data, features])
+        logits = self._logits(self._encoded(table, features, group), g, before_rule)
+        return softmax(logits.astype(float), axis=1)
+
+    def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
+        """Return the likeliest class of each row, in the labels that the model was trained with."""
+        return self.labels(self.predict_proba(data, features=features, group=group))
+
+    def labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the predictions that go with a result of `predict_proba`."""
+        return pd.Series(self.classes).to_numpy()[probabilities.argmax(axis=1)]
+
+    @property
+    def _known_groups(self) -> TrainedGroups:
+        return TrainedGroups(self.group_columns, self.groups, self._featurizer.matches_numbers)
+
+    def _group_codes(
+        self, table: pd.DataFrame | None, group: Any, given: list[Any], strict: bool = True
+    ) -> np.ndarray | None:
+        if not self._predictor.needs_group:
+            return None
+        # A table that was made of plain scores has no index of the caller's to compare.
+        indexed = None if isinstance(self._featurizer, ScoreFeaturizer) else table
+        try:
+            return self._known_groups.codes(table, group, [indexed, *given, group], strict)
+        except InputError as error:
+            raise InputError(f"The model {self.method} needs each row's group. {error}") from error
+
+    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any) -> Any:
+        has_texts = table is not None and self._featurizer.encoder
+        groups = self._known_groups.as_found(table, group) if has_texts else None
+        x, notes = self._featurizer.encode(table, features, groups)
+        for note in notes:
+            progress.say(note)
+        return x
+
+    def _logits(self, x: Any, g: np.ndarray | None, before_rule: bool = False) -> np.ndarray:
+        if g is not None and len(g) != len(x):
+            raise InputError(f"There are {len(x):,} rows, but {len(g):,} groups.")
+        return self._predictor.logits(x, np.zeros(len(x)) if g is None else g, np.arange(len(x)), before_rule)
+
+    def _as_table(self, data: Any, features: Any) -> tuple[pd.DataFrame | None, Any]:
+        featurizer = self._featurizer
+        if data is None:
+            return None, features
+        if not isinstance(data, str | Path | pd.DataFrame):
+            if isinstance(featurizer, MatrixFeaturizer):
+                is_named = featurizer.column is not None or are_named(featurizer.column_names)
+                if not (is_table(data) and (is_named or features is not None)):
+                    if features is not None:
+                        raise InputError("The features were given twice. Leave out `data` or `features`.")
+                    return None, data
+            elif not is_table(data):
+                data = featurizer.as_table(data)
+        table, features = self._open(data, features)
+        if not len(table):
+            raise InputError("There are no rows to predict.")
+        return table, features
+
+    @property
+    def _wanted(self) -> list[Any]:
+        """The columns that it may read."""
+        return [*self._featurizer.wanted, *self.group_columns]
+
+    def _open(
+        self, data: Any, features: Any, allow_pickle: bool = False, encoding: str | None = None
+    ) -> tuple[pd.DataFrame, Any]:
+        """Return the table, and a named data set's own features if the model needs them."""
+        source = open_source(data, self._wanted, allow_pickle, encoding)
+        if features is None and source.features and isinstance(self._featurizer, MatrixFeaturizer):
+            features = source.features(self._featurizer.pooling)
+        return source.table, features
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model to a new folder, for `load_model`, `fairjax predict` and `fairjax export`."""
+        if Path(folder).exists():
+            raise InputError(f"{folder} already exists. Choose a new folder for the model.")
+        (facts, arrays), encoder = codec.write_predictor(self._predictor), self._featurizer.encoder
+        facts = {"format": facts["format"]} | codec.MODEL.write(self) | facts
+        facts |= {
+            "needs_group": self._predictor.needs_group,
+            "inputs": codec.write_featurizer(self._featurizer),
+        }
+        facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
+        facts["encoder_checksum"] = encoder.fingerprint if encoder else None
+        with files.atomic(Path(folder)) as scratch:
+            files.write_json(scratch / "model.json", facts)
+            files.write_npz(scratch / "weights" / WEIGHTS, arrays, private=False)
+            if self._card:
+                (scratch / CARD).write_text(self._card, encoding="utf-8")
+            if encoder:
+                shutil.copytree(encoder.folder, scratch / "encoder", copy_function=files.link_or_copy)
+
+
+def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
+    return {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(params)}
+
+
+def stacked_params(models: Sequence[Model]) -> dict[str, PyTree]:
+    """Return the parameters of one method's models, stacked along a first axis."""
+    if any(model._shapes != models[0]._shapes for model in models):
+        raise InputError(
+            f"The seeds of {models[0].method} have parameters of different shapes, because a post-hoc step "
+            "changed them in different ways. Take each seed's from results.model(method, seed).params."
+        )
+    return jax.tree.map(
+        lambda *leaves: jnp.asarray(np.stack(leaves)), *(one._predictor.params for one in models)
+    )
+
+
+def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predictor) -> Model:
+    """Return the model of a predictor that was trained on this fold."""
+    dataset, featurizer = fold.dataset, fold.featurizer
+    if isinstance(predictor.base, GivenScores):  # it reads no other input, and so needs no encoder
+        featurizer = replace(featurizer, other=None)  # type: ignore[call-arg]
+    n_classes, n_groups = dataset.trained_shape
+    names = dataset.classes[:n_classes], dataset.groups[:n_groups], dataset.group_columns
+    return Model(method, setting, *names, featurizer, predictor)
+
+
+def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> Model:
+    """Open a model that `compare` or `Model.save` wrote. No code from the folder is run.
+
+    Args:
+        folder: Such as `runs/bios/models/rw-eo`.
+        module: The class of your own Flax module, if the model has one. Its settings come from the folder.
+        code: A list of your other classes that it needs: post-hoc steps that define `apply`.
+            Code that does not give the results that it gave in training is refused.
+    """
+    return runnable(_read(Path(folder)), [module, code])
+
+
+def from_files(contents: dict[str, bytes], code: list[Any]) -> Model:
+    """Open a pickled model. Pickles hold this function's name."""
+    folder = files.temporary_folder()
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    model = load_model(folder, code=code)
+    if model._featurizer.encoder is None:  # which reads its files when it is first used
+        files.remove(folder)
+    return model
+
+
+def is_whole(folder: Path) -> bool:
+    """Return whether a saved model has all of its files, with their checksums."""
+    try:
+        _read(folder)
+    except InputError:
+        return False
+    return True
+
+
+def runnable(model: Model, code: Any) -> Model:
+    """Return the model with the user's code and any frozen transformer, which reading leaves out."""
+    predictor, encoder = model._predictor, model._featurizer.encoder
+    frozen = encoder.weights if encoder and predictor.is_finetuned else None
+    return replace(model, _predictor=Code.of(code).completed(predictor.replace(frozen=frozen)))
+
+
+def decoded(facts: Mapping[str, Any], arrays: Any, encoder: Encoder | None, card: str | None) -> Model:
+    """Return the model that these facts and arrays describe, in any format."""
+    fields = codec.hashable(codec.MODEL.read(facts))
+    featurizer = codec.read_featurizer(upgrade.featurizer(facts["inputs"]), encoder)
+    predictor = codec.read_predictor(*upgrade.predictor(facts, arrays))
+    return Model(**fields, _featurizer=featurizer, _predictor=predictor, _card=card)
+
+
+def _read(folder: Path) -> Model:
+    if not (path := folder / "model.json").is_file():
+        inside = [str(one.parent) for one in sorted(folder.glob("models/*/model.json"))]
+        hint = f" Choose one of {listing(inside)}." if inside else ""
+        raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
+    with files.reading(path):
+        facts = upgrade.model(path, files.read_json(path))
+        of_weights, of_encoder = facts["weights_checksum"], facts["encoder_checksum"]
+    with files.reading(folder / "weights"):
+        if (arrays := upgrade.weights(folder / "weights", facts)) is None:
+            with files.reading(folder / "weights" / WEIGHTS), np.load(folder / "weights" / WEIGHTS) as file:
+                arrays = dict(file)
+        if files.checksum(arrays) != of_weights:
+            raise ValueError("the weights do not match their checksum")
+    encoder = Encoder(folder / "encoder") if of_encoder else None
+    if encoder:
+        check_encoder(encoder, of_encoder, facts["encoder_files"])
+    card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
+    with files.reading(path):
+        return decoded(facts, arrays, encoder, card)
