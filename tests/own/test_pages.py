@@ -14,16 +14,10 @@ pytestmark = pytest.mark.usefixtures("without_plots")
 
 @pytest.fixture
 def run_small(monkeypatch, tmp_path, small):
-    """On the shared small data and model, without the baselines that would need programs of their own."""
+    """Run a page on the shared small data and model."""
     compare = fairjax.compare
 
     def small_compare(data, methods, settings, **options):
-        if isinstance(methods, dict):
-            methods = {
-                name: method
-                for name, method in methods.items()
-                if name not in ("gate+rw-eo", "adv", "group-dro")
-            }
         seeds = options["seeds"][:2] if isinstance(options["seeds"], list) else 1
         return compare(
             data, methods, settings=settings | QUICK, **options | {"seeds": seeds, "progress": False}
@@ -39,7 +33,7 @@ def test_the_page_on_extending_runs(run_small, tmp_path):
     page = run_small("extending.md")
     summary = page["results"].summary.set_index("method")
     assert summary["test_worst"]["new"] < summary["test_worst"]["standard"]
-    assert page["history"].query("method == 'gap'")["recall_gap.gap"].between(0.01, 1).all()
+    assert page["results"].history.query("method == 'new'")["loss.bottleneck.kl"].gt(0).all()
     assert page["logits"].shape == (2, 200, 2) and page["model"].setting["bottleneck.size"] == 8
     assert b"dev_gap/standard" in next((tmp_path / "study-log").iterdir()).read_bytes()
 
