@@ -1,4 +1,4 @@
-"""The Sphinx configuration. The pages are plain Markdown, and the hooks below add what only the site needs."""
+"""The Sphinx configuration. The pages are plain Markdown, and these hooks add what only the site needs."""
 
 import ast
 import inspect
