@@ -82,7 +82,7 @@ def test_ctrl_c_or_a_full_disk_in_a_method_with_state_loses_nothing(
 
     quick(job.data(), ["ds-eo"], job.SETTINGS, out=tmp_path)
     with monkeypatch.context() as patch, pytest.raises(type(error)):
-        job.interrupt(patch.setattr, "replace:13", fail)
+        job.interrupt(patch.setattr, "rename:6", fail)
         job.run(tmp_path)
     assert list(tmp_path.glob("store/checkpoints/*/[0-9]*"))
     assert_same(job.run(tmp_path).folder, undisturbed, **EXACTLY)
