@@ -10,13 +10,16 @@ from .api.estimator import FairClassifier as FairClassifier
 from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
+from .api.opening import load_model as load_model
 from .api.reopening import report as report
 from .api.repairing import repair as repair
 from .api.results import Results as Results
 from .api.scoring import scorer as scorer
 from .api.stepping import Stepper as Stepper
 from .api.stepping import stepper as stepper
+from .api.studies import MultiLabelResults as MultiLabelResults
 from .data.dataset import Dataset as Dataset
+from .data.dataset import MultiLabel as MultiLabel
 from .data.generated import generate as generate
 from .data.loading import load as load
 from .model.batch import Batch as Batch
@@ -39,7 +42,7 @@ from .parts.wrappers import objective as objective
 from .parts.wrappers import optimizer as optimizer
 from .parts.wrappers import penalty as penalty
 from .store.saved_model import Model as Model
-from .store.saved_model import load_model as load_model
+from .store.saved_model import MultiLabelModel as MultiLabelModel
 from .system.errors import InputError as InputError
 from .text.embedding import embed as embed
 

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.planning import Request, Schedule, planned
 from fairjax.api.results import Results
+from fairjax.api.studies import MultiLabelResults, run_tasks
 from fairjax.catalog.plan import Methods
-from fairjax.data.dataset import Dataset
+from fairjax.data.dataset import Dataset, MultiLabel
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
 from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.study import LABEL
 from fairjax.evaluation.tables import history_row
 from fairjax.evaluation.user_metrics import UserMetric
 from fairjax.parts.code import Code
@@ -36,7 +39,7 @@ from fairjax.train.sweep import Sweep
 @hosts.together()
 @keeping_programs()
 def compare(
-    data: Dataset,
+    data: Dataset | MultiLabel,
     methods: Methods | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
@@ -58,8 +61,10 @@ def compare(
     progress: bool = True,
     on_epoch: Callable[[dict[str, Any]], object] | None = None,
     command: str | None = None,
-) -> Results:
+) -> Any:
     """Train each method over its settings and seeds, select on dev, and score on test.
+
+    It returns `Results`, or for several labels `MultiLabelResults`.
 
     Args:
         data: From `fairjax.load`.
@@ -75,7 +80,7 @@ def compare(
         performance: What must be kept: `accuracy`, `balanced_accuracy`, `macro_f1`, `auc` or
             `average_precision`. By default it is accuracy, or balanced accuracy where the standard model
             does not clearly beat the majority class on dev.
-        at: Every model's operating point, set on dev: `"fpr=0.05"` or `"recall=0.9"`.
+        at: Every model's operating point, set on dev: `"fpr=0.05"`, `"recall=0.9"` or `"precision=0.9"`.
         max_gap: Ask for the best performance among the models whose `metric` is at most this.
         blind: Recommend only a model that needs no group at prediction. By default that holds if no
             methods are named.
@@ -97,6 +102,12 @@ def compare(
         on_epoch: Called with a row of `Results.history`, as a dictionary, whenever a run ends an epoch.
         command: What the report quotes as the way to reproduce it.
     """
+    if isinstance(data, MultiLabel):
+        options = {name: value for name, value in locals().items() if name not in ("data", "out")}
+        options["seeds"] = list(seeds) if isinstance(seeds, Iterable) else seeds
+        folder = None if out is None else Path(out)
+        found = run_tasks(LABEL, data.tasks, partial(_in_folder, options), folder, command, progress)
+        return MultiLabelResults(*found)
     if not isinstance(data, Dataset):
         raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
     if slots is not None and slots < 1:
@@ -130,6 +141,10 @@ def compare(
         write_json(store.root / "timings.json", results.timings)
         hosts.wait_for_all()
         return results
+
+
+def _in_folder(options: dict[str, Any], data: Dataset, out: Path | None) -> Results:
+    return compare(data, out=out, **options)
 
 
 def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[Plan, Dataset]:

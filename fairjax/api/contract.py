@@ -9,13 +9,14 @@ import jax
 import numpy as np
 
 from fairjax.api.comparing import compare
+from fairjax.api.opening import load_model
 from fairjax.api.results import Results
 from fairjax.data.dataset import Dataset
 from fairjax.data.loading import load
 from fairjax.evaluation.outcomes import Outcome
 from fairjax.model.predictor import score
 from fairjax.parts.settings import Combination, Joinable
-from fairjax.store.saved_model import Model, load_model
+from fairjax.store.saved_model import Model
 
 # Classes by groups, and a last column for rows of unknown group. One cell is empty, and one has a single row.
 TRAINING_ROWS = np.array([[24, 9, 1, 16], [6, 18, 9, 14], [0, 8, 15, 17]])

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from fairjax.api.opening import load_model
 from fairjax.data.dataset import Dataset, Swapped
 from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
 from fairjax.data.held_out import HeldOut, held_out_of, read_held_out
@@ -25,7 +26,7 @@ from fairjax.metrics.ranking import CLEARLY, ranking_evidence
 from fairjax.model.predictor import score as predicted_and_loss
 from fairjax.reporting.files import write_scorecard
 from fairjax.store import codec
-from fairjax.store.saved_model import Model, load_model
+from fairjax.store.saved_model import Model
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import atomic, digest
 from fairjax.system.progress import showing
@@ -170,7 +171,12 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
                 'models maps names to models, their folders or lists of those, as in {"mine": model}. '
                 "To measure another model's predictions or scores, use fairjax.audit."
             )
-        return [item if isinstance(item, Model) else load_model(item) for item in items]
+        opened = [item if isinstance(item, Model) else load_model(item) for item in items]
+        if not all(isinstance(model, Model) for model in opened):
+            raise InputError(
+                "evaluate takes one label at a time: model.models[LABEL], with that label's column."
+            )
+        return opened
 
     if isinstance(models, Mapping) and models:
         return {str(name): listed(given) for name, given in models.items()}
@@ -264,7 +270,9 @@ class _Scorer:
             codec.write_featurizer(featurizer), featurizer.encoder and featurizer.encoder.fingerprint
         )
         if key not in self._encoded:
-            x, notes = featurizer.encode(table, self._rows.features)
+            scored = model._with_scores(table, self._rows.groups, {}) if model._source else table
+            scored = table if scored is table or scored is None or table is None else scored.join(table)
+            x, notes = featurizer.encode(scored, self._rows.features)
             self.notes += notes
             self._encoded[key] = x, self._swapped(model, table) if self._pairs else None
         return self._encoded[key]

@@ -1,12 +1,11 @@
 """`fairjax.export`: a model for a service that has no JAX."""
 
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
+from fairjax.api.opening import load_model
 from fairjax.model.transforms import UserStep
-from fairjax.store.saved_model import Model, load_model
+from fairjax.store.saved_model import AnyModel
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import atomic
 
@@ -15,13 +14,13 @@ TOLERANCE = 1e-3
 COARSE_TOLERANCE = 2e-2
 
 
-def export(model: Model | str | Path, out: str | Path) -> float:
+def export(model: AnyModel | str | Path, out: str | Path) -> float:
     """Write a model as ONNX, with its class names and, for texts, its encoder and tokenizer.
 
     Nothing is written unless ONNX Runtime gives the model's own probabilities on made-up rows.
 
     Args:
-        model: A `Model`, or a saved model's folder.
+        model: A model, its folder, or a result folder for its recommended model.
         out: A new folder.
 
     Returns:
@@ -34,28 +33,20 @@ def export(model: Model | str | Path, out: str | Path) -> float:
 
     if (folder := Path(out)).exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the export.")
-    model = model if isinstance(model, Model) else load_model(model)
-    if isinstance(featurizer := model._featurizer, TextFeaturizer):
-        # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
-        model = replace(model, _featurizer=featurizer.in_precision("float32"))
-    refusal = f"The model {model.method} cannot be exported"
-    if obstacle := _obstacle(model):
-        raise InputError(f"{refusal}: {obstacle}.")
+    opened: AnyModel = model if isinstance(model, AnyModel) else load_model(model)
+    refusal, predictors = (
+        f"The model {opened.method} cannot be exported",
+        [one._predictor for one in opened._members],
+    )
+    if steps := dict.fromkeys(step.name for one in predictors for step in one.all(UserStep)):
+        raise InputError(f"{refusal}: the step {listing(steps)} runs your own Python at prediction.")
     with atomic(folder) as scratch:
         try:
-            write_files(model, scratch)
+            write_files(opened, scratch)
         except Unsupported as error:
             raise InputError(f"{refusal}: it uses {error}, which fairjax cannot write as ONNX.") from None
-        difference = largest_difference(model, scratch)
-        is_coarse = model._predictor.network and model._predictor.network.precision != "float32"
+        difference = largest_difference(opened, scratch)
+        is_coarse = any(one.network and one.network.precision != "float32" for one in predictors)
         if not difference <= (COARSE_TOLERANCE if is_coarse else TOLERANCE):
             raise InputError(f"{refusal}: in ONNX Runtime a probability differs by {difference:.2g}.")
     return difference
-
-
-def _obstacle(model: Model) -> str:
-    if steps := [step.name for step in model._predictor.all(UserStep)]:
-        return f"the step {listing(steps)} runs your own Python at prediction"
-    if isinstance(model._featurizer, ScoreFeaturizer):
-        return "it is a repair, which calibrates its scores in Python"
-    return ""

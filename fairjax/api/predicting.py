@@ -20,7 +20,7 @@ from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes
 from fairjax.intake.names import column_key
 from fairjax.intake.numbers import count_marks, may_have_decimal_comma
-from fairjax.store.saved_model import Model
+from fairjax.store.saved_model import AnyModel, Model
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 
@@ -37,7 +37,7 @@ class Survey:
 
 
 def predict_file(
-    model: Model,
+    model: AnyModel,
     data: str,
     features: Any,
     out: Path,
@@ -46,19 +46,20 @@ def predict_file(
     delimiter: str | None,
 ) -> int:
     """Write the table with its predictions, and return the number of rows."""
-    if (pieces := file_pieces(data, model._wanted, encoding, delimiter)) is None:
-        whole, features = model._open(data, features, allow_pickle, encoding)
+    if (pieces := file_pieces(data, _wanted(model), encoding, delimiter)) is None:
+        whole, features = model._members[0]._open(data, features, allow_pickle, encoding)
         pieces = [whole].__iter__
     writer, done = Writer(out), 0
     with progress.showing(False):  # the second pass has the same things to say
         survey = _survey(model, pieces, writer)
     if not survey.rows:
         raise InputError("There are no rows to predict.")
-    names = _new_names(model, survey.column_keys)
+    example = np.eye(len(model.classes if isinstance(model, Model) else model.models))
+    names = _new_names(list(model._output_columns(example)), survey.column_keys)
 
     def added(probabilities: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
         return pd.DataFrame(
-            dict(zip(names, [model.labels(probabilities), *probabilities.T], strict=True)), index
+            dict(zip(names, model._output_columns(probabilities).values(), strict=True)), index
         )
 
     def predicted() -> Generator[pd.DataFrame, None, None]:
@@ -71,7 +72,7 @@ def predict_file(
                 done += len(table)
                 advance(len(table))
 
-    writer.survey(added(np.eye(len(model.classes))))
+    writer.survey(added(example))
     try:
         with closing(predicted()) as tables:
             writer.write(tables)
@@ -83,10 +84,14 @@ def predict_file(
     return done
 
 
-def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
-    found, featurizer, in_doubt = Survey(), model._featurizer, set[str]()
+def _wanted(model: AnyModel) -> list[Any]:
+    return list(dict.fromkeys(name for member in model._members for name in member._wanted))
+
+
+def _survey(model: AnyModel, pieces: Pieces, writer: Writer) -> Survey:
+    found, featurizer, in_doubt = Survey(), model._members[0]._featurizer, set[str]()
     n_scores = len(featurizer.names) if isinstance(featurizer, ScoreFeaturizer) else 0
-    numeric = set(map(column_key, model._wanted)) - {column_key(getattr(featurizer.main, "column", None))}
+    numeric = set(map(column_key, _wanted(model))) - {column_key(getattr(featurizer.main, "column", None))}
     for table in filter(len, pieces()):
         found.rows, found.pieces = found.rows + len(table), found.pieces + 1
         found.column_keys |= set(map(column_key, table.columns))
@@ -101,14 +106,18 @@ def _survey(model: Model, pieces: Pieces, writer: Writer) -> Survey:
     return found
 
 
-def _copied(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+def _copied(model: AnyModel, table: pd.DataFrame) -> pd.DataFrame:
     """Return the columns to copy.
 
     Beside a model that predicts a ClassLabel's codes, its labels stay codes.
     """
     categories = table.select_dtypes("category").items()
     return table.assign(
-        **{name: as_codes(column) for name, column in categories if are_codes(model.classes, column)}
+        **{
+            name: as_codes(column)
+            for name, column in categories
+            if are_codes(model._members[0].classes, column)
+        }
     )
 
 
@@ -127,8 +136,7 @@ def _with_features(
         matrix = matrix[len(table) :]
 
 
-def _new_names(model: Model, present: set[str]) -> list[str]:
-    names = ["prediction", *(f"probability_{label}" for label in model.classes)]
+def _new_names(names: list[str], present: set[str]) -> list[str]:
     while taken := [name for name in names if column_key(name) in present]:
         progress.say(f"The input has a column {taken[0]!r}, so the new columns begin with 'fairjax_'.")
         names = [f"fairjax_{name}" for name in names]

@@ -8,6 +8,7 @@ from fairjax import catalog
 from fairjax.api.comparing import evaluated
 from fairjax.api.planning import says_none
 from fairjax.api.results import Results
+from fairjax.api.studies import MultiLabelResults, finish
 from fairjax.data.loading import check_stored_point
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
@@ -34,7 +35,7 @@ def report(
     code: Any = None,
     out: str | Path | None = None,
     progress: bool = True,
-) -> Results:
+) -> Any:
     """Open a result folder and write its report, tables and models again, under another rule if one is given.
 
     Nothing is retrained, and the original data is not needed. Under the stored rule, neither is any code.
@@ -49,7 +50,10 @@ def report(
             inputs, label or group, so it is the one to share.
         progress: Show progress on stderr.
     """
+    options = {name: value for name, value in locals().items() if name not in ("folder", "out")}
     store, given = Store(Path(folder)), Code.of(code)
+    if "tasks" in store.manifest():
+        return _report_tasks(store, options, out)
     store.load_plan()  # refuses a folder that is not ours, before the lock is made in it
     changes: dict[str, Any] = {"select": select, "metric": metric, "tolerance": tolerance}
     changes |= {"performance": performance, "at": at, "max_gap": max_gap, "blind": blind}
@@ -84,6 +88,37 @@ def report(
         if out is not None:
             copy_report_files(store.folder, Path(out))
         return results
+
+
+def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None) -> MultiLabelResults:
+    if out is not None:
+        check_copy(Path(out))
+    with showing(options["progress"]), store.locked():
+        manifest = store.manifest()
+        folders = {name: Path(inner).name for name, inner in manifest["tasks"].items()}
+        results = {name: report(store.folder / inner, **options) for name, inner in folders.items()}
+        first = next(iter(results.values()))
+        again = first.command.partition("\nfairjax report ")[2].replace(
+            str(first.folder), str(store.folder), 1
+        )
+        command = manifest["command"].partition("\nfairjax report ")[0] + (
+            again and f"\nfairjax report {again}"
+        )
+        record = finish(store, manifest["data"], results, command)
+        if out is not None:
+            copy_report_files(store.folder, Path(out), folders.values())
+    return MultiLabelResults(store.folder, results, record)
+
+
+def stored_results(store: Store, code: Any) -> Results:
+    """Return a folder's results under its stored rule, and leave its report files as they are."""
+    plan, given = store.load_plan(), Code.of(code)
+    dataset = store.with_terms(store.load_dataset(), plan.swapped, plan.masked)
+    metrics = UserMetrics(plan.metrics, given, store.load_metrics() if plan.metrics else {})
+    selector = Selector(
+        store, dataset, plan, {method["name"]: given for method in plan.methods}, metrics, True
+    )
+    return evaluated(selector, Clock(), saves_plan=False, writes_report=False)
 
 
 def _outdated(plan: Plan) -> list[str]:

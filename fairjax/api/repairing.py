@@ -1,25 +1,30 @@
 """`fairjax.repair`: post-hoc steps on the scores of a model that is already in use."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.comparing import compare
-from fairjax.api.results import Results
+from fairjax.api.opening import load_model
+from fairjax.data.asking import asking
+from fairjax.data.dataset import MultiLabel
 from fairjax.data.loading import load_scores
 from fairjax.data.spec import DataSpec
 from fairjax.parts.recipe import GivenModel
 from fairjax.parts.settings import Combination
 from fairjax.system.errors import InputError
+from fairjax.system.progress import showing
 
 
 def repair(
     data: Any = None,
     *,
     label: Any,
-    score: Any,
-    threshold: float | None = None,
+    score: Any = None,
+    model: Any = None,
+    threshold: Any = None,
     score_of: Any = None,
     group: Any = None,
     identity: Any = None,
@@ -47,7 +52,7 @@ def repair(
     out: str | Path | None = None,
     progress: bool = True,
     command: str | None = None,
-) -> Results:
+) -> Any:
     """Make a model's decisions fairer from its scores alone, and measure that on held-out rows.
 
     The result has these rows, each with a saved model that takes new scores:
@@ -59,10 +64,12 @@ def repair(
 
     Args:
         data: A file or a DataFrame. Without it, pass arrays in place of the columns' names.
-        label: The true classes.
+        label: The true classes, or several labels as in `fairjax.load`.
         score: Your model's scores, on any scale, for rows that it was not trained on. With more than
-            two classes, a column for each.
-        threshold: A row whose score is at or above it is flagged. With `at` it may be left out.
+            two classes, a column for each. With several labels, one for each.
+        model: In place of `score`, a model to ask about the texts, as in `fairjax.audit`.
+        threshold: A row whose score is at or above it is flagged. With `at`, or a `model` that gives
+            probabilities, it may be left out. Several labels may have one each.
         score_of: The class that a high score stands for. With 0/1 or true/false labels it is 1 or true.
         tolerance: The performance that a repair may give up.
         blind: Recommend only a model that needs no group at prediction. By default that holds if there
@@ -74,7 +81,9 @@ def repair(
     has_inputs = any(given is not None for given in (text, features, columns))
     if not has_inputs and group is None:
         spec = replace(spec, columns=_names(identity))
-    dataset = load_scores(spec, threshold, at)
+    with showing(progress), nullcontext() if model is None else asking(model, load_model) as asker:
+        loaded = load_scores(spec, threshold, at, asker)
+    dataset = next(iter(loaded.tasks.values())) if isinstance(loaded, MultiLabel) else loaded
     methods: dict[str, Any] = {"standard": GivenModel()}
     if dataset.has_groups:
         # The user's model never saw the training rows either, so the thresholds are fitted on them too.
@@ -82,7 +91,7 @@ def repair(
     if has_inputs or not dataset.has_groups:
         methods["plug-in"] = "strong+plug-in" + Combination(grid={"cells.refine": (False, True)})
     return compare(
-        dataset,
+        loaded,
         methods,
         seeds=1,
         metric=metric,

@@ -120,14 +120,35 @@ MET, BROKEN, UNDECIDED = 0, 1, 2
 
 def audit(
     data: options.Data,
-    label: Annotated[str, Option(help="The column of true classes.")],
-    prediction: Annotated[str | None, Option(help="The column of predicted classes.")] = None,
+    label: Annotated[list[str] | None, Option(help=options.LABEL)] = None,
+    prediction: Annotated[
+        list[str] | None, Option(help="The column of predicted classes, or one for each label.")
+    ] = None,
     score: Annotated[
         list[str] | None,
-        Option(help="The column of scores. With more than two classes, repeat it as CLASS=COLUMN."),
+        Option(help="The column of scores. For more classes or labels, repeat it as NAME=COLUMN."),
     ] = None,
-    threshold: Annotated[float | None, Option(help="A score at or above it is flagged.")] = None,
-    at: Annotated[str | None, Option(help="Set the threshold on these rows: fpr=0.05 or recall=0.9.")] = None,
+    text: Annotated[str | None, Option(help="The column of texts, for --model and --slices.")] = None,
+    model: options.Asked = None,
+    swap: Annotated[
+        str | None,
+        Option(help="Ask --model again with these terms swapped: a file of pairs, he:she,... or gender."),
+    ] = None,
+    slices: Annotated[
+        bool,
+        Option("--slices", help="Search the texts and the other columns for the rows that are served worst."),
+    ] = False,
+    examples: Annotated[int, Option(help="How many texts to quote for the flips and for each slice.")] = 0,
+    encoder: Annotated[
+        str | None, Option(help="Embeds the texts for the slices' clusters, or none.", show_default="MiniLM")
+    ] = None,
+    max_length: Annotated[
+        int | None, Option(help="Tokens that --model reads.", show_default="all it can")
+    ] = None,
+    threshold: options.Threshold = None,
+    at: Annotated[
+        str | None, Option(help="Set the threshold on these rows: fpr=0.05, recall=0.9 or precision=0.9.")
+    ] = None,
     score_of: Annotated[
         str | None, Option(help="The class that a high score stands for.", show_default="1 or true")
     ] = None,
@@ -160,8 +181,8 @@ def audit(
     delimiter: options.Delimiter = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> int:
-    """Measure the fairness of predictions or scores from any model."""
-    found = options.call(fairjax.audit, locals())
+    """Measure the fairness of any model, from its predictions, its scores or the model itself."""
+    found = options.call(fairjax.audit, locals(), threshold=options.one_or_each(threshold))
     from rich.console import Console
 
     from fairjax.reporting.audit import limit_line, render

@@ -58,8 +58,21 @@ Prefix = Annotated[
 EncoderPrecision = Annotated[
     str, Option(help="Of the encoder's products: float32, bfloat16, or auto for the faster one here.")
 ]
-Model = Annotated[Path, Argument(help="A saved model: DIR/models/METHOD.", show_default=False)]
+Model = Annotated[
+    Path, Argument(help="A saved model, or a result folder for its recommended one.", show_default=False)
+]
 Out = Annotated[Path, Option(help="The result folder. The same command carries on in it.")]
+LABEL = "The column of true classes. For several labels, repeat it, or name a column of lists."
+Threshold = Annotated[
+    list[float] | None, Option(help="A score at or above it is flagged. Several labels may have one each.")
+]
+Asked = Annotated[
+    str | None,
+    Option(
+        "--model",
+        help="A model to ask about --text: a sequence classifier's Hub name or folder, or a fairjax model.",
+    ),
+]
 Group = Annotated[list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")]
 Columns = Annotated[list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")]
 Split = Annotated[str | None, Option(help="A column that says train, dev or test.")]
@@ -74,7 +87,10 @@ Weight = Annotated[str | None, Option(help="A column that says how much each row
 ScoreOf = Annotated[
     str | None, Option(help="The class that a high score and --at stand for.", show_default="1 or true")
 ]
-At = Annotated[str | None, Option(help="Every model's operating point, set on dev: fpr=0.05 or recall=0.9.")]
+At = Annotated[
+    str | None,
+    Option(help="Every model's operating point, set on dev: fpr=0.05, recall=0.9 or precision=0.9."),
+]
 MaxGap = Annotated[
     float | None, Option(help="Ask for the best performance with a --metric of at most this fraction.")
 ]
@@ -111,6 +127,11 @@ def call(function: Callable[..., T], options: Mapping[str, Any], **others: Any) 
     }
     given |= {"sample_weight": given.get("weight"), **others}
     return function(**{name: given[name] for name in inspect.signature(function).parameters if name in given})
+
+
+def one_or_each(values: list[T] | None) -> T | list[T] | None:
+    """Return the value of a flag that is repeated only for several labels."""
+    return (values[0] if len(values) == 1 else values) if values else None
 
 
 def imported(names: list[str] | None) -> list[Any]:

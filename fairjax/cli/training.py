@@ -3,16 +3,13 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import fairjax
 from fairjax.cli import options
 from fairjax.system.errors import InputError
-
-if TYPE_CHECKING:
-    from fairjax.api.results import Results
 
 
 def demo(out: Annotated[Path, Option(help="The result folder.")] = Path("runs/demo")) -> None:
@@ -25,7 +22,7 @@ def demo(out: Annotated[Path, Option(help="The result folder.")] = Path("runs/de
 def compare(
     data: options.Data,
     out: options.Out,
-    label: Annotated[str | None, Option(help="The column of classes.")] = None,
+    label: Annotated[list[str] | None, Option(help=options.LABEL)] = None,
     group: options.Group = None,
     identity: options.Identity = None,
     weight: options.Weight = None,
@@ -109,12 +106,14 @@ def compare(
 
 def repair(
     data: options.Data,
-    label: Annotated[str, Option(help="The column of true classes.")],
-    score: Annotated[
-        list[str], Option(help="The column of your model's scores. With more than two classes, one for each.")
-    ],
+    label: Annotated[list[str], Option(help=options.LABEL)],
     out: options.Out,
-    threshold: Annotated[float | None, Option(help="A row at or above it is flagged.")] = None,
+    score: Annotated[
+        list[str] | None,
+        Option(help="The column of your model's scores: one, or one for each class or label."),
+    ] = None,
+    model: options.Asked = None,
+    threshold: options.Threshold = None,
     score_of: options.ScoreOf = None,
     group: options.Group = None,
     identity: options.Identity = None,
@@ -141,7 +140,8 @@ def repair(
     blind: options.Blind = None,
 ) -> None:
     """Make the decisions of a model that is in use fairer, from its scores and without retraining it."""
-    _show(options.call(fairjax.repair, locals(), columns=_columns(columns), command=_command()))
+    given = locals() | {"columns": _columns(columns), "threshold": options.one_or_each(threshold)}
+    _show(options.call(fairjax.repair, given, command=_command()))
 
 
 def report(
@@ -150,7 +150,9 @@ def report(
     metric: Annotated[str | None, Option(help=options.METRIC)] = None,
     tolerance: Annotated[float | None, Option(help=options.TOLERANCE)] = None,
     performance: Annotated[str | None, Option(help=options.PERFORMANCE)] = None,
-    at: Annotated[str | None, Option(help="The operating point: fpr=0.05, recall=0.9, or none.")] = None,
+    at: Annotated[
+        str | None, Option(help="The operating point: fpr=0.05, recall=0.9, precision=0.9 or none.")
+    ] = None,
     max_gap: Annotated[str | None, Option(help="The limit on --metric, as a fraction, or none.")] = None,
     blind: options.Blind = None,
     code: options.Code = None,
@@ -196,11 +198,14 @@ def _command() -> str:
     return shlex.join(["fairjax", *sys.argv[1:]])
 
 
-def _show(results: "Results", folder: Path | None = None) -> None:
+def _show(results: Any, folder: Path | None = None) -> None:
     from rich.console import Console
 
-    from fairjax.reporting.terminal import render
+    from fairjax.reporting import study, terminal
 
+    page = (folder or results.folder) / "report.html"
+    is_one = isinstance(results, fairjax.Results)
     Console().print(
-        render(results._comparison, report=(folder or results.folder) / "report.html"), crop=False
+        terminal.render(results._comparison, page) if is_one else study.render(results._record, page),
+        crop=False,
     )

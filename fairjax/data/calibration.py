@@ -7,11 +7,13 @@ outlier neither decides the fit nor ties with its neighbours.
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from fairjax.intake.scores import decide
+from fairjax.system.arrays import namespace
 
 # Where the compression begins, in spreads from the centre. The one that fits best is taken.
 KNEES = (16.0, 1.0, 1 / 16, 1 / 256)
@@ -22,7 +24,7 @@ MARGIN = 1e-4
 
 @dataclass(frozen=True)
 class Calibration:
-    """Plain numbers, which a saved model keeps. Scores are [rows] or [rows, classes]."""
+    """Plain numbers, which a saved model keeps. Scores are [rows] or [rows, classes], and may be traced."""
 
     link: str
     """`logit` for scores in [0, 1], `log` for rows of probabilities, and otherwise `none`."""
@@ -35,36 +37,42 @@ class Calibration:
     bias: list[float] | None = None
     """For each class. With one column the first stands for low scores."""
 
-    def log_probabilities(self, scores: np.ndarray, score_of: int | None) -> np.ndarray:
-        logits = log_softmax(self.slope * self._evidence(scores) + self.bias, axis=1)
-        return logits[:, ::-1] if scores.ndim == 1 and score_of == 0 else logits
+    def log_probabilities(self, scores: Any, score_of: int | None) -> Any:
+        xp = namespace(scores)
+        normalised = log_softmax if xp is np else jax.nn.log_softmax
+        logits = normalised(self.slope * self._evidence(scores) + np.array(self.bias), axis=1)
+        return (
+            xp.stack([logits[:, 1], logits[:, 0]], axis=1) if scores.ndim == 1 and score_of == 0 else logits
+        )
 
-    def decision_logits(
-        self, scores: np.ndarray, threshold: float | None, score_of: int | None
-    ) -> np.ndarray:
+    def decision_logits(self, scores: Any, threshold: float | None, score_of: int | None) -> Any:
         """Return logits whose argmax is the user's own decision, and which rank the rows as the scores do."""
-        decided = np.eye(len(self.bias or ()), dtype=bool)[decide(scores, threshold, score_of)]
+        xp = namespace(scores)
+        decided = decide(scores, threshold, score_of)[:, None] == np.arange(len(self.bias or ()))
         if scores.ndim == 1:
             lead = self.slope * abs(self._evidence(scores) - self._evidence(np.array([threshold])))[:, 1:]
-            return np.where(decided, 0.5, -0.5) * (lead + MARGIN)
+            return xp.where(decided, 0.5, -0.5) * (lead + MARGIN)
         # Probabilities stay as they are, since any other temperature would rank the rows differently.
         logits = self._linked(scores) if self.link == "log" else self.slope * self._evidence(scores)
-        return np.where(decided, 0.0, np.minimum(logits, -MARGIN))
+        return xp.where(decided, 0.0, xp.minimum(logits, -MARGIN))
 
-    def _linked(self, scores: np.ndarray) -> np.ndarray:
+    def _linked(self, scores: Any) -> Any:
         """Apply the link function. With a column per class, each row's highest score becomes 0."""
         if self.link != "none":
-            inside = scores.clip(0, 1)
-            against = np.log(1 - inside + self.pads[1]) if self.link == "logit" else 0
-            scores = np.log(inside + self.pads[0]) - against + (scores - inside)
+            xp, inside = namespace(scores), scores.clip(0, 1)
+            against = xp.log(1 - inside + self.pads[1]) if self.link == "logit" else 0
+            scores = xp.log(inside + self.pads[0]) - against + (scores - inside)
         return scores if scores.ndim == 1 else scores - scores.max(axis=1, keepdims=True)
 
-    def _evidence(self, scores: np.ndarray) -> np.ndarray:
+    def _evidence(self, scores: Any) -> Any:
         """Return the compressed scores, [rows, classes]."""
+        xp, largest = namespace(scores), np.finfo(float).max
         with np.errstate(over="ignore"):
-            standard = np.nan_to_num((self._linked(scores) - self.centre) / (self.spread * self.knee))
-        evidence = self.knee * np.arcsinh(standard)
-        return evidence if scores.ndim == 2 else np.column_stack([np.zeros_like(evidence), evidence])
+            standard = ((self._linked(scores) - self.centre) / (self.spread * self.knee)).clip(
+                -largest, largest
+            )
+        evidence = self.knee * xp.arcsinh(standard)
+        return evidence if scores.ndim == 2 else xp.stack([xp.zeros_like(evidence), evidence], axis=1)
 
 
 def calibrate(

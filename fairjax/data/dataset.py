@@ -19,7 +19,7 @@ from fairjax.model.finetune import padded_lengths
 from fairjax.model.predictor import AllRows
 from fairjax.parts.method import Setup
 from fairjax.system import hardware
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, listing
 from fairjax.system.files import digest
 
 EVERYONE = ("all",)
@@ -159,6 +159,17 @@ class Dataset:
         later = [] if self.weight is None else ["weight", self.weight]
         later += [] if self.membership is None else [self.identities, self.membership]
         return digest(self.y, self.g, self.parts, self.units, names, self.inputs.fingerprint(), *later)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiLabel:
+    """What `fairjax.load` returns for several labels: a binary task for each, on the same rows and inputs."""
+
+    title: str
+    tasks: dict[str, Dataset]
+
+    def __repr__(self) -> str:
+        return f"<MultiLabel {self.title}: {len(next(iter(self.tasks.values())).y):,} rows, {listing(self.tasks)}>"
 
 
 _uploaded: WeakKeyDictionary["Fold", jax.Array] = WeakKeyDictionary()

@@ -203,6 +203,8 @@ class ScoreFeaturizer(Featurizer):
     score_range: tuple[float, float]
     calibration: Calibration
     other: Featurizer | None = None
+    source: dict[str, Any] | None = None
+    """The model that gave the scores, if it can be asked again: as `Asker.source`, with the `text` and `label`."""
 
     @property
     def main(self) -> Featurizer:
@@ -218,7 +220,11 @@ class ScoreFeaturizer(Featurizer):
 
     @property
     def wanted(self) -> list[Any]:
-        return [*(self.other.wanted if self.other else ()), *self.names]
+        return [
+            *(self.other.wanted if self.other else ()),
+            *self.names,
+            *([self.source["text"]] if self.source else []),
+        ]
 
     def as_table(self, values: Any) -> pd.DataFrame:
         columns, names = group_columns(None, values), listing(map(repr, self.names))

@@ -40,7 +40,7 @@ class TrainedGroups:
 
         Unless it is `strict`, some rows may have an empty or an unseen group, and get -1.
         """
-        columns = self._columns(table, group)
+        columns = self.columns_of(table, group)
         check_aligned(given, columns)
         for position, column in enumerate(columns):
             if are_codes((labels[position] for labels in self.groups), column):
@@ -65,13 +65,13 @@ class TrainedGroups:
     def as_found(self, table: pd.DataFrame, group: Any) -> Groups | None:
         """Return the rows' groups for warnings, trained on or not, if the rows come with any."""
         with suppress(InputError):
-            columns = self._columns(table, group)
+            columns = self.columns_of(table, group)
             if columns and all(len(column) == len(table) for column in columns):
                 codes, found = encode_groups(columns, MOST_GROUPS, [])
                 return Groups(codes, list(map(group_name, found)))
         return None
 
-    def _columns(self, table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
+    def columns_of(self, table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
         if group is None:
             if table is None:
                 raise InputError("Pass it as `group`.")

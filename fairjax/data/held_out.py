@@ -16,6 +16,7 @@ from fairjax.data.loading import labelled_columns, opened, usable_rows
 from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST
 from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
+from fairjax.intake.multilabel import label_columns
 from fairjax.intake.scores import find_score_class
 from fairjax.system.errors import InputError
 
@@ -68,6 +69,8 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
     """Read a table or arrays. `wanted` are the columns that the models read."""
     source = opened(spec, [*spec.wanted, *wanted])
     table, notes = None if spec.data is None else source.table, list(source.notes)
+    if label_columns(table, spec.label):
+        raise InputError("evaluate takes one label at a time: model.models[LABEL], with that label's column.")
     roles = labelled_columns(table, spec)
     n_rows, features = len(roles.label), spec.features
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -180,6 +181,7 @@ class Scores(Inputs):
     classes: list[Label]
     threshold: float | None
     score_of: int | None
+    source: dict[str, Any] | None = None
     depends_on_split = True
 
     def __post_init__(self) -> None:
@@ -200,6 +202,7 @@ class Scores(Inputs):
             score_range=(float(self.scores.min()), float(self.scores.max())),
             calibration=calibrate(self.scores[train], self.y[train], weight, self.score_of),
             other=self.other.fit(train) if self.other else None,
+            source=self.source,
         )
 
     def encode(self, train: np.ndarray) -> Encoded:

@@ -1,6 +1,6 @@
 """`fairjax.load`: from a table or arrays to a `Dataset`, with its rows, codes, splits and inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data import checks
-from fairjax.data.dataset import EVERYONE, Dataset
+from fairjax.data.asking import Asker, usual_threshold
+from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel
 from fairjax.data.features import check_memory, read_features, vector_column
 from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
@@ -18,8 +19,10 @@ from fairjax.data.sources import open_source
 from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
 from fairjax.intake.cells import complete_rows, is_blank, texts_of
+from fairjax.intake.containers import check_aligned
 from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
 from fairjax.intake.matrices import column_names
+from fairjax.intake.multilabel import about_label, by_label, label_columns, number_by_label, only
 from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.roles import Roles, read_columns
@@ -65,14 +68,16 @@ def load(
     encoding: str | None = None,
     delimiter: str | None = None,
     title: str | None = None,
-) -> Dataset:
+) -> Any:
     """Check the data and divide it. Texts are embedded later, when training needs them.
+
+    It returns a `Dataset`, or for several labels a `MultiLabel`. `fairjax.compare` takes either.
 
     Args:
         data: A file, a folder or pattern of shards, a DataFrame, or a data set's name or folder, which
             supplies the columns' names: `bios`, `moji`, `moji-paper`, `trustpilot`, `civil-comments`
             or `tfds:NAME`. Without it, pass arrays in place of the names.
-        label: The classes.
+        label: The classes. Several columns of 0 and 1, or a column of lists, are several labels.
         group: The protected attribute. A list of columns stands for their intersections.
         identity: Columns of 0 and 1 that may overlap: their names, a table or a matrix. With them,
             `group` may be left out.
@@ -93,25 +98,93 @@ def load(
         delimiter: The character between the cells of a text file. Without it, it is detected.
         title: The data's name in reports.
     """
-    return assemble(DataSpec.among(locals()))[0]
+    return _as_one({name: dataset for name, (dataset, _) in assemble(DataSpec.among(locals())).items()})
 
 
-def assemble(spec: DataSpec) -> tuple[Dataset, Roles]:
-    """Return the data set, and the columns of the rows that it kept."""
+def _as_one(tasks: Mapping[str | None, Dataset]) -> Any:
+    if None in tasks:
+        return tasks[None]
+    return MultiLabel(next(iter(tasks.values())).title, {str(name): one for name, one in tasks.items()})
+
+
+def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
+    """Return the data set and the columns of the rows that it kept: for each label, or else under None."""
     source = opened(spec, spec.wanted)
     table, notes = None if spec.data is None else source.table, list(source.notes)
     spec = spec.completed(source, notes)
-    roles = labelled_columns(table, spec)
+    spec = spec if table is None else replace(spec, label=only(spec.label))
+    labels = label_columns(table, spec.label)
+    roles = labelled_columns(table, spec) if labels is None else _with_strata(table, spec, labels)
     matrix = None if spec.features is None else read_features(spec.features, table, len(roles.label))
+    if labels:
+        columns = [one.reset_index(drop=True) for one in labels.values()]
+        roles = roles.take(np.flatnonzero(complete_rows(columns, spec.missing or "error", notes)))
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
     features = None if matrix is None else _features(matrix, dataset, table, spec)
     dataset = _divided(dataset, roles, spec)
-    checks.refuse_unusable(dataset)
-    notes += [*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset)]
-    if roles.split_by is not None:
-        notes += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
-    inputs = _inputs(dataset, roles, spec, features, notes)
-    return replace(dataset, notes=tuple(notes), inputs=inputs), roles
+    tasks = _binary_tasks(dataset, roles, table, spec, labels) if labels else {None: (dataset, roles)}
+    tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
+    later = (
+        []
+        if roles.split_by is None
+        else checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
+    )
+    inputs = _inputs(dataset, roles, spec, features, later)
+    return {
+        name: (replace(one, notes=(*notes, *one.notes, *later), inputs=inputs), of_task)
+        for name, (one, of_task) in tasks.items()
+    }
+
+
+def _checked(name: str | None, dataset: Dataset, roles: Roles, spec: DataSpec) -> Dataset:
+    """Return a task with the classes that the options name, and with the notes on its cells."""
+    with about_label(name):
+        positive = find_class(class_by_name(spec.positive, roles.label), dataset.classes)
+        dataset = replace(
+            dataset, positive=positive, score_of=find_score_class(spec.score_of, dataset.classes, roles.label)
+        )
+        checks.refuse_unusable(dataset)
+    return replace(
+        dataset,
+        notes=(*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset)),
+    )
+
+
+def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]) -> Roles:
+    """Return the columns with each row's rarest label as its class, so that one split serves all labels."""
+    first, *_ = columns = list(labels.values())
+    check_aligned([table, *columns], columns)
+    present = np.column_stack([one.to_numpy(bool, na_value=False) for one in columns])
+    rarest = strata(*np.zeros((2, len(first)), int), present)
+    roles = labelled_columns(
+        table, replace(spec, label=pd.Series(rarest, first.index, name="labels"), score=None)
+    )
+    if taken := [one.name for one in roles.of()[1:] if one.name in labels]:
+        raise InputError(f"Column {taken[0]!r} is a label, so it cannot play another part too.")
+    return roles
+
+
+def _binary_tasks(
+    dataset: Dataset, roles: Roles, table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]
+) -> dict[str | None, tuple[Dataset, Roles]]:
+    def kept(column: pd.Series) -> pd.Series:
+        return column.reset_index(drop=True).iloc[dataset.source_rows]
+
+    scores = {} if spec.score is None else by_label(table, spec.score, list(labels), "score")
+    check_aligned([table, *labels.values(), *scores.values()], [*labels.values(), *scores.values()])
+    tasks: dict[str | None, tuple[Dataset, Roles]] = {}
+    for name, column in labels.items():
+        y = kept(column).to_numpy(np.int32)
+        if any(np.ptp(y[split.train]) == 0 for split in dataset.splits):
+            raise InputError(
+                f"The label {name!r} is the same in every training row. Leave it out, or bring more rows."
+            )
+        of_label = {str(scores[name].name): kept(scores[name])} if scores else {}
+        tasks[name] = (
+            replace(dataset, y=y, classes=(0, 1), label_column=name),
+            replace(roles, label=kept(column), scores=of_label),
+        )
+    return tasks
 
 
 def opened(spec: DataSpec, wanted: list[Any]) -> Source:
@@ -141,7 +214,7 @@ def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> t
     needed = roles.of("label", "groups", "identities", "weight", "scores", "text", "split", "split_by")
     kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, roles.groups))
     roles = roles.take(kept)
-    return _coded(roles, kept, title, notes), roles
+    return _coded(roles, roles.label.index.to_numpy(), title, notes), roles
 
 
 def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
@@ -195,16 +268,7 @@ def _divided(dataset: Dataset, roles: Roles, spec: DataSpec) -> Dataset:
     trained = (parts == TRAIN).any(axis=0)
     y, classes = _trained_first(dataset.y, dataset.classes, trained)
     g, groups = _trained_first(dataset.g, dataset.groups, trained)
-    return replace(
-        dataset,
-        y=y,
-        g=g,
-        parts=parts,
-        classes=classes,
-        groups=groups,
-        positive=find_class(class_by_name(spec.positive, roles.label), classes),
-        score_of=find_score_class(spec.score_of, classes, roles.label),
-    )
+    return replace(dataset, y=y, g=g, parts=parts, classes=classes, groups=groups)
 
 
 def _trained_first(
@@ -259,21 +323,50 @@ def _inputs(
     return inputs
 
 
-def load_scores(spec: DataSpec, threshold: float | None = None, at: str | None = None) -> Dataset:
+def load_scores(
+    spec: DataSpec, threshold: Any = None, at: str | None = None, asker: Asker | None = None
+) -> Any:
     """Return the data for `repair`, whose inputs are `Scores` beside any others.
 
     If the models are set `at` an operating point later, no threshold is needed.
     """
-    if spec.score is None:
-        raise InputError("Name the model's scores with --score.")
-    dataset, roles = assemble(spec)
-    if untrained := dataset.class_names[dataset.trained_shape[0] :]:
-        raise InputError(
-            f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
-        )
-    notes = list(dataset.notes)
-    inputs = _score_inputs(dataset, roles, threshold, at, notes)
-    return replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
+    if spec.score is None and asker is None:
+        raise InputError("Name the model's scores with --score, or give the --model and the --text.")
+    if asker and (spec.score is not None or spec.text is None):
+        raise InputError("--model answers for itself. Give it the --text, and no --score.")
+    tasks, found = assemble(spec), dict[str | None, Dataset]()
+    thresholds: Mapping[Any, Any] = (
+        {None: threshold} if None in tasks else number_by_label(threshold, list(map(str, tasks)), "threshold")
+    )
+    for name, (dataset, roles) in tasks.items():
+        with about_label(name):
+            if untrained := dataset.class_names[dataset.trained_shape[0] :]:
+                raise InputError(
+                    f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
+                )
+            cut, source = thresholds[name], None
+            if asker:
+                dataset, roles, source = _asked(dataset, roles, asker, name)
+                cut = usual_threshold(roles.scores) if cut is None and not at else cut
+            notes = list(dataset.notes)
+            inputs = replace(_score_inputs(dataset, roles, cut, at, notes), source=source)
+        found[name] = replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
+    return _as_one(found)
+
+
+def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> tuple[Dataset, Roles, Any]:
+    """Return the task and its columns with the model's scores, and where new texts can get theirs."""
+    assert roles.text is not None
+    asker.classes, flagged = dataset.classes, 1 if dataset.score_of is None else dataset.score_of
+    scores = asker.repair_scores(
+        texts_of(roles.text), roles.group_table, dataset.label_column, dataset.classes[flagged]
+    )
+    if scores.shape[1] < asker.n_outputs and asker.has_classes:  # of two probabilities, either class will do
+        dataset = replace(dataset, score_of=flagged)
+    scores = scores.set_axis(roles.text.index).add_suffix("" if label is None else f"_{label}")
+    source = asker.source and asker.source | {"text": roles.text.name, "label": dataset.label_column}
+    dataset = replace(dataset, notes=(*dataset.notes, *asker.notes))
+    return dataset, replace(roles, scores=dict(scores.items())), source
 
 
 def _score_inputs(

@@ -10,7 +10,14 @@ from fairjax.evaluation.audited import Audited, AuditedModel
 from fairjax.intake.labels import Label, group_name
 from fairjax.metrics import rates
 from fairjax.metrics.arguments import empty_cell_notes, empty_identity_notes
-from fairjax.metrics.evaluation import Estimates, change_columns, changes, evaluate, interval_columns
+from fairjax.metrics.evaluation import (
+    FLIP_RATE,
+    Estimates,
+    change_columns,
+    changes,
+    evaluate,
+    interval_columns,
+)
 from fairjax.metrics.operating import SLACK, parse_share
 from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.registry import METRICS
@@ -21,6 +28,20 @@ from fairjax.system.errors import InputError, listing, unknown
 Row = dict[str, Any]
 
 OF_SCORES = [name for name, metric in METRICS.items() if metric.needs_scores]
+WITHOUT_LABELS = [
+    name for name, metric in METRICS.items() if getattr(metric, "rates", ()) == (rates.SELECTION,)
+]
+# What an audit without labels keeps of each group, identity and cell.
+LABEL_FREE = (
+    "group",
+    "name",
+    "class",
+    "cells",
+    "predicted",
+    "selection_rate",
+    "selection_rate_low",
+    "selection_rate_high",
+)
 
 
 def measure(audited: Audited) -> Row:
@@ -34,20 +55,42 @@ def measure(audited: Audited) -> Row:
         estimates["model"]
     )
     is_binary = model.scores is not None and model.scores.shape[-1] == 2
-    return found | {
-        "known_rows": (audited.checked if sample.g is None else sample.g >= 0).sum(),
+    found |= {
+        "known_rows": (
+            audited.checked
+            if audited.identities and sample.g is None
+            else np.any(sample.group_members, axis=0)
+        ).sum(),
         "threshold": None if model.threshold is None else float(model.threshold),
         "score_of": audited.classes[1 if sample.score_of is None else sample.score_of] if is_binary else None,
         "attributes": {name: _alone(sample, codes, model) for name, codes in audited.attributes.items()},
-        "groups": _group_rows(audited),
+        "groups": _group_rows(audited) if audited.has_people else [],
         "cells": [
             {"class": name, "group": list(group)} | cell
             for name, of_class in zip(audited.classes, _cells(sample, model), strict=True)
-            for group, cell in zip(audited.groups, of_class, strict=True)
+            for group, cell in zip(audited.groups, of_class, strict=audited.has_people)
         ],
         "identities": _identity_rows(audited),
         "baseline": _baseline(baseline, estimates) if baseline else None,
     }
+    return found if audited.has_labels else _without_labels(found)
+
+
+def _without_labels(found: Row) -> Row:
+    """Blank all that speaks of the true classes."""
+
+    def blanked(row: Row, kept: Sequence[str]) -> Row:
+        cells = {"cells": [blanked(cell, LABEL_FREE) for cell in row["cells"]]} if "cells" in row else {}
+        return {name: value if name in kept else None for name, value in row.items()} | cells
+
+    metrics = [name + end for name in WITHOUT_LABELS for end in ("", "_low", "_high")]
+    lists = {
+        name: [blanked(one, (*LABEL_FREE, "rows")) for one in found[name]]
+        for name in ("groups", "identities")
+    }
+    return (
+        blanked(found, ["rows", "known_rows", "threshold", "score_of", *metrics]) | lists | {"attributes": {}}
+    )
 
 
 def _alone(sample: Sample, codes: np.ndarray, model: AuditedModel) -> Row:
@@ -77,9 +120,11 @@ def _cells(sample: Sample, model: AuditedModel) -> list[list[Row]]:
     """Return the cells by class and column. Counts are of rows, and rates follow the weights."""
     counts, tally = (one.tally(model.prediction[0]) for one in (replace(sample, weight=None), sample))
     arrays = {"rows": counts.rows, "correct": counts.hits, "predicted": counts.predicted}
-    arrays |= {"tpr": tally.tpr, "fpr": tally.fpr, "selection_rate": tally.selection_rate}
-    for name, kind in {"tpr": rates.RECALL, "fpr": rates.FALSE_POSITIVES}.items():
-        limits = sample.limits(kind, model.prediction, sample.group_members)
+    kinds = {"tpr": rates.RECALL, "fpr": rates.FALSE_POSITIVES}
+    kinds |= {"selection_rate": rates.SELECTION, "precision": rates.PRECISION}
+    arrays |= {name: rate.of(tally) for name, rate in kinds.items()}
+    for name, rate in kinds.items():
+        limits = sample.limits(rate, model.prediction, sample.group_members)
         arrays |= {f"{name}_low": limits.low, f"{name}_high": limits.high}
     n_classes, n_columns = tally.rows.shape
     return [
@@ -122,6 +167,8 @@ def _baseline(baseline: AuditedModel, estimates: dict[str, Estimates]) -> Row:
 def cautions(audited: Audited) -> list[str]:
     sample, classes = audited.sample, audited.classes
     tally, notes = sample.tally(audited.model.prediction[0]), list(audited.notes)
+    if not audited.has_labels or not audited.has_people:
+        return notes
     if sample.g is None and len(audited.identities) == 1:
         notes.append("GAP needs two identities. To compare this one with all other rows, pass it as --group.")
     else:
@@ -156,7 +203,7 @@ def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str
     return small
 
 
-NAMES = (*METRICS, *IDENTITY_AUCS)
+NAMES = (*METRICS, *IDENTITY_AUCS, FLIP_RATE)
 
 
 def parse_limits(given: Any) -> list[tuple[str, float]]:
@@ -177,7 +224,12 @@ def parse_limits(given: Any) -> list[tuple[str, float]]:
 def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) -> None:
     """Refuse a limit on a metric that these arguments do not give."""
     for name, _ in limits:
-        needs = ["identity", "score"] if name in IDENTITY_AUCS else [METRICS[name].needs]
+        needs = (
+            ["identity", "score"]
+            if name in IDENTITY_AUCS
+            else ["swap" if name == FLIP_RATE else METRICS[name].needs]
+        )
+        needs += [] if name in (FLIP_RATE, *WITHOUT_LABELS) else ["label"]
         if lacking := [f"--{argument}" for argument in needs if argument and given[argument] is None]:
             raise InputError(f"A limit on {name} needs {' and '.join(lacking)}.")
 
@@ -189,7 +241,7 @@ def judge(limits: list[tuple[str, float]], found: Mapping[str, Any]) -> list[dic
     """
     checks = []
     for name, limit in limits:
-        is_floor = name in IDENTITY_AUCS or METRICS[name].higher_is_better
+        is_floor = name in IDENTITY_AUCS or (name != FLIP_RATE and METRICS[name].higher_is_better)
         for result in found["identities"] if name in IDENTITY_AUCS else [found]:
             value = result.get(name)
             met = None if value is None else (limit - value if is_floor else value - limit) <= SLACK

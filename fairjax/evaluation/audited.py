@@ -1,6 +1,6 @@
 """The rows and models of an audit: from its arguments to codes, decisions and scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairjax.data.asking import Asker, usual_threshold
 from fairjax.intake import scores as reader
-from fairjax.intake.cells import complete_rows, is_blank
+from fairjax.intake.cells import complete_rows, is_blank, texts_of
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
@@ -32,7 +33,7 @@ from fairjax.metrics.operating import check_reach, parse_point, threshold_at
 from fairjax.metrics.resampling import Sample
 from fairjax.system.errors import InputError, listing
 
-NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1."
+NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1. Without either, --slices or --swap can audit."
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,19 @@ class Task:
         name = ", ".join(str(column.name) for column in named.values())
         return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
 
+    def like(self, model: AuditedModel, roles: Roles, at_point: bool) -> AuditedModel:
+        """Return the model's decisions from other answers. A prediction that is none of the classes gets -1."""
+        if roles.prediction is not None:
+            codes = {label_key(name): code for code, name in enumerate(self.classes)}
+            keys = [label_key(one) for one in roles.prediction]
+            return AuditedModel(model.name, np.array([[codes.get(key, -1) for key in keys]]))
+        scores = reader.read_scores(roles.of("scores"), self.classes, self.score_of, roles.scores)
+        by_class = self.per_class(scores)
+        decisive = by_class[0, :, self.score_of] if at_point else scores
+        return replace(
+            model, prediction=reader.decide(decisive, model.threshold, self.score_of)[None], scores=by_class
+        )
+
     def holds_scores(self, column: pd.Series) -> bool:
         """Return whether a column holds numbers that are not all labels."""
         distinct, labels = column.drop_duplicates(), set(map(label_key, self.classes))
@@ -123,6 +137,9 @@ class Choices:
     threshold: Any
     baseline_threshold: Any
     at: str | None
+    has_model: bool = False
+    swaps: bool = False
+    slices: bool = False
 
 
 @dataclass(frozen=True)
@@ -141,14 +158,37 @@ class Audited:
     attributes: dict[str, np.ndarray]
     """With several group columns, each one's own codes."""
     notes: list[str]
+    has_labels: bool
+    """Without labels, the predictions stand in for them, and only the selection rates mean anything."""
+    source_rows: np.ndarray
+    """Each row's position in the user's table."""
+    texts: list[str] | None
+    ask: Callable[[list[str], np.ndarray], AuditedModel] | None
+    """Gives the model's answers to other texts, in place of those of the rows at these positions."""
+
+    @property
+    def has_people(self) -> bool:
+        return bool(self.groups)
 
 
 def check_arguments(spec: ColumnSpec, choices: Choices) -> None:
     """Refuse the mistakes that show without the data."""
-    if spec.prediction is None and spec.score is None:
-        raise InputError("Give the model's --prediction, or its --score and a --threshold.")
-    if spec.group is None and spec.identity is None:
+    has_answers = spec.prediction is not None or spec.score is not None
+    if not has_answers and not choices.has_model:
+        raise InputError(
+            "Give the model's --prediction, its --score and a --threshold, or the --model itself."
+        )
+    if choices.has_model and (has_answers or spec.text is None):
+        raise InputError("--model answers for itself. Give it the --text, and no --prediction or --score.")
+    if choices.swaps and not choices.has_model:
+        raise InputError("--swap asks the model about changed texts, so it needs --model and --text.")
+    if spec.group is None and spec.identity is None and not (choices.swaps or choices.slices):
         raise InputError(NO_PEOPLE)
+    needing = {"--slices": choices.slices, "--at": choices.at, "--baseline": spec.baseline is not None}
+    if spec.label is None and any(needing.values()):
+        raise InputError(
+            f"{next(filter(needing.get, needing))} needs the true classes. Name them with --label."
+        )
     if choices.at is not None:
         parse_point(choices.at)
         if choices.threshold is not None:
@@ -162,11 +202,25 @@ def check_arguments(spec: ColumnSpec, choices: Choices) -> None:
         raise InputError("--baseline-threshold needs a --baseline.")
 
 
-def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audited:
-    notes: list[str] = []
+def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: Asker | None) -> Audited:
+    notes, has_labels = list[str](), spec.label is not None
     roles = _usable_rows(read_columns(table, spec), spec.missing or "error", choices, notes)
     weight = None if roles.weight is None else read_weights(roles.weight)
-    task, classes, model, baseline = _models(roles, weight, choices, notes)
+    as_scores = choices.threshold is not None or choices.at is not None
+    if asker:
+        asker.classes = encode(roles.label, MOST_CLASSES, [])[1] if has_labels else ()
+        roles = asker.filled(roles, as_scores)
+        if as_scores and not roles.scores:
+            raise InputError(
+                f"--threshold and --at turn scores into decisions, but {asker.name} gives labels."
+            )
+        choices = choices if as_scores else replace(choices, threshold=usual_threshold(roles.scores))
+        notes += asker.notes
+    if has_labels:
+        task, classes, model, baseline = _models(roles, weight, choices, notes)
+    else:
+        task, model = _unlabelled(roles, weight, choices, notes)
+        classes, baseline = task.classes, None
     members, checked = _identities(roles.identities, len(task.y), notes)
     identities = [str(column.name) for column in roles.identities]
     in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
@@ -174,16 +228,31 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audi
     attributes = roles.groups if len(roles.groups) > 1 else []
     alone = {str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0] for one in attributes}
 
-    keys = [*_keys(baseline), *alone.values(), checked, *([] if members is None else members.T), weight]
+    texts = None if roles.text is None else texts_of(roles.text)
+    keys = [
+        None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0],
+        *_keys(baseline),
+        *alone.values(),
+        checked,
+        *([] if members is None else members.T),
+        weight,
+    ]
     order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
     units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
     positive = find_class(class_by_name(choices.positive, task.labels), classes)
+
+    def ask(texts: list[str], rows: np.ndarray) -> AuditedModel:
+        assert asker
+        taken = roles.take(order[rows])
+        answered = asker.filled(replace(taken, text=pd.Series(texts, taken.label.index, object)), as_scores)
+        return replace(task, classes=classes).like(model, answered, at_point=choices.at is not None)
+
     return Audited(
         Sample(
             task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of
         ),
-        model.in_order(order),
+        replace(model, name=asker.name if asker else model.name).in_order(order),
         baseline.in_order(order) if baseline else None,
         classes,
         groups,
@@ -191,6 +260,10 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Audi
         checked[order],
         {name: codes[order] for name, codes in alone.items()},
         list(dict.fromkeys(notes)),
+        has_labels,
+        roles.label.index.to_numpy()[order],
+        None if texts is None else [texts[row] for row in order],
+        ask if asker else None,
     )
 
 
@@ -198,7 +271,7 @@ def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str])
     names = [str(column.name) for column in roles.identities]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"The identity {twice[0]!r} is named twice. Name each one once.")
-    if not (people := roles.of("groups", "identities")):
+    if not (people := roles.of("groups", "identities")) and not (choices.swaps or choices.slices):
         raise InputError(NO_PEOPLE)
     guesses, old = roles.of("prediction"), roles.of("baseline")
     if not roles.scores and len(old) == 1 and choices.baseline_threshold is None:
@@ -207,7 +280,7 @@ def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str])
     roles = replace(roles, label=checked_labels(roles.label, missing, notes, guesses, list(roles.scores)))
     # The readers of numbers have their own message for an empty cell.
     skipped = {"error": ("scores", "weight"), "keep": ("groups", "identities")}.get(missing, ())
-    read = ("label", "prediction", "scores", "baseline", "groups", "identities", "weight", "split_by")
+    read = ("label", "prediction", "scores", "baseline", "groups", "identities", "weight", "split_by", "text")
     needed = roles.of(*(role for role in read if role not in skipped))
     return roles.take(np.flatnonzero(complete_rows(needed, missing, notes, people)))
 
@@ -243,6 +316,28 @@ def _models(
     threshold = choices.threshold if choices.baseline_threshold is None else choices.baseline_threshold
     with _about_baseline(notes) as own_notes:
         return task, classes, model, task.model(old, threshold, point, own_notes)
+
+
+def _unlabelled(
+    roles: Roles, weight: np.ndarray | None, choices: Choices, notes: list[str]
+) -> tuple[Task, AuditedModel]:
+    """Return a task whose labels are the model's predictions, and the model."""
+    if roles.prediction is not None:
+        y, classes = encode(roles.prediction, MOST_CLASSES, notes)
+        return Task(roles.prediction, y, classes, None, weight), AuditedModel(
+            str(roles.prediction.name), y[None]
+        )
+    named = choices.score_of
+    classes = (
+        list(roles.scores) if len(roles.scores) > 1 else [0, 1] if named is None else [f"not {named}", named]
+    )
+    code = reader.find_score_class(named, classes)
+    scores = reader.read_scores(roles.of("scores"), classes, code, roles.scores, choices.threshold)
+    reader.check_threshold(scores, choices.threshold, code, notes)
+    y = reader.decide(scores, choices.threshold, code)
+    task = Task(pd.Series(classes).iloc[y], y, classes, code, weight)
+    name = ", ".join(str(column.name) for column in roles.of("scores"))
+    return task, AuditedModel(name, y[None], task.per_class(scores), choices.threshold)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The one record of a comparison, with its warnings. `Results` and every report file are made from it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,7 +20,7 @@ from fairjax.metrics.registry import METRICS, RateGap
 from fairjax.metrics.tally import Tally
 from fairjax.store.saved_model import Model, model_of
 from fairjax.system.errors import InputError, listing, unknown
-from fairjax.system.files import digest
+from fairjax.system.files import file_name
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -111,8 +110,7 @@ class Comparison(Scorecard):
 
     def model_folder(self, method: str) -> Path:
         """Return the folder of a method's saved model. An unsafe file name is made safe."""
-        safe = re.sub(r"[^\w+=,.-]|^\.|\.$", "_", method)[:80]
-        return self.folder / "models" / (safe if safe == method else f"{safe}-{digest(method)[:6]}")
+        return self.folder / "models" / file_name(method)
 
     def outcome(self, method: str | None) -> Outcome:
         usable = {name: outcome for name, outcome in self.outcomes.items() if not outcome.failed}

@@ -23,8 +23,8 @@ from fairjax.metrics.evaluation import (
     evaluate,
     interval_columns,
 )
-from fairjax.metrics.rates import RECALL
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.rates import PRECISION, RECALL
+from fairjax.metrics.registry import METRICS, RATIOS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
@@ -181,11 +181,22 @@ class Scorecard:
             yield column, replace(self.sample, g=g, shape=(dataset.shape[0], codes.max() + 1))
 
     def cells(self, model: str) -> pd.DataFrame:
-        """Return each class's recall in each group and identity, beside the baseline's."""
+        """Return each class's recall and precision in each group and identity, and the baseline's recall."""
         table, baseline = (self._table(self._cells, name) for name in (model, self.baseline))
         before = baseline["recall"] * (1 if self.baseline in self.trained else np.nan)
         column = "standard_recall" if self.baseline == "standard" else "baseline_recall"
-        return table.assign(**{column: before}, change=table["recall"] - before)
+        precision = list(table.filter(like="precision"))
+        recall = table.drop(columns=precision).assign(**{column: before}, change=table["recall"] - before)
+        return recall.join(table[precision])
+
+    def disparities(self, model: str) -> Row:
+        """Return the gaps that have a ratio, and those ratios, with intervals."""
+        names = [name for gap, (ratio, _) in RATIOS.items() for name in (self.difference(gap), ratio)]
+        return interval_columns(self.models[model].estimates(self.sample, names))
+
+    def difference(self, gap: str) -> str:
+        """Return the gap that speaks of the same classes as its ratio."""
+        return "eo_gap" if gap == "gap" and self.dataset.positive is not None else gap
 
     def groups(self, model: str) -> pd.DataFrame:
         """Return the metrics of its scores within each group, or each identity where there are no groups."""
@@ -201,7 +212,7 @@ class Scorecard:
         return self._tables[key]
 
     def _cells(self, model: Predictions) -> list[Row]:
-        return cell_recalls(self.dataset, self.test_rows, self.sample, model.classes)
+        return cell_rates(self.dataset, self.test_rows, self.sample, model.classes)
 
     def _groups(self, model: Predictions) -> list[Row]:
         found = self.sample.by_group(self.score_metrics, model.classes, model.scores())
@@ -225,17 +236,24 @@ def mean_losses(loss: np.ndarray | None, sample: Sample) -> np.ndarray:
     return group_losses(loss, 0 * sample.y if sample.g is None else sample.g, sample.shape[1], sample.weight)
 
 
-def cell_recalls(dataset: Dataset, rows: np.ndarray, sample: Sample, prediction: np.ndarray) -> list[Row]:
-    """Return a row for each cell, with an interval that holds for one cell at a time."""
+def cell_rates(dataset: Dataset, rows: np.ndarray, sample: Sample, prediction: np.ndarray) -> list[Row]:
+    """Return each cell's recall and precision, with intervals that hold for one cell at a time."""
     kinds = []
     if dataset.has_groups:
         kinds.append(("group", dataset.group_names, dataset.counts(rows), sample.group_members))
     if dataset.identities:
         kinds.append(("identity", dataset.identities, dataset.identity_counts(rows), sample.identity_members))
-    return [
-        {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
-        | {"recall": recall[y, g], "recall_low": low[y, g], "recall_high": high[y, g]}
-        for kind, names, counts, members in kinds
-        for low, recall, high in [sample.limits(RECALL, prediction, members)]
-        for y, g in np.ndindex(counts.shape)
-    ]
+    table = []
+    for kind, names, counts, members in kinds:
+        limits = {rate.name: sample.limits(rate, prediction, members) for rate in (RECALL, PRECISION)}
+        for y, g in np.ndindex(counts.shape):
+            cell = {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
+            table.append(
+                cell
+                | {
+                    key: one[y, g]
+                    for name, found in limits.items()
+                    for key, one in found.columns(name).items()
+                }
+            )
+    return table

@@ -15,7 +15,7 @@ from jax.extend.core import Literal
 from fairjax.exporting.graph import Graph, Unsupported
 
 ELEMENTWISE = {
-    **{name: name.capitalize() for name in ("abs", "add", "and", "asinh", "cos", "div", "erf", "exp", "log")},
+    **{name: name.capitalize() for name in ("abs", "add", "and", "cos", "div", "erf", "exp", "log")},
     **{name: name.capitalize() for name in ("max", "min", "mul", "neg", "not", "or", "pow", "sign", "sin")},
     **{name: name.capitalize() for name in ("sqrt", "sub", "tanh")},
     **{"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual", "lt": "Less"},
@@ -165,6 +165,15 @@ def _split(graph: Graph, equation: Any, x: Any) -> list[str]:
     return [graph.node("Slice", x, _whole([a]), _whole([b]), axis) for a, b in pairwise(ends)]
 
 
+def _asinh(graph: Graph, equation: Any, x: Any) -> str:
+    """Translate `asinh`, which ONNX Runtime has for float32 alone."""
+    largest = np.finfo(np.float32).max
+    single = graph.cast(
+        graph.node("Clip", x, _like(equation, -largest), _like(equation, largest)), np.float32
+    )
+    return graph.cast(graph.node("Asinh", single), equation.outvars[0].aval.dtype)
+
+
 def _power(graph: Graph, equation: Any, x: Any) -> str:
     power = equation.params.get("y", 2)
     if power < 1:
@@ -176,6 +185,7 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "argmax": lambda g, e, x: g.cast(
         g.node("ArgMax", x, axis=e.params["axes"][0], keepdims=0), e.params["index_dtype"]
     ),
+    "asinh": _asinh,
     "broadcast_in_dim": _broadcast,
     "concatenate": lambda g, e, *xs: g.node("Concat", *xs, axis=e.params["dimension"]),
     "convert_element_type": lambda g, e, x: g.cast(x, e.params["new_dtype"]),

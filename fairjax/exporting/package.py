@@ -7,23 +7,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
-import pandas as pd
 from scipy.special import softmax
 from tokenizers import Tokenizer
 
-from fairjax.data.featurizers import ColumnFeaturizer, TextFeaturizer
+from fairjax.data.featurizers import (
+    ColumnFeaturizer,
+    Featurizer,
+    MatrixFeaturizer,
+    ScoreFeaturizer,
+    TextFeaturizer,
+)
 from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
+from fairjax.exporting.thresholds import plain_thresholds
 from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
+from fairjax.model.predictor import made_up_features
+from fairjax.model.scores import ScoredRows
 from fairjax.nn.transformer import layer, pool
-from fairjax.store.saved_model import CARD, Model
+from fairjax.store.saved_model import CARD, AnyModel, Model
 from fairjax.system.files import write_json
-from fairjax.system.progress import showing
 from fairjax.text.batches import hidden_states
 from fairjax.text.embedding import Embedder
 from fairjax.text.terms import TermMask
 
-NETWORK, TOKENIZER, FACTS = "model.onnx", "tokenizer.json", "labels.json"
+NETWORK, TOKENIZER, FACTS, THRESHOLDS = "model.onnx", "tokenizer.json", "labels.json", "thresholds.json"
 # Of unequal lengths, with a decomposed accent and odd white space. The last is cut by most limits.
 TEXTS = (
     "Good.",
@@ -34,51 +41,135 @@ TEXTS = (
 ROWS = 64
 
 
-def write_files(model: Model, folder: Path) -> None:
+def write_files(model: AnyModel, folder: Path) -> None:
     folder.mkdir()
-    if isinstance(featurizer := model._featurizer, TextFeaturizer):
-        _write_tokenizer(featurizer.embedder, featurizer.mask or TermMask([]), folder / TOKENIZER)
+    first, readers = model._members[0], _readers(model)
+    for prefix, featurizer in readers.items():
+        if isinstance(featurizer, TextFeaturizer):
+            _write_tokenizer(
+                featurizer.embedder, featurizer.mask or TermMask([]), folder / f"{prefix}{TOKENIZER}"
+            )
     _write_network(model, folder / NETWORK)
-    facts: dict[str, Any] = {"classes": model.classes}
-    if model._predictor.needs_group:
-        facts |= {"group_columns": model.group_columns, "groups": model.groups}
-    if isinstance(featurizer, ColumnFeaturizer):
-        facts["columns"] = featurizer.fitted
-    elif featurizer.column_names:
-        facts["names"] = featurizer.column_names
+    facts: dict[str, Any] = (
+        {"classes": model.classes} if isinstance(model, Model) else {"labels": list(model.models)}
+    )
+    if _needs_group(model):
+        facts |= {"group_columns": first.group_columns, "groups": first.groups}
+    if isinstance(plain := readers.get(""), ColumnFeaturizer):
+        facts["columns"] = plain.fitted
+    elif plain and plain.column_names:
+        facts["names"] = plain.column_names
+    if scores := _score_featurizers(model):
+        facts["scores"] = [name for one in scores for name in one.names]
     write_json(folder / FACTS, facts)
+    if thresholds := plain_thresholds(model):
+        write_json(folder / THRESHOLDS, thresholds)
     if model._card:
         (folder / CARD).write_text(model._card, encoding="utf-8")
 
 
-def _write_network(model: Model, path: Path) -> None:
-    predictor, featurizer, encoder = model._predictor, model._featurizer, model._featurizer.encoder
-    assert predictor.network
-    rows, tokens = jax.export.symbolic_shape("rows, tokens")
-    shapes: dict[str, Any] = dict.fromkeys(("input_ids", "attention_mask"), (rows, tokens))
-    shapes = shapes if encoder else {"features": (rows, predictor.network.n_inputs)}
-    shapes |= {"group": (rows,)} if predictor.needs_group else {}
+def _needs_group(model: AnyModel) -> bool:
+    return any(one._predictor.needs_group for one in model._members)
 
-    def probabilities(*arrays: Any) -> Any:
-        given = dict(zip(shapes, arrays, strict=True))
-        x = jnp.where(given["attention_mask"] > 0, given["input_ids"], -1) if encoder else given["features"]
-        if isinstance(featurizer, TextFeaturizer) and not featurizer.finetune:
-            config, weights = featurizer.encoder.config, featurizer.encoder.weights
-            states = hidden_states(config, weights, x, layer=layer)
-            x = pool(states, x >= 0, featurizer.embedder.pooling, weights.get("head"))
-        g = given.get("group", jnp.zeros(rows, jnp.int32))
-        return jax.nn.softmax(jax.tree.map(jnp.asarray, predictor).predict(x, g).reported)
+
+def _score_featurizers(model: AnyModel) -> list[ScoreFeaturizer]:
+    return [one._featurizer for one in model._members if isinstance(one._featurizer, ScoreFeaturizer)]
+
+
+def _prefix(model: AnyModel, member: Model) -> str | None:
+    """Return what the names of a member's inputs begin with, or None if it reads scores alone.
+
+    Labels share their inputs, but where only some of them mask terms.
+    """
+    if isinstance(member._featurizer.main, ScoreFeaturizer):
+        return None
+    masks = [bool(getattr(one._featurizer.main, "mask", None)) for one in (member, *model._members)]
+    return "masked_" if masks[0] and not all(masks) else ""
+
+
+def _readers(model: AnyModel) -> dict[str, Featurizer]:
+    """Return the featurizers of the texts, features or columns, by the prefix of their inputs' names."""
+    each = ((_prefix(model, one), one._featurizer.main) for one in model._members)
+    return {prefix: featurizer for prefix, featurizer in each if prefix is not None}
+
+
+def _width(featurizer: Featurizer) -> int:
+    if isinstance(featurizer, ColumnFeaturizer):
+        return sum(len(fit.get("categories", [0])) for fit in featurizer.fitted)
+    assert isinstance(featurizer, MatrixFeaturizer)
+    return featurizer.width
+
+
+def _of_label(model: AnyModel, scores: Any, position: int) -> Any:
+    return scores if isinstance(model, Model) else scores[:, position]
+
+
+def _joined(model: AnyModel, probabilities: list[Any]) -> Any:
+    return (
+        probabilities[0]
+        if isinstance(model, Model)
+        else jnp.stack([one[:, 1] for one in probabilities], axis=1)
+    )
+
+
+def _write_network(model: AnyModel, path: Path) -> None:
+    graph, readers, of_scores = Graph(), _readers(model), _score_featurizers(model)
+    rows, *lengths = jax.export.symbolic_shape("rows, tokens, masked_tokens")
+    shapes: dict[str, Any] = {}
+    for prefix, featurizer in readers.items():
+        if featurizer.encoder:
+            shapes |= {
+                prefix + name: (rows, lengths[bool(prefix)]) for name in ("input_ids", "attention_mask")
+            }
+        else:
+            shapes["features"] = rows, _width(featurizer)
+    shapes |= {"group": (rows,)} if _needs_group(model) else {}
+
+    def calibrated(scores: Any) -> list[ScoredRows]:
+        return [one.transform(_of_label(model, scores, n), None) for n, one in enumerate(of_scores)]
+
+    def read(prefix: str, featurizer: Featurizer, given: dict[str, Any]) -> Any:
+        if not isinstance(featurizer, TextFeaturizer):
+            return given["features"]
+        ids = jnp.where(given[f"{prefix}attention_mask"] > 0, given[f"{prefix}input_ids"], -1)
+        if featurizer.finetune:
+            return ids
+        config, weights = featurizer.encoder.config, featurizer.encoder.weights
+        states = hidden_states(config, weights, ids, layer=layer)
+        return pool(states, ids >= 0, featurizer.embedder.pooling, weights.get("head"))
+
+    def probabilities(arrays: list[Any], scored: list[tuple[Any, Any]]) -> Any:
+        given, each = dict(zip(shapes, arrays, strict=True)), []
+        inputs = {prefix: read(prefix, featurizer, given) for prefix, featurizer in readers.items()}
+        for n, member in enumerate(model._members):
+            x = None if (prefix := _prefix(model, member)) is None else inputs[prefix]
+            x = ScoredRows.of(*scored[n], x) if scored else x
+            predictor, g = (
+                jax.tree.map(jnp.asarray, member._predictor),
+                given.get("group", jnp.zeros(rows, jnp.int32)),
+            )
+            each.append(jax.nn.softmax(predictor.predict(x, g).reported))
+        return _joined(model, each)
 
     # ONNX tools expect whole numbers in 64 bits, and JAX has 32.
-    graph, kinds = Graph(), {name: "f" if name == "features" else "i" for name in shapes}
-    inputs = [
+    kinds = {name: "f" if name == "features" else "i" for name in shapes}
+    values = [
         graph.cast(graph.input(n, shapes[n], "f4" if k == "f" else "i8"), f"{k}4") for n, k in kinds.items()
     ]
+    scored = []
+    if of_scores:  # in float64, so that a score beside the threshold stays on its side
+        shape = (rows, *_made_up_scores(model, 1).shape[1:])
+        with jax.enable_x64(True):
+            pairs = jax.make_jaxpr(
+                lambda x: [(one.logits, one.calibrated) for one in calibrated(x)], return_shape=True
+            )
+            program, scored = pairs(jax.ShapeDtypeStruct(shape, "f8"))
+        values += translate(graph, program, [graph.input("scores", shape, "f8")])
     with jax.enable_x64(False):
         program = jax.make_jaxpr(probabilities)(
-            *(jax.ShapeDtypeStruct(shapes[n], f"{k}4") for n, k in kinds.items())
+            [jax.ShapeDtypeStruct(shapes[n], f"{k}4") for n, k in kinds.items()], scored
         )
-    graph.save(path, {"probabilities": (*translate(graph, program, inputs), program.out_avals[0])})
+    graph.save(path, {"probabilities": (*translate(graph, program, values), program.out_avals[0])})
 
 
 def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
@@ -90,26 +181,33 @@ def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
             raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 
 
-def largest_difference(model: Model, folder: Path) -> float:
+def _made_up_scores(model: AnyModel, count: int) -> np.ndarray:
+    """Return the input `scores`, drawn from the range of each column."""
+    ranges = [one.score_range for one in _score_featurizers(model) for _ in one.names]
+    scores = np.random.default_rng(0).uniform(*np.transpose(ranges), (count, len(ranges)))
+    return scores[:, 0] if len(ranges) == 1 else scores
+
+
+def largest_difference(model: AnyModel, folder: Path) -> float:
     """Return the largest difference between ONNX Runtime's probabilities and the model's, on made-up rows."""
-    predictor, count = model._predictor, len(TEXTS) if model._featurizer.encoder else ROWS
-    g = np.arange(count) % len(model.groups)
-    if model._featurizer.encoder:
-        encoded = Tokenizer.from_file(str(folder / TOKENIZER)).encode_batch(list(TEXTS))
-        feed = {
-            "input_ids": [one.ids for one in encoded],
-            "attention_mask": [one.attention_mask for one in encoded],
-        }
-        groups = (
-            pd.DataFrame(model.groups, columns=model.group_columns).iloc[g] if predictor.needs_group else None
-        )
-        with showing(False):
-            expected = model.predict_proba(
-                list(TEXTS), group=None if groups is None else groups.reset_index(drop=True)
-            )
-    else:
-        feed = {"features": predictor.made_up_features(ROWS)}  # type: ignore[dict-item]
-        expected = softmax(predictor.logits(np.asarray(feed["features"]), g, np.arange(ROWS)), axis=1)
+    readers, feed, inputs, expected = _readers(model), dict[str, Any](), dict[str | None, Any](), []
+    count = len(TEXTS) if any(one.encoder for one in readers.values()) else ROWS
+    for prefix, featurizer in readers.items():
+        if isinstance(featurizer, TextFeaturizer):
+            encoded = Tokenizer.from_file(str(folder / f"{prefix}{TOKENIZER}")).encode_batch(list(TEXTS))
+            feed[f"{prefix}input_ids"] = [one.ids for one in encoded]
+            feed[f"{prefix}attention_mask"] = [one.attention_mask for one in encoded]
+            # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
+            inputs[prefix] = featurizer.in_precision("float32").transform(TEXTS, for_training=False)[0]
+        else:
+            feed["features"] = inputs[prefix] = made_up_features(count, _width(featurizer))
+    g = np.arange(count) % len(model._members[0].groups)
+    feed |= {"group": g} if _needs_group(model) else {}
+    feed |= {"scores": _made_up_scores(model, count)} if _score_featurizers(model) else {}
+    for n, member in enumerate(model._members):
+        x = inputs.get(_prefix(model, member))
+        if isinstance(member._featurizer, ScoreFeaturizer):
+            x = member._featurizer.transform(_of_label(model, feed["scores"], n), x)
+        expected.append(softmax(member._logits(x, g), axis=1))
     session = onnxruntime.InferenceSession(folder / NETWORK, providers=["CPUExecutionProvider"])
-    (found,) = session.run(None, feed | ({"group": g} if predictor.needs_group else {}))
-    return float(abs(found - expected).max())
+    return float(abs(session.run(None, feed)[0] - _joined(model, expected)).max())

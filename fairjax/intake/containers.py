@@ -97,7 +97,7 @@ def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
         if all(map(_is_series, group)):
             names = (getattr(item, "name", None) or f"group_{i + 1}" for i, item in enumerate(group))
             return [column_of(None, item, name) for item, name in zip(group, names, strict=True)]
-        if table is not None and _are_names(table, group):
+        if table is not None and are_column_names(table, group):
             return list({c.name: c for c in (find_column(table, name) for name in group)}.values())
     if not isinstance(group, str | pd.Series) and (matrix := _as_array(group)).ndim == 2:
         return [column_of(None, values, f"group_{i + 1}") for i, values in enumerate(matrix.T)]
@@ -108,7 +108,7 @@ def _is_series(item: Any) -> bool:
     return isinstance(item, pd.Series) or hasattr(item, "to_pandas")
 
 
-def _are_names(table: pd.DataFrame, items: Sequence[Any]) -> bool:
+def are_column_names(table: pd.DataFrame, items: Sequence[Any]) -> bool:
     """Return whether strings name columns, not each row's group. In doubt they do, so typos are caught."""
     if not all(isinstance(item, str) for item in items):
         return False

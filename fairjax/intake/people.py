@@ -70,18 +70,22 @@ def read_identities(columns: Sequence[pd.Series]) -> np.ndarray:
     return np.column_stack([_members(column) for column in columns])
 
 
+def as_flags(column: pd.Series) -> np.ndarray:
+    """Return a column as numbers, with 1 for true or yes, 0 for false or no, and NaN for other words."""
+    if column.dtype.kind in "biuf":
+        return parse_numbers(column)
+    numbers = parse_numbers(column.astype(str).str.strip().str.lower().replace(ANSWERS))
+    # A ClassLabel may have names such as absent and present.
+    return parse_numbers(column) if class_names(column) and np.isnan(numbers).all() else numbers
+
+
 def _members(column: pd.Series) -> np.ndarray:
     if (blank := is_blank(column)).any():
         raise InputError(
             f"The identity {column.name!r} has {cells_at(column, blank)}. "
             "Write 0 where a row does not belong to it, or remove the rows that nobody checked."
         )
-    if column.dtype.kind in "biuf":
-        numbers = parse_numbers(column)
-    else:
-        numbers = parse_numbers(column.astype(str).str.strip().str.lower().replace(ANSWERS))
-    if class_names(column) and np.isnan(numbers).all():  # names such as absent and present
-        numbers = parse_numbers(column)
+    numbers = as_flags(column)
     if (invalid := ~np.isin(numbers, (0, 1))).any():
         if ((numbers >= 0) & (numbers <= 1)).all():
             advice = "If these are shares of raters, cut them first: 1 from 0.5 up, and 0 below."

@@ -1,7 +1,7 @@
 """The one reader of columns: which plays which role, whether it came by name or as an array."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -84,6 +84,10 @@ class Roles:
             found += [column for column in several if column is not None]
         return found
 
+    @property
+    def group_table(self) -> pd.DataFrame | None:
+        return pd.concat(self.groups, axis=1) if self.groups else None
+
     def units(self, sort: bool = False) -> np.ndarray:
         """Return codes that are equal for the rows that are not independent."""
         return np.arange(len(self.label)) if self.split_by is None else unit_codes(self.split_by, sort)
@@ -117,13 +121,13 @@ def read_columns(
         beside: Further arguments of the same rows, each as it came and as a column.
     """
 
-    def single(role: str, given: Any) -> pd.Series | None:
+    def single(role: str, given: Any) -> Any:
         return None if given is None else column_of(table, given, (names or {}).get(role, role))
 
     if spec.column_names == []:
         raise InputError("--columns names no column.")
     roles = Roles(
-        label=column_of(table, spec.label, (names or {}).get("label", "label")),
+        label=single("label", spec.label),
         groups=[] if spec.group is None else group_columns(table, spec.group),
         identities=identity_columns(table, spec.identity),
         columns=[column_of(table, str(name), "columns") for name in spec.column_names or ()],
@@ -137,6 +141,8 @@ def read_columns(
     )
     given = [getattr(spec, field.name) for field in fields(ColumnSpec) if field.name != "columns"]
     check_aligned([table, *given, *(one for one, _ in beside)], [*roles.of(), *(one for _, one in beside)])
+    if spec.label is None:  # an audit needs none, and every other caller has refused that
+        roles = replace(roles, label=pd.Series(0, roles.of()[0].index, name="label"))
     # Messages give a row's position, whatever the table's index.
     return roles._map(lambda column: column.reset_index(drop=True))
 

@@ -215,7 +215,7 @@ def decide(scores: np.ndarray, threshold: float | None, score_of: int | None) ->
         return scores.argmax(axis=1)
     assert score_of is not None
     flagged = is_flagged(scores if scores.ndim == 1 else scores[:, score_of], float(threshold))
-    return np.where(flagged, score_of, 1 - score_of)
+    return 1 * (flagged if score_of else ~flagged)
 
 
 # Scores are reversed if their AUC is below WRONG_AUC, and WRONG_ERRORS standard errors below a half.

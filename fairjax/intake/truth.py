@@ -16,6 +16,7 @@ from fairjax.intake.labels import (
     loose_key,
     spelling_key,
 )
+from fairjax.intake.multilabel import refuse_joined_tags
 from fairjax.intake.scores import class_in
 from fairjax.system.errors import InputError, listing
 
@@ -41,6 +42,7 @@ def checked_labels(
         scored = (class_in(name, values) for name in score_names)
         predicted |= {spelling_key(values[code]) for code in scored if code is not None}
     _refuse_shares(labels.name, values, predicted)
+    refuse_joined_tags(labels.name, values)
     marks = [value for value in values if spelling_key(value) == NO_LABEL]
     others = {spelling_key(value) for value in values} - {NO_LABEL}
     if not marks or len(others) < 2 or NO_LABEL in predicted or any(key.startswith("-") for key in others):

@@ -27,8 +27,8 @@ from fairjax.metrics.arguments import (
     weights,
 )
 from fairjax.metrics.evaluation import Predictions, change_columns, changes, evaluate, interval_columns
-from fairjax.metrics.rates import ACCURACY, SELECTION, Rate
-from fairjax.metrics.registry import METRICS, RateGap, WorstRate
+from fairjax.metrics.rates import ACCURACY, PRECISION, SELECTION, Rate
+from fairjax.metrics.registry import METRICS, RateGap, RateRatio, WorstRate
 from fairjax.metrics.tally import count_cells, group_losses, signed_loss_gap, spread
 from fairjax.system.errors import InputError
 
@@ -83,6 +83,9 @@ def function_of(name: str) -> Callable[..., float]:
     detail = ""
     if metric.needs_scores:
         function = of_scores
+    elif isinstance(metric, RateRatio):
+        function = of_class
+        detail = " It is that of the class `positive`, or else the least over the classes. 1 is equal."
     elif metric.role != "fairness":
         function = of_task
     elif metric.needs == "identity":
@@ -106,7 +109,7 @@ def _value(name: str, spec: ColumnSpec, prediction: Any, positive: Any = None) -
         rates = (metric.rate,)
     if rows.identities:
         warn(empty_identity_notes(tally.rows, rows.classes, rows.identities))
-    elif set(rates) - {ACCURACY, SELECTION}:  # these two need no row in each cell
+    elif set(rates) - {ACCURACY, PRECISION, SELECTION}:  # these need no row in each cell
         warn(empty_cell_notes(tally.rows, rows.classes, rows.groups))
     return float(metric.of_tally(tally, rows.sample.positive))
 

@@ -1,10 +1,10 @@
-"""Operating points: the threshold that gives a false positive rate, or a recall."""
+"""Operating points: the threshold that gives a false positive rate, a recall or a precision."""
 
 import numpy as np
 
 from fairjax.system.errors import InputError
 
-KINDS = ("fpr", "recall")
+KINDS = ("fpr", "recall", "precision")
 # Rounding never decides: 1 of 20 meets fpr=0.05.
 SLACK = 1e-9
 # A rate gets a note if ties leave it further from the point than this share of it.
@@ -20,7 +20,9 @@ def parse_point(text: str) -> tuple[str, float]:
     kind, equals, number = (part.strip() for part in str(text).lower().partition("="))
     kind = "recall" if kind == "tpr" else kind
     if kind not in KINDS or not equals:
-        raise InputError(f"--at takes fpr=RATE or recall=RATE, as in --at fpr=0.05, not {text!r}.")
+        raise InputError(
+            f"--at takes fpr=RATE, recall=RATE or precision=RATE, as in --at fpr=0.05, not {text!r}."
+        )
     return kind, parse_share(number, f"--at {text}")
 
 
@@ -51,6 +53,8 @@ def check_reach(
     score = np.asarray(score, float)
     threshold = threshold_at(kind, value, score, is_positive, weight)
     used = weight > 0
+    if kind == "precision":
+        return _check_precision(value, _precisions(score[used], is_positive[used], weight[used])[1])
     score, counted, weight = score[used], is_positive[used] == (kind == "recall"), weight[used]
     flagged, point = score >= threshold, f"--at {kind}={value:g}"
 
@@ -69,25 +73,53 @@ def check_reach(
         notes.append(f"Tied scores leave {point} at a rate of {rate(flagged):.4g}.")
 
 
+def _precisions(
+    score: np.ndarray, is_positive: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct scores in rising order, and the precision of flagging from each upwards."""
+    levels, level = np.unique(score, return_inverse=True)
+    hits, flagged = (np.cumsum(np.bincount(level, one)[::-1])[::-1] for one in (weight * is_positive, weight))
+    return levels, hits / flagged
+
+
+def _check_precision(value: float, precisions: np.ndarray) -> None:
+    if precisions.max() < value - SLACK:
+        raise InputError(
+            f"--at precision={value:g} is out of reach: the highest precision at any threshold is "
+            f"{precisions.max():.4g}. Ask for less."
+        )
+    if precisions[0] >= value - SLACK:
+        raise InputError(
+            f"--at precision={value:g} would flag every row, which already has a precision of "
+            f"{precisions[0]:.4g}. Ask for more."
+        )
+
+
 def threshold_at(
     kind: str, value: float, score: np.ndarray, is_positive: np.ndarray, weight: np.ndarray | None = None
 ) -> float:
     """Return the threshold at a point. It lies midway between two neighbouring scores, so ties stay whole.
 
-    For `fpr` it is the lowest with at most that rate, and for `recall` the highest with at least that.
+    For `fpr` it is the lowest with at most that rate, and for `recall` the highest with at least that. For
+    `precision` it is the lowest with at least that, or above all scores if there is none.
 
     >>> threshold_at("fpr", 0.5, np.array([1, 2, 3, 4]), np.array([False, True, False, True]))
     1.5
     """
     weight = np.ones(len(score)) if weight is None else np.asarray(weight, float)
-    counted = np.asarray(is_positive, bool)[weight > 0] == (kind == "recall")
+    used = weight > 0
+    score, counted = np.asarray(score, float)[used], np.asarray(is_positive, bool)[used] == (kind != "fpr")
     if not counted.any():
-        side = "of the class" if kind == "recall" else "outside the class"
+        side = "outside the class" if kind == "fpr" else "of the class"
         raise InputError(f"--at {kind} needs rows {side} that a high score stands for, and there are none.")
-    levels, level = np.unique(np.asarray(score, float)[weight > 0], return_inverse=True)
-    flagged = np.append(np.cumsum(np.bincount(level, weight[weight > 0] * counted)[::-1])[::-1], 0)
-    rates = flagged / flagged[0]
-    first = np.argmax(rates <= value + SLACK) if kind == "fpr" else np.sum(rates >= value - SLACK) - 1
+    if kind == "precision":
+        levels, precisions = _precisions(score, counted, weight[used])
+        first = np.argmax(np.append(precisions, 1) >= value - SLACK)
+    else:
+        levels, level = np.unique(score, return_inverse=True)
+        flagged = np.append(np.cumsum(np.bincount(level, weight[used] * counted)[::-1])[::-1], 0)
+        rates = flagged / flagged[0]
+        first = np.argmax(rates <= value + SLACK) if kind == "fpr" else np.sum(rates >= value - SLACK) - 1
     if first == 0:
         return float(levels[0])
     above_last = np.nextafter(levels[first - 1], np.inf)

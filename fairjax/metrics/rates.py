@@ -5,7 +5,7 @@ The replicates of all cells would take gigabytes, so the noise comes one group a
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -45,6 +45,7 @@ class Rate:
 RECALL = Rate("recall", lambda n: (n.hits, n.rows))
 FALSE_POSITIVES = Rate("false positives", lambda n: (n.predicted - n.hits, n.group_rows - n.rows), False)
 SELECTION = Rate("selection", lambda n: (n.predicted, np.broadcast_to(n.group_rows, n.rows.shape)), None)
+PRECISION = Rate("precision", lambda n: (n.hits, n.predicted))
 ACCURACY = Rate("accuracy", lambda n: (n.hits.sum(axis=-2, keepdims=True), n.group_rows))
 JACCARD = Rate("Jaccard's index", lambda n: (n.hits, n.rows + n.predicted - n.hits))
 
@@ -150,6 +151,60 @@ def _polarised(rates: np.ndarray, width: np.ndarray | None) -> np.ndarray:
     return np.where(np.isnan(rates), np.nan, np.where(rates > (low + high) / 2, top, low))
 
 
+def least_ratio(rates: np.ndarray) -> np.ndarray:
+    """Return the lowest rate over the highest along the last axis, or NaN with fewer than two or all 0."""
+    quotient = ratio(np.fmin.reduce(rates, axis=-1), np.fmax.reduce(rates, axis=-1))
+    return np.where(np.isfinite(rates).sum(axis=-1) >= 2, quotient, np.nan)
+
+
+def ratio_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
+    """Estimate the least ratio between two groups' rates, in any class.
+
+    Each pair's limits combine the two rates' Wilson limits on the log scale (Zou and Donner 2008). As in
+    `worst_estimate`, only the upper limit needs Bonferroni's correction, for the pairs that could be the least.
+    """
+    values, errors, low, high = [], [], np.array(np.nan), np.array(np.nan)
+    for of_group in groups:
+        values.append(of_group.values)
+        errors.append(of_group.noise.std(axis=-1))
+        noisy = (of_group.values[..., None] + of_group.noise).clip(0, 1)
+        low, high = np.fmin(low, noisy), np.fmax(high, noisy)
+    rates, error = np.stack(values, axis=-1), np.stack(errors, axis=-1)
+    by_seed = np.fmin.reduce(least_ratio(rates), axis=-1)
+    first, second = np.nonzero(~np.eye(rates.shape[-1], dtype=bool))
+
+    def limits(critical: Any) -> tuple[np.ndarray, np.ndarray]:
+        below, above = share_margins(rates, error, critical)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs, top = np.log(rates), np.log(rates + above)
+            down, up = logs - np.log((rates - below).clip(0)), top - logs
+            centre = logs[..., first] - logs[..., second]
+            lower = np.where(
+                rates[..., first] == 0, -np.inf, centre - np.hypot(down[..., first], up[..., second])
+            )
+            # A rate of 0 has no logarithm, so its upper limit stands in.
+            upper = np.fmin(
+                centre + np.hypot(up[..., first], down[..., second]),
+                top[..., first] - (logs - down)[..., second],
+            )
+        return np.exp(lower).reshape(len(rates), -1), np.exp(upper).reshape(len(rates), -1)
+
+    def margins(critical: float) -> tuple[float, float]:
+        lower, upper = limits(critical)
+        contenders = (lower <= np.fmin.reduce(upper, axis=1, keepdims=True, initial=1)).sum(axis=1)
+        upper = limits(_corrected(critical, contenders)[:, None, None])[1]
+        least, most = (np.fmin.reduce(one, axis=1, initial=1) for one in (lower, upper))
+        return (by_seed - least).mean(), (most - by_seed).mean()
+
+    replicates = np.nan_to_num(np.fmin.reduce(ratio(low, high), axis=1), nan=1).mean(axis=0)
+    return Estimate(by_seed, replicates.astype(float), n_units, (0, 1), margins)
+
+
+def _corrected(critical: float, tests: np.ndarray) -> np.ndarray:
+    """Return the critical value after Bonferroni's correction."""
+    return np.fmax(-ndtri(ndtr(-min(critical, 30)) / tests.clip(1)), critical)
+
+
 def worst_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
     """Estimate the lowest of all rates.
 
@@ -167,7 +222,7 @@ def worst_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
     def margins(critical: float) -> tuple[float, float]:
         below, above = share_margins(rates, error, critical)
         contenders = (rates - below <= np.fmin.reduce(rates + above, axis=1, keepdims=True)).sum(axis=1)
-        strict = np.fmax(-ndtri(ndtr(-min(critical, 30)) / contenders.clip(1)), critical)
+        strict = _corrected(critical, contenders)
         high = np.fmin.reduce(rates + share_margins(rates, error, strict[:, None])[1], axis=1)
         return (by_seed - np.fmin.reduce(rates - below, axis=1)).mean(), (high - by_seed).mean()
 

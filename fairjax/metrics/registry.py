@@ -22,12 +22,15 @@ from fairjax.metrics.rates import (
     ACCURACY,
     FALSE_POSITIVES,
     JACCARD,
+    PRECISION,
     RECALL,
     SELECTION,
     Rate,
     gap_estimate,
     largest,
+    least_ratio,
     of_classes,
+    ratio_estimate,
     worst_estimate,
 )
 from fairjax.metrics.tally import Tally, defined_mean, ratio, rms, spread
@@ -133,6 +136,23 @@ class RateGap(Metric):
         return gap_estimate(values, noises, self.combine if classes == EVERY else largest, sample.n_units)
 
 
+class RateRatio(RateGap):
+    """The lowest group's rate over the highest group's, in the class and the rate where that is least."""
+
+    role, higher_is_better = "other", True
+
+    def of_tally(self, tally: Tally, positive: int | None) -> np.ndarray:
+        each = np.stack([least_ratio(rate.of(tally))[..., self.classes(positive)] for rate in self.rates])
+        is_defined = np.isfinite(each).all(axis=0).any(axis=-1)
+        return np.where(is_defined, np.fmin.reduce(each, axis=(0, -1)), np.nan)
+
+    def estimate(self, sample: "Sample", prediction: np.ndarray) -> Estimate:
+        if np.isnan(self.of_tally(sample.tally(prediction), sample.positive)).any():
+            return undefined(len(prediction))
+        counts = of_classes(self.classes(sample.positive), self.rates)
+        return ratio_estimate(sample.rates(counts, prediction, sample.group_members), sample.n_units)
+
+
 @dataclass(frozen=True)
 class WorstRate(Metric):
     """The lowest rate of any class within any group, or within any identity."""
@@ -232,6 +252,11 @@ METRICS: dict[str, Metric] = {
         (RECALL,),
         positive="needed",
     ),
+    "precision_gap": RateGap(
+        "precision gap",
+        "the difference between the groups in how often the prediction of a class is right",
+        (PRECISION,),
+    ),
     "balanced_accuracy": ClassMean(
         "balanced accuracy",
         "the mean of the classes' recalls, so a rare class counts like a common one",
@@ -260,6 +285,24 @@ METRICS: dict[str, Metric] = {
     ),
 }
 """Every built-in metric, by its name in tables and options."""
+
+RATIOS = {
+    "gap": ("tpr_ratio", "TPR"),
+    "fpr_gap": ("fpr_ratio", "FPR"),
+    "equalised_odds": ("equalised_odds_ratio", "equalised-odds"),
+    "demographic_parity": ("demographic_parity_ratio", "demographic-parity"),
+    "precision_gap": ("precision_ratio", "precision"),
+}
+"""The gaps that have a ratio beside them, with its name and the first word of its title."""
+
+
+def _ratio_beside(gap: Metric, word: str) -> RateRatio:
+    assert isinstance(gap, RateGap)
+    rates = " or ".join(f"{rate.name} rate" if rate is SELECTION else rate.name for rate in gap.rates)
+    return RateRatio(f"{word} ratio", f"the lowest group's {rates} over the highest group's", gap.rates)
+
+
+METRICS |= {name: _ratio_beside(METRICS[gap], word) for gap, (name, word) in RATIOS.items()}
 
 
 def with_role(role: str) -> list[str]:

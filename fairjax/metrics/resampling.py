@@ -20,6 +20,7 @@ from fairjax.metrics.uncertainty import (
     Scored,
     block_means,
     deal,
+    share_estimate,
     share_margins,
     undefined,
 )
@@ -33,6 +34,9 @@ class Limits(NamedTuple):
     low: np.ndarray
     value: np.ndarray
     high: np.ndarray
+
+    def columns(self, name: str) -> dict[str, np.ndarray]:
+        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +131,11 @@ class Sample:
         [rates] = self.rates(ACCURACY.counts, np.where(marked, self.y, self.shape[0]), [EVERY])
         return Estimate(rates.values[:, 0], rates.noise[:, 0].mean(axis=0), self.n_units, (0, 1))
 
+    def rare_share(self, marked: np.ndarray) -> Estimate:
+        """Return `share` with Wilson's margins, which hold near 0 and on few rows."""
+        found = self.share(marked)
+        return share_estimate(found.by_seed, found.replicates, self.n_units)
+
     def loss_gap(self, loss: np.ndarray) -> Estimate:
         if self.g is None:
             return undefined(len(loss))
@@ -141,12 +150,16 @@ class Sample:
         moves = signed_loss_gap(shown[:, :-1])
         return Estimate(signed_loss_gap(means[:, :-1]), moves, self.n_units, (-np.inf, np.inf))
 
-    def log_loss(self, loss: np.ndarray) -> Estimate:
-        """Return the mean cross-entropy, without the rows of a class that the model lacks."""
-        weight = self._scored.weight * np.isfinite(loss).all(axis=0)
-        sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(loss)])
+    def mean(self, values: np.ndarray, least: float = -np.inf) -> Estimate:
+        """Estimate the mean of a value per row, without the rows where it is not finite."""
+        weight = self._scored.weight * np.isfinite(values).all(axis=0)
+        sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(values)])
         means, noise = block_means(sums, np.bincount(self._blocks, weight, BLOCKS))
-        return Estimate(means, noise.mean(axis=0), self.n_units, (0, np.inf))
+        return Estimate(means, noise.mean(axis=0), self.n_units, (least, np.inf))
+
+    def log_loss(self, loss: np.ndarray) -> Estimate:
+        """Estimate the mean cross-entropy, without the rows of a class that the model lacks."""
+        return self.mean(loss, least=0)
 
     def chance_gap(self, correct: np.ndarray) -> float:
         """Return the mean GAP of a model with the same recall in every group, on cells of these sizes."""

@@ -226,18 +226,11 @@ class Predictor(struct.PyTreeNode):
                 prediction = transform.apply(self.params.get(transform.key), prediction, context)
         return prediction
 
-    def made_up_features(self, n_rows: int) -> np.ndarray:
-        """Return fixed rows, which are by turns as long as standardised features and as unit vectors."""
-        assert self.network
-        # The legacy generator is the one whose draws NumPy promises to keep.
-        x = np.random.RandomState(0).normal(size=(n_rows, self.network.n_inputs)).astype(np.float32)
-        x *= np.where(np.arange(n_rows) % 2, 1, self.network.n_inputs**-0.5)[:, None]
-        return x
-
     def probed(self, n_rows: int = PROBE_ROWS) -> np.ndarray:
         """Return the logits of made-up features. They skip any transformer, which is never a user's code."""
         plain, rows = self.with_network(finetuning=None).replace(frozen=None), np.arange(PROBE_ROWS)
-        x = self.made_up_features(PROBE_ROWS)
+        assert self.network
+        x = made_up_features(PROBE_ROWS, self.network.n_inputs)
         return np.asarray(plain.outputs(x, rows % self.base.n_groups, rows[:n_rows]).logits)
 
     def sealed(self) -> "Predictor":
@@ -275,6 +268,14 @@ def _joined(pieces: list[Any], length: int) -> Any:
 
 _take = jax.jit(lambda x, rows: x[rows])
 _take_begun = jax.jit(FrozenStates.take, static_argnums=2)
+
+
+def made_up_features(n_rows: int, width: int) -> np.ndarray:
+    """Return fixed rows, which are by turns as long as standardised features and as unit vectors."""
+    # The legacy generator is the one whose draws NumPy promises to keep.
+    x = np.random.RandomState(0).normal(size=(n_rows, width)).astype(np.float32)
+    x *= np.where(np.arange(n_rows) % 2, 1, width**-0.5)[:, None]
+    return x
 
 
 def rows_per_chunk(is_finetuned: bool) -> int:

@@ -6,17 +6,22 @@ from typing import Any
 
 from rich import box
 from rich.console import Group, RenderableType
+from rich.rule import Rule
 from rich.table import Column, Table
 from rich.text import Text
 
 from fairjax.intake.labels import group_name
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.evaluation import FLIP_RATE
+from fairjax.metrics.registry import METRICS, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
-from fairjax.reporting.formatting import number, one_line, plural, span
+from fairjax.reporting.formatting import SHOWN, number, one_line, plural, span
 
 Found = Mapping[str, Any]
 
-TITLES = {name: metric.title for name, metric in METRICS.items()} | IDENTITY_AUCS
+TITLES = {name: metric.title for name, metric in SHOWN.items()} | IDENTITY_AUCS
+# These stand in a table of their own, each difference beside its ratio.
+PAIRED = {"eo_gap", *RATIOS, *(ratio for ratio, _ in RATIOS.values())}
+MOST_PAIRS, LONGEST_QUOTE = 12, 300
 
 
 @dataclass(frozen=True)
@@ -29,22 +34,33 @@ class AuditTable:
     """How many columns hold names. Numbers follow."""
 
 
+def sections(found: Found) -> dict[str | None, Found]:
+    """Return the audit of each label, or under None that of the one task."""
+    return dict(found["labels"]) if "labels" in found else {None: found}
+
+
 def heading(found: Found) -> str:
-    return f"Audit of {plural(found['rows'], 'row')}"
+    of_labels = f" and {len(found['labels'])} labels" if "labels" in found else ""
+    return f"Audit of {plural(max(one['rows'] for one in sections(found).values()), 'row')}{of_labels}"
 
 
 def setting_lines(found: Found) -> list[str]:
     lines = []
+    if found["accuracy"] is None:
+        lines.append("There are no labels, so this audit says nothing of errors.")
     if found["threshold"] is not None:
         lines.append(f"A score of {_exact(found['threshold'])} or more is flagged as {found['score_of']!r}.")
     if found["auc"] is not None and found["calibration_error"] is None:
         lines.append("The scores are not probabilities, so their calibration is not measured.")
+    if "slices" in found and not any(one["significant"] for one in found["slices"]):
+        lines.append("The search found no slice that is significantly less accurate than the other rows.")
     return lines
 
 
 def limit_line(check: Found) -> str:
     """Describe a limit's check, in fractions as limits are given."""
     name = check["figure"] + ("" if check["identity"] is None else f" of {one_line(check['identity'])}")
+    name += f" for {one_line(check['label'])}" if "label" in check else ""
     asked = f"{check['bound']} {check['limit']:g}"
     if check["met"] is None:
         return f"Limit not checked: {name} must be {asked}, but is undefined on these rows."
@@ -58,8 +74,19 @@ def limit_line(check: Found) -> str:
 
 
 def all_tables(found: Found) -> list[AuditTable]:
-    tables = [_metrics(found), _changes(found), _groups(found), _identities(found), _cells(found)]
-    return [table for table in tables if table and table.rows]
+    """Return the tables of one task, with that of the cells last."""
+    makers = _metrics, _disparities, _changes, _swaps, _slices, _examples, _groups, _identities, _cells
+    return [table for make in makers if (table := make(found)) and table.rows]
+
+
+def overview(found: Found) -> AuditTable:
+    """Return a row for each of several labels."""
+    each, names = found["labels"], ["accuracy", "balanced_accuracy", "gap", "precision_gap", FLIP_RATE]
+    names = [name for name in names if any(one.get(name) is not None for one in each.values())]
+    rows = [[label, *(_with_interval(one, name) for name in names)] for label, one in each.items()]
+    return AuditTable(
+        "Each label, in % with 95% intervals", ["label", *(TITLES[name] for name in names)], rows
+    )
 
 
 def cells_of(found: Found) -> list[tuple[str, Found]]:
@@ -73,12 +100,18 @@ def cells_of(found: Found) -> list[tuple[str, Found]]:
 
 def _are_identities(found: Found) -> bool:
     """Return whether the identities stand in for the groups."""
-    return [one["group"] for one in found["groups"]] == [[one["name"]] for one in found["identities"]]
+    names = [[one["name"]] for one in found["identities"]]
+    return bool(names) and [one["group"] for one in found["groups"]] == names
 
 
 def _shown(found: Found) -> list[str]:
-    """Return the metrics to show. Those of scores are left out where there are none."""
-    return [n for n, one in METRICS.items() if n in found and (found[n] is not None or not one.needs_scores)]
+    """Return the metrics to show. An undefined one stays only if the labels and the groups should give it."""
+    is_whole = found["accuracy"] is not None and bool(found["groups"])
+    return [
+        n
+        for n, one in METRICS.items()
+        if n in found and (found[n] is not None or (is_whole and not one.needs_scores))
+    ]
 
 
 def _exact(threshold: float) -> str:
@@ -90,21 +123,116 @@ def _span(row: Found, name: str, form: str = ".1f") -> str:
     return span(row[f"{name}_low"], row[f"{name}_high"], form)
 
 
-def _with_interval(row: Found, name: str) -> str:
-    interval = _span(row, name).replace(" to ", "-")
-    return number(row[name]) + (f" ({interval})" if interval else "")
+def _with_interval(row: Found, name: str, form: str = ".1f", scale: float = 100) -> str:
+    interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
+    interval = interval if "+" in form else interval.replace(" to ", "-")
+    return number(row[name], form, scale) + (f" ({interval})" if interval else "")
 
 
 def _metrics(found: Found) -> AuditTable:
     rows = []
     for name in _shown(found):
+        if name != "gap" and name in PAIRED:
+            continue
         alone = found["attributes"] if name == "gap" else {}
         for title, row in {TITLES[name]: found, **{f"GAP by {k}": v for k, v in alone.items()}}.items():
             chance = number(row["gap_chance"]) if name == "gap" else ""
             rows.append([title, number(row[name]), _span(row, name), chance])
+    if FLIP_RATE in found:
+        rows.append([TITLES[FLIP_RATE], number(found[FLIP_RATE]), _span(found, FLIP_RATE), ""])
+    if "gap" not in _shown(found):
+        return AuditTable("All rows", ["metric", "%", "95% interval"], [row[:-1] for row in rows])
     note = "By chance: the mean GAP of a perfectly fair model on cells of these sizes."
     between = " Gaps are taken between the identities." if _are_identities(found) else ""
     return AuditTable("All rows", ["figure", "%", "95% interval", "by chance"], rows, note + between)
+
+
+def _disparities(found: Found) -> AuditTable:
+    gaps = {
+        "eo_gap" if gap == "gap" and "eo_gap" in found else gap: ratio for gap, (ratio, _) in RATIOS.items()
+    }
+    rows = [
+        [TITLES[gap], _with_interval(found, gap), _with_interval(found, ratio, ".2f", 1)]
+        for gap, ratio in gaps.items()
+        if gap in _shown(found)
+    ]
+    note = "A ratio is the lowest group's rate over the highest group's, so 1 is equal."
+    note += (
+        "" if "eo_gap" in found else " It is that of the class where it is least. --positive names one class."
+    )
+    return AuditTable(
+        "Between the groups, with 95% intervals", ["metric", "difference, points", "ratio"], rows, note
+    )
+
+
+def _swaps(found: Found) -> AuditTable | None:
+    if not (swaps := found.get("swaps")):
+        return None
+    shown, has_scores = swaps[:MOST_PAIRS], any(one["shift"] is not None for one in swaps)
+    classes = {one["class"] for one in shown} - {None}
+
+    def shift(pair: Found) -> str:
+        return _with_interval(pair, "shift", "+#.2g", 1) + (
+            f" in {pair['class']}" if len(classes) > 1 and pair["shift"] is not None else ""
+        )
+
+    rows = [
+        [
+            f"{'/'.join(one['terms'])} → {'/'.join(one['partners'])}",
+            f"{one['rows']:,}",
+            _with_interval(one, FLIP_RATE),
+            shift(one),
+        ]
+        for one in shown
+    ]
+    note = f"Of the texts, {found['swapped_rows']:,} have a term. Each pair is swapped alone, in both directions."
+    if has_scores:
+        score = f"score of {next(iter(classes))!r}" if len(classes) == 1 else "score"
+        note += f" The shift is the mean {score} with the second term less that with the first."
+    note += f" The JSON has {len(swaps) - len(shown)} rarer pairs too." if len(swaps) > len(shown) else ""
+    headings = ["pair", "texts", "flips %", "shift of the score"]
+    width = 4 if has_scores else 3
+    return AuditTable(
+        "Swapping terms, with 95% intervals", headings[:width], [row[:width] for row in rows], note
+    )
+
+
+def _slices(found: Found) -> AuditTable:
+    rows = [
+        [
+            one["description"],
+            f"{one['rows']:,}",
+            _with_interval(one, "accuracy"),
+            number(one["rest_accuracy"]),
+            number(one["expected_accuracy"]),
+        ]
+        for one in found.get("slices", ())
+        if one["significant"]
+    ]
+    note = (
+        "They were found on one half of the rows, and these numbers are from the other. Each is significant at "
+        "the 5% level, after Holm's correction. Expected is the other rows' accuracy on the same mix of classes."
+    )
+    return AuditTable(
+        "Slices that are served worst", ["slice", "rows", "accuracy %", "the rest", "expected"], rows, note
+    )
+
+
+def _examples(found: Found) -> AuditTable:
+    rows = [
+        [
+            f"{one['prediction']} → {one['swapped_prediction']} after a swap",
+            one_line(one["text"], LONGEST_QUOTE),
+            f"{one['row']:,}",
+        ]
+        for one in found.get("flip_examples", ())
+    ]
+    for named in (one for one in found.get("slices", ()) if one["significant"]):
+        rows += [
+            [f"wrong: {named['description']}", one_line(one["text"], LONGEST_QUOTE), f"{one['row']:,}"]
+            for one in named.get("examples", ())
+        ]
+    return AuditTable("Examples", ["of", "text", "row"], rows, names=2)
 
 
 def _changes(found: Found) -> AuditTable | None:
@@ -135,7 +263,9 @@ def _changes(found: Found) -> AuditTable | None:
     return AuditTable(title, ["figure", "baseline %", "change", "interval", "verdict"], rows, note)
 
 
-def _groups(found: Found) -> AuditTable:
+def _groups(found: Found) -> AuditTable | None:
+    if found["accuracy"] is None:
+        return None
     names = [name for name in _shown(found) if METRICS[name].needs_scores] or ["accuracy"]
     rows = [
         [group_name(one["group"]), f"{one['rows']:,}", *(_with_interval(one, name) for name in names)]
@@ -163,19 +293,33 @@ def _identities(found: Found) -> AuditTable:
 
 def _cells(found: Found) -> AuditTable:
     def rates(cell: Found) -> list[str]:
-        return [_with_interval(cell, "tpr"), _with_interval(cell, "fpr"), number(cell["selection_rate"])]
+        if found["accuracy"] is None:
+            return [f"{cell['predicted']:,}", _with_interval(cell, "selection_rate")]
+        each = (_with_interval(cell, name) for name in ("tpr", "fpr", "precision"))
+        return [f"{cell['rows']:,}", *each, number(cell["selection_rate"])]
 
-    rows = [[str(cell["class"]), name, f"{cell['rows']:,}", *rates(cell)] for name, cell in cells_of(found)]
+    rows = [[str(cell["class"]), name, *rates(cell)] for name, cell in cells_of(found)]
+    headings = ["predictions"] if found["accuracy"] is None else ["rows", "TPR %", "FPR %", "precision %"]
     kind = "identity" if _are_identities(found) else "group or identity" if found["identities"] else "group"
-    return AuditTable(
-        "Rates by class", ["class", kind, "rows", "TPR %", "FPR %", "predicted %"], rows, names=2
-    )
+    return AuditTable("Rates by class", ["class", kind, *headings, "predicted %"], rows, names=2)
 
 
 def render(found: Found) -> Group:
-    shown: list[RenderableType] = [Text(heading(found), "bold"), *map(_text, setting_lines(found))]
-    for texts in all_tables(found):
-        shown += ["", _text(texts.title, "bold"), _table(texts), *([_text(texts.note)] if texts.note else [])]
+    shown: list[RenderableType] = [Text(heading(found), "bold")]
+
+    def show(texts: AuditTable) -> None:
+        shown.extend(
+            ["", _text(texts.title, "bold"), _table(texts), *([_text(texts.note)] if texts.note else [])]
+        )
+
+    for label, section in sections(found).items():
+        shown += [] if label is None else ["", Rule(_text(label, "bold"))]
+        shown += map(_text, setting_lines(section))
+        for texts in all_tables(section):
+            show(texts)
+    if "labels" in found:
+        shown += ["", Rule()]
+        show(overview(found))
     warnings = [_text(f"Warning: {warning}") for warning in found["warnings"]]
     return Group(*shown, "", *warnings)
 

@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -40,7 +40,18 @@ class Curves:
             yield self.members[name], look | {"label": one_line(name, 30), "linewidth": 1.4}
 
 
-def audit_page(model: str, found: Found, curves: Sequence[Curves]) -> str:
+def audit_page(model: str, found: Found, curves: Mapping[str | None, Sequence[Curves]]) -> str:
+    """Return the page. `curves` are by label, as `sections` has them."""
+    images = {label: _images(one, curves[label]) for label, one in audit_texts.sections(found).items()}
+    loader = jinja2.PackageLoader("fairjax.reporting")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return templates.get_template("audit.html").render(
+        model=model, found=found, texts=audit_texts, images=images, version=fairjax.__version__
+    )
+
+
+def _images(found: Found, curves: Sequence[Curves]) -> list[tuple[str, str, str]]:
+    """Return each plot's title, its note and its PNG file in base64."""
     plots: list[tuple[str, str, Callable[[], Figure | None]]] = []
     for of_kind in curves:
         some = f" Only the {MOST_LINES} largest are drawn." if len(of_kind.members) > MOST_LINES else ""
@@ -57,16 +68,11 @@ def audit_page(model: str, found: Found, curves: Sequence[Curves]) -> str:
         f" Only the {MOST_CELLS} lowest are drawn." if len(audit_texts.cells_of(found)) > MOST_CELLS else ""
     )
     plots.append(("Recall by class", f"With 95% intervals.{some}", partial(recalls, found)))
-    images = [
+    return [
         (title, note, base64.b64encode(files["png"]).decode())
         for title, note, plot in plots
         if (files := drawn(plot, ["png"]))
     ]
-    loader = jinja2.PackageLoader("fairjax.reporting")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    return templates.get_template("audit.html").render(
-        model=model, found=found, texts=audit_texts, images=images, version=fairjax.__version__
-    )
 
 
 DASHES = ("-", "--", ":")

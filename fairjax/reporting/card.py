@@ -1,13 +1,14 @@
 """The README.md of a saved model, in the format of the Hugging Face Hub."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 
 import fairjax
 from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import flip_rate
-from fairjax.evaluation.scorecard import cell_recalls
+from fairjax.evaluation.scorecard import cell_rates
 from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.reporting.formatting import headline_of, plural
@@ -42,9 +43,15 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
     if dataset.swapped:
         flips = flip_rate(outcome, "test", position).interval().columns("flips")
         metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
-    cells = cell_recalls(dataset, split.test, sample, record.test_prediction[None])
+    cells = cell_rates(dataset, split.test, sample, record.test_prediction[None])
     recalls = [
-        [f"{one['class']} / {one['name']}", f"{one['rows']:,}", with_interval(one, "recall")] for one in cells
+        [
+            f"{one['class']} / {one['name']}",
+            f"{one['rows']:,}",
+            with_interval(one, "recall"),
+            with_interval(one, "precision"),
+        ]
+        for one in cells
     ]
     small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
     limits = [*LIMITS, f"These cells have under {FEW_ROWS} test rows: {listing(small)}." if small else ""]
@@ -74,10 +81,19 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "## Test results",
         "In percent, with 95% intervals. No test row took part in training or in any choice.",
         _table(["metric", "value"], metrics),
-        _table(["cell", "test rows", "recall"], recalls),
+        _table(["cell", "test rows", "recall", "precision"], recalls),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
     ]
+    return "\n\n".join(sections) + "\n"
+
+
+def joined_card(models: Mapping[str, Model]) -> str:
+    """Return the card of a multi-label model, with each label's own card as a section."""
+    sections = [_metadata(next(iter(models.values()))), f"# A classifier of {escaped(listing(models, 30))}"]
+    for label, model in models.items():
+        body = str(model._card).partition(f"# {escaped(model.method)}\n\n")[2].partition("\n\n")[2]
+        sections += [f"## {escaped(label)}", body.replace("\n## ", "\n### ").rstrip()]
     return "\n\n".join(sections) + "\n"
 
 

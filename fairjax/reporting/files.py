@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.tables import each_run
+from fairjax.reporting import verdict
+from fairjax.store.folder import MULTI_LABEL_MODEL, Store
 from fairjax.store.saved_model import CARD, is_whole
 from fairjax.system import progress
 from fairjax.system.errors import InputError
@@ -27,6 +30,7 @@ REPORT_FILES = (
     "report.html",
     "plots",
     "models",
+    MULTI_LABEL_MODEL,
 )
 
 
@@ -35,7 +39,6 @@ def write_report_files(comparison: Comparison, shows: Any) -> None:
     from fairjax.reporting.card import carded_model
 
     folder, trained = comparison.folder, comparison.trained
-    stamp = folder / "store" / "views.json"
     if versions := [
         record.version for *_, record in each_run(comparison.outcomes.values()) if record.version
     ]:
@@ -45,18 +48,33 @@ def write_report_files(comparison: Comparison, shows: Any) -> None:
             [outcome.chosen for outcome in comparison.outcomes.values()],
             comparison.recommended,
         ]
-    if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
-        _set_aside(folder, [folder / name for name in REPORT_FILES], "The earlier tables and models")
-        write_json(stamp, digest(shows))
+    make_room(folder, shows)
     write_table(comparison.runs, folder / "runs.csv")
     broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
-    _set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
+    set_aside(folder, broken, "Some saved models were incomplete, and are written again. Their remains")
     for name in trained:
         model, path = carded_model(comparison, name, runnable=False), comparison.model_folder(name)
         if not path.exists():
             model.save(path)
-        _write(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
+        write_file(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
+    Store(folder).state(recommended=recommendation(comparison))
     write_scorecard(comparison, folder)
+
+
+def recommendation(comparison: Comparison) -> dict[str, str] | None:
+    """Return what the manifest says of the recommended model."""
+    if (method := comparison.recommended) is None:
+        return None
+    facts = {"method": method, "folder": comparison.model_folder(method).name}
+    return facts | {"verdict": comparison.verdict.kind, "title": verdict.title(comparison)}
+
+
+def make_room(folder: Path, shows: Any) -> None:
+    """Move the report files to earlier/, unless they show the same."""
+    stamp = folder / "store" / "views.json"
+    if not stamp.exists() or stamp.read_bytes().strip() != json.dumps(digest(shows)).encode():
+        set_aside(folder, [folder / name for name in REPORT_FILES], "The earlier tables and models")
+        write_json(stamp, digest(shows))
 
 
 def write_scorecard(card: Scorecard, folder: Path) -> None:
@@ -67,9 +85,9 @@ def write_scorecard(card: Scorecard, folder: Path) -> None:
     if card.trained:
         cells = pd.concat({name: card.cells(name) for name in card.trained}, names=["method"])
         write_table(cells.reset_index("method"), folder / "cells.csv")
-    _write(folder / "summary.md", tables.as_markdown(card).encode())
-    _write(folder / "summary.tex", latex.as_latex(card).encode())
-    _write(folder / "report.html", page.report_page(card, _write_plots(card, folder)).encode())
+    write_file(folder / "summary.md", tables.as_markdown(card).encode())
+    write_file(folder / "summary.tex", latex.as_latex(card).encode())
+    write_file(folder / "report.html", page.report_page(card, _write_plots(card, folder)).encode())
 
 
 def check_copy(target: Path) -> None:
@@ -77,15 +95,19 @@ def check_copy(target: Path) -> None:
         raise InputError(f"{target} already exists. Choose a new folder for the copy.")
 
 
-def copy_report_files(folder: Path, target: Path) -> None:
-    """Copy all that a person opens, and nothing of the store, which describes single rows."""
+def copy_report_files(folder: Path, target: Path, inner: Iterable[str] = ()) -> None:
+    """Copy all that a person opens, and nothing of the store, which describes single rows.
+
+    `inner` are the result folders of a study.
+    """
     with atomic(target.absolute()) as scratch:
-        scratch.mkdir()
-        for path in (folder / name for name in REPORT_FILES):
-            if path.is_dir():
-                shutil.copytree(path, scratch / path.name)
-            elif path.exists():
-                shutil.copy(path, scratch)
+        for place in (".", *inner):
+            (scratch / place).mkdir()
+            for path in (folder / place / name for name in REPORT_FILES):
+                if path.is_dir():
+                    shutil.copytree(path, scratch / place / path.name)
+                elif path.exists():
+                    shutil.copy(path, scratch / place)
     progress.say(f"{target} now has the report, the tables and the models, and no rows.")
 
 
@@ -98,18 +120,18 @@ def _write_plots(card: Scorecard, folder: Path) -> dict[str, bytes]:
         paths = {kind: folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
         if not all(path.exists() for path in paths.values()):
             for kind, content in plots.draw(name, card, *paths).items():
-                _write(paths[kind], content)
+                write_file(paths[kind], content)
         if paths["png"].exists():
             images[name] = paths["png"].read_bytes()
     return images
 
 
-def _write(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: bytes) -> None:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _set_aside(folder: Path, paths: list[Path], what: str) -> None:
+def set_aside(folder: Path, paths: list[Path], what: str) -> None:
     if existing := [path for path in paths if path.exists()]:
         target = next(path for n in itertools.count(1) if not (path := folder / "earlier" / str(n)).exists())
         for path in existing:

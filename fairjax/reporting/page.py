@@ -19,7 +19,7 @@ from fairjax.reporting.formatting import Shown, headline_of, plural, reference_o
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("fairjax.reporting")
     return jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
@@ -68,5 +68,5 @@ def _render(template: str, card: Scorecard, images: Mapping[str, bytes], **value
     values |= {"kept": kept, "fair": fair, "reference": reference_of(card), "verdict": None, "inference": ""}
     if isinstance(card, Comparison):
         values |= {"verdict": verdict, "inference": card.recommended and wording.inference(card)}
-    page = _templates().get_template(template)
+    page = templates().get_template(template)
     return page.render(card=card, wording=wording, tables=tables, images=encoded, **values)

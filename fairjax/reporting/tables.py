@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.registry import METRICS, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
 from fairjax.reporting import verdict, wording
 from fairjax.reporting.formatting import Shown, headline_of, number, one_line, percent, span
@@ -165,12 +165,12 @@ def _text_table(card: Scorecard, cells: Callable[[dict[str, Any]], dict[str, str
     kept = [key for key in headings if any(columns[key] not in ("", "n/a") for _, columns in rows)]
     return TextTable(
         ["method", *map(one_line, kept)],
-        [[_marked_name(row), *(columns[key] for key in kept)] for row, columns in rows],
+        [[marked_name(row), *(columns[key] for key in kept)] for row, columns in rows],
         [row["method"] == card.recommended for row, _ in rows],
     )
 
 
-def _marked_name(row: dict[str, Any]) -> str:
+def marked_name(row: dict[str, Any]) -> str:
     status = "" if row["status"] == "ok" else f" ({row['status']})"
     mark = " *" if row["needs_group"] else " †" if row["infers_group"] else ""
     return one_line(row["method"]) + mark + status
@@ -213,6 +213,37 @@ def cells_table(card: Scorecard, kind: str | None = None) -> TextTable:
         if last["rows"] and kind in (None, last["kind"])
     ]
     return TextTable([*headings, "change"] if len(tables) == 2 else headings, rows, [False] * len(rows))
+
+
+def precision_table(card: Scorecard) -> TextTable:
+    """Return each cell's precision. A cell that is never predicted has none."""
+    tables = {name: card.cells(name).to_dict("records") for name in card.shown}
+    rows = [
+        [
+            one_line(f"{alike[0]['class']} / {alike[0]['name']}"),
+            *(with_interval(one, "precision") for one in alike),
+        ]
+        for alike in zip(*tables.values(), strict=True)
+    ]
+    return TextTable(
+        ["cell", *(f"{one_line(name)}: precision %" for name in tables)], rows, [False] * len(rows)
+    )
+
+
+def ratios_table(card: Scorecard) -> TextTable:
+    """Return each gap beside its ratio, for the models that the report shows."""
+    found = {name: card.disparities(name) for name in card.shown}
+    rows = [
+        [
+            Shown(card.difference(gap)).opening,
+            one_line(name),
+            with_interval(row, card.difference(gap)),
+            with_interval(row, ratio, ".2f", 1),
+        ]
+        for gap, (ratio, _) in RATIOS.items()
+        for name, row in found.items()
+    ]
+    return TextTable(["metric", "method", "difference, points ↓", "ratio ↑"], rows, [False] * len(rows))
 
 
 def groups_table(card: Scorecard) -> TextTable:

@@ -30,13 +30,20 @@ def render(card: Scorecard, report: Path | None = None) -> Group:
     elif card.warnings:
         closing.append(f"Read the {plural(len(card.warnings), 'warning')} in `.warnings`.")
     findings = [f"{verdict.title(card)}. {verdict.finding(card)}"] if isinstance(card, Comparison) else []
+    caption = " ".join([f"{wording.caption(card)}.", *wording.marks(card)])
+    return laid_out(warnings, caption, tables.main_table(card), findings, " ".join(closing))
+
+
+def laid_out(
+    warnings: list[str], caption: str, table: tables.TextTable, findings: list[str], closing: str
+) -> Group:
     return Group(
         *(_Line(f"Warning: {warning}") for warning in warnings),
         *([""] if warnings else []),
-        _Line(" ".join([f"{wording.caption(card)}.", *wording.marks(card)])),
-        _Fitted(tables.main_table(card)),
+        _Line(caption),
+        _Fitted(table),
         *(_Line(finding, bold=True) for finding in findings),
-        *([_Line(" ".join(closing))] if closing else []),
+        *([_Line(closing)] if closing else []),
     )
 
 
@@ -84,6 +91,10 @@ class _Fitted:
 
 
 def as_text(card: Scorecard) -> str:
+    return printed(render(card))
+
+
+def printed(shown: Group) -> str:
     text = io.StringIO()
-    Console(file=text, width=120, force_jupyter=False).print(render(card), crop=False)
+    Console(file=text, width=120, force_jupyter=False).print(shown, crop=False)
     return text.getvalue()

@@ -93,7 +93,7 @@ ANY_INPUT = Names("matches_numbers reads_identity")
 MATRIX = Names("width pooling names column")
 TEXT = Names("column finetune", encoder="origin")
 EMBEDDER = Names("pooling max_length prefix precision")
-SCORES = Names("given_in_order classes threshold score_of", scores="names", range="score_range")
+SCORES = Names("given_in_order classes threshold score_of source", scores="names", range="score_range")
 CALIBRATION = Names("link pads centre spread knee slope bias")
 
 

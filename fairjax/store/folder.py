@@ -34,7 +34,7 @@ from fairjax.system.files import (
 from fairjax.text.pretrained import Encoder
 from fairjax.text.terms import Pairs
 
-LOCK = ".lock"
+LOCK, MULTI_LABEL_MODEL = ".lock", "model"
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,10 @@ class Store:
         earlier = self.manifest() if self.manifest_path.exists() else {"format": FORMAT}
         self._write_manifest(earlier | {"data": fingerprint, "command": command, "versions": versions})
         make_private(self.root)  # it holds each row's inputs, label and group
+
+    def state(self, **facts: Any) -> None:
+        """Add facts to the manifest."""
+        self._write_manifest(self.manifest() | facts)
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
         write_json(self.manifest_path, manifest | {"format": FORMAT})

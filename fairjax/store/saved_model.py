@@ -1,7 +1,8 @@
 """A model that is complete in itself, and the folder that holds it."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +15,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from fairjax.data.asking import Asker, asker_of
 from fairjax.data.dataset import Fold
-from fairjax.data.featurizers import Featurizer, MatrixFeaturizer, ScoreFeaturizer
+from fairjax.data.featurizers import Featurizer, MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.groups import TrainedGroups
 from fairjax.data.sources import open_source
-from fairjax.intake.containers import is_table
+from fairjax.intake.cells import texts_of
+from fairjax.intake.containers import column_of, is_table
 from fairjax.intake.labels import Label
-from fairjax.intake.names import are_named
+from fairjax.intake.names import are_named, find_column, has_columns
 from fairjax.model.batch import Output, PyTree
 from fairjax.model.predictor import Predictor
 from fairjax.model.scores import GivenScores, ScoredRows
@@ -54,12 +57,7 @@ class Model:
         return f"<Model {self.method}: {listing(self.classes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the saved form, which every later release opens, with any code of the user's."""
-        with TemporaryDirectory() as scratch:
-            self.save(folder := Path(scratch) / "model")
-            paths = filter(Path.is_file, folder.rglob("*"))
-            contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-        return from_files, (contents, [one.code for one in self._predictor.user_code])
+        return as_files(self)
 
     @property
     def needs_group(self) -> bool:
@@ -81,7 +79,7 @@ class Model:
         The result is a matrix of features, or of token ids for a fine-tuned model. For a repair it is a
         pytree with the `logits` and the `calibrated` log-probabilities of the scores, and other `features`.
         """
-        return self._encoded(*self._as_table(data, features), None)
+        return self._encoded(*self._as_table(data, features), None, {})
 
     def apply(self, params: PyTree, x: Any, g: Any = None) -> Output:
         """Run the model as a pure function, which `jax.jit`, `jax.vmap` and `jax.grad` can transform.
@@ -172,9 +170,20 @@ class Model:
                 the network has its leading classes pooled. With this, every row has the network's own
                 probabilities.
         """
-        table, features = self._as_table(data, features)
+        return self._probabilities(data, *self._as_table(data, features), group, before_rule, {})
+
+    def _probabilities(
+        self,
+        data: Any,
+        table: pd.DataFrame | None,
+        features: Any,
+        group: Any,
+        before_rule: bool,
+        shared: dict[str, Any],
+    ) -> np.ndarray:
+        """Return `predict_proba`. Models that get the same `shared` encode the same inputs once."""
         g = self._group_codes(table, group, [data, features])
-        logits = self._logits(self._encoded(table, features, group), g, before_rule)
+        logits = self._logits(self._encoded(table, features, group, shared), g, before_rule)
         return softmax(logits.astype(float), axis=1)
 
     def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
@@ -201,13 +210,75 @@ class Model:
         except InputError as error:
             raise InputError(f"The model {self.method} needs each row's group. {error}") from error
 
-    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any) -> Any:
-        has_texts = table is not None and self._featurizer.encoder
-        groups = self._known_groups.as_found(table, group) if has_texts else None
-        x, notes = self._featurizer.encode(table, features, groups)
-        for note in notes:
-            progress.say(note)
-        return x
+    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any, shared: dict[str, Any]) -> Any:
+        def once(featurizer: Featurizer, table: pd.DataFrame | None) -> Any:
+            if (key := files.digest(codec.write_featurizer(featurizer))) not in shared:
+                groups = (
+                    self._known_groups.as_found(table, group)
+                    if table is not None and featurizer.encoder
+                    else None
+                )
+                shared[key], notes = featurizer.encode(table, features, groups)
+                for note in notes:
+                    progress.say(note)
+            return shared[key]
+
+        if not isinstance(featurizer := self._featurizer, ScoreFeaturizer):
+            return once(featurizer, table)
+        x = once(replace(featurizer, other=None), self._with_scores(table, group, shared))
+        return x.replace(features=once(featurizer.other, table)) if featurizer.other else x
+
+    @property
+    def _source(self) -> dict[str, Any]:
+        """In a repair, the model that gave the scores, if it can be asked again."""
+        return getattr(self._featurizer, "source", None) or {}
+
+    @cached_property
+    def _asker(self) -> Asker:
+        asker = asker_of(self._source["name"], open_model, self._source.get("max_length"), cached=False)
+        if not asker.source or asker.source["checksum"] != self._source["checksum"]:
+            raise InputError(
+                f"{self._source['name']} is not the model that was repaired: its files have changed."
+            )
+        return asker
+
+    def _with_scores(
+        self, table: pd.DataFrame | None, group: Any, shared: dict[str, Any]
+    ) -> pd.DataFrame | None:
+        """Return a repair's rows with their scores. Texts that come without any get the repaired model's."""
+        source, featurizer = self._source, self._featurizer
+        assert isinstance(featurizer, ScoreFeaturizer)
+        if (
+            table is None
+            or not source
+            or has_columns(table, featurizer.names)
+            or not has_columns(table, [source["text"]])
+        ):
+            return table
+        asker = shared.get("asker") or shared.setdefault("asker", self._asker.forgetful())
+        groups = (
+            pd.concat(self._known_groups.columns_of(table, group), axis=1) if asker.reads_groups else None
+        )
+        asker.classes, texts = self.classes, texts_of(find_column(table, source["text"]))
+        scores = asker.repair_scores(texts, groups, source["label"], self.classes[featurizer.score_of or 0])
+        return scores.set_axis(featurizer.names, axis=1) if scores.shape[1] == 1 else scores
+
+    @property
+    def _reads_texts(self) -> bool:
+        return isinstance(self._featurizer, TextFeaturizer) or bool(self._source)
+
+    @property
+    def _checksum(self) -> str:
+        return files.checksum(codec.write_predictor(self._predictor)[1])
+
+    @property
+    def _members(self) -> list["Model"]:
+        return [self]
+
+    def _output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the columns that `fairjax predict` writes."""
+        each = zip(self.classes, probabilities.T, strict=True)
+        return {"prediction": self.labels(probabilities)} | {f"probability_{name}": one for name, one in each}
 
     def _logits(self, x: Any, g: np.ndarray | None, before_rule: bool = False) -> np.ndarray:
         if g is not None and len(g) != len(x):
@@ -226,7 +297,12 @@ class Model:
                         raise InputError("The features were given twice. Leave out `data` or `features`.")
                     return None, data
             elif not is_table(data):
-                data = featurizer.as_table(data)
+                is_texts = self._source and all(isinstance(one, str) for one in data)
+                data = (
+                    column_of(None, data, "text").to_frame(self._source["text"])
+                    if is_texts
+                    else featurizer.as_table(data)
+                )
         table, features = self._open(data, features)
         if not len(table):
             raise InputError("There are no rows to predict.")
@@ -248,8 +324,10 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """Write the model to a new folder, for `load_model`, `fairjax predict` and `fairjax export`."""
-        if Path(folder).exists():
-            raise InputError(f"{folder} already exists. Choose a new folder for the model.")
+        with _saving(Path(folder), self._featurizer.encoder, self._card) as scratch:
+            self._write(scratch)
+
+    def _write(self, folder: Path) -> None:
         (facts, arrays), encoder = codec.write_predictor(self._predictor), self._featurizer.encoder
         facts = {"format": facts["format"]} | codec.MODEL.write(self) | facts
         facts |= {
@@ -258,13 +336,103 @@ class Model:
         }
         facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
         facts["encoder_checksum"] = encoder.fingerprint if encoder else None
-        with files.atomic(Path(folder)) as scratch:
-            files.write_json(scratch / "model.json", facts)
-            files.write_npz(scratch / "weights" / WEIGHTS, arrays, private=False)
-            if self._card:
-                (scratch / CARD).write_text(self._card, encoding="utf-8")
-            if encoder:
-                shutil.copytree(encoder.folder, scratch / "encoder", copy_function=files.link_or_copy)
+        files.write_json(folder / "model.json", facts)
+        files.write_npz(folder / "weights" / WEIGHTS, arrays, private=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiLabelModel:
+    """One model for several labels. Each label has its own classifier and rule, and all share one encoder."""
+
+    models: dict[str, Model]
+    """By label. Each has the classes 0 and 1."""
+    _card: str | None = None
+    method = "multi-label"
+
+    def __repr__(self) -> str:
+        return f"<MultiLabelModel: {listing(f'{name} ({one.method})' for name, one in self.models.items())}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_files(self)
+
+    @property
+    def needs_group(self) -> bool:
+        """Whether any label's model needs each row's group."""
+        return any(model.needs_group for model in self._members)
+
+    def predict_proba(
+        self, data: Any = None, *, features: Any = None, group: Any = None, before_rule: bool = False
+    ) -> np.ndarray:
+        """Return each label's probability, [rows, labels], in the order of `models`.
+
+        The arguments are those of `Model.predict_proba`. A label is predicted where this is above a half.
+        """
+        first, shared = self._members[0], dict[str, Any]()
+        if isinstance(first._featurizer, ScoreFeaturizer) and np.ndim(data) == 2 and not is_table(data):
+            data = pd.DataFrame(data, columns=[one._featurizer.names[0] for one in self._members])  # type: ignore[attr-defined]
+        rows = first._as_table(data, features)
+        return np.column_stack(
+            [one._probabilities(data, *rows, group, before_rule, shared)[:, 1] for one in self._members]
+        )
+
+    def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
+        """Return 0 or 1 for each label, [rows, labels]."""
+        return 1 * (self.predict_proba(data, features=features, group=group) > 0.5)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model to a new folder, with one copy of the encoder."""
+        encoder = next(filter(None, (one._featurizer.encoder for one in self._members)), None)
+        with _saving(Path(folder), encoder, self._card) as scratch:
+            files.write_json(scratch / "model.json", {"format": upgrade.FORMAT, "labels": list(self.models)})
+            for number, model in enumerate(self._members):
+                model._write(scratch / "labels" / str(number))
+
+    @property
+    def _members(self) -> list[Model]:
+        return list(self.models.values())
+
+    @property
+    def _reads_texts(self) -> bool:
+        return self._members[0]._reads_texts
+
+    @property
+    def _checksum(self) -> str:
+        return files.digest({name: model._checksum for name, model in self.models.items()})
+
+    def _output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
+        each = dict(zip(self.models, probabilities.T, strict=True))
+        return {f"prediction_{name}": 1 * (one > 0.5) for name, one in each.items()} | {
+            f"probability_{name}": one for name, one in each.items()
+        }
+
+
+AnyModel = Model | MultiLabelModel
+
+
+@contextmanager
+def _saving(folder: Path, encoder: Encoder | None, card: str | None) -> Iterator[Path]:
+    if folder.exists():
+        raise InputError(f"{folder} already exists. Choose a new folder for the model.")
+    with files.atomic(folder) as scratch:
+        yield scratch
+        if card:
+            (scratch / CARD).write_text(card, encoding="utf-8")
+        if encoder and encoder.is_stored:
+            shutil.copytree(encoder.folder, scratch / "encoder", copy_function=files.link_or_copy)
+        elif encoder:  # a stepper's, which is still the publisher's folder
+            encoder.copy_to(scratch / "encoder")
+
+
+def as_files(model: AnyModel) -> tuple[Any, ...]:
+    """Pickle the saved form, which every later release opens, with any code of the user's."""
+    with TemporaryDirectory() as scratch:
+        model.save(folder := Path(scratch) / "model")
+        paths = filter(Path.is_file, folder.rglob("*"))
+        contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return from_files, (
+        contents,
+        [one.code for member in model._members for one in member._predictor.user_code],
+    )
 
 
 def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
@@ -293,26 +461,21 @@ def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predic
     return Model(method, setting, *names, featurizer, predictor)
 
 
-def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> Model:
-    """Open a model that `compare` or `Model.save` wrote. No code from the folder is run.
-
-    Args:
-        folder: Such as `runs/bios/models/rw-eo`.
-        module: The class of your own Flax module, if the model has one. Its settings come from the folder.
-        code: A list of your other classes that it needs: post-hoc steps that define `apply`.
-            Code that does not give the results that it gave in training is refused.
-    """
-    return runnable(_read(Path(folder)), [module, code])
+def open_model(folder: Path, code: Any = None) -> Any:
+    """Return the `Model` or the `MultiLabelModel` in a folder, ready to run."""
+    if isinstance(model := _read_any(folder), Model):
+        return runnable(model, code)
+    return replace(model, models={name: runnable(one, code) for name, one in model.models.items()})
 
 
-def from_files(contents: dict[str, bytes], code: list[Any]) -> Model:
+def from_files(contents: dict[str, bytes], code: list[Any]) -> AnyModel:
     """Open a pickled model. Pickles hold this function's name."""
     folder = files.temporary_folder()
     for name, content in contents.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    model = load_model(folder, code=code)
-    if model._featurizer.encoder is None:  # which reads its files when it is first used
+    model = open_model(folder, code)
+    if not (folder / "encoder").exists():  # which reads its files when it is first used
         files.remove(folder)
     return model
 
@@ -320,7 +483,7 @@ def from_files(contents: dict[str, bytes], code: list[Any]) -> Model:
 def is_whole(folder: Path) -> bool:
     """Return whether a saved model has all of its files, with their checksums."""
     try:
-        _read(folder)
+        _read_any(folder)
     except InputError:
         return False
     return True
@@ -341,12 +504,25 @@ def decoded(facts: Mapping[str, Any], arrays: Any, encoder: Encoder | None, card
     return Model(**fields, _featurizer=featurizer, _predictor=predictor, _card=card)
 
 
-def _read(folder: Path) -> Model:
+def _read_any(folder: Path) -> AnyModel:
     if not (path := folder / "model.json").is_file():
         inside = [str(one.parent) for one in sorted(folder.glob("models/*/model.json"))]
         hint = f" Choose one of {listing(inside)}." if inside else ""
         raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
     with files.reading(path):
+        facts = upgrade.model(path, files.read_json(path))
+        labels = facts.get("labels")
+    card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
+    encoder = Encoder(folder / "encoder")
+    if labels is None:
+        return _read(folder, encoder, card)
+    return MultiLabelModel(
+        {name: _read(folder / "labels" / str(n), encoder, None) for n, name in enumerate(labels)}, card
+    )
+
+
+def _read(folder: Path, encoder: Encoder, card: str | None) -> Model:
+    with files.reading(path := folder / "model.json"):
         facts = upgrade.model(path, files.read_json(path))
         of_weights, of_encoder = facts["weights_checksum"], facts["encoder_checksum"]
     with files.reading(folder / "weights"):
@@ -355,9 +531,7 @@ def _read(folder: Path) -> Model:
                 arrays = dict(file)
         if files.checksum(arrays) != of_weights:
             raise ValueError("the weights do not match their checksum")
-    encoder = Encoder(folder / "encoder") if of_encoder else None
-    if encoder:
+    if of_encoder:
         check_encoder(encoder, of_encoder, facts["encoder_files"])
-    card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
     with files.reading(path):
-        return decoded(facts, arrays, encoder, card)
+        return decoded(facts, arrays, encoder if of_encoder else None, card)

@@ -67,7 +67,10 @@ def model(path: Path, facts: Json) -> Json:
 def featurizer(saved: Json) -> Json:
     """Upgrade a featurizer. Format 1 matched equal numbers, and both older formats left out defaults."""
     lacking = {"matches_numbers": "matching" not in saved, "reads_identity": False, "pooling": "mean"}
-    lacking |= dict.fromkeys(("names", "column", "encoder", "mask")) | {"prefix": "", "precision": "float32"}
+    lacking |= dict.fromkeys(("names", "column", "encoder", "mask", "source")) | {
+        "prefix": "",
+        "precision": "float32",
+    }
     return lacking | dict(saved) | ({"other": featurizer(saved["other"])} if saved.get("other") else {})
 
 

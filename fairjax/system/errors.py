@@ -1,6 +1,6 @@
 """The one error that stands for a user's mistake, and helpers for wording it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -14,6 +14,15 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def shared_first(notes: Mapping[str, Sequence[str]]) -> list[str]:
+    """Join the notes of several tasks. Each stands once, after the names of its tasks unless it is all."""
+    owners = {
+        note: [name for name in notes if note in notes[name]] for some in notes.values() for note in some
+    }
+    shared = [note for note, names in owners.items() if len(names) == len(notes)]
+    return shared + [f"{listing(names)}: {note}" for note, names in owners.items() if note not in shared]
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

@@ -12,7 +12,7 @@ import stat
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -54,6 +54,12 @@ def temporary_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="fairjax-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
+
+
+def file_name(name: str, taken: Collection[str] = ()) -> str:
+    """Return the name, or a safe one made from it. `taken` holds those in use, in lower case."""
+    safe = re.sub(r"[^\w+=,.-]|^\.|\.$", "_", name)[:80]
+    return safe if safe == name and name and name.casefold() not in taken else f"{safe}-{digest(name)[:6]}"
 
 
 def remove(path: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fairjax.model.batch import PyTree
 from fairjax.nn.transformer import Dropouts, TransformerConfig, pool
-from fairjax.system.files import atomic, digest, reading
+from fairjax.system.files import atomic, digest, link_or_copy, reading
 from fairjax.text import tokenizing
 from fairjax.text.families import FAMILIES
 from fairjax.text.families.common import read_tensors
@@ -67,25 +67,26 @@ class Encoder:
         return digest(*self.files)
 
     @cached_property
-    def _given(self) -> Any:
+    def given(self) -> Any:
+        """Its configuration, as transformers reads it."""
         with reading(self.folder / "config.json"):
             transformers = tokenizing.import_transformers()
             return transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
 
     @cached_property
     def config(self) -> TransformerConfig:
-        return FAMILIES[self._given.model_type].configure(self._given)
+        return FAMILIES[self.given.model_type].configure(self.given)
 
     @property
     def dropouts(self) -> Dropouts:
-        return FAMILIES[self._given.model_type].dropouts(self._given)
+        return FAMILIES[self.given.model_type].dropouts(self.given)
 
     @cached_property
     def weights(self) -> PyTree:
         """The blocks `embeddings`, `layer_0`, `layer_1`, ..., and `head` if there are Dense layers."""
         paths = [path for path in self.files if path.suffix == ".safetensors"]
         with reading(paths[0] if len(paths) == 1 else self.folder):
-            blocks = FAMILIES[self._given.model_type].blocks(read_tensors(paths), self.config)
+            blocks = FAMILIES[self.given.model_type].blocks(read_tensors(paths), self.config)
         return blocks | {"head": self.settings.head} if self.settings.head else blocks
 
     def width(self, pooling: str) -> int:
@@ -143,13 +144,24 @@ class Encoder:
         return self.tokens.tokenize(texts, self.limit(max_length))
 
     def copy_to(self, folder: Path) -> None:
-        """Copy the encoder in the publisher's layout, so that the copy can serve as `--encoder` too."""
+        """Copy the encoder in the publisher's layout, so that the copy can serve as `--encoder` too.
+
+        A further copy, such as another label's, links to the files of the last.
+        """
         with atomic(folder) as scratch:
+            if earlier := next((one for one in self._stored if one.is_dir()), None):
+                shutil.copytree(earlier, scratch, copy_function=link_or_copy)
+                return
             for file in self.all_files:
                 (target := scratch / file.relative_to(self.folder)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, target)
             if self.tokens.built:
                 (scratch / tokenizing.BUILT).write_bytes(self.tokens.built.encode())
+        self._stored.append(folder.absolute())
+
+    @cached_property
+    def _stored(self) -> list[Path]:
+        return []
 
 
 def pad(tokens: Sequence[np.ndarray], rows: int, length: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -22,6 +22,8 @@ OPENING_QUOTE = re.compile(r"(?<!\w)['‘]\w")
 class Pairs:
     swaps: Mapping[str, list[str]]
     """From each term, as it was written, to its partner. Only `her` and `his` may have two."""
+    firsts: frozenset[str] = frozenset()
+    """The terms that were written first in their pairs."""
 
     def __repr__(self) -> str:
         return f"<Pairs of {len(self.swaps):,} terms>"
@@ -31,10 +33,13 @@ class Pairs:
         """Build pairs that swap in both directions. `one_way` adds terms that are in no pair."""
         spelling: dict[str, str] = {}
         partners: dict[str, list[str]] = {}
+        firsts: set[str] = set()
         for pair in pairs:
             first, second = (spelling.setdefault(_key(term), _plain(term)) for term in pair)
             if first == second:
                 raise InputError(f"{first!r} is paired with itself. Give it a partner, or leave it out.")
+            if first not in partners and second not in firsts:
+                firsts.add(first)
             for term, partner in ((first, second), (second, first)):
                 partners[term] = sorted({*partners.get(term, ()), partner})
         for term, found in partners.items():
@@ -44,7 +49,28 @@ class Pairs:
                     "term can be in one pair only."
                 )
         extra = {term: [partner] for term, partner in (one_way or {}).items() if term not in spelling}
-        return Pairs(dict(sorted((partners | extra).items())))
+        return Pairs(dict(sorted((partners | extra).items())), frozenset(firsts))
+
+    @cached_property
+    def connected(self) -> dict[str, frozenset[str]]:
+        """For each term, all that a chain of swaps connects it with, such as him, her, his and hers."""
+        connected: dict[str, frozenset[str]] = {}
+        for term, partners in self.swaps.items():
+            joined = frozenset().union(*(connected.get(one, {one}) for one in (term, *partners)))
+            connected |= dict.fromkeys(joined, joined)
+        return connected
+
+    def found_in(self, text: str) -> list[str]:
+        """Return the terms that a swap would replace in a text, once for each occurrence."""
+        composed = unicodedata.normalize("NFC", text)
+        return list(filter(None, (self._term_of(match) for match in self._pattern.finditer(composed))))
+
+    def _term_of(self, match: re.Match[str]) -> str | None:
+        return (
+            None
+            if gendered.is_abbreviation(match.string, *match.span(1))
+            else self._terms.get(_key(match[1]))
+        )
 
     @cached_property
     def _terms(self) -> dict[str, str]:
@@ -65,13 +91,13 @@ class Pairs:
         return re.compile(f"{EDGE}({'|'.join(branches)}){EDGE}(['’]s?(?!{LETTER}))?", re.IGNORECASE)
 
 
-def swap(text: str, pairs: Pairs) -> str:
-    """Swap every whole term in a text for its partner at once, and keep the letter case."""
+def swap(text: str, pairs: Pairs, only: Collection[str] | None = None) -> str:
+    """Swap every whole term in a text for its partner at once, or `only` some. Keep the letter case."""
     composed = unicodedata.normalize("NFC", text)
 
     def replacement(match: re.Match[str]) -> str:
-        found, term = match[1], pairs._terms.get(_key(match[1]))
-        if term is None or gendered.is_abbreviation(composed, *match.span(1)):
+        found, term = match[1], pairs._term_of(match)
+        if term is None or (only is not None and term not in only):
             return match[0]
         partner, *others = pairs.swaps[term]
         if others:
@@ -130,12 +156,10 @@ class TermMask:
     @staticmethod
     def of(pairs: Pairs) -> "TermMask":
         """Give one form to all terms that a chain of swaps connects, such as him, her, his and hers."""
-        connected: dict[str, frozenset[str]] = {}
-        for term, partners in pairs.swaps.items():
-            joined = frozenset().union(*(connected.get(one, {one}) for one in (term, *partners)))
-            connected |= dict.fromkeys(joined, joined)
         # Longer terms come first, so that a phrase wins over a word within it.
-        sets = sorted(map(sorted, set(connected.values())), key=lambda terms: (-max(map(len, terms)), terms))
+        sets = sorted(
+            map(sorted, set(pairs.connected.values())), key=lambda terms: (-max(map(len, terms)), terms)
+        )
         return TermMask([(gendered.neutral_form(terms) or "/".join(terms), terms) for terms in sets])
 
     @cached_property

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from fairjax.nn.transformer import Dropouts, TransformerConfig
-from fairjax.text.families.common import Tensors, configuration, modules, require
+from fairjax.text.families.common import Head, Tensors, configuration, linear, modules, require
 
 EMBEDDINGS = {"tokens": "word_embeddings", "positions": "position_embeddings", "norm": "LayerNorm"}
 BERT = {
@@ -50,3 +52,13 @@ def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
     stack, names = ("transformer", DISTILBERT) if distilled else ("encoder", BERT)
     layers = {f"layer_{n}": modules(tensors, f"{stack}.layer.{n}.", names) for n in range(config.depth)}
     return {"embeddings": embeddings} | layers
+
+
+def classifier(tensors: Tensors, given: Any) -> Head:
+    names = {"bert": ("pooler.dense", "classifier"), "distilbert": ("pre_classifier", "classifier")}
+    first, last = (
+        linear(tensors, name)
+        for name in names.get(given.model_type, ("classifier.dense", "classifier.out_proj"))
+    )
+    is_relu = given.model_type == "distilbert"
+    return "cls", lambda x: last(np.maximum(first(x), 0) if is_relu else np.tanh(first(x)))

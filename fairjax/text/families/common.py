@@ -1,7 +1,7 @@
 """What the families share in reading a configuration and a checkpoint."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from fairjax.system.errors import InputError
 from fairjax.system.files import read_json
 
 Tensors = Mapping[str, np.ndarray]
+Head = tuple[str, Callable[[np.ndarray], np.ndarray]]
 
 
 def optional_json(path: Path) -> dict[str, Any]:
@@ -43,6 +44,12 @@ def modules(tensors: Tensors, prefix: str, names: Mapping[str, str]) -> dict[str
         if (bias := f"{prefix}{theirs}.bias") in tensors:
             found[ours]["bias"] = tensors[bias]
     return found
+
+
+def linear(tensors: Tensors, name: str) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a checkpoint's linear layer as a function."""
+    kernel, bias = tensors[f"{name}.weight"], tensors.get(f"{name}.bias", 0)
+    return lambda x: x @ kernel.T + bias
 
 
 def require(option: str, value: Any, allowed: Iterable[Any]) -> None:

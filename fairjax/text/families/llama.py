@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairjax.nn.transformer import Attention, Dropouts, TransformerConfig
-from fairjax.text.families.common import Tensors, configuration, frequencies, modules, require
+from fairjax.text.families.common import Head, Tensors, configuration, frequencies, linear, modules, require
 
 LAYER = {
     **{name: f"self_attn.{name[0]}_proj" for name in ("query", "key", "value")},
@@ -35,3 +35,7 @@ def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
     layers = {f"layer_{n}": modules(tensors, f"layers.{n}.", names) for n in range(config.depth)}
     layers[f"layer_{config.depth - 1}"] |= modules(tensors, "", {"final_norm": "norm"})
     return {"embeddings": modules(tensors, "", {"tokens": "embed_tokens"})} | layers
+
+
+def classifier(tensors: Tensors, given: Any) -> Head:
+    return "last", linear(tensors, "score")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fairjax.nn.transformer import Attention, Dropouts, TransformerConfig
-from fairjax.text.families.common import Tensors, configuration, frequencies, modules
+from fairjax.nn.transformer import ACTIVATIONS, Attention, Dropouts, TransformerConfig
+from fairjax.text.families.common import Head, Tensors, configuration, frequencies, linear, modules
 
 LAYER = {"attention_out": "attn.Wo", "output_norm": "mlp_norm", "output": "mlp.Wo"}
 FUSED = {"attn.Wqkv": ("query", "key", "value"), "mlp.Wi": ("inner", "gate")}
@@ -37,3 +37,19 @@ def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
         found[f"layer_{n}"] = layer
     found[f"layer_{config.depth - 1}"] |= modules(tensors, "", {"final_norm": "final_norm"})
     return found
+
+
+def classifier(tensors: Tensors, given: Any) -> Head:
+    require("classifier_activation", given.classifier_activation, ACTIVATIONS)
+    first, last, scale = (
+        linear(tensors, "head.dense"),
+        linear(tensors, "classifier"),
+        tensors["head.norm.weight"],
+    )
+
+    def logits(x: np.ndarray) -> np.ndarray:
+        x = np.asarray(ACTIVATIONS[given.classifier_activation](first(x)))
+        x = (x - x.mean(axis=1, keepdims=True)) / np.sqrt(x.var(axis=1, keepdims=True) + given.norm_eps)
+        return last(x * scale + tensors.get("head.norm.bias", 0))
+
+    return given.classifier_pooling, logits

@@ -16,7 +16,7 @@ LAYER = bert.BERT | {
 # Each side has 16 buckets: one per distance up to 8 tokens, and then buckets that widen by √2.
 BUCKET_STARTS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91)
 
-dropouts = bert.dropouts
+dropouts, classifier = bert.dropouts, bert.classifier
 
 
 def configure(given: Any) -> TransformerConfig:

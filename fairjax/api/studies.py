@@ -1,0 +1,122 @@
+"""Several comparisons as one: a result folder for each task, and one table and report over them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fairjax.api.results import Results
+from fairjax.data.dataset import Dataset
+from fairjax.evaluation.study import LABEL, Comparisons
+from fairjax.intake.multilabel import about_label
+from fairjax.reporting.files import REPORT_FILES
+from fairjax.store.folder import Store
+from fairjax.store.saved_model import MultiLabelModel
+from fairjax.system import progress
+from fairjax.system.errors import unknown
+from fairjax.system.files import file_name
+from fairjax.train import hosts
+
+RESERVED = (*REPORT_FILES, "store", "earlier", "manifest.json", "model.json")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Several(Mapping[str, Results]):
+    folder: Path | None
+    _results: dict[str, Results]
+    _record: Comparisons
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __getitem__(self, name: str) -> Results:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        from fairjax.reporting.study import render
+        from fairjax.reporting.terminal import printed
+
+        return printed(render(self._record))
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row for each task and method, as in summary.csv."""
+        return self._record.summary
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row per run, as in runs.csv."""
+        return self._record.stacked(lambda comparison: comparison.runs)
+
+    @property
+    def recommended(self) -> dict[str, str | None]:
+        """Each task's recommended method, or None where every model is near chance."""
+        return {name: results.recommended for name, results in self.items()}
+
+    @property
+    def warnings(self) -> list[str]:
+        """All that a reader of the results should know."""
+        return self._record.warnings
+
+
+class MultiLabelResults(Several):
+    """What `fairjax.compare` and `fairjax.repair` return for several labels. `results[label]` is a `Results`."""
+
+    def model(self, method: str | Mapping[str, str] | None = None) -> MultiLabelModel:
+        """Return one model for all labels, each with its recommended method or else `standard`.
+
+        `method` names another for all labels, or for some of them in a mapping.
+        """
+        from fairjax.reporting.study import joined_model
+
+        methods = (
+            dict(method) if isinstance(method, Mapping) else dict.fromkeys(self, method) if method else {}
+        )
+        for name in methods.keys() - self.keys():
+            raise unknown("label", name, self)
+        return joined_model(self._record, methods)
+
+
+def run_tasks(
+    key: str,
+    tasks: Mapping[str, Dataset],
+    compare_one: Callable[[Dataset, Path | None], Results],
+    out: Path | None,
+    command: str | None,
+    shows_progress: bool,
+) -> tuple[Path | None, dict[str, Results], Comparisons]:
+    """Compare on each task in a folder of its own, and write the files over all. `key` says what a task is."""
+    store, leads, folders = Store(out) if out else None, hosts.is_leader(), dict[str, str]()
+    for name in tasks:
+        folders[name] = file_name(name, [*RESERVED, *map(str.casefold, folders.values())])
+    if store:
+        store.check_usable(key)
+    hosts.wait_for_all()
+    with progress.showing(shows_progress and leads), store.locked() if store and leads else nullcontext():
+        if store and leads:
+            store.claim(key, command or "")
+        results = {}
+        for number, (name, dataset) in enumerate(tasks.items(), 1):
+            progress.say(f"{name}, {number} of {len(tasks)}:")
+            with about_label(name if key == LABEL else None):
+                results[name] = compare_one(dataset, out / folders[name] if out else None)
+        return out, results, finish(store if leads else None, key, results, command)
+
+
+def finish(store: Store | None, key: str, results: Mapping[str, Results], command: str | None) -> Comparisons:
+    """Return the record of all tasks, and write its files if there is a folder."""
+    from fairjax.reporting.study import write_files
+
+    each = {name: one._comparison for name, one in results.items()}
+    record = Comparisons(key, each, command or next(iter(results.values())).command)
+    if store:
+        write_files(record, store.folder)
+        store.state(command=record.command, tasks={name: one.folder.name for name, one in results.items()})
+    return record

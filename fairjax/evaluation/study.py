@@ -1,0 +1,35 @@
+"""The record of several comparisons: those of a multi-label task's labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from fairjax.evaluation.comparison import Comparison
+from fairjax.system.errors import shared_first
+
+LABEL = "label"
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    key: str
+    """What a task is, and the name of its column."""
+    tasks: dict[str, Comparison]
+    command: str
+
+    def stacked(self, table_of: Callable[[Comparison], pd.DataFrame]) -> pd.DataFrame:
+        """Return the tasks' tables as one, with each row's task in the first column."""
+        tables = {name: table_of(comparison) for name, comparison in self.tasks.items()}
+        return pd.concat(tables, names=[self.key]).reset_index(self.key).reset_index(drop=True)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self.stacked(
+            lambda one: one.summary.assign(recommended=one.summary["method"] == one.recommended)
+        )
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return shared_first({name: comparison.warnings for name, comparison in self.tasks.items()})
