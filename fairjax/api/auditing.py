@@ -3,8 +3,10 @@
 import math
 import os
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +14,9 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.asking import asking
-from fairjax.data.pairs import read_pairs
 from fairjax.data.tables import read_table
 from fairjax.evaluation.audit import cautions, check_measured, judge, measure, parse_limits
 from fairjax.evaluation.audited import Audited, Choices, check_arguments, read
-from fairjax.evaluation.swaps import swap_findings
 from fairjax.intake.containers import as_table
 from fairjax.intake.labels import group_name
 from fairjax.intake.multilabel import about_label, by_label, flags, label_columns, number_by_label, only
@@ -110,7 +110,7 @@ def audit(
         raise InputError(f"--examples is a number of texts, not {examples}.")
     if out is not None:
         _check_folder(Path(out).resolve(), data)
-    table, pairs = None, None if swap is None else read_pairs(swap)
+    table, of_swaps = None, _swap_findings(swap, examples)
     if data is not None:
         table = read_table(data, spec.wanted, allow_pickle, encoding, delimiter, only_wanted=not slices)
     tasks = _tasks(table, spec, choices)
@@ -120,13 +120,22 @@ def audit(
         for name, task in tasks.items():
             with about_label(name):
                 audited = read(table, *task, asker)
-                found = measure(audited) | (swap_findings(audited, pairs, examples) if pairs else {})
+                found = measure(audited) | of_swaps(audited)
                 found = _with_nulls(found | ({"slices": search.of(audited)} if search else {}))
             each[name] = found | {"limits": judge(limits, found), "warnings": cautions(audited)}, audited
     found = each[None][0] if None in each else _joined({str(name): one for name, (one, _) in each.items()})
     if out is not None:
         _write(Path(out), found, each)
     return found
+
+
+def _swap_findings(swap: Any, n_examples: int) -> Callable[[Audited], dict[str, Any]]:
+    if swap is None:
+        return lambda _: {}
+    from fairjax.data.pairs import read_pairs
+    from fairjax.evaluation.swaps import swap_findings
+
+    return partial(swap_findings, pairs=read_pairs(swap), n_examples=n_examples)
 
 
 def _open_saved(folder: Path) -> Any:

@@ -67,7 +67,7 @@ class Several(Mapping[str, Results]):
 
 
 class MultiLabelResults(Several):
-    """What `fairjax.compare` and `fairjax.repair` return for several labels. `results[label]` is a `Results`."""
+    """What `compare` and `repair` return for several labels. `results[label]` is a `Results`."""
 
     def model(self, method: str | Mapping[str, str] | None = None) -> MultiLabelModel:
         """Return one model for all labels, each with its recommended method or else `standard`.
@@ -92,7 +92,7 @@ def run_tasks(
     command: str | None,
     shows_progress: bool,
 ) -> tuple[Path | None, dict[str, Results], Comparisons]:
-    """Compare on each task in a folder of its own, and write the files over all. `key` says what a task is."""
+    """Compare on each task in its own folder, and write the files over all. `key` says what a task is."""
     store, leads, folders = Store(out) if out else None, hosts.is_leader(), dict[str, str]()
     for name in tasks:
         folders[name] = file_name(name, [*RESERVED, *map(str.casefold, folders.values())])

@@ -119,7 +119,7 @@ class Asker:
     def repair_scores(
         self, texts: Sequence[str], groups: pd.DataFrame | None, label: str, flagged: Any
     ) -> pd.DataFrame:
-        """Return the columns that a repair takes: `score_CLASS` for each class, or the `flagged` class's `score`."""
+        """Return a repair's columns: `score_CLASS` for each class, or the `flagged` class's `score`."""
         scores = self.answers(texts, groups, label, as_scores=True).scores
         if scores is None:
             raise InputError(
@@ -147,10 +147,11 @@ class Asker:
         """Return the data's class for each label of the model's. `LABEL_1` may stand for the class 1."""
         plain = [column_key(one).removeprefix("label_") if self._lacking([one]) else one for one in given]
         if self.classes and self._lacking(plain):
+            strange = listing(map(repr, self._lacking(given)), 5)
             raise InputError(
-                f"{self.name} answers with the unknown label {listing(map(repr, self._lacking(given)), 5)}. The "
-                f"data's classes are {listing(map(repr, self.classes))}. Name both alike, or give scores a "
-                "--threshold."
+                f"{self.name} answers with the unknown label {strange}. "
+                f"The data's classes are {listing(map(repr, self.classes))}. Name both alike, or give scores "
+                "a --threshold."
             )
         return plain if self.classes else given
 
@@ -178,7 +179,7 @@ class Asker:
         elif are_positions and (is_numbered or len(names) == len(classes)):
             ours = list(range(len(names)))
         elif is_numbered and len(names) == len(classes):
-            ours = sorted(classes)  # type: ignore[type-var]
+            ours = sorted(classes)
         else:
             what = f"{len(names)} unnamed scores" if is_numbered else f"the unknown labels {listing(names)}"
             raise InputError(
@@ -196,7 +197,7 @@ class Asker:
 
 
 def usual_threshold(scores: Mapping[str, pd.Series]) -> float | None:
-    """Return a half for one column of probabilities, which is where a model decides unless it is told more."""
+    """Return a half for one column of probabilities, which is where a model decides by default."""
     return 0.5 if len(scores) == 1 and next(iter(scores.values())).between(0, 1).all() else None
 
 
@@ -223,7 +224,7 @@ def asking(model: Any, open_saved: Callable[[Path], Any], max_length: int | None
 def asker_of(
     model: Any, open_saved: Callable[[Path], Any], max_length: int | None = None, cached: bool = True
 ) -> Asker:
-    """Return the asker of a function, an estimator, a fairjax model or its folder, or a Hub model or its folder."""
+    """Return the asker of a function, an estimator, a fairjax model, a Hub model, or a model's folder."""
     if isinstance(model, str | os.PathLike):
         folder = Path(model).expanduser()
         if not any((folder / name).is_file() for name in ("model.json", "manifest.json")):
@@ -274,8 +275,8 @@ def _of_classifier(name: Any, max_length: int | None, cached: bool) -> Asker:
 def _of_ours(model: Any) -> Asker:
     if not model._reads_texts:
         raise InputError(
-            f"The model {model.method} does not read texts alone. Run fairjax predict with it, and audit that "
-            "file's predictions."
+            f"The model {model.method} does not read texts alone. Run fairjax predict with it, and audit "
+            "that file's predictions."
         )
     has_classes = hasattr(model, "classes")
     names = list(map(str, model.classes if has_classes else model.models))
@@ -294,7 +295,7 @@ def _as_table(answer: Any, count: int, name: str, classes: Any) -> pd.DataFrame:
     )
     if isinstance(answer, str | Mapping) or not hasattr(answer, "__len__") or getattr(answer, "ndim", 1) == 0:
         raise InputError(
-            f"{name} returned one {type(answer).__name__} for a list of {count} texts. It must return {FORMS}."
+            f"{name} returned one {type(answer).__name__} for {count} texts. It must return {FORMS}."
         )
     if len(answer) != count:
         raise InputError(

@@ -169,7 +169,7 @@ class MultiLabel:
     tasks: dict[str, Dataset]
 
     def __repr__(self) -> str:
-        return f"<MultiLabel {self.title}: {len(next(iter(self.tasks.values())).y):,} rows, {listing(self.tasks)}>"
+        return f"<MultiLabel {self.title}: {listing(self.tasks)}>"
 
 
 _uploaded: WeakKeyDictionary["Fold", jax.Array] = WeakKeyDictionary()

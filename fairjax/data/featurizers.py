@@ -204,7 +204,7 @@ class ScoreFeaturizer(Featurizer):
     calibration: Calibration
     other: Featurizer | None = None
     source: dict[str, Any] | None = None
-    """The model that gave the scores, if it can be asked again: as `Asker.source`, with the `text` and `label`."""
+    """The `Asker.source` of the model that gave the scores, with the columns `text` and `label`."""
 
     @property
     def main(self) -> Featurizer:

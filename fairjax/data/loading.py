@@ -155,7 +155,7 @@ def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, p
     first, *_ = columns = list(labels.values())
     check_aligned([table, *columns], columns)
     present = np.column_stack([one.to_numpy(bool, na_value=False) for one in columns])
-    rarest = strata(*np.zeros((2, len(first)), int), present)
+    rarest = strata(alike := np.zeros(len(first), int), alike, present)
     roles = labelled_columns(
         table, replace(spec, label=pd.Series(rarest, first.index, name="labels"), score=None)
     )

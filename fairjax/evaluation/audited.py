@@ -33,7 +33,7 @@ from fairjax.metrics.operating import check_reach, parse_point, threshold_at
 from fairjax.metrics.resampling import Sample
 from fairjax.system.errors import InputError, listing
 
-NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1. Without either, --slices or --swap can audit."
+NO_PEOPLE = "Give a --group, or an --identity for each column of 0 and 1. --slices and --swap need neither."
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Task:
         return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
 
     def like(self, model: AuditedModel, roles: Roles, at_point: bool) -> AuditedModel:
-        """Return the model's decisions from other answers. A prediction that is none of the classes gets -1."""
+        """Return the model's decisions from other answers. One that is none of the classes gets -1."""
         if roles.prediction is not None:
             codes = {label_key(name): code for code, name in enumerate(self.classes)}
             keys = [label_key(one) for one in roles.prediction]

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def _holders(words: Sequence[list[str]], least: int) -> dict[str, np.ndarray]:
     common = {word: rows for word, rows in sorted(holders.items()) if len(rows) >= least}
     holders = {}
     for row, text in enumerate(words):
-        for first, second in set(zip(text, text[1:], strict=False)):
+        for first, second in set(pairwise(text)):
             if first in common and second in common:
                 holders.setdefault(first + ("" if re.match(UNSPACED, first) else " ") + second, []).append(
                     row
@@ -77,7 +78,7 @@ def _bands(numbers: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 
     yield from ((f"at most {cut:,g}", np.flatnonzero(numbers <= cut)) for cut in cuts(shares))
     yield from ((f"at least {cut:,g}", np.flatnonzero(numbers >= cut)) for cut in cuts(1 - shares))
-    for low, high in zip(edges := cuts(fifths), edges[1:], strict=False):
+    for low, high in pairwise(cuts(fifths)):
         yield f"{low:,g} to {high:,g}", np.flatnonzero((numbers >= low) & (numbers <= high))
 
 

@@ -43,7 +43,7 @@ class Half:
         return np.nan_to_num(ratio(self.by_class @ (self.weight * values), self.by_class @ self.weight))
 
     def evidence(self, members: sparse.csc_array) -> np.ndarray:
-        """Return each slice's excess of errors in standard errors (Mantel and Haenszel 1959), with weights."""
+        """Return each slice's weighted excess of errors, in standard errors (Mantel and Haenszel 1959)."""
         rates, sizes = self.class_means(self.wrong), self.by_class @ self.weight
         inside, squares = ((self.by_class * self.weight**power @ members).toarray() for power in (1, 2))
         share, all_squares = (
@@ -74,7 +74,7 @@ class Half:
                 * (inside - self.class_means(inside)[self.y])
                 * (self.wrong - self.class_means(self.wrong)[self.y])
             )
-            robust = np.nan_to_num(ratio(terms.sum(), np.linalg.norm(np.bincount(self.units, terms))))
+            robust = np.nan_to_num(ratio(terms.sum(), np.sqrt(np.sum(np.bincount(self.units, terms) ** 2))))
             z, mean = min(robust, self.evidence(sparse.csc_array(1.0 * inside[:, None]))[0]), null @ counts
             observed = np.floor(mean + z * np.sqrt(null @ (counts - mean) ** 2) + 1e-6)
         return float(min(null[counts >= observed].sum(), 1))
@@ -91,7 +91,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def find_slices(
     audited: Audited, vectors: np.ndarray | None, columns: Sequence[pd.Series], alpha: float, n_examples: int
 ) -> list[dict[str, Any]]:
-    """Return the slices that were tested: the significant ones first, and the least accurate first of each."""
+    """Return the slices that were tested: the significant ones and then the others, each by accuracy."""
     sample, texts = audited.sample, audited.texts
     weight = np.ones(len(sample.y)) if sample.weight is None else sample.weight / sample.weight.max()
     units = _units(sample.units, texts)

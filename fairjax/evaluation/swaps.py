@@ -38,7 +38,7 @@ def swap_findings(audited: Audited, pairs: Pairs, n_examples: int) -> Row:
     every, *each = np.split(
         np.arange(len(rows)), np.cumsum([len(changed), *map(len, leanings.values())])[:-1]
     )
-    found = {"swapped_rows": len(changed)} | _flip_rate(audited.sample, rows[every], flips[:, every])
+    found: Row = {"swapped_rows": len(changed)} | _flip_rate(audited.sample, rows[every], flips[:, every])
     found["swaps"] = [
         {"terms": sorted(terms & pairs.firsts), "partners": sorted(terms - pairs.firsts), "rows": len(at)}
         | _flip_rate(audited.sample, rows[at], flips[:, at])

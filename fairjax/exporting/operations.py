@@ -167,7 +167,7 @@ def _split(graph: Graph, equation: Any, x: Any) -> list[str]:
 
 def _asinh(graph: Graph, equation: Any, x: Any) -> str:
     """Translate `asinh`, which ONNX Runtime has for float32 alone."""
-    largest = np.finfo(np.float32).max
+    largest = float(np.finfo(np.float32).max)
     single = graph.cast(
         graph.node("Clip", x, _like(equation, -largest), _like(equation, largest)), np.float32
     )

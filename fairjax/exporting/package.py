@@ -156,7 +156,7 @@ def _write_network(model: AnyModel, path: Path) -> None:
     values = [
         graph.cast(graph.input(n, shapes[n], "f4" if k == "f" else "i8"), f"{k}4") for n, k in kinds.items()
     ]
-    scored = []
+    scored: Any = []
     if of_scores:  # in float64, so that a score beside the threshold stays on its side
         shape = (rows, *_made_up_scores(model, 1).shape[1:])
         with jax.enable_x64(True):
@@ -184,7 +184,8 @@ def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
 def _made_up_scores(model: AnyModel, count: int) -> np.ndarray:
     """Return the input `scores`, drawn from the range of each column."""
     ranges = [one.score_range for one in _score_featurizers(model) for _ in one.names]
-    scores = np.random.default_rng(0).uniform(*np.transpose(ranges), (count, len(ranges)))
+    low, high = np.transpose(ranges)
+    scores = np.random.default_rng(0).uniform(low, high, (count, len(ranges)))
     return scores[:, 0] if len(ranges) == 1 else scores
 
 

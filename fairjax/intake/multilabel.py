@@ -121,8 +121,8 @@ def _tagged(given: Any) -> dict[str, pd.Series] | None:
         )
     if len(set(map(len, rows))) == 1 and set(map(spelling_key, every.unique())) <= {"0", "1"}:
         raise InputError(
-            f"Column {lists.name!r} holds lists of 0 and 1, which do not name their labels. Give each label a "
-            "column, and repeat --label. If they are one-hot classes, give each row's class."
+            f"Column {lists.name!r} holds lists of 0 and 1, which do not name their labels. Give each label "
+            "a column, and repeat --label. If they are one-hot classes, give each row's class."
         )
     names = list(map(str, encode(every, np.inf, [])[1]))
     _check_count(len(names))
@@ -167,8 +167,8 @@ def by_label(
     is_in_order = all(code in (None, position) for position, code in enumerate(codes))
     if len(named) != len(labels) or not (is_in_order or set(codes) == set(range(len(labels)))):
         raise InputError(
-            f"Each of the labels {listing(labels)} needs one {role}, but there are {listing(map(repr, named))}. "
-            f"Give them in the same order, or as --{role} LABEL=COLUMN."
+            f"Each of the labels {listing(labels)} needs one {role}, but there are "
+            f"{listing(map(repr, named))}. Give them in the same order, or as --{role} LABEL=COLUMN."
         )
     columns = list(named.values())
     return {label: columns[n if is_in_order else codes.index(n)] for n, label in enumerate(labels)}
@@ -200,10 +200,10 @@ def refuse_joined_tags(name: object, values: Sequence[Any]) -> None:
         if len(tags) > 1 and min(map(counts.__getitem__, tags)) > 1
     ]
     if joined and len(counts) < len(texts) and len(set(map(len, split))) > 1:
-        sign = JOINED.findall(joined[0])[0]
+        joiner = {",": "commas", ";": "semicolons", "|": "bars"}[JOINED.findall(joined[0])[0]]
         raise InputError(
-            f"Column {name!r} holds several tags in one cell, joined by {'commas' if sign == ',' else repr(sign)}, "
-            f"as in {joined[0][:60]!r}. Its {len(counts)} tags would be taken for {len(texts):,} classes. For a "
-            "multi-label task, give each tag a column of 0 and 1 and repeat --label, or write each cell as a list "
-            'such as ["a", "b"]. If each combination is one class, join its words with another sign.'
+            f"Column {name!r} holds several tags in one cell, joined by {joiner}, as in {joined[0][:60]!r}. "
+            f"Its {len(counts)} tags would be taken for {len(texts):,} classes. For a multi-label task, give "
+            "each tag a column of 0 and 1 and repeat --label, or write each cell as a list such as "
+            '["a", "b"]. If each combination is one class, join its words with another sign.'
         )

@@ -161,7 +161,7 @@ def ratio_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
     """Estimate the least ratio between two groups' rates, in any class.
 
     Each pair's limits combine the two rates' Wilson limits on the log scale (Zou and Donner 2008). As in
-    `worst_estimate`, only the upper limit needs Bonferroni's correction, for the pairs that could be the least.
+    `worst_estimate`, only the upper limit needs Bonferroni's correction, over the contending pairs.
     """
     values, errors, low, high = [], [], np.array(np.nan), np.array(np.nan)
     for of_group in groups:

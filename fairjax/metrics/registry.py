@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from fairjax.metrics.resampling import Sample
 
 EVERY = slice(None)
+Role = Literal["performance", "fairness", "other"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Metric:
     meaning: str
     """What follows the title and the word `is`."""
 
-    role: ClassVar[Literal["performance", "fairness", "other"]] = "other"
+    role: ClassVar[Role] = "other"
     """Whether `--performance` or `--metric` may name it."""
     higher_is_better: ClassVar[bool] = False
     needs_scores: ClassVar[bool] = False
@@ -110,7 +111,7 @@ class RateGap(Metric):
     positive: Literal["ignored", "optional", "needed"] = "optional"
     """Unless the advantaged class is ignored, the metric is that class's own."""
 
-    role = "fairness"
+    role: ClassVar[Role] = "fairness"
 
     @property
     def needs(self) -> str | None:

@@ -90,7 +90,7 @@ def undefined(n_seeds: int) -> Estimate:
     return Estimate(np.full(n_seeds, np.nan), np.full(REPLICATES, np.nan), 1, (0, 1))
 
 
-def share_margins(share: Any, error: Any, critical: float) -> tuple[Any, Any]:
+def share_margins(share: Any, error: Any, critical: Any) -> tuple[Any, Any]:
     """Return Wilson's (1927) margins for a share, on as many rows as would give this standard error."""
     inside = np.maximum(np.minimum(share, 1 - share), np.minimum(error, 0.5)).clip(1e-12)
     pull = critical**2 * error**2 / (inside * (1 - inside))

@@ -185,7 +185,7 @@ def _swaps(found: Found) -> AuditTable | None:
         ]
         for one in shown
     ]
-    note = f"Of the texts, {found['swapped_rows']:,} have a term. Each pair is swapped alone, in both directions."
+    note = f"{found['swapped_rows']:,} texts have a term. Each pair is swapped alone, in both directions."
     if has_scores:
         score = f"score of {next(iter(classes))!r}" if len(classes) == 1 else "score"
         note += f" The shift is the mean {score} with the second term less that with the first."
@@ -210,8 +210,8 @@ def _slices(found: Found) -> AuditTable:
         if one["significant"]
     ]
     note = (
-        "They were found on one half of the rows, and these numbers are from the other. Each is significant at "
-        "the 5% level, after Holm's correction. Expected is the other rows' accuracy on the same mix of classes."
+        "They were found on one half of the rows, and these numbers are from the other. Each is significant "
+        "at the 5% level, after Holm's correction. Expected is the rest's accuracy on the slice's classes."
     )
     return AuditTable(
         "Slices that are served worst", ["slice", "rows", "accuracy %", "the rest", "expected"], rows, note

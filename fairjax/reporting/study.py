@@ -29,7 +29,7 @@ def joined_model(record: Comparisons, methods: Mapping[str, str], runnable: bool
 
 
 def labels_table(record: Comparisons) -> tables.TextTable:
-    """Return a row for each label: its verdict, and its test metrics from `standard` to the recommended model."""
+    """Return each label's verdict, and its test metrics from `standard` to the recommended model."""
     fair = headline_of(next(iter(record.tasks.values())))[1]
     is_mixed = len({one.rule.performance for one in record.tasks.values()}) > 1
 

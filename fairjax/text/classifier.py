@@ -25,7 +25,7 @@ class Classifier:
 
     @staticmethod
     def find(name: str | Path, max_length: int | None = None) -> "Classifier":
-        """Return the classifier in a folder, or NAME[@REVISION] on the Hub. By default it reads all it can."""
+        """Return the classifier in a folder, or NAME[@REVISION] on the Hub. It reads all that it can."""
         encoder = find_encoder(name)
         given, tensors = encoder.given, read_tensors(p for p in encoder.files if p.suffix == ".safetensors")
         refusal = InputError(
@@ -53,7 +53,7 @@ class Classifier:
         return len(self.outputs) > 1 and self.problem in (None, "single_label_classification")
 
     def scores(self, texts: Sequence[str], cached: bool = True) -> tuple[np.ndarray, Reading]:
-        """Return [texts, outputs] as transformers' pipeline gives them, and how much of each text was read."""
+        """Return [texts, outputs] as transformers' pipeline gives them, and how much of each was read."""
         vectors, reading = (self.embedder.cached if cached else self.embedder.fresh)(texts)
         logits = self.head(vectors).astype(float)
         if self.problem == "regression":

@@ -3,7 +3,7 @@
 import json
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from fairjax.text.finding import find_encoder
 from tests.helpers import WORDS, write_encoder
@@ -174,3 +174,38 @@ def _qwen3_embedding(folder):
 
 
 SENTENCE_MODELS = {"dense": _cls_and_dense, "prompted": _cased_with_a_prompt, "decoder": _qwen3_embedding}
+
+
+HEADS = {
+    "bert": ("Bert", {"bert.pooler.dense": SQUARE, "classifier": (3, WIDTH)}),
+    "distilbert": ("DistilBert", {"pre_classifier": SQUARE, "classifier": (3, WIDTH)}),
+    "roberta": ("Roberta", {"classifier.dense": SQUARE, "classifier.out_proj": (3, WIDTH)}),
+    "camembert": ("Camembert", {"classifier.dense": SQUARE, "classifier.out_proj": (3, WIDTH)}),
+    "mpnet": ("MPNet", {"classifier.dense": SQUARE, "classifier.out_proj": (3, WIDTH)}),
+    "modernbert": ("ModernBert", {"head.dense": SQUARE, "head.norm": NORM, "classifier": (3, WIDTH)}),
+    "llama": ("Llama", {"score": (3, WIDTH)}),
+    "qwen3": ("Qwen3", {"score": (3, WIDTH)}),
+}
+
+
+def write_classifier(folder, family, names=("neg", "pos", "other"), **changes):
+    """A checkpoint of that family with a random head for these classes."""
+    (write_checkpoint if family in FAMILIES else write_encoder)(folder, family)
+    (kind, shapes), rng = HEADS[family], np.random.default_rng(1)
+    prefix = {"camembert": "roberta", "modernbert": "model", "llama": "model", "qwen3": "model"}.get(
+        family, family
+    )
+    tensors = load_file(folder / "model.safetensors")
+    tensors = {f"{prefix}.{name.removeprefix(prefix + '.')}": one for name, one in tensors.items()}
+    for name, shape in shapes.items():
+        shape = (len(names), WIDTH) if shape[0] == 3 else shape
+        tensors[f"{name}.weight"] = rng.normal(len(shape) == 1, 0.5, shape).astype(np.float32)
+        if name not in ("score", "head.dense", "head.norm"):
+            tensors[f"{name}.bias"] = rng.normal(0, 0.1, shape[0]).astype(np.float32)
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    config = {"architectures": [f"{kind}ForSequenceClassification"], "id2label": dict(enumerate(names))}
+    config |= {"classifier_pooling": "mean"} if family == "modernbert" else {}
+    (folder / "config.json").write_text(
+        json.dumps(json.loads((folder / "config.json").read_text()) | config | changes)
+    )
+    return folder

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fairjax.nn.transformer import ACTIVATIONS, Attention, Dropouts, TransformerConfig
-from fairjax.text.families.common import Head, Tensors, configuration, frequencies, linear, modules
+from fairjax.text.families.common import Head, Tensors, configuration, frequencies, linear, modules, require
 
 LAYER = {"attention_out": "attn.Wo", "output_norm": "mlp_norm", "output": "mlp.Wo"}
 FUSED = {"attn.Wqkv": ("query", "key", "value"), "mlp.Wi": ("inner", "gate")}
