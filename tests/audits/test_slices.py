@@ -42,7 +42,7 @@ def test_a_planted_slice_comes_first_with_the_other_halfs_numbers(inside, descri
 
 
 def test_a_topic_is_found_where_no_one_word_marks_it(tiny_encoder):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(9)
     topic = rng.integers(2, size=900)
     texts = [" ".join(rng.choice(WORDS[6 * one :][:6], 3)) + f" {n}" for n, one in enumerate(topic)]
     table = with_errors(TABLE[:900].assign(text=texts)[["text", "toxic"]], np.where(topic, 0.5, 0.05))

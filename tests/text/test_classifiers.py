@@ -102,7 +102,7 @@ def test_a_repair_asks_it_in_training_and_at_prediction(scored, tiny_encoder, tm
     standard, repaired = (
         fairjax.load_model(tmp_path / "run/models" / name) for name in ("standard", "plug-in")
     )
-    np.testing.assert_array_equal(standard.predict(table["text"].tolist()), table["s"] >= 0.5)
+    np.testing.assert_array_equal(standard.predict(table["text"].tolist()) == "1", table["s"] >= 0.5)
     assert run_cli("predict", tmp_path / "run/models/plug-in", path, "--out", tmp_path / "p.csv").status == 0
     expected = repaired.predict_proba(table.assign(score=table["s"]))
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv").filter(like="prob"), expected, atol=1e-3)
