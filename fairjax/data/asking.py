@@ -64,7 +64,8 @@ class Asker:
         with progress.bar(f"Asking {self.name} about {len(new):,} texts", len(new), is_shown) as advance:
             for rows in (new[start : start + size] for start in range(0, len(new), size)):
                 found = self.answer(
-                    [texts[row] for row in rows], None if groups is None else groups.iloc[rows].reset_index(drop=True)
+                    [texts[row] for row in rows],
+                    None if groups is None else groups.iloc[rows].reset_index(drop=True),
                 )
                 self._check(found)
                 self._known |= zip((keys[row] for row in rows), found.itertuples(False, None), strict=True)

@@ -93,6 +93,8 @@ def test_compare_sets_that_point_on_dev_and_reports_each_cells_precision(without
     assert 0.8 <= precision_score(Y[data.splits[0].dev], flagged) < 0.87
     rows = results.predictions("standard").query("prediction == 1")
     cells = pd.read_csv(tmp_path / "cells.csv").query("method == 'standard' and `class` == 1")
-    assert cells["precision"].dropna().tolist() == pytest.approx(rows.groupby("group")["label"].mean().tolist())
+    assert cells["precision"].dropna().tolist() == pytest.approx(
+        rows.groupby("group")["label"].mean().tolist()
+    )
     page = (tmp_path / "report.html").read_text("utf-8")
     assert f"{100 * cells['precision'].iloc[0]:.1f} (" in page and "ratio ↑" in page
