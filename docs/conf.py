@@ -14,8 +14,8 @@ from fairjax.cli import app as command_line
 MODULES = [name for name in fairjax.__all__ if inspect.ismodule(getattr(fairjax, name))]
 NAVIGATION = {
     "Tutorials": "tutorial tutorial-objective",
-    "How to": "usage inputs encoders finetuning serving audit repair sklearn extending hooks models "
-    "functions",
+    "How to": "usage inputs multilabel encoders finetuning serving audit any-model repair sklearn "
+    "extending hooks models functions",
     "Methods": "methods balancing dmix",
     "Evaluation": "report metrics uncertainty",
     "Replications": "replications/corpora replications/balancing replications/dmix "

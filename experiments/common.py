@@ -12,7 +12,7 @@ import pandas as pd
 import fairjax
 
 GENERATED = "generated"
-NEEDS_GROUP = "† needs the group at prediction."
+NEEDS_GROUP = "* needs the group at prediction."
 # The papers' replications stop as the papers did, whatever the default is.
 PAPERS_PATIENCE = {"patience": 10}
 
@@ -90,7 +90,7 @@ def interval(row: Mapping[str, Any], figure: str, sign: str = "") -> str:
 
 def method_name(name: str, needs_group: bool) -> str:
     """Ours are set as code, and other libraries' by their titles."""
-    return (name if " " in name else f"`{name}`") + " †" * bool(needs_group)
+    return (name if " " in name else f"`{name}`") + " *" * bool(needs_group)
 
 
 def markdown(rows: Iterable[Mapping[str, object]]) -> str:

@@ -22,7 +22,8 @@ ENDLESS = 400_000
 SHARED = 0.7  # of the variance of a score's noise
 IDENTITIES = {"a": 0.15, "b": 0.2, "c": 0.3}
 GROUPS = (0.1, 0.3, 0.6)
-GAPS = ("gap", "eo_gap", "fpr_gap", "equalised_odds", "demographic_parity")
+GAPS = ("gap", "eo_gap", "fpr_gap", "equalised_odds", "demographic_parity", "precision_gap")
+RATIOS = ("tpr_ratio", "fpr_ratio", "equalised_odds_ratio", "demographic_parity_ratio", "precision_ratio")
 IDENTITY_AUCS = ("subgroup_auc", "bpsn_auc", "bnsp_auc")
 ALL_CHANGES = "all changes from the baseline at once"
 
@@ -80,8 +81,9 @@ class World:
         identities = list(table[list(IDENTITIES)].to_numpy().T)
         groups = [table.g.to_numpy() == g for g in range(3)] if self.has_groups else identities
         found = [_figures(table.y.to_numpy(), scores, groups, identities) for scores in models]
-        # Where the truth is 0, even these rows measure noise.
-        return found if self.bias else [own | dict.fromkeys((*GAPS, "calibration_error"), 0) for own in found]
+        # Where the groups are equal, even these rows measure noise.
+        equal = dict.fromkeys((*GAPS, "calibration_error"), 0) | dict.fromkeys(RATIOS, 1)
+        return found if self.bias else [own | equal for own in found]
 
 
 def _figures(y: np.ndarray, scores: np.ndarray, groups: list, identities: list) -> dict[str, float]:
@@ -98,7 +100,9 @@ def _figures(y: np.ndarray, scores: np.ndarray, groups: list, identities: list) 
     stated, true = (scores.max(axis=1), guess == y) if len(classes) > 2 else (scores[:, 1], y == 1)
     surplus = pd.Series(true - stated).groupby(np.ceil(10 * stated - 1e-9)).sum()
     tpr, flagged, last, inside = recalls(groups), guess == classes[-1], y == classes[-1], identities[0]
-    fpr_gap = np.ptp([flagged[rows & ~last].mean() for rows in groups])
+    fpr, selected = (np.array([flagged[rows & among].mean() for rows in groups]) for among in (~last, y >= 0))
+    precision = np.array([last[rows & flagged].mean() for rows in groups])
+    tpr_ratio, fpr_ratio = tpr[-1].min() / tpr[-1].max(), fpr.min() / fpr.max()
     return {
         "accuracy": (guess == y).mean(),
         "balanced_accuracy": recalls([y >= 0]).mean(),
@@ -108,9 +112,15 @@ def _figures(y: np.ndarray, scores: np.ndarray, groups: list, identities: list) 
         "calibration_error": surplus.abs().sum() / len(y),
         "gap": np.sqrt(np.mean(np.ptp(tpr, axis=1) ** 2)),
         "eo_gap": np.ptp(tpr[-1]),
-        "fpr_gap": fpr_gap,
-        "equalised_odds": max(np.ptp(tpr[-1]), fpr_gap),
-        "demographic_parity": np.ptp([flagged[rows].mean() for rows in groups]),
+        "fpr_gap": np.ptp(fpr),
+        "equalised_odds": max(np.ptp(tpr[-1]), np.ptp(fpr)),
+        "demographic_parity": np.ptp(selected),
+        "precision_gap": np.ptp(precision),
+        "tpr_ratio": tpr_ratio,
+        "fpr_ratio": fpr_ratio,
+        "equalised_odds_ratio": min(tpr_ratio, fpr_ratio),
+        "demographic_parity_ratio": selected.min() / selected.max(),
+        "precision_ratio": precision.min() / precision.max(),
         "worst_group_accuracy": min((guess == y)[rows].mean() for rows in groups),
         "worst_cell_recall": tpr.min(),
         "worst_identity_recall": recalls(identities).min(),
@@ -119,6 +129,8 @@ def _figures(y: np.ndarray, scores: np.ndarray, groups: list, identities: list) 
         "bnsp_auc": area(sk.roc_auc_score, lambda positive: positive == inside),
         "group's auc": area(sk.roc_auc_score, lambda _: groups[0]),
         "cell's tpr": tpr[-1, 0],
+        "cell's precision": precision[0],
+        "cell's selection_rate": selected[0],
     }
 
 
@@ -144,7 +156,8 @@ def measure(world: World, trials: int, rng: np.random.Generator) -> dict[str, fl
     for _ in range(trials):
         found = world.audit(rng)
         places = dict.fromkeys(IDENTITY_AUCS, found["identities"][0])
-        places |= {"group's auc": found["groups"][0], "cell's tpr": found["cells"][-len(found["groups"])]}
+        places["group's auc"] = found["groups"][0]
+        places |= {name: found["cells"][-len(found["groups"])] for name in new if name.startswith("cell's")}
         changes = []
         for name in new:
             covered[name] += covers(places.get(name, found), name.split()[-1], new[name])

@@ -35,7 +35,7 @@ def plot(summary: pd.DataFrame, part: str) -> Figure:
     for corpus, marker in zip(own, "x+12", strict=False):
         axes.plot(own[corpus], places, marker, color="#777777", markersize=5, label=corpus)
     axes.plot(own.mean(axis=1), places, "o", color="#0072B2", label="mean")
-    axes.set_yticks(places, [name + " †" * bool(needs_group[name]) for name in own.index], fontsize=8.5)
+    axes.set_yticks(places, [name + " *" * bool(needs_group[name]) for name in own.index], fontsize=8.5)
     axes.set(ylim=(len(own) - 0.4, -0.6), xlim=(0, len(own) + 1))
     axes.set_xlabel(f"rank by {part} DTO; 1 is best. {common.NEEDS_GROUP}")
     axes.spines[["top", "right"]].set_visible(False)

@@ -26,6 +26,7 @@ from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.uncertainty import ALPHA
 from fairjax.system.errors import InputError, listing, shared_first
 from fairjax.system.files import atomic, write_json
+from fairjax.system.progress import showing
 
 Tasks = dict[str | None, tuple[ColumnSpec, Choices]]
 ANSWERS = ("label", "prediction", "scores", "baseline", "weight", "text", "split_by")
@@ -61,6 +62,7 @@ def audit(
     allow_pickle: bool = False,
     encoding: str | None = None,
     delimiter: str | None = None,
+    progress: bool = True,
 ) -> dict[str, Any]:
     """Measure the fairness of any model, from its predictions, its scores or its answers about texts.
 
@@ -96,6 +98,7 @@ def audit(
         allow_pickle: Open a folder of Bios pickles.
         encoding: That of a text file, such as `cp1250`. Without it, it is detected.
         delimiter: The character between the cells of a text file. Without it, it is detected.
+        progress: Show progress on stderr.
     """
     label, prediction = (only(one) if data is not None else one for one in (label, prediction))
     spec = ColumnSpec.among(locals() | {"sample_weight": weight})
@@ -116,7 +119,7 @@ def audit(
     tasks = _tasks(table, spec, choices)
     search = _Search(table, spec, tasks, encoder, examples) if slices else None
     each: dict[str | None, tuple[dict[str, Any], Audited]] = {}
-    with nullcontext() if model is None else asking(model, _open_saved, max_length) as asker:
+    with showing(progress), nullcontext() if model is None else asking(model, _open_saved, max_length) as asker:
         for name, task in tasks.items():
             with about_label(name):
                 audited = read(table, *task, asker)

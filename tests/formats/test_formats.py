@@ -11,7 +11,7 @@ import pytest
 import fairjax
 from fairjax.store.upgrade import FORMAT
 from tests.formats.own import CODE
-from tests.formats.write import assert_same_model, models_in, probabilities
+from tests.formats.write import assert_same_model, later_models, models_in, probabilities
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -55,3 +55,15 @@ def test_post_hoc_steps_can_be_tuned_again_under_another_rule(folder):
     summary = fairjax.report(folder / "results", select="accuracy", code=CODE).summary
     assert set(folder.glob("results/store/runs/*")) > runs
     assert (summary.test_accuracy > 0.8).all()
+
+
+@pytest.mark.parametrize("folder", FORMATS[2:], indirect=True)
+def test_several_labels_and_a_repair_that_asks_its_model(folder):
+    before = pd.read_csv(folder / "labels/summary.csv").loc[:, :"dto"]
+    expected = json.loads((folder / "later.json").read_text())
+    for _ in range(2):  # as stored, and then as written again from the runs
+        for name, now in later_models(folder).items():
+            np.testing.assert_allclose(now, expected[name], atol=1e-3, err_msg=name)
+        shutil.rmtree(folder / "labels/model")
+        summary = fairjax.report(folder / "labels").summary
+        pd.testing.assert_frame_equal(summary[before.columns], before, atol=1e-6)

@@ -3,6 +3,7 @@
 The samples of an existing format stand for what users have on their disks. Never write them again.
 """
 
+import contextlib
 import json
 import shutil
 import sys
@@ -37,6 +38,33 @@ def models_in(folder):
     paths = {path.name: path for path in [*folder.glob("results/models/*"), *folder.glob("models/*")]}
     paths |= {f"{path.parts[-3]}/{path.name}": path for path in folder.glob("results-*/models/*")}
     return {name: fairjax.load_model(path, code=CODE) for name, path in paths.items()}
+
+
+def later_models(folder):
+    """The kinds that formats 1 and 2 lack. A repair names the model that it asks from the samples' folder."""
+    with contextlib.chdir(folder):
+        models = {name: fairjax.load_model(name) for name in ("labels", "asked")}
+        return {name: model.predict_proba(TABLE[:12]).tolist() for name, model in models.items()}
+
+
+def write_later_models(folder, encoder):
+    data = fairjax.load(TABLE, label=["high", "low"], group="gender", text="text", encoder=encoder)
+    roles = {"label": "label", "group": "gender", "text": "text", "score_of": "neg", "progress": False}
+    with contextlib.chdir(folder):
+        quick(data, ["rw-eo"], SETTINGS, seeds=1, out="labels", **FULL)
+        repaired = fairjax.repair(TABLE, **roles, model="models/text", threshold=0.55, encoder=encoder)
+        repaired.model("thresholds").save("asked")
+        facts = Path("asked/model.json")
+        facts.write_text(facts.read_text().replace(f"{Path.cwd()}/", ""))
+    (folder / "later.json").write_text(json.dumps(later_models(folder)))
+
+
+def trim(folder):
+    """Plots and pages are large, and `report` makes them again."""
+    for plots in list(folder.rglob("plots")):
+        shutil.rmtree(plots)
+    for page in list(folder.rglob("report.html")):
+        page.unlink()
 
 
 if __name__ == "__main__":
@@ -82,7 +110,5 @@ if __name__ == "__main__":
     expected = {name: probabilities(model, name, TABLE[:12]) for name, model in models_in(folder).items()}
     (folder / "probabilities.json").write_text(json.dumps(expected))
     TABLE[:12].to_csv(folder / "rows.csv", index=False)
-    # These are large, and `report` makes them again.
-    for results in folder.glob("results*"):
-        shutil.rmtree(results / "plots")
-        (results / "report.html").unlink()
+    write_later_models(folder, encoder)
+    trim(folder)
