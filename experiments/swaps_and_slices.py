@@ -32,7 +32,9 @@ SLICES = {
 
 
 def draw_texts(rng: np.random.Generator, size: int) -> list[str]:
-    words = np.split(rng.choice(WORDS, (lengths := rng.integers(4, 16, size)).sum(), p=FREQUENCY), lengths.cumsum())
+    words = np.split(
+        rng.choice(WORDS, (lengths := rng.integers(4, 16, size)).sum(), p=FREQUENCY), lengths.cumsum()
+    )
     return [" ".join(one) for one in words[:size]]
 
 

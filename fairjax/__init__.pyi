@@ -5,11 +5,13 @@ from . import metrics as metrics
 from . import nn as nn
 from .api.auditing import audit as audit
 from .api.comparing import compare as compare
+from .api.comparing import study as study
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
 from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
+from .api.opening import load_data as load_data
 from .api.opening import load_model as load_model
 from .api.reopening import report as report
 from .api.repairing import repair as repair
@@ -18,6 +20,7 @@ from .api.scoring import scorer as scorer
 from .api.stepping import Stepper as Stepper
 from .api.stepping import stepper as stepper
 from .api.studies import MultiLabelResults as MultiLabelResults
+from .api.studies import Study as Study
 from .data.dataset import Dataset as Dataset
 from .data.dataset import MultiLabel as MultiLabel
 from .data.generated import generate as generate

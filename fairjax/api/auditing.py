@@ -19,12 +19,12 @@ from fairjax.evaluation.audit import cautions, check_measured, judge, measure, p
 from fairjax.evaluation.audited import Audited, Choices, check_arguments, read
 from fairjax.intake.containers import as_table
 from fairjax.intake.labels import group_name
-from fairjax.intake.multilabel import about_label, by_label, flags, label_columns, number_by_label, only
+from fairjax.intake.multilabel import by_label, flags, label_columns, number_by_label, only
 from fairjax.intake.names import column_key
 from fairjax.intake.roles import ColumnSpec, read_columns
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.uncertainty import ALPHA
-from fairjax.system.errors import InputError, listing, shared_first
+from fairjax.system.errors import InputError, about, listing, shared_first
 from fairjax.system.files import atomic, write_json
 from fairjax.system.progress import showing
 
@@ -119,9 +119,12 @@ def audit(
     tasks = _tasks(table, spec, choices)
     search = _Search(table, spec, tasks, encoder, examples) if slices else None
     each: dict[str | None, tuple[dict[str, Any], Audited]] = {}
-    with showing(progress), nullcontext() if model is None else asking(model, _open_saved, max_length) as asker:
+    with (
+        showing(progress),
+        nullcontext() if model is None else asking(model, _open_saved, max_length) as asker,
+    ):
         for name, task in tasks.items():
-            with about_label(name):
+            with about("label", name):
                 audited = read(table, *task, asker)
                 found = measure(audited) | of_swaps(audited)
                 found = _with_nulls(found | ({"slices": search.of(audited)} if search else {}))

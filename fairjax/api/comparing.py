@@ -1,22 +1,24 @@
 """`fairjax.compare`: plan the runs, train those that the folder lacks, and evaluate them."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fairjax.api.planning import Request, Schedule, planned
+from fairjax.api.rerun import write_script
 from fairjax.api.results import Results
-from fairjax.api.studies import MultiLabelResults, run_tasks
+from fairjax.api.studies import MultiLabelResults, Study, run_tasks
 from fairjax.catalog.plan import Methods
 from fairjax.data.dataset import Dataset, MultiLabel
+from fairjax.data.inputs import Stored
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
 from fairjax.evaluation.selection import Rule
-from fairjax.evaluation.study import LABEL
+from fairjax.evaluation.study import DATA, LABEL
 from fairjax.evaluation.tables import history_row
 from fairjax.evaluation.user_metrics import UserMetric
 from fairjax.parts.code import Code
@@ -25,7 +27,7 @@ from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.system import hardware
 from fairjax.system.compiled import keeping_programs
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, about, unknown
 from fairjax.system.files import remove, temporary_folder, write_json
 from fairjax.system.progress import Clock, showing
 from fairjax.text.embedding import precisions
@@ -52,6 +54,8 @@ def compare(
     at: str | None = None,
     max_gap: float | None = None,
     blind: bool | None = None,
+    baseline: str = "standard",
+    test: bool = True,
     swap: Any = None,
     metrics: Mapping[str, UserMetric] | None = None,
     out: str | Path | None = None,
@@ -73,17 +77,21 @@ def compare(
         settings: Replaces axes of the grids, as in `{"lr": [1e-4, 1e-3], "rw-eo:dropout": 0.1}`.
         search: Draw this many random settings per method, in place of the grids.
         seeds: A list of seeds, or a count, which stands for the seeds 0, 1, ...
-        select: The selection rule: `constrained`, `paper`, `dto` or `accuracy`.
+        select: The selection rule: `constrained`, `paper`, `dto` (the least raw DTO) or `accuracy`.
         metric: What the rule makes fair. It may name one of `metrics`. By default it is `gap`, or
             `worst_identity_recall` where the data has identities and no group.
         tolerance: The performance that the rule may give up.
-        performance: What must be kept: `accuracy`, `balanced_accuracy`, `macro_f1`, `auc` or
-            `average_precision`. By default it is accuracy, or balanced accuracy where the standard model
+        performance: What must be kept: `accuracy`, `balanced_accuracy`, `macro_f1`, `auc`,
+            `average_precision` or `mean_absolute_error`. By default it is accuracy, or balanced accuracy where the standard model
             does not clearly beat the majority class on dev.
         at: Every model's operating point, set on dev: `"fpr=0.05"`, `"recall=0.9"` or `"precision=0.9"`.
         max_gap: Ask for the best performance among the models whose `metric` is at most this.
         blind: Recommend only a model that needs no group at prediction. By default that holds if no
             methods are named.
+        baseline: The row that the paired changes are taken from. Selection and the verdict still refer to
+            `standard`.
+        test: If false, no test figure is computed, and the tables show the dev rows. A later call without
+            it trains nothing again.
         swap: Identity terms to swap in the texts: a file of two columns, `"he:she,muslim:christian"`, a
             list of pairs, or `"gender"` for the built-in English list, which `cda` and `mask` take
             by default. Every method then shows how often a swap flips its prediction, and the default
@@ -102,25 +110,11 @@ def compare(
         on_epoch: Called with a row of `Results.history`, as a dictionary, whenever a run ends an epoch.
         command: What the report quotes as the way to reproduce it.
     """
+    seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
+    options = {name: value for name, value in locals().items() if name not in ("data", "out")}
     if isinstance(data, MultiLabel):
-        options = {name: value for name, value in locals().items() if name not in ("data", "out")}
-        options["seeds"] = list(seeds) if isinstance(seeds, Iterable) else seeds
-        folder = None if out is None else Path(out)
-        found = run_tasks(LABEL, data.tasks, partial(_in_folder, options), folder, command, progress)
-        return MultiLabelResults(*found)
-    if not isinstance(data, Dataset):
-        raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
-    if slots is not None and slots < 1:
-        raise InputError(f"--slots must be at least 1, not {slots}.")
-    if out is None and not hosts.is_alone():
-        raise InputError("Several hosts need `out`, a folder that they all can write to.")
-    data = _in_precision(data, encoder_precision, out)
-    if blind is None:
-        blind = methods is None and not data.reads_group
-    rule = Rule.asked(data, select, metric, tolerance, performance, at, max_gap, blind)
-    request = planned(
-        data, methods, settings, search, seeds, rule, performance is None, swap, metrics, command
-    )
+        return MultiLabelResults(*_each(LABEL, data.tasks, options, out))
+    request = _checked(data, options, out)
 
     store, clock, leads = Store(temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
     hosts.check_same_data(request.fingerprint)
@@ -138,13 +132,101 @@ def compare(
             return evaluated(selector, clock, saves_plan=False, writes_report=False)
         results = evaluated(selector, clock, saves_plan=True, writes_report=out is not None)
         remove(store.retraining)
+        if out is not None:
+            write_script(store.folder, "compare", data, _given(options))
         write_json(store.root / "timings.json", results.timings)
         hosts.wait_for_all()
         return results
 
 
-def _in_folder(options: dict[str, Any], data: Dataset, out: Path | None) -> Results:
-    return compare(data, out=out, **options)
+DEFAULTS = {
+    name: one.default
+    for name, one in inspect.signature(compare).parameters.items()
+    if name not in ("data", "out")
+}
+
+
+def study(
+    data: Mapping[str, Dataset | MultiLabel],
+    methods: Methods | None = None,
+    *,
+    out: str | Path | None = None,
+    **options: Any,
+) -> Study:
+    """Compare the methods on each of several data sets, and rank them across those.
+
+    Args:
+        data: Maps each data set's name to the result of `fairjax.load`. Each of several labels counts as one.
+        methods: As in `fairjax.compare`, and so are the other keywords.
+        out: The study's folder, which gets a result folder for each data set. Only what is new is trained.
+    """
+    for name in options.keys() - DEFAULTS.keys():
+        raise unknown("option of a study", name, [*DEFAULTS, "out"])
+    if not isinstance(data, Mapping) or not data:
+        raise InputError('study takes data sets by name, as in {"bios": fairjax.load(...)}.')
+    tasks: dict[str, Any] = {}
+    for name, one in data.items():
+        tasks |= (
+            {f"{name} {label}": task for label, task in one.tasks.items()}
+            if isinstance(one, MultiLabel)
+            else {str(name): one}
+        )
+    options = DEFAULTS | options | {"methods": methods}
+    options["seeds"] = list(options["seeds"]) if isinstance(options["seeds"], Iterable) else options["seeds"]
+    return Study(*_each(DATA, tasks, options, out))
+
+
+@hosts.together()
+def _each(key: str, tasks: Mapping[str, Dataset], options: dict[str, Any], out: str | Path | None) -> Any:
+    for name, data in tasks.items():  # so that a mistake in the last shows before the first is trained
+        with about(key, name), showing(False):
+            _checked(data, options, None if out is None else Path(out) / "unused")
+    folder = None if out is None else Path(out)
+    found = run_tasks(
+        key,
+        tasks,
+        lambda data, inner: compare(data, out=inner, **options),
+        folder,
+        options["command"],
+        options["progress"],
+    )
+    if folder and hosts.is_leader():
+        write_script(
+            folder, "compare" if key == LABEL else "study", tasks if key == DATA else None, _given(options)
+        )
+    return found
+
+
+def _checked(data: Dataset, options: dict[str, Any], out: str | Path | None) -> Request:
+    """Return the request of `compare`'s arguments, or raise an InputError."""
+    if not isinstance(data, Dataset):
+        raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
+    if options["slots"] is not None and options["slots"] < 1:
+        raise InputError(f"--slots must be at least 1, not {options['slots']}.")
+    if out is None and not hosts.is_alone():
+        raise InputError("Several hosts need `out`, a folder that they all can write to.")
+    data = _in_precision(data, options["encoder_precision"], out)
+    data = data if options["test"] else replace(data, hides_test=True)
+    blind = (
+        options["methods"] is None and not data.reads_group if options["blind"] is None else options["blind"]
+    )
+    asked = (options[name] for name in ("select", "metric", "tolerance", "performance", "at", "max_gap"))
+    rule = replace(Rule.asked(data, *asked), blind=blind, baseline=str(options["baseline"]))
+    given = {
+        name: options[name]
+        for name in ("methods", "settings", "search", "seeds", "swap", "metrics", "command")
+    }
+    return planned(data, rule=rule, chooses_measure=options["performance"] is None, **given)
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the options that decide the results, but for those at their defaults."""
+    idle = ("retrain", "slots", "progress", "on_epoch", "command")
+    return {
+        name: value
+        for name, value in options.items()
+        if name not in idle and not (type(value) is type(DEFAULTS[name]) and value == DEFAULTS[name])
+    }
 
 
 def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[Plan, Dataset]:
@@ -156,9 +238,14 @@ def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[
             store.save_dataset(data)
         hosts.wait_for_all()
         terms: tuple[str | None, str | None] = None, None
-        if request.pairs:
+        if request.pairs and isinstance(data.inputs, Stored):
+            terms = store.adopt_terms(data, request.masks)
+        elif request.pairs:
             terms = store.save_terms(data, request.pairs, request.trains_on_swapped, request.masks)
-    stored, data = store.with_terms(store.load_dataset(), *terms), store.with_terms(data, *terms)
+    stored = replace(store.load_dataset(), hides_test=data.hides_test)
+    stored, data = (
+        store.with_terms(replace(one, swapped=None, masked=None), *terms) for one in (stored, data)
+    )
     if data.inputs.depends_on_split:  # a release may encode columns anew, and a folder's runs must agree
         data = replace(data, inputs=stored.inputs)
     schedule = Schedule(data, request.points, request.seeds, store)

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairjax.api.opening import load_model
+from fairjax.api.presenting import Presented
 from fairjax.data.dataset import Dataset, Swapped
 from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
 from fairjax.data.held_out import HeldOut, held_out_of, read_held_out
@@ -19,8 +20,8 @@ from fairjax.data.spec import DataSpec
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.selection import Rule
 from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
-from fairjax.intake.cells import texts_of
-from fairjax.intake.names import find_column, has_columns
+from fairjax.intake.containers import text_table
+from fairjax.intake.names import has_columns
 from fairjax.metrics.evaluation import FLIP_RATE, Predictions
 from fairjax.metrics.ranking import CLEARLY, ranking_evidence
 from fairjax.model.predictor import score as predicted_and_loss
@@ -39,20 +40,14 @@ SETTLED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Presented):
     """What `fairjax.evaluate` returns. Metrics are fractions. Printing it shows the table."""
 
     _card: Scorecard
 
-    def __repr__(self) -> str:
-        from fairjax.reporting.terminal import as_text
-
-        return as_text(self._card)
-
-    def _repr_html_(self) -> str:
-        from fairjax.reporting.page import for_notebook
-
-        return for_notebook(self._card)
+    @property
+    def _scorecard(self) -> Scorecard:
+        return self._card
 
     @property
     def summary(self) -> pd.DataFrame:
@@ -283,7 +278,9 @@ class _Scorer:
                 f"Swapping terms needs models that read the texts themselves, unlike {model.method}."
             )
         assert table is not None and self._pairs
-        texts = changed_texts(texts_of(find_column(table, featurizer.column)), self._pairs)
+        texts = changed_texts(featurizer.texts_in(table), self._pairs)
         changed = np.isin(np.arange(len(table)), list(texts))
         self.dataset = replace(self.dataset, swapped=Swapped("", np.empty(0), changed))
-        return featurizer.encode(featurizer.as_table(list(texts.values())), None).x
+        return featurizer.encode(
+            text_table(pd.Series(texts, name=featurizer.column), featurizer.column), None
+        ).x

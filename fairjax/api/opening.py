@@ -1,8 +1,11 @@
-"""`fairjax.load_model`: a saved model, or the one that a result folder recommends."""
+"""Opening what a folder holds: a saved model, the one that it recommends, or its data."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fairjax.data.dataset import MultiLabel
+from fairjax.evaluation.study import LABEL
 from fairjax.store.folder import MULTI_LABEL_MODEL, Store
 from fairjax.store.saved_model import open_model
 from fairjax.system import progress
@@ -19,6 +22,18 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> A
             Code that does not give the results that it gave in training is refused.
     """
     return open_model(model_folder(Path(folder), [module, code]), [module, code])
+
+
+def load_data(folder: str | Path) -> Any:
+    """Return the data of a result folder, already encoded, for `compare`. A study's gives a mapping for `study`.
+
+    The folder holds no text, so the only terms that can be swapped or masked are those of its last command.
+    """
+    store = Store(Path(folder))
+    if "tasks" not in (manifest := store.manifest()):
+        return store.planned_dataset(replace(store.load_plan(), hides_test=False))
+    tasks = {name: load_data(store.folder / Path(inner).name) for name, inner in manifest["tasks"].items()}
+    return MultiLabel(next(iter(tasks.values())).title, tasks) if manifest["data"] == LABEL else tasks
 
 
 def model_folder(folder: Path, code: Any = None) -> Path:

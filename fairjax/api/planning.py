@@ -12,6 +12,8 @@ from fairjax.catalog.plan import (
     Planned,
     check_groups,
     check_size,
+    check_training_groups,
+    find_row,
     first_stage,
     plan_methods,
     preferred_order,
@@ -81,7 +83,9 @@ class Request:
         """Return what the store keeps, once the runs have their keys."""
         notes = [note for method in self.methods for note in method.notes]
         asked = self.rule.described(), self.command, self.seeds, list(self.metrics.names)
-        return Plan(schedule.methods(), *asked, notes, swapped, masked, self.chooses_measure)
+        return Plan(
+            schedule.methods(), *asked, notes, swapped, masked, self.chooses_measure, self.data.hides_test
+        )
 
 
 def planned(
@@ -100,19 +104,21 @@ def planned(
     user_metrics, seed_list, is_default = UserMetrics.of(metrics), seeds_of(seeds), methods is None
     rule.check(data, user_metrics.names)
     user_metrics.try_out(data)
-    if is_default and swap is None and gendered_terms_matter(data):
+    if is_default and swap is None and (data.swapped or gendered_terms_matter(data)):
         swap = BUILT_IN
     has_terms = swap is not None and not says_none(swap)
     if methods is None:
-        methods = default_methods(data.has_groups, bool(data.identities), has_terms)
+        methods = default_methods(data.has_groups, bool(data.identities), has_terms, data.has_training_groups)
     rows = plan_methods(methods, settings or {}, data.inputs.finetune)
     if not data.has_groups:
         check_groups(rows)
+    if not data.has_training_groups:
+        check_training_groups(rows, bool(data.identities))
     if not has_terms and (needing := [row.name for row in rows if row.recipe.swaps_terms]):
         if says_none(swap):
             raise InputError(f"{needing[0]} needs terms to swap. Leave out --swap none.")
         swap, has_terms = BUILT_IN, True
-    if pairs := read_pairs(swap) if has_terms else None:
+    if (pairs := read_pairs(swap) if has_terms else None) and not data.swapped:
         swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
     check_size(rows, search, len(seed_list), len(data.splits))
 
@@ -122,12 +128,13 @@ def planned(
         "seeds": seeds if isinstance(seeds, int) else seed_list,
     }
     options |= rule.described() | {"performance": None if chooses_measure else rule.performance}
-    options["swap"] = swap if isinstance(swap, str) else None
+    options |= {"swap": swap if isinstance(swap, str) else None, "test": False if data.hides_test else None}
     given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
     command = (
         command or f"fairjax.compare(data, {None if is_default else [row.name for row in rows]}, {given})"
     )
     rule = replace(rule, order=preferred_order(rows), counts_flips=is_default and has_terms)
+    rule = replace(rule, baseline=find_row(rule.baseline, [row.name for row in rows], "baseline"))
     points = _points(data, rows, search)
     return Request(data, rows, points, seed_list, rule, chooses_measure, pairs, user_metrics, command)
 

@@ -1,5 +1,6 @@
 """`fairjax.report`: evaluating a result folder again, without training."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ from fairjax import catalog
 from fairjax.api.comparing import evaluated
 from fairjax.api.planning import says_none
 from fairjax.api.results import Results
-from fairjax.api.studies import MultiLabelResults, finish
+from fairjax.api.studies import MultiLabelResults, Several, Study, finish
+from fairjax.catalog.plan import find_row
 from fairjax.data.loading import check_stored_point
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
 from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.study import LABEL
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.parts.code import Code
 from fairjax.reporting.files import check_copy, copy_report_files
@@ -32,6 +35,7 @@ def report(
     at: str | None = None,
     max_gap: float | str | None = None,
     blind: bool | None = None,
+    baseline: str | None = None,
     code: Any = None,
     out: str | Path | None = None,
     progress: bool = True,
@@ -42,8 +46,8 @@ def report(
 
     Args:
         folder: What was `out` in `compare`.
-        select: As in `compare`, and so are `metric`, `tolerance`, `performance`, `at`, `max_gap` and
-            `blind`. Those that are left out stay as they were, and `"none"` clears `at` or `max_gap`.
+        select: As in `compare`, and so are `metric`, `tolerance`, `performance`, `at`, `max_gap`,
+            `blind` and `baseline`. Those that are left out stay as they were, and `"none"` clears `at` or `max_gap`.
         code: A list of your own modules, post-hoc steps and metrics. They are needed to tune steps
             under another rule, and to run a model that has them. A mapping gives metrics by name.
         out: A new folder for a copy of the report, the tables, the plots and the models. It holds no row's
@@ -63,7 +67,9 @@ def report(
         check_copy(Path(out))
     with showing(progress), store.locked():
         plan = store.load_plan()
-        dataset = store.with_terms(store.load_dataset(), plan.swapped, plan.masked)
+        dataset = store.planned_dataset(plan)
+        if baseline is not None:
+            changes["baseline"] = find_row(baseline, [method["name"] for method in plan.methods], "baseline")
         stored = Rule.read(plan.rule)
         rule = replace(stored, **changes)
         rule.check(dataset, plan.metrics)
@@ -90,7 +96,7 @@ def report(
         return results
 
 
-def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None) -> MultiLabelResults:
+def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None) -> Several:
     if out is not None:
         check_copy(Path(out))
     with showing(options["progress"]), store.locked():
@@ -107,13 +113,13 @@ def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None)
         record = finish(store, manifest["data"], results, command)
         if out is not None:
             copy_report_files(store.folder, Path(out), folders.values())
-    return MultiLabelResults(store.folder, results, record)
+    return (MultiLabelResults if record.key == LABEL else Study)(store.folder, results, record)
 
 
 def stored_results(store: Store, code: Any) -> Results:
     """Return a folder's results under its stored rule, and leave its report files as they are."""
     plan, given = store.load_plan(), Code.of(code)
-    dataset = store.with_terms(store.load_dataset(), plan.swapped, plan.masked)
+    dataset = store.planned_dataset(plan)
     metrics = UserMetrics(plan.metrics, given, store.load_metrics() if plan.metrics else {})
     selector = Selector(
         store, dataset, plan, {method["name"]: given for method in plan.methods}, metrics, True
@@ -146,6 +152,8 @@ def _as_flags(rule: Rule, before: Rule) -> str:
     for name in ("at", "max_gap"):
         if getattr(rule, name) or getattr(before, name):
             values[name] = getattr(rule, name) or "none"
+    if rule.baseline != "standard" or before.baseline != "standard":
+        values["baseline"] = shlex.quote(rule.baseline)
     flags = [f"--{name.replace('_', '-')} {value}" for name, value in values.items()]
     if rule.blind or before.blind:
         flags.append("--blind" if rule.blind else "--no-blind")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairjax.api.evaluating import Evaluation, evaluate
+from fairjax.api.presenting import Presented
 from fairjax.data.dataset import Dataset
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.tables import history_table, over_candidates, over_settings
@@ -22,7 +23,7 @@ from fairjax.system.errors import InputError, unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
+class Results(Presented):
     """What `fairjax.compare` and `fairjax.report` return. Metrics are fractions.
 
     Without `method`, a member takes the recommended one. Without `seed`, it takes the first. An
@@ -35,20 +36,14 @@ class Results:
     """Seconds that this call spent, by activity."""
     _comparison: Comparison
 
-    def __repr__(self) -> str:
-        from fairjax.reporting.terminal import as_text
-
-        return as_text(self._comparison)
-
-    def _repr_html_(self) -> str:
-        from fairjax.reporting.page import for_notebook
-
-        return for_notebook(self._comparison)
+    @property
+    def _scorecard(self) -> Comparison:
+        return self._comparison
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row per method, for its selected setting, as in summary.csv."""
-        return self._comparison.summary
+        return self._comparison.published
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -132,6 +127,7 @@ class Results:
 
     def predictions(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
         """Return the test rows as they were scored, indexed by their position in your table."""
+        self._rows("test")
         outcome = self._comparison.outcome(method)
         dataset = self._comparison.dataset
         position = self._position(method, seed)
@@ -159,7 +155,8 @@ class Results:
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
         """Return the selected setting's logits, [seeds, rows, classes], in the order of your table's rows.
 
-        `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's.
+        `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's. A
+        further test split goes by its name.
         """
         outcome, rows = self._comparison.outcome(method), self._rows(part)
         folds = outcome.folds if part == "test" else outcome.folds[:1]
@@ -191,6 +188,16 @@ class Results:
         """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
         return self._comparison.arrays(method)
 
+    def state(self, method: str | None = None, seed: int | None = None) -> dict[str, dict[str, Any]]:
+        """Return the `state` and the `own_params` with which a run's training methods ended, by their names.
+
+        They are NumPy arrays in nested dictionaries and lists, from the last epoch of the first fold.
+        """
+        outcome = self._comparison.outcome(method)
+        self._position(method, seed)
+        trained = outcome.adjusters[0][outcome.chosen[0]][1]
+        return trained[0 if seed is None else list(outcome.seeds).index(seed)].last_states()
+
     def hidden(self, method: str | None = None, part: str = "test", seed: int | None = None) -> pd.DataFrame:
         """Return the last hidden layer of the first fold's train, dev or test rows, as in `predictions`."""
         rows = self._rows(part)
@@ -205,17 +212,22 @@ class Results:
         split, g = self._comparison.dataset.splits[0], self._comparison.dataset.g
         if not self._comparison.dataset.has_groups:
             raise InputError("leakage needs disjoint groups. Load the data with a group.")
-        rows = np.concatenate([split.train, split.test])
+        test = self._rows(self._comparison.part)
+        rows = np.concatenate([split.train, test])
         rows = rows[g[rows] >= 0]
-        hidden, held_out = self._hidden(method, rows, seed), np.isin(rows, split.test)
+        hidden, held_out = self._hidden(method, rows, seed), np.isin(rows, test)
         scores = {probe: leakage(hidden, g[rows], probe, held_out=held_out) for probe in HIDDEN_LAYERS}
         return scores | {"chance": 1 / len(np.unique(g[rows[held_out]]))}
 
     def _rows(self, part: str) -> np.ndarray:
-        split = vars(self._comparison.dataset.splits[0])
-        if part not in split:
-            raise unknown("part", part, split)
-        return split[part]
+        dataset = self._comparison.dataset
+        if part not in (parts := ("train", "dev", "test", *dataset.further_tests)):
+            raise unknown("part", part, parts)
+        if part not in ("train", *dataset.scored_parts):
+            raise InputError(
+                "This comparison has test=False. Run it again without that, which trains nothing."
+            )
+        return dataset.rows_of(part, 0)
 
     def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
         outcome = self._comparison.outcome(method)

@@ -1,25 +1,28 @@
 """Several comparisons as one: a result folder for each task, and one table and report over them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from fairjax.api.results import Results
 from fairjax.data.dataset import Dataset
-from fairjax.evaluation.study import LABEL, Comparisons
-from fairjax.intake.multilabel import about_label
+from fairjax.evaluation.study import Comparisons
 from fairjax.reporting.files import REPORT_FILES
 from fairjax.store.folder import Store
 from fairjax.store.saved_model import MultiLabelModel
 from fairjax.system import progress
-from fairjax.system.errors import unknown
+from fairjax.system.errors import about, unknown
 from fairjax.system.files import file_name
 from fairjax.train import hosts
 
-RESERVED = (*REPORT_FILES, "store", "earlier", "manifest.json", "model.json")
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+RESERVED = (*REPORT_FILES, "store", "earlier", "manifest.json", "model.json", "rerun.py")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +77,7 @@ class MultiLabelResults(Several):
 
         `method` names another for all labels, or for some of them in a mapping.
         """
-        from fairjax.reporting.study import joined_model
+        from fairjax.reporting.multilabel import joined_model
 
         methods = (
             dict(method) if isinstance(method, Mapping) else dict.fromkeys(self, method) if method else {}
@@ -82,6 +85,42 @@ class MultiLabelResults(Several):
         for name in methods.keys() - self.keys():
             raise unknown("label", name, self)
         return joined_model(self._record, methods)
+
+
+class Study(Several):
+    """What `fairjax.study` returns. `study[name]` is that data set's `Results`."""
+
+    @property
+    def ranks(self) -> pd.DataFrame:
+        """A row for each method that ran on all data sets, by its `mean_rank` in DTO, as in ranks.csv."""
+        return self._record.ranking.table
+
+    @property
+    def p_value(self) -> float:
+        """That of Friedman's test, of whether the methods' ranks differ at all."""
+        return self._record.ranking.p_value
+
+    @property
+    def critical_difference(self) -> float:
+        """The least difference in mean rank that Nemenyi's test calls significant at the 5% level."""
+        return self._record.ranking.critical_difference
+
+    def plot(self, style: Mapping[str, Any] | None = None) -> "Figure":
+        """Return the diagram of the ranks as a new matplotlib figure. `style` has rcParams to draw it with."""
+        from fairjax.reporting.canvas import styled
+        from fairjax.reporting.plots import ranks
+
+        figure = styled(lambda: ranks(self._record), dict(style or {}))
+        assert figure
+        return figure
+
+    def to_latex(
+        self, columns: Sequence[str] | None = None, *, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """Return the table of methods by data sets as LaTeX. The arguments are those of `Results.to_latex`."""
+        from fairjax.reporting.study import as_latex
+
+        return as_latex(self._record, columns, caption, label)
 
 
 def run_tasks(
@@ -105,7 +144,7 @@ def run_tasks(
         results = {}
         for number, (name, dataset) in enumerate(tasks.items(), 1):
             progress.say(f"{name}, {number} of {len(tasks)}:")
-            with about_label(name if key == LABEL else None):
+            with about(key, name):
                 results[name] = compare_one(dataset, out / folders[name] if out else None)
         return out, results, finish(store if leads else None, key, results, command)
 

@@ -8,6 +8,14 @@ WITH_GROUPS = (
     *("strong+plug-in+ensemble", "strong+ensemble"),
 )
 WITH_IDENTITIES = ("standard", "rw-eo", "rw-jb", "strong+plug-in+ensemble", "strong+ensemble")
+WITHOUT_TRAINING_GROUPS = (
+    "standard",
+    "afr",
+    "dfr",
+    "thresholds",
+    "strong+plug-in+ensemble",
+    "strong+ensemble",
+)
 WITH_TERMS = "strong+mask+plug-in+ensemble"
 
 # By mean rank on the dev rows in docs/replications/corpora.md. Masking joins the method that it builds on.
@@ -22,9 +30,14 @@ PREFERRED = (
 )
 
 
-def default_methods(has_groups: bool, has_identities: bool, has_terms: bool) -> list[str]:
-    """Return the default methods. `has_terms` says that the texts have identity terms."""
-    methods = [*(WITH_GROUPS if has_groups else ()), *(WITH_IDENTITIES if has_identities else ())]
+def default_methods(
+    has_groups: bool, has_identities: bool, has_terms: bool, in_training: bool = True
+) -> list[str]:
+    """Return the default methods. `has_terms` says that the texts have identity terms, and
+    `in_training` that some training rows have a group.
+    """
+    with_groups = WITH_GROUPS if in_training else WITHOUT_TRAINING_GROUPS
+    methods = [*(with_groups if has_groups else ()), *(WITH_IDENTITIES if has_identities else ())]
     return list(dict.fromkeys([*methods, WITH_TERMS] if has_terms else methods))
 
 

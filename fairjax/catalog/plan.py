@@ -19,6 +19,7 @@ from fairjax.parts.settings import (
     Joinable,
     Part,
     Setting,
+    Space,
     as_axis,
     key_of,
     overrides,
@@ -28,6 +29,8 @@ from fairjax.parts.wrappers import Module, Optimizer
 from fairjax.system.errors import InputError, listing, unknown
 
 Methods = str | Joinable | Sequence[Any] | Mapping[str, Any]
+# From 5e-5 to 4e-4, the usual rate of Hu et al. (2022).
+ADAPTER_RATE_FACTOR = 8
 
 
 @dataclass
@@ -44,6 +47,8 @@ class Planned:
     notes: list[str] = field(default_factory=list)
     terms: Sequence[str] = ()
     """The catalogue's names in its sum. A part of the user's stands as an empty one."""
+    spaces: dict[str, Space] = field(default_factory=dict)
+    """The ranges that the user gave in place of values."""
 
     @property
     def unused(self) -> dict[str, str]:
@@ -79,7 +84,15 @@ class Planned:
         }
 
     def set_axis(self, key: str, values: Any) -> None:
-        axis = tuple(dict.fromkeys(self.settings[key].parse(key, value) for value in as_axis(values)))
+        values, one = as_axis(values), self.settings[key]
+        self.spaces.pop(key, None)
+        if len(values) == 1 and isinstance(values[0], Space):
+            self.spaces[key], values = values[0], values[0].grid(whole=one.kind is int)
+        axis = tuple(dict.fromkeys(one.parse(key, value) for value in values))
+        if any(map(callable, values)) and len(axis) < len(values):
+            raise InputError(
+                f"The functions of {key} need different names, by which the tables tell them apart."
+            )
         if not axis:
             raise InputError(f"{key} has no values.")
         self.grid[key] = axis
@@ -89,17 +102,29 @@ class Planned:
         if search is None:
             keys = sorted(self.grid)
             axes = [self.grid[key] for key in keys]
-            return [dict(zip(keys, values, strict=True)) for values in itertools.product(*axes)]
-        searched = {key for key, one in self.settings.items() if one.search and key not in self.fixed}
-        keys = sorted(searched | self.grid.keys())
-        drawn = [tuple((key, self._draw(key, key in searched, n)) for key in keys) for n in range(search)]
-        return [dict(point) for point in dict.fromkeys(drawn)]
+            points = [dict(zip(keys, values, strict=True)) for values in itertools.product(*axes)]
+        else:
+            spaces = {
+                key: one.search for key, one in self.settings.items() if one.search and key not in self.fixed
+            }
+            spaces |= self.spaces
+            keys = sorted(spaces.keys() | self.grid.keys())
+            drawn = [tuple((key, self._draw(key, spaces.get(key), n)) for key in keys) for n in range(search)]
+            points = [dict(point) for point in dict.fromkeys(drawn)]
+        return list(map(self._with_adapter_rate, points))
 
-    def _draw(self, key: str, searched: bool, number: int) -> Any:
+    def _with_adapter_rate(self, point: dict[str, Any]) -> dict[str, Any]:
+        """Raise the transformer's learning rate where LoRA's adapters train, unless the user gave it."""
+        if not point.get("finetune.lora") or "finetune.lr" in self.fixed:
+            return point
+        rate = float(f"{ADAPTER_RATE_FACTOR * point.get('finetune.lr', Finetune().lr):.3g}")
+        return dict(sorted((point | {"finetune.lr": rate}).items()))
+
+    def _draw(self, key: str, space: Space | None, number: int) -> Any:
         # Seeded by the key alone: methods get the same draws, and a longer search extends a shorter.
         rng, one = np.random.default_rng([zlib.crc32(key.encode()), number]), self.settings[key]
-        if searched and one.search:
-            return one.search.draw(rng, whole=one.kind is int)
+        if space:
+            return space.draw(rng, whole=one.kind is int)
         return self.grid[key][rng.integers(len(self.grid[key]))]
 
 
@@ -114,6 +139,15 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
         apply_setting(rows, key, settings[key])
     _note_idle_settings(rows)
     return rows
+
+
+def find_row(given: str, names: Sequence[str], role: str) -> str:
+    """Return the row that a user names, in any letter case and with the terms of a sum in any order."""
+    for name in (
+        name for name in (*filter(given.__eq__, names), *names) if terms_of(name) == terms_of(given)
+    ):
+        return name
+    raise unknown(role, given, names)
 
 
 def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
@@ -132,9 +166,34 @@ def check_groups(rows: Sequence[Planned]) -> None:
                 f"{term} needs disjoint groups, and identities may overlap. Give --group too, or take one of "
                 f"{listing(others, 30)}."
             )
+        if readers := [part.name for part in row.recipe.all(Module) if part.reads_group]:
+            raise InputError(
+                f"The module {readers[0]} reads the group, and identities may overlap. Give --group too."
+            )
         if "" in row.terms:
             row.notes.append(
                 f"There are identities but no groups, so to {row.name} all rows are in one group."
+            )
+
+
+def check_training_groups(rows: Sequence[Planned], has_identities: bool) -> None:
+    """Refuse the methods that learn from the training rows' groups, for data in which none has one."""
+    others = [
+        name
+        for name, entry in catalog.CATALOG.items()
+        if not entry.trains_on_groups or (has_identities and not entry.uses_groups)
+    ]
+    for row in rows:
+        needing = [term for term in row.terms if term and term not in others]
+        needing += [part.name for part in row.recipe.all(Module) if part.reads_group]
+        if needing:
+            raise InputError(
+                f"{needing[0]} needs the groups of training rows, and none has one. These methods do without: "
+                f"{listing(others, 30)}."
+            )
+        if "" in row.terms:
+            row.notes.append(
+                f"No training row has a group, so {row.name} finds batch.group_known false in all."
             )
 
 

@@ -18,7 +18,7 @@ from fairjax.cli import applying, listing, training
 from fairjax.system.errors import InputError
 
 # Commands that save their work as they go.
-RESUMING = (training.demo, training.compare, training.repair, applying.embed)
+RESUMING = (training.demo, training.compare, training.study, training.repair, applying.embed)
 
 
 def _inert(message: str) -> str:
@@ -98,6 +98,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     training.demo,
     training.compare,
+    training.study,
     applying.predict,
     applying.export,
     training.repair,

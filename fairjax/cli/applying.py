@@ -53,7 +53,7 @@ def export(
 def embed(
     data: options.Data,
     out: Annotated[Path, Option(help="The .npy file to write.")],
-    text: Annotated[str | None, Option(help="The column of texts.")] = None,
+    text: options.Text = None,
     encoder: options.Encoder = None,
     pooling: options.Pooling = None,
     max_length: options.MaxLength = None,
@@ -68,18 +68,20 @@ def embed(
 
     from fairjax.data.sources import open_source
     from fairjax.intake.cells import texts_of
-    from fairjax.intake.names import file_columns, find_column
+    from fairjax.intake.containers import text_columns
+    from fairjax.intake.names import file_columns
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
 
     _check_output(out, data, encoder)
     source = open_source(data, [text], allow_pickle, encoding, delimiter, only_wanted=True)
-    if not (text := text or source.defaults.get("text")):
+    if not (names := text or source.defaults.get("text")):
         raise InputError(
             f"Name the texts with --text. The columns are {listing(file_columns(source.table), 20)}."
         )
-    if not (texts := texts_of(find_column(source.table, text))):
+    if not len(source.table):
         raise InputError("There are no rows to embed.")
+    texts = {column.name: texts_of(column) for column in text_columns(source.table, names)}
     vectors = options.call(fairjax.embed, locals())
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)

@@ -51,7 +51,7 @@ def metrics() -> None:
         console.print(f"[bold]{heading}[/bold]")
         for name, metric in METRICS.items():
             if metric.role == role:
-                needs = f" It needs --{metric.needs}." if metric.needs and not metric.needs_scores else ""
+                needs = f" It needs --{metric.needs}." if metric.needs in ("positive", "identity") else ""
                 arrow = "↑" if metric.higher_is_better else "↓"
                 console.print(f"  [cyan]{name}[/cyan] {arrow}  {metric.meaning}.{needs}")
     console.print("\nAn audit's --limit takes any of them. The arrow points to the better end.")

@@ -1,7 +1,6 @@
 """Arguments that several commands take, and `--code` for a user's parts and metrics."""
 
 import inspect
-import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -73,6 +72,7 @@ Asked = Annotated[
         help="A model to ask about --text: a sequence classifier's Hub name or folder, or a fairjax model.",
     ),
 ]
+Text = Annotated[list[str] | None, Option(help="The column of texts. Repeat it for sentence pairs.")]
 Group = Annotated[list[str] | None, Option(help="The protected attribute. Repeat it to intersect.")]
 Columns = Annotated[list[str] | None, Option(help="Columns to use as features: A,B,... Repeatable.")]
 Split = Annotated[str | None, Option(help="A column that says train, dev or test.")]
@@ -102,7 +102,19 @@ Blind = Annotated[
     ),
 ]
 
-SELECT = "The rule that selects on dev: constrained, paper, dto or accuracy."
+Retrain = Annotated[bool, Option("--retrain", help="Train every run again, even if the folder has it.")]
+Slots = Annotated[int | None, Option(help="Runs stacked on each device.", show_default="what fits")]
+Distributed = Annotated[
+    bool,
+    Option(
+        "--distributed", help="Share the runs among the processes of a SLURM job, an MPI job or a TPU pod."
+    ),
+]
+Baseline = Annotated[
+    str | None, Option(help="The method that the paired changes are taken from.", show_default="standard")
+]
+TEST = "With --no-test, no test figure is computed, and the tables show dev."
+SELECT = "The rule that selects on dev: constrained, paper, dto (the least raw DTO) or accuracy."
 METRIC = "What the rule makes fair: gap, another that `fairjax metrics` lists, or a function from --code."
 TOLERANCE = "The performance that may be given up, as a fraction."
 PERFORMANCE = "What must be kept: accuracy, or another that `fairjax metrics` lists."
@@ -134,10 +146,10 @@ def one_or_each(values: list[T] | None) -> T | list[T] | None:
     return (values[0] if len(values) == 1 else values) if values else None
 
 
-def imported(names: list[str] | None) -> list[Any]:
-    """Import what `--code` names, also from the current folder. A function goes by the name given here."""
-    if names and os.getcwd() not in sys.path:  # noqa: PTH109
-        sys.path.insert(0, os.getcwd())  # noqa: PTH109
+def imported(names: list[str] | None, folder: Path = Path()) -> list[Any]:
+    """Import what `--code` names, also from the folder. A function goes by the name given here."""
+    if names and str(folder.absolute()) not in sys.path:
+        sys.path.insert(0, str(folder.absolute()))
     found = []
     for name in names or ():
         if ":" not in name or name.partition(":")[0].endswith(".py"):
@@ -151,17 +163,32 @@ def imported(names: list[str] | None) -> list[Any]:
     return found
 
 
-def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any, dict[str, Any]]:
+def with_functions(values: Any, folder: Path = Path()) -> Any:
+    """Return a setting's values, with the function for each that is written as package.module:name."""
+    if isinstance(values, list):
+        return [with_functions(one, folder) for one in values]
+    if not isinstance(values, str) or ":" not in values:
+        return values
+    [found] = imported([values], folder)
+    return next(iter(found.values())) if isinstance(found, Mapping) else found
+
+
+def for_compare(
+    methods: list[str] | Mapping[str, str] | None, names: list[str] | None, folder: Path = Path()
+) -> tuple[Any, dict[str, Any]]:
     """Return the methods and the metrics. A part goes by its name in `--code`, or by its `name`."""
     import flax.linen as nn
 
     import fairjax
+    from fairjax.model.body import is_module_class
     from fairjax.parts.settings import Combination, Part
 
     parts: dict[str, Combination] = {}
     metrics: dict[str, Any] = {}
-    wanted = {term.strip() for method in methods or () for term in method.split("+")}
-    for name, item in zip(names or (), imported(names), strict=True):
+    sums = methods if isinstance(methods, Mapping) else {method.strip(): method for method in methods or ()}
+    terms = {name: [term.strip() for term in method.split("+")] for name, method in sums.items()}
+    wanted = {term for summed in terms.values() for term in summed}
+    for name, item in zip(names or (), imported(names, folder), strict=True):
         if isinstance(item, Mapping):
             if used := item.keys() & wanted:
                 raise InputError(
@@ -173,7 +200,7 @@ def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any
         if isinstance(item, type) and issubclass(item, Part):
             with blaming(f"Making {name} without arguments"):
                 item = item()
-        elif isinstance(item, nn.Module) or (isinstance(item, type) and issubclass(item, nn.Module)):
+        elif isinstance(item, nn.Module) or is_module_class(item):
             item = fairjax.module(item)
         part = Combination.of(item)
         spellings = {name.partition(":")[2], part.name}
@@ -184,7 +211,6 @@ def for_compare(methods: list[str] | None, names: list[str] | None) -> tuple[Any
         parts |= dict.fromkeys(spellings, part)
     if not parts or not methods:
         return methods, metrics
-    terms = {method.strip(): [term.strip() for term in method.split("+")] for method in methods}
     return {
         name: Combination.of(*(parts.get(term, term) for term in summed)) for name, summed in terms.items()
     }, metrics

@@ -26,7 +26,7 @@ def compare(
     group: options.Group = None,
     identity: options.Identity = None,
     weight: options.Weight = None,
-    text: Annotated[str | None, Option(help="The column of texts.")] = None,
+    text: options.Text = None,
     encoder: options.Encoder = None,
     pooling: options.Pooling = None,
     max_length: options.MaxLength = None,
@@ -61,6 +61,8 @@ def compare(
     at: options.At = None,
     max_gap: options.MaxGap = None,
     blind: options.Blind = None,
+    baseline: Annotated[str, Option(help="The method that the paired changes are taken from.")] = "standard",
+    test: Annotated[bool, Option(help=options.TEST)] = True,
     swap: Annotated[
         str | None,
         Option(
@@ -69,19 +71,9 @@ def compare(
         ),
     ] = None,
     code: options.Code = None,
-    retrain: Annotated[
-        bool, Option("--retrain", help="Train every run again, even if the folder has it.")
-    ] = False,
-    slots: Annotated[
-        int | None, Option(help="Runs stacked on each device.", show_default="what fits")
-    ] = None,
-    distributed: Annotated[
-        bool,
-        Option(
-            "--distributed",
-            help="Share the runs among the processes of a SLURM job, an MPI job or a TPU pod.",
-        ),
-    ] = False,
+    retrain: options.Retrain = False,
+    slots: options.Slots = None,
+    distributed: options.Distributed = False,
 ) -> None:
     """Train debiasing methods over seeds and settings, and say which is fairest at what cost."""
     from fairjax.catalog.defaults import default_methods
@@ -97,9 +89,37 @@ def compare(
     rows = chosen or default_methods(bool(group or not identity), bool(identity), has_terms=False)
     check_size(plan_methods(rows, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
-    given = locals() | {"columns": _columns(columns), "command": _command()}
+    given = locals() | {
+        "columns": _columns(columns),
+        "text": options.one_or_each(text),
+        "command": _command(),
+    }
     given["data"] = options.call(fairjax.load, given)
     results = options.call(fairjax.compare, given, methods=chosen, settings=axes, seeds=runs)
+    if hosts.is_leader():
+        _show(results)
+
+
+def study(
+    file: Annotated[
+        Path, Argument(help="A TOML file of data sets, methods and settings.", show_default=False)
+    ],
+    out: Annotated[Path | None, Option(help="The study's folder.", show_default="the file's `out`")] = None,
+    test: Annotated[bool | None, Option(help=options.TEST, show_default="the file's `test`")] = None,
+    baseline: options.Baseline = None,
+    retrain: options.Retrain = False,
+    slots: options.Slots = None,
+    distributed: options.Distributed = False,
+) -> None:
+    """Compare methods on several data sets, and write a paper's table with mean ranks."""
+    from fairjax.cli.study_file import read_study
+    from fairjax.train import hosts
+
+    if distributed:
+        hosts.connect()
+    flags = {"out": out, "test": test, "baseline": baseline, "retrain": retrain or None, "slots": slots}
+    arguments = read_study(file, {name: value for name, value in flags.items() if value is not None})
+    results = fairjax.study(**arguments, command=_command())
     if hosts.is_leader():
         _show(results)
 
@@ -118,7 +138,7 @@ def repair(
     group: options.Group = None,
     identity: options.Identity = None,
     weight: options.Weight = None,
-    text: Annotated[str | None, Option(help="The column of texts, for a repair that needs no group.")] = None,
+    text: options.Text = None,
     encoder: options.Encoder = None,
     pooling: options.Pooling = None,
     max_length: options.MaxLength = None,
@@ -141,6 +161,7 @@ def repair(
 ) -> None:
     """Make the decisions of a model that is in use fairer, from its scores and without retraining it."""
     given = locals() | {"columns": _columns(columns), "threshold": options.one_or_each(threshold)}
+    given["text"] = options.one_or_each(text)
     _show(options.call(fairjax.repair, given, command=_command()))
 
 
@@ -155,6 +176,7 @@ def report(
     ] = None,
     max_gap: Annotated[str | None, Option(help="The limit on --metric, as a fraction, or none.")] = None,
     blind: options.Blind = None,
+    baseline: options.Baseline = None,
     code: options.Code = None,
     out: Annotated[
         Path | None, Option(help="A new folder for a copy of the report and the models, without the rows.")
@@ -164,7 +186,7 @@ def report(
     from fairjax.metrics.operating import parse_share
 
     keeps_text = max_gap is None or max_gap.strip().lower() == "none"
-    limit = max_gap if keeps_text else parse_share(str(max_gap), "--max-gap")
+    limit = max_gap if keeps_text else parse_share(str(max_gap), "--max-gap", float("inf"))
     _show(options.call(fairjax.report, locals(), max_gap=limit, code=options.imported(code)), out)
 
 
@@ -176,13 +198,13 @@ def _columns(lists: list[str] | None) -> list[str] | None:
     return list(dict.fromkeys(filter(None, _items(lists)))) if lists else None
 
 
-def _parse_settings(texts: list[str]) -> dict[str, list[str]]:
-    axes: dict[str, list[str]] = {}
+def _parse_settings(texts: list[str]) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
     for text in texts:
         key, equals, values = text.partition("=")
         if not equals:
             raise InputError(f"--set takes KEY=V1,V2 or METHOD:KEY=V1,V2, not {text!r}.")
-        axes[key] = values.split(",")
+        axes[key] = options.with_functions(values.split(","))
     return axes
 
 
@@ -201,11 +223,12 @@ def _command() -> str:
 def _show(results: Any, folder: Path | None = None) -> None:
     from rich.console import Console
 
-    from fairjax.reporting import study, terminal
+    from fairjax.reporting import study as several
+    from fairjax.reporting import terminal
 
     page = (folder or results.folder) / "report.html"
     is_one = isinstance(results, fairjax.Results)
     Console().print(
-        terminal.render(results._comparison, page) if is_one else study.render(results._record, page),
+        terminal.render(results._comparison, page) if is_one else several.render(results._record, page),
         crop=False,
     )

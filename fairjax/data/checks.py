@@ -33,7 +33,8 @@ def refuse_unusable(dataset: Dataset) -> None:
         )
     if n_groups < 2 and dataset.has_groups:
         raise InputError(
-            f"The training rows have {'one group only' if n_groups else 'no known group'}, "
+            f"The {'training' if dataset.has_training_groups else 'dev'} rows have "
+            f"{'one group only' if n_groups else 'no known group'}, "
             "so there is no gap to close. Check --group."
         )
     if not dataset.has_groups and np.all(dataset.membership):
@@ -65,10 +66,10 @@ def untrained_notes(dataset: Dataset) -> list[str]:
 
 def cell_notes(dataset: Dataset, parts: Sequence[str] = ("training", "dev", "test")) -> list[str]:
     notes = []
-    for part in parts:
-        rows = _parts(dataset)[part]
+    for part in (*parts, *dataset.further_tests):
+        rows = dataset.rows_of("train" if part == "training" else part, None if part == "test" else 0)
         rows = rows if dataset.weight is None else rows[dataset.weight[rows] > 0]
-        if dataset.has_groups:
+        if dataset.has_groups and (part != "training" or dataset.has_training_groups):
             notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, part)
         if dataset.identities:
             counts = dataset.identity_counts(rows)

@@ -10,8 +10,8 @@ import numpy as np
 
 from fairjax.data.featurizers import Featurizer, ScoreFeaturizer
 from fairjax.data.inputs import Inputs
-from fairjax.data.splits import TRAIN, Split
-from fairjax.intake.labels import Label, group_name
+from fairjax.data.splits import DEV, TEST, TRAIN, Split
+from fairjax.intake.labels import Label, group_name, scale_of
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import Tally, count_cells
 from fairjax.model.batch import PyTree, Rows
@@ -41,7 +41,8 @@ class Dataset:
     """What `fairjax.load` returns.
 
     The classes and groups that occur in training come first, in sorted order. Models know only
-    those, so nothing in the dev or test rows can change a model's shape.
+    those, so nothing in the dev or test rows can change a model's shape. Only if no training row has a group
+    do the dev rows name the groups.
     """
 
     title: str
@@ -49,7 +50,7 @@ class Dataset:
     g: np.ndarray
     """-1 where the group is unknown."""
     parts: np.ndarray
-    """[folds, rows] of TRAIN, DEV or TEST."""
+    """[folds, rows] of TRAIN, DEV or TEST, or a later code for each of `further_tests`."""
     units: np.ndarray
     """Equal for rows that are not independent, such as those of one author."""
     source_rows: np.ndarray
@@ -68,6 +69,13 @@ class Dataset:
     identities: tuple[str, ...] = ()
     score_of: int | None = None
     """The class that a high score stands for. It changes no run, and is not part of the fingerprint."""
+    further_tests: tuple[str, ...] = ()
+    order: tuple[Label, ...] = ()
+    """The classes from the lowest to the highest, if the column is an ordered categorical."""
+    arguments: dict[str, Any] | None = None
+    """Those of `load`, if they only name files and columns."""
+    hides_test: bool = False
+    """Set by `compare(test=False)`. No model then runs on the test rows."""
     swapped: Swapped | None = None
     """Set by `compare`, where it has pairs of terms to swap."""
     masked: "Dataset | None" = None
@@ -91,6 +99,31 @@ class Dataset:
         return bool(self.group_columns) or not self.identities
 
     @property
+    def has_training_groups(self) -> bool:
+        return bool((self.g[(self.parts == TRAIN).any(axis=0)] >= 0).any())
+
+    @property
+    def final_part(self) -> str:
+        """The rows that the tables speak of."""
+        return "dev" if self.hides_test else "test"
+
+    @property
+    def scored_parts(self) -> tuple[str, ...]:
+        return ("dev",) if self.hides_test else ("dev", "test", *self.further_tests)
+
+    def rows_of(self, part: str, fold: int | None = None) -> np.ndarray:
+        """Return a fold's train, dev or test rows, or a further test split's. By default, each fold's in turn."""
+        if part in self.further_tests:
+            return np.flatnonzero(self.parts[0] == TEST + 1 + self.further_tests.index(part))
+        splits = self.splits if fold is None else [self.splits[fold]]
+        return np.concatenate([getattr(split, part) for split in splits])
+
+    @cached_property
+    def scale(self) -> np.ndarray | None:
+        """Each class's value, if the classes may be ordered."""
+        return scale_of(self.classes, self.order) if len(self.classes) > 2 else None
+
+    @property
     def reads_group(self) -> bool:
         """Whether a group or an identity is among the inputs, so that every model needs it."""
         return not {*self.group_columns, *self.identities}.isdisjoint(self.inputs.featurizer.column_names)
@@ -112,8 +145,8 @@ class Dataset:
     @cached_property
     def trained_shape(self) -> tuple[int, int]:
         """How many of the classes and groups occur in training."""
-        trained = (self.parts == TRAIN).any(axis=0)
-        return int(self.y[trained].max()) + 1, int(self.g[trained].max()) + 1
+        with_classes, with_groups = naming_rows(self.parts, self.g)
+        return int(self.y[with_classes].max()) + 1, int(self.g[with_groups].max()) + 1
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -148,7 +181,7 @@ class Dataset:
     def sample(self, rows: np.ndarray) -> Sample:
         g, weight, membership = self._people(rows)
         y, units = self.y[rows], self.units[rows]
-        return Sample(y, g, self.shape, units, weight, membership, self.positive, self.score_of)
+        return Sample(y, g, self.shape, units, weight, membership, self.positive, self.score_of, self.scale)
 
     def _people(self, rows: np.ndarray) -> list[np.ndarray | None]:
         arrays = (self.g if self.has_groups else None, self.weight, self.membership)
@@ -158,7 +191,14 @@ class Dataset:
         names = [self.classes, self.groups, self.label_column, self.group_columns, self.positive]
         later = [] if self.weight is None else ["weight", self.weight]
         later += [] if self.membership is None else [self.identities, self.membership]
+        later += self.further_tests
         return digest(self.y, self.g, self.parts, self.units, names, self.inputs.fingerprint(), *later)
+
+
+def naming_rows(parts: np.ndarray, g: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks of the rows whose classes a model knows, and of those whose groups it knows."""
+    trained = (parts == TRAIN).any(axis=0)
+    return trained, trained if (g[trained] >= 0).any() else (parts == DEV).any(axis=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -187,6 +227,9 @@ class Fold:
     @property
     def split(self) -> Split:
         return self.dataset.splits[self.number]
+
+    def rows_of(self, part: str) -> np.ndarray:
+        return self.dataset.rows_of(part, self.number)
 
     @cached_property
     def x(self) -> Any:

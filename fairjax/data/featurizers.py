@@ -14,7 +14,7 @@ from fairjax.data.calibration import Calibration
 from fairjax.data.columns import encode_columns, unseen_notes
 from fairjax.data.features import read_features
 from fairjax.intake.cells import texts_of
-from fairjax.intake.containers import column_of, group_columns
+from fairjax.intake.containers import group_columns, text_column, text_table
 from fairjax.intake.labels import Label
 from fairjax.intake.matrices import in_trained_order
 from fairjax.intake.names import are_named, find_column, has_columns, positions_of
@@ -152,6 +152,7 @@ class TextFeaturizer(Featurizer):
     """Texts as vectors or, for fine-tuning, as token ids."""
 
     column: Any
+    """Its name, or for sentence pairs a tuple of both."""
     embedder: Embedder
     finetune: bool = False
     origin: str | None = None
@@ -164,10 +165,13 @@ class TextFeaturizer(Featurizer):
 
     @property
     def wanted(self) -> list[Any]:
-        return [self.column]
+        return list(self.column) if self.embedder.pairs else [self.column]
 
     def as_table(self, values: Any) -> pd.DataFrame:
-        return column_of(None, values, "text").to_frame(self.column)
+        return text_table(text_column(None, values), self.column)
+
+    def texts_in(self, table: pd.DataFrame) -> list[str]:
+        return texts_of(text_column(None, [find_column(table, name) for name in self.wanted]))
 
     def in_precision(self, precision: str) -> "TextFeaturizer":
         return replace(self, embedder=replace(self.embedder, precision=precision))
@@ -183,7 +187,7 @@ class TextFeaturizer(Featurizer):
         return pad(tokens, len(tokens), width), reading
 
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
-        texts = texts_of(find_column(_only_table(table, features), self.column))
+        texts = self.texts_in(_only_table(table, features))
         quick = self if hardware.has_bfloat16() else self.in_precision("float32")
         x, reading = quick.transform(texts, for_training=False)
         return Encoded(x, tuple(reading.notes(groups)))

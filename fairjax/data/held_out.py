@@ -15,6 +15,7 @@ from fairjax.data.inputs import Columns, Features, NoInputs, TextInputs
 from fairjax.data.loading import labelled_columns, opened, usable_rows
 from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST
+from fairjax.intake.containers import text_table
 from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
 from fairjax.intake.multilabel import label_columns
 from fairjax.intake.scores import find_score_class
@@ -36,7 +37,7 @@ class HeldOut:
         """Return the table, with any texts and scores under the names that a model knows them by."""
         named: dict[Any, pd.Series] = {}
         if self.texts is not None and isinstance(featurizer.main, TextFeaturizer):
-            named[featurizer.main.column] = self.texts
+            named |= text_table(self.texts, featurizer.main.column).items()
         if self.scores is not None and isinstance(featurizer, ScoreFeaturizer):
             named |= zip(featurizer.names, featurizer.score_columns(self.scores), strict=True)
         if not named:
@@ -98,7 +99,9 @@ def held_out_of(dataset: Dataset) -> HeldOut:
         name: getattr(dataset, name) for name in ("y", "g", "units", "source_rows", "weight", "membership")
     }
     taken: dict[str, Any] = {name: array[rows] for name, array in per_row.items() if array is not None}
-    test = replace(dataset, **taken, parts=dataset.parts[:1, rows], notes=(), inputs=NoInputs())
+    test = replace(
+        dataset, **taken, parts=dataset.parts[:1, rows], notes=(), inputs=NoInputs(), further_tests=()
+    )
     labels = pd.Series(dataset.classes, name=dataset.label_column).iloc[test.y]
     groups = None
     if dataset.has_groups:  # an unknown group, -1, gets a row of empty cells
@@ -106,7 +109,9 @@ def held_out_of(dataset: Dataset) -> HeldOut:
         groups = groups.reset_index(drop=True)
     held_out = HeldOut(test, labels, groups)
     if isinstance(inputs, TextInputs):
-        return replace(held_out, texts=pd.Series([inputs.texts[row] for row in rows]))
+        return replace(
+            held_out, texts=pd.Series([inputs.texts[row] for row in rows], name=inputs.featurizer.column)
+        )
     if isinstance(inputs, Columns):
         return replace(held_out, table=pd.concat(inputs.columns, axis=1).iloc[rows].reset_index(drop=True))
     if not isinstance(inputs, Features):

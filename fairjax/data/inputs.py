@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from fairjax.data.featurizers import (
 from fairjax.data.splits import Split
 from fairjax.intake.labels import Label
 from fairjax.model.scores import ScoredRows
+from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 from fairjax.text.pretrained import Encoder
 from fairjax.text.reading import Groups, Reading
@@ -214,12 +216,26 @@ class Stored(Inputs):
     """Inputs that a result folder holds, already encoded. `read` takes a fold's number."""
 
     def __init__(
-        self, featurizers: Sequence[Featurizer], splits: Sequence[Split], read: Callable[[int], Encoded]
+        self,
+        featurizers: Sequence[Featurizer],
+        splits: Sequence[Split],
+        read: Callable[[int], Encoded],
+        root: Path,
+        fingerprint: str | None,
     ):
+        self.root, self._fingerprint = root, fingerprint
         self.featurizer = featurizers[0]
         self._featurizers = featurizers
         self._splits = splits
         self._read = read
+
+    def fingerprint(self) -> str:
+        if self._fingerprint is None:
+            raise InputError(f"{self.root.parent} is from an earlier release. Run its command again first.")
+        return self._fingerprint
+
+    def in_precision(self, precision: str) -> "Stored":
+        return self
 
     def fit(self, train: np.ndarray) -> Featurizer:
         return self._featurizers[self._fold(train)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairjax.data import checks
 from fairjax.data.asking import Asker, usual_threshold
-from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel
+from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel, naming_rows
 from fairjax.data.features import check_memory, read_features, vector_column
 from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
@@ -20,9 +20,17 @@ from fairjax.data.spec import DataSpec
 from fairjax.data.splits import TEST, TRAIN, assign_split, parse_split, split_codes, strata
 from fairjax.intake.cells import complete_rows, is_blank, texts_of
 from fairjax.intake.containers import check_aligned
-from fairjax.intake.labels import MOST_CLASSES, MOST_GROUPS, class_by_name, encode, encode_groups, find_class
+from fairjax.intake.labels import (
+    MOST_CLASSES,
+    MOST_GROUPS,
+    class_by_name,
+    encode,
+    encode_groups,
+    find_class,
+    order_of,
+)
 from fairjax.intake.matrices import column_names
-from fairjax.intake.multilabel import about_label, by_label, label_columns, number_by_label, only
+from fairjax.intake.multilabel import by_label, label_columns, number_by_label, only
 from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.roles import Roles, read_columns
@@ -38,7 +46,7 @@ from fairjax.intake.scores import (
 )
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point
-from fairjax.system.errors import InputError, listing
+from fairjax.system.errors import InputError, about, listing
 from fairjax.text.embedding import Embedder
 from fairjax.text.reading import Groups
 
@@ -83,8 +91,9 @@ def load(
             `group` may be left out.
         sample_weight: How much each row counts, in training and in every metric.
         text, features, columns: The model's input; give one. `features` is a matrix, an .npy file,
-            or a column of vectors.
-        split: Says train, dev or test for each row. Without it the rows are divided 65/10/25.
+            or a column of vectors. Two columns of `text` are sentence pairs.
+        split: Says train, dev or test for each row, or names a further test split such as `test_ood`.
+            Without it the rows are divided 65/10/25.
         split_by: Rows with the same value, such as an author's, stay in the same part.
         folds: Test every row once, in this many folds.
         positive: The advantaged class.
@@ -98,7 +107,9 @@ def load(
         delimiter: The character between the cells of a text file. Without it, it is detected.
         title: The data's name in reports.
     """
-    return _as_one({name: dataset for name, (dataset, _) in assemble(DataSpec.among(locals())).items()})
+    spec = DataSpec.among(locals())
+    tasks = {name: dataset for name, (dataset, _) in assemble(spec).items()}
+    return replace(tasks[None], arguments=spec.as_arguments()) if None in tasks else _as_one(tasks)
 
 
 def _as_one(tasks: Mapping[str | None, Dataset]) -> Any:
@@ -121,7 +132,7 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
         roles = roles.take(np.flatnonzero(complete_rows(columns, spec.missing or "error", notes)))
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
     features = None if matrix is None else _features(matrix, dataset, table, spec)
-    dataset = _divided(dataset, roles, spec)
+    dataset = _divided(dataset, roles, spec, notes)
     tasks = _binary_tasks(dataset, roles, table, spec, labels) if labels else {None: (dataset, roles)}
     tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
     later = (
@@ -138,7 +149,7 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
 
 def _checked(name: str | None, dataset: Dataset, roles: Roles, spec: DataSpec) -> Dataset:
     """Return a task with the classes that the options name, and with the notes on its cells."""
-    with about_label(name):
+    with about("label", name):
         positive = find_class(class_by_name(spec.positive, roles.label), dataset.classes)
         dataset = replace(
             dataset, positive=positive, score_of=find_score_class(spec.score_of, dataset.classes, roles.label)
@@ -211,10 +222,23 @@ def labelled_columns(table: pd.DataFrame | None, spec: DataSpec) -> Roles:
 def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> tuple[Dataset, Roles]:
     """Return the complete rows as a data set without splits or inputs, and their columns."""
     roles = _with_checked_labels(roles, spec, notes)
+    optional = roles.groups
     needed = roles.of("label", "groups", "identities", "weight", "scores", "text", "split", "split_by")
-    kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, roles.groups))
+    if _lacks_training_groups(roles):  # which is no oversight, and so needs no --missing keep
+        assert roles.split is not None
+        is_train = split_codes(roles.split) == TRAIN
+        filled = {id(one): one.astype(object).mask(is_train, "known") for one in roles.groups}
+        needed, optional = [filled.get(id(one), one) for one in needed], list(filled.values())
+    kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, optional))
     roles = roles.take(kept)
     return _coded(roles, roles.label.index.to_numpy(), title, notes), roles
+
+
+def _lacks_training_groups(roles: Roles) -> bool:
+    is_train = np.zeros(0, bool) if roles.split is None else split_codes(roles.split) == TRAIN
+    return bool(is_train.any() and roles.groups) and all(
+        is_blank(one)[is_train].all() for one in roles.groups
+    )
 
 
 def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
@@ -252,6 +276,7 @@ def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Data
         weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
         membership=read_identities(roles.identities) if roles.identities else None,
         identities=tuple(str(column.name) for column in roles.identities),
+        order=order_of(roles.label),
     )
 
 
@@ -261,14 +286,14 @@ def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
     return None if weight.min() == 1 else weight / weight.mean()
 
 
-def _divided(dataset: Dataset, roles: Roles, spec: DataSpec) -> Dataset:
-    given = None if roles.split is None else parse_split(roles.split)
+def _divided(dataset: Dataset, roles: Roles, spec: DataSpec, notes: list[str]) -> Dataset:
+    given, further = (None, ()) if roles.split is None else parse_split(roles.split, notes)
     cells = strata(dataset.y, dataset.g, dataset.membership, dataset.weight)
     parts = assign_split(cells, dataset.units, dataset.g >= 0, given, spec.folds)
-    trained = (parts == TRAIN).any(axis=0)
-    y, classes = _trained_first(dataset.y, dataset.classes, trained)
-    g, groups = _trained_first(dataset.g, dataset.groups, trained)
-    return replace(dataset, y=y, g=g, parts=parts, classes=classes, groups=groups)
+    with_classes, with_groups = naming_rows(parts, dataset.g)
+    y, classes = _trained_first(dataset.y, dataset.classes, with_classes)
+    g, groups = _trained_first(dataset.g, dataset.groups, with_groups)
+    return replace(dataset, y=y, g=g, parts=parts, classes=classes, groups=groups, further_tests=further)
 
 
 def _trained_first(
@@ -301,7 +326,8 @@ def _inputs(
     if roles.text is not None:
         notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
         training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
-        embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training)
+        are_pairs = isinstance(roles.text.name, tuple)
+        embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training, are_pairs)
         notes += embedder.notes
         featurizer = TextFeaturizer(roles.text.name, embedder, spec.finetune, embedder.encoder.origin)
         groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
@@ -339,7 +365,7 @@ def load_scores(
         {None: threshold} if None in tasks else number_by_label(threshold, list(map(str, tasks)), "threshold")
     )
     for name, (dataset, roles) in tasks.items():
-        with about_label(name):
+        with about("label", name):
             if untrained := dataset.class_names[dataset.trained_shape[0] :]:
                 raise InputError(
                     f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
@@ -357,6 +383,8 @@ def load_scores(
 def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> tuple[Dataset, Roles, Any]:
     """Return the task and its columns with the model's scores, and where new texts can get theirs."""
     assert roles.text is not None
+    if isinstance(roles.text.name, tuple):
+        raise InputError("--model is asked about single texts. For sentence pairs, give its --score.")
     asker.classes, flagged = dataset.classes, 1 if dataset.score_of is None else dataset.score_of
     scores = asker.repair_scores(
         texts_of(roles.text), roles.group_table, dataset.label_column, dataset.classes[flagged]

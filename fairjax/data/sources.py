@@ -17,7 +17,7 @@ from fairjax.data.named import bios, civil_comments, moji, tfds, trustpilot
 from fairjax.data.named.source import Source
 from fairjax.data.readers.content import File, Pieces
 from fairjax.data.readers.formats import open_file, read_file
-from fairjax.data.splits import NAMES, TEST, TRAIN
+from fairjax.data.splits import NAMES, TEST, TRAIN, part_of, split_name
 from fairjax.intake.class_labels import stacked
 from fairjax.intake.containers import as_table, is_table
 from fairjax.intake.names import has_columns
@@ -71,7 +71,7 @@ def open_source(
     if files := find_shards(path):
         say(f"Reading as one table: {listing(files, 4)}.")
         tables = {file: with_partitions(read(file), file, path) for file in files}
-        return join([(str(file), split_of(file), tables[file]) for file in files], path.name)
+        return join([(str(file), split, tables[file]) for file, split in splits_of(files).items()], path.name)
     if path.is_dir():
         inside = sorted(file.name for file in path.glob("[!.]*"))
         advice = f" Name a table in it: it holds {listing(inside)}." if inside else ""
@@ -151,11 +151,11 @@ def find_shards(path: Path) -> list[Path]:
     """Return the shards of train, dev and test in turn, each in the order of their numbers."""
 
     def order(file: Path) -> tuple[int, str]:
-        return NAMES.get(split_of(file) or "", TRAIN), re.sub(r"\d+", lambda n: n[0].zfill(20), str(file))
+        return part_of(split_of(file)) or TRAIN, re.sub(r"\d+", lambda n: n[0].zfill(20), str(file))
 
     files = sorted(shard_files(path), key=order)
     folders = set(map(_above_partitions, files))
-    subsets = {folder.parent if folder.name.lower() in NAMES else folder for folder in folders}
+    subsets = {folder if part_of(folder.name) is None else folder.parent for folder in folders}
     if path.is_dir() and len(subsets) > 1:
         raise InputError(f"{path} holds tables in several folders: {listing(sorted(subsets))}. Name one.")
     return files
@@ -178,6 +178,19 @@ def split_of(file: Path) -> str | None:
     return partitions.get("split") or next((word for word in map(str.lower, words) if word in NAMES), None)
 
 
+def splits_of(files: Iterable[Path]) -> dict[Path, str | None]:
+    """Return each file's split. Beside a plain `test`, a name such as `test_ood` is a split of its own."""
+    splits = {file: split_of(file) for file in files}
+    names = {}
+    for file in splits:
+        stem = split_name(re.sub(r"([-_]\d+(-of-\d+)?(-[0-9a-f]{8,})?)?\..*|^\d+\..*", "", file.name))
+        folder = split_name(_above_partitions(file).name)
+        names[file] = stem if part_of(stem) == TEST or splits[file] not in (None, folder) else folder
+    if "test" not in names.values():
+        return splits
+    return {file: names[file] if part_of(names[file]) == TEST else split for file, split in splits.items()}
+
+
 def with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame:
     """Add the columns that only partition folders below `root` hold, such as `gender=F`."""
     found = _partitions(folder for folder in file.parents if not root.is_relative_to(folder))
@@ -191,12 +204,12 @@ def with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame
 
 def in_pieces(files: Mapping[Path, Pieces], root: Path) -> Iterator[pd.DataFrame]:
     """Yield the rows that `join` would give, piece by piece."""
-    named, first = all(map(split_of, files)), None
+    splits, first = splits_of(files), None
     for file, pieces in files.items():
         for piece in pieces():
             table = with_partitions(piece, file, root)
             _check_columns(first := first or (str(file), table.columns), (str(file), table.columns))
-            yield table.assign(split=split_of(file)) if named and "split" not in table else table
+            yield table.assign(split=splits[file]) if all(splits.values()) and "split" not in table else table
 
 
 def _check_columns(first: tuple[str, pd.Index], other: tuple[str, pd.Index]) -> None:
@@ -211,7 +224,7 @@ def join(pieces: Iterable[tuple[str, str | None, pd.DataFrame]], title: str) -> 
         _check_columns((names[0], tables[0].columns), (name, table.columns))
     if all(splits) and "split" not in tables[0]:
         tables = tuple(table.assign(split=split) for split, table in zip(splits, tables, strict=True))
-    parts = {NAMES.get(str(split).lower()) for split in splits}
+    parts = set(map(part_of, splits))
     if None not in parts and {TRAIN, TEST} <= parts:
         return Source(stacked(tables), title, {"split": "split"})
     found = dict.fromkeys(split or Path(name).name for name, split in zip(names, splits, strict=True))

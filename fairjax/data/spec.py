@@ -1,6 +1,7 @@
 """What a caller asks of the data, and how a named data set completes it."""
 
-from dataclasses import dataclass, replace
+import os
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,23 @@ class DataSpec(ColumnSpec):
             count = "exactly" if self.score is None else "at most"
             raise InputError(f"Give {count} one of --text, --features and --columns as the model's input.")
         return spec
+
+    def as_arguments(self) -> dict[str, Any] | None:
+        """Return those that were given, with absolute paths, or None if any holds rows."""
+        given = {
+            one.name: value for one in fields(self) if (value := getattr(self, one.name)) is not one.default
+        }
+        for name in given.keys() & {"data", "features", "encoder"}:
+            if isinstance(given[name], str | Path):
+                path = Path(given[name]).expanduser()
+                is_local = os.path.lexists(path) or (name == "data" and "*" in str(path))
+                given[name] = str(path.absolute() if is_local else given[name])
+
+        def is_plain(value: Any) -> bool:
+            are_names = isinstance(value, list | tuple) and all(isinstance(one, str) for one in value)
+            return isinstance(value, str | int | float) or (are_names and len(set(value)) == len(value))
+
+        return given if "data" in given and all(map(is_plain, given.values())) else None
 
     @property
     def _n_inputs(self) -> int:

@@ -1,5 +1,6 @@
 """Dividing rows into train, dev and test. The draws are seeded, and the same for every method."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ NAMES = {
     **dict.fromkeys(("dev", "development", "val", "valid", "validation"), DEV),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+MOST_FURTHER_TESTS = 20
+FURTHER_TEST = re.compile(r"test_\w+|\w+_test")
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,41 @@ class Split:
         return Split(*(np.flatnonzero(parts == part) for part in (TRAIN, DEV, TEST)))
 
 
+def split_name(value: object) -> str:
+    return re.sub(r"[\W_]+", "_", str(value).casefold()).strip("_")
+
+
+def part_of(value: object) -> int | None:
+    """Return TRAIN, DEV or TEST for a split's name. One such as `test_ood` is TEST too."""
+    name = split_name(value)
+    return NAMES.get(name, TEST if FURTHER_TEST.fullmatch(name) else None)
+
+
 def split_codes(column: pd.Series) -> np.ndarray:
     """Return TRAIN, DEV or TEST for each cell, or -1 for any other value."""
-    return column.astype(str).str.strip().str.casefold().map(NAMES).fillna(-1).to_numpy(np.int8, copy=True)
+    codes, values = pd.factorize(column)
+    return np.array([*(-1 if (part := part_of(one)) is None else part for one in values), -1], np.int8)[codes]
 
 
-def parse_split(column: pd.Series) -> np.ndarray:
+def parse_split(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Return each row's part, and the names of the further test splits, whose codes follow TEST."""
     if ((parts := split_codes(column)) < 0).any():
         strange = listing(map(repr, column[parts < 0].unique()), 5)
-        raise InputError(f"Column {column.name!r} must say train, dev or test, but also holds {strange}.")
-    return parts
+        raise InputError(
+            f"Column {column.name!r} must say train, dev, test or a name such as test_ood, but also holds "
+            f"{strange}."
+        )
+    codes, values = pd.factorize(column)
+    names = list(map(split_name, values))
+    further = sorted(set(names) - NAMES.keys(), key=lambda name: ("id" not in name.split("_"), name))
+    if further and TEST not in map(NAMES.get, names):
+        notes.append(f"No split is called test, so the test rows are those of {further.pop(0)}.")
+    if len(further) > MOST_FURTHER_TESTS:
+        raise InputError(
+            f"There are {len(further)} further test splits, and the limit is {MOST_FURTHER_TESTS}."
+        )
+    offsets = np.array([further.index(name) + 1 if name in further else 0 for name in names], np.int8)
+    return parts + offsets[codes], tuple(further)
 
 
 def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> np.ndarray:

@@ -20,7 +20,7 @@ from fairjax.metrics.evaluation import (
 )
 from fairjax.metrics.operating import SLACK, parse_share
 from fairjax.metrics.ranking import CLEARLY, decision_evidence
-from fairjax.metrics.registry import METRICS
+from fairjax.metrics.registry import METRICS, OF_ORDER
 from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
 from fairjax.metrics.tally import FEW_ROWS, ratio
 from fairjax.system.errors import InputError, listing, unknown
@@ -217,7 +217,7 @@ def parse_limits(given: Any) -> list[tuple[str, float]]:
             raise InputError(f"--limit takes METRIC=FRACTION, as in --limit gap=0.05, not {text!r}.")
         if (key := name.lower().replace("-", "_")) not in NAMES:
             raise unknown("metric for --limit", name, NAMES)
-        limits.append((key, parse_share(number, f"--limit {text}")))
+        limits.append((key, parse_share(number, f"--limit {text}", np.inf if key in OF_ORDER else 1)))
     return limits
 
 
@@ -230,7 +230,9 @@ def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) ->
             else ["swap" if name == FLIP_RATE else METRICS[name].needs]
         )
         needs += [] if name in (FLIP_RATE, *WITHOUT_LABELS) else ["label"]
-        if lacking := [f"--{argument}" for argument in needs if argument and given[argument] is None]:
+        if lacking := [
+            f"--{argument}" for argument in needs if argument and given.get(argument, True) is None
+        ]:
             raise InputError(f"A limit on {name} needs {' and '.join(lacking)}.")
 
 

@@ -22,6 +22,8 @@ from fairjax.intake.labels import (
     encode_groups,
     find_class,
     label_key,
+    order_of,
+    scale_of,
     shared_codes,
 )
 from fairjax.intake.numbers import parse_numbers
@@ -228,6 +230,8 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     attributes = roles.groups if len(roles.groups) > 1 else []
     alone = {str(one.name): encode(one, MOST_GROUPS, [], by_name=True)[0] for one in attributes}
 
+    if roles.text is not None and isinstance(roles.text.name, tuple):
+        raise InputError("An audit takes one column of texts. For sentence pairs, audit the model's scores.")
     texts = None if roles.text is None else texts_of(roles.text)
     keys = [
         None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0],
@@ -242,6 +246,8 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
     positive = find_class(class_by_name(choices.positive, task.labels), classes)
 
+    scale = scale_of(classes, order_of(roles.label)) if has_labels and len(classes) > 2 else None
+
     def ask(texts: list[str], rows: np.ndarray) -> AuditedModel:
         assert asker
         taken = roles.take(order[rows])
@@ -250,7 +256,15 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
 
     return Audited(
         Sample(
-            task.y[order], g, (len(classes), len(groups)), units, weight, members, positive, task.score_of
+            task.y[order],
+            g,
+            (len(classes), len(groups)),
+            units,
+            weight,
+            members,
+            positive,
+            task.score_of,
+            scale,
         ),
         replace(model, name=asker.name if asker else model.name).in_order(order),
         baseline.in_order(order) if baseline else None,

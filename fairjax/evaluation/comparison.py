@@ -1,7 +1,7 @@
 """The one record of a comparison, with its warnings. `Results` and every report file are made from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.rates import RECALL
 from fairjax.metrics.registry import METRICS, RateGap
 from fairjax.metrics.tally import Tally
+from fairjax.metrics.tradeoff import raw_dto
 from fairjax.store.saved_model import Model, model_of
 from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import file_name
@@ -44,8 +45,12 @@ class Comparison(Scorecard):
         return Comparison(
             dataset=dataset,
             rule=rule,
-            models={name: outcome.predictions("test", metrics) for name, outcome in outcomes.items()},
+            models={
+                name: outcome.predictions(dataset.final_part, metrics) for name, outcome in outcomes.items()
+            },
             facts={name: facts_of(outcome) for name, outcome in outcomes.items()},
+            baseline=rule.baseline,
+            part=dataset.final_part,
             of_scores=dataset.has_scores,
             metrics=metrics or UserMetrics(),
             notes=[*notes_on_rule(rule), *notes],
@@ -54,9 +59,24 @@ class Comparison(Scorecard):
             outcomes=outcomes,
         )
 
+    @property
+    def reference(self) -> str:
+        return "standard"
+
+    @cached_property
+    def further(self) -> dict[str, Scorecard]:
+        shared = {one.name: getattr(self, one.name) for one in fields(Scorecard) if one.name != "_tables"}
+
+        def on(part: str) -> Scorecard:
+            models = {name: one.predictions(part, self.metrics) for name, one in self.outcomes.items()}
+            return Scorecard(**shared | {"models": models, "part": part})
+
+        return {part: on(part) for part in self.dataset.scored_parts if part in self.dataset.further_tests}
+
     def _row(self, name: str) -> Row:
-        outcome, first_fold = self.outcomes[name], self.dataset.sample(self.dataset.splits[0].test)
+        outcome, first_fold = self.outcomes[name], self.dataset.sample(self.dataset.rows_of(self.part, 0))
         row = super()._row(name) | dev_means(outcome, self.rule, self.metrics)
+        row["dev_raw_dto"] = float(raw_dto(outcome.dev.performance, outcome.dev.unfairness))
         if self.rule.counts_flips:
             row["dev_flip_rate"] = flip_rate(outcome, "dev").by_seed.mean()
         return row | saved_model_metrics(outcome, first_fold, self.rule)
@@ -137,9 +157,12 @@ class Comparison(Scorecard):
 
     def notes_on(self, outcome: Outcome) -> list[str]:
         notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
-        row, metric = self.summary.set_index("method").loc[outcome.name], self.rule.headline[1]
-        claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
-        if claims_gain and isinstance(gap := METRICS[metric], RateGap) and row[f"{metric}_change"] < 0:
+        rows, metric = self.summary.set_index("method"), self.rule.headline[1]
+        claims_gain = (
+            outcome.name == self.recommended or rows.at[outcome.name, f"{metric}_verdict"] == "lower"
+        )
+        is_fairer = rows.at[outcome.name, f"test_{metric}"] < rows.at["standard", f"test_{metric}"]
+        if claims_gain and is_fairer and isinstance(gap := METRICS[metric], RateGap):
             notes += levelling_down(self.outcomes["standard"], outcome, gap)
         return notes + changes_nothing(self.outcomes["standard"], outcome)
 
@@ -230,7 +253,7 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
     if lost + gained < NEGLIGIBLE or gained > LITTLE * (lost + gained):
         return []
     return [
-        f"Its gap closed only because the better-served groups got worse. On the test rows they lose "
+        f"Its gap closed only because the better-served groups got worse. On the {outcome.dataset.final_part} rows they lose "
         f"{100 * lost:.1f} points, and the worse-served change by {100 * gained:+.1f}."
     ]
 

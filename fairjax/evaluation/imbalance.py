@@ -32,7 +32,10 @@ def settled_rule(rule: Rule, store: Store, plan: Plan, dataset: Dataset) -> Rule
     # AUC and average precision ignore the decisions, but GAP means nothing unless they find the rare class.
     balance = WEIGHT_POWERS.get(rule.performance, float(is_rare))
     has_own_point = bool(rule.at) or dataset.has_scores
-    return replace(rule, balance=0.0 if has_own_point else balance, switched=may_switch and is_rare)
+    median = rule.performance == "mean_absolute_error" and not has_own_point
+    return replace(
+        rule, balance=0.0 if has_own_point else balance, switched=may_switch and is_rare, median=median
+    )
 
 
 def majority_class(dataset: Dataset) -> int:

@@ -13,8 +13,10 @@ from fairjax.evaluation.imbalance import class_offsets
 from fairjax.evaluation.selection import ALWAYS_STORED, WEIGHT_POWERS, Rule, Scores
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.operating import parse_point, threshold_at
+from fairjax.metrics.registry import OF_ORDER
 from fairjax.metrics.tally import Tally
 from fairjax.model.batch import Rows
+from fairjax.model.transforms import less_expected_cost
 from fairjax.nn import nearest_logits
 from fairjax.parts.code import Code
 from fairjax.parts.posthoc import Candidates
@@ -72,7 +74,8 @@ class Judge:
         prediction, scores = self._of_standard
         sample = self.fold.dataset.sample(self.fold.split.dev[marked])
         scores = None if scores is None else scores[:, marked]
-        return float(sample.values(self.rule.performance, prediction[:, marked], scores).mean())
+        values = sample.values(self.rule.performance, prediction[:, marked], scores)
+        return float(self.rule.as_performance(values.mean(), self.fold.dataset))
 
     def choose(self, scores: Scores, marked: np.ndarray) -> int:
         return self.rule.choose(scores, self.floor(marked), self._margin)
@@ -86,7 +89,9 @@ class Judge:
         ranking = [
             dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
         ]
-        scores = self._scores(dataset.tally(fold.split.dev, prediction))
+        scores = self._with_errors(
+            self._scores(dataset.tally(fold.split.dev, prediction)), fold.split.dev, prediction
+        )
         scores = replace(scores, ranking=np.array(ranking))
         if rule.needs_scores:
             values = dataset.sample(fold.split.dev).values(rule.performance, prediction, predicted)
@@ -107,7 +112,10 @@ class Judge:
         # Candidates that come with their counts are many variants of one head, so one fit serves them all.
         shared = self.point(offered.logits(0), rows) if moves and offered.tally and not rule.at else None
 
+        takes_median = rule.median and offered.probabilities is None
+
         def decided(raw: np.ndarray) -> np.ndarray:
+            raw = less_expected_cost(raw, self.absolute_errors) if takes_median else raw
             point = 0 if not moves else self.point(raw, rows) if shared is None else shared
             return (raw + point).argmax(axis=1).astype(np.int16)
 
@@ -119,12 +127,15 @@ class Judge:
             raw = offered.logits(position)
             if offered.probabilities is not None:
                 return nearest_logits(np.log(offered.probabilities.clip(1e-30)), decided(raw))
-            return nearest_logits(raw, decided(raw)) if moves else raw
+            return nearest_logits(raw, decided(raw)) if moves or takes_median else raw
 
-        # A step's own counts know of neither the operating point nor the identities.
-        tally = None if moves or dataset.identities else offered.tally
-        tally = tally or dataset.tally(rows.index, np.stack(list(map(decisions, range(offered.count)))))
-        scores = self._scores(tally)
+        # A step's own counts know nothing of the operating point, the identities or the classes' order.
+        if offered.tally and not (moves or dataset.identities or set(rule.headline) & set(OF_ORDER)):
+            scores = self._scores(offered.tally)
+        else:
+            decided_by_each = np.stack(list(map(decisions, range(offered.count))))
+            scores = self._scores(dataset.tally(rows.index, decided_by_each))
+            scores = self._with_errors(scores, rows.index, decided_by_each)
         if rule.needs_scores:
             sample, each = dataset.sample(rows.index), (logits(n)[None] for n in range(offered.count))
             values = [
@@ -136,8 +147,7 @@ class Judge:
             for n in range(offered.count) if all_of_them else rule.contenders(scores, self.floor(marked)):
                 unfairness[n] = self.metrics.of_logits(rule.metric, dataset, rows.index, logits(int(n)))
             return replace(scores, unfairness=unfairness)
-        if offered.cells is not None and (dataset.positive or 0) < dataset.trained_shape[0]:
-            expected = _expected_tally(offered.cells, [decisions(n) for n in range(offered.count)])
+        if (expected := offered.expected) and (dataset.positive or 0) < dataset.trained_shape[0]:
             expected = expected if dataset.has_groups else replace(expected, identities=expected)
             unfairness = rule.scores(expected, dataset.positive).unfairness
             return replace(scores, unfairness=np.where(np.isnan(unfairness), scores.unfairness, unfairness))
@@ -180,6 +190,22 @@ class Judge:
             return replace(scores, variety=1.0 * (scores.variety > 1e-9))
         return scores
 
+    def _with_errors(self, scores: Scores, rows: np.ndarray, prediction: np.ndarray) -> Scores:
+        """Fill in the metrics of ordered classes, which no tally gives."""
+        rule, sample = self.rule, self.fold.dataset.sample(rows)
+        if rule.performance in OF_ORDER:
+            errors = sample.values(rule.performance, prediction)
+            scores = replace(scores, performance=rule.as_performance(errors, self.fold.dataset))
+        if rule.metric in OF_ORDER:
+            scores = replace(scores, unfairness=sample.values(rule.metric, prediction))
+        return scores
+
+    @cached_property
+    def absolute_errors(self) -> np.ndarray:
+        """[true, predicted classes]."""
+        values = np.asarray(self.fold.dataset.scale, np.float32)[: self.fold.dataset.trained_shape[0]]
+        return np.abs(values[:, None] - values)
+
     def _predicted(
         self, runs: Sequence[Record], fold: Fold, code: Code | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
@@ -199,11 +225,3 @@ class Judge:
             return 0.0
         noisy = self.fold.dataset.sample(self.fold.split.dev).estimate(self.rule.metric, self._of_standard[0])
         return CAUTION * float(np.nan_to_num(noisy.replicates.std()))
-
-
-def _expected_tally(cells: np.ndarray, predictions: Sequence[np.ndarray]) -> Tally:
-    """Count rows that belong to several cells, each by some share."""
-    chosen = np.eye(cells.shape[1])[predictions]
-    return Tally(
-        cells.sum(axis=0), np.einsum("nry,ryg->nyg", chosen, cells), chosen.swapaxes(1, 2) @ cells.sum(axis=1)
-    )

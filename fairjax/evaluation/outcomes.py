@@ -98,24 +98,26 @@ class Outcome:
         scores = probabilities(np.concatenate(logits, axis=1), self.dataset)
         return np.nan_to_num(scores, copy=False) if self.failed else scores
 
-    @cached_property
-    def dev_prediction(self) -> np.ndarray:
-        """[seeds, each fold's dev rows in turn]."""
-        return np.hstack([[record.dev_prediction for record in records] for records in self.selected])
+    def _per_row(self, part: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the predictions and the losses, [seeds, each fold's rows in turn]."""
+        pairs = zip(self.folds, self.selected, strict=True)
+        each = [zip(*(run.scores_on(part, fold) for run in runs), strict=True) for fold, runs in pairs]
+        prediction, loss = map(np.hstack, zip(*each, strict=True))
+        return prediction, loss
 
     @cached_property
     def test_rows(self) -> np.ndarray:
-        """The rows that `test_prediction` and `test_loss` speak of: each fold's in turn."""
-        return np.concatenate([split.test for split in self.dataset.splits])
+        """Each fold's in turn. Where the test rows are hidden, the dev rows stand in for them."""
+        return self.dataset.rows_of(self.dataset.final_part)
 
     @cached_property
     def test_prediction(self) -> np.ndarray:
-        """[seeds, test rows]."""
-        return np.hstack([[record.test_prediction for record in records] for records in self.selected])
+        """[seeds, `test_rows`]."""
+        return self._per_row(self.dataset.final_part)[0]
 
     @cached_property
     def test_loss(self) -> np.ndarray:
-        return np.hstack([[record.test_loss for record in records] for records in self.selected])
+        return self._per_row(self.dataset.final_part)[1]
 
     @cached_property
     def test_tally(self) -> Tally:
@@ -123,21 +125,24 @@ class Outcome:
         return self.dataset.tally(self.test_rows, self.test_prediction)
 
     def predictions(self, part: str, metrics: UserMetrics | None = None) -> Predictions:
-        """Return what the selected runs make of the dev or the test rows. Only the latter have losses."""
+        """Return what the selected runs make of the dev rows, the test rows or a further test split."""
         others = {FLIP_RATE: partial(flip_rate, self, part)} if self.dataset.swapped else {}
-        scores = partial(self.scores_on, part)
-        if part == "dev":
-            return Predictions(self.dev_prediction, scores, None, others)
+        scores, (prediction, loss) = partial(self.scores_on, part), self._per_row(part)
         if metrics and metrics.names:
             key = digest([[record.path.stem, record.version] for runs in self.selected for record in runs])
+            key += "" if part == "test" else f" {part}"
             of_runs = partial(
-                metrics.estimate, dataset=self.dataset, rows=self.test_rows, scores=scores, key=key
+                metrics.estimate,
+                dataset=self.dataset,
+                rows=self.dataset.rows_of(part),
+                scores=scores,
+                key=key,
             )
             others |= {
                 name: partial(undefined, 1) if self.failed else partial(of_runs, name)
                 for name in metrics.names
             }
-        return Predictions(self.test_prediction, scores, self.test_loss, others)
+        return Predictions(prediction, scores, loss, others)
 
 
 @dataclass(frozen=True)
@@ -203,7 +208,8 @@ class Selector:
                 adjuster = Adjuster(point["post_hoc"], Tuner(judge, code.revision), code)
                 steps.append((adjuster, runs))
                 adjusts = bool(point["post_hoc"] or judge.rule.moves_decisions)
-                of_fold.append(adjuster.records(runs, seeds, self.trusted, self.refit) if adjusts else runs)
+                runs = adjuster.records(runs, seeds, self.trusted, self.refit) if adjusts else runs
+                of_fold.append([run.tested(judge.fold, code) for run in runs])
                 advance(adjusts)
             records.append(of_fold)
             adjusters.append(steps)
@@ -225,7 +231,7 @@ def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estim
     pairs = list(zip(outcome.folds, outcome.selected, strict=True))
     if position is not None:
         pairs = [(outcome.folds[0], [outcome.selected[0][position]])]
-    rows = np.concatenate([getattr(fold.split, part) for fold, _ in pairs])
+    rows = np.concatenate([fold.rows_of(part) for fold, _ in pairs])
     rows = rows[swapped.changed[rows]]
     if outcome.failed or not len(rows):
         return undefined(1)
@@ -235,11 +241,11 @@ def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estim
 
 def _flips(record: Record, part: str, fold: Fold, swapped: Swapped, code: Code) -> np.ndarray:
     """Return which predictions flip. The store keeps them, so that a report needs no user's code."""
-    if not swapped.changed[getattr(fold.split, part)].any():
+    if not swapped.changed[fold.rows_of(part)].any():
         return np.zeros(0, bool)
     name = digest(record.path.stem, record.version, swapped.key) + ("" if part == "test" else f"-{part}")
     if not (path := record.path.parent.with_name("flips") / f"{name}.npz").exists():
-        rows, predictor = getattr(fold.split, part), record.predictor(fold, code)
+        rows, predictor = fold.rows_of(part), record.predictor(fold, code)
         rows = rows[swapped.changed[rows]]
         before, after = (predictor.logits(x, fold.dataset.g, rows) for x in (fold.x, swapped.x))
         write_npz(path, {"flips": before.argmax(axis=1) != after.argmax(axis=1)})

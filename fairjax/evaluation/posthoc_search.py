@@ -14,7 +14,7 @@ from scipy.special import softmax
 from fairjax import catalog
 from fairjax.evaluation.judging import Judge
 from fairjax.model.predictor import Average
-from fairjax.model.transforms import AsProbabilities, OperatingPoint, UserStep
+from fairjax.model.transforms import AsProbabilities, LeastCost, OperatingPoint, UserStep
 from fairjax.parts.code import Code
 from fairjax.parts.method import Trained, predictor_of, with_predictor
 from fairjax.parts.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, adjusted, is_tuned
@@ -87,6 +87,9 @@ class Tuner:
     def at_point(self, before: Adjusted, marked: np.ndarray) -> Adjusted:
         """Add the operating point that `--at` or the measure of performance asks for, if any."""
         rule = self.judge.rule
+        if rule.median and not before.is_balanced:
+            predictor = predictor_of(before.model).with_transform(LeastCost(), self.judge.absolute_errors)
+            return replace(before, model=with_predictor(before.model, predictor))
         if not (rule.at or (rule.balance and not before.is_balanced)):
             return before
         rows = self.judge.rows(marked)

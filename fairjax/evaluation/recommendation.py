@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjax.evaluation.imbalance import majority_class
 from fairjax.evaluation.outcomes import Outcome
-from fairjax.evaluation.scorecard import Scorecard
+from fairjax.evaluation.scorecard import VERDICTS, Scorecard
 from fairjax.evaluation.selection import Rule, Scores
 from fairjax.metrics.evaluation import FLIP_RATE, changes
 from fairjax.metrics.registry import METRICS
@@ -193,6 +193,8 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
     outcomes, rule = recommender.outcomes, recommender.rule
     if choice.method is None or outcomes["standard"].failed or not outcomes[choice.method].dev.decisive:
         return Verdict(UNDECIDED, {})
+    if tested.dataset.hides_test:
+        return Verdict(UNDECIDED, {})
     row = tested.summary.set_index("method").loc[choice.method]
     misses_limit = (
         rule.max_gap is not None
@@ -207,7 +209,8 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
     pair = {name: tested.estimates[name] for name in ("standard", choice.method)}
     changed = changes(pair, "standard", metrics)[choice.method]
     if rule.has_user_metric:  # it takes GAP's place
-        change = Interval(*(row[f"{rule.metric}_change{end}"] for end in ("", "_low", "_high")))
+        tests = (VERDICTS + len(tested.metrics.names)) * (len(tested.estimates) - 1)
+        change = changes(pair, "standard", [rule.metric], tests)[choice.method][rule.metric]
         changed = {rule.metric: change} | {name: one for name, one in changed.items() if name != "gap"}
 
     def is_better(name: str, side: str) -> bool:
@@ -217,13 +220,15 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
     gains = tuple(name for name, side in significant.items() if is_better(name, side))
     # The other rules, and a limit, may give up any performance on purpose.
     allowed = rule.tolerance if rule.select == "constrained" and rule.max_gap is None else np.inf
+    ends = np.array(changed[rule.performance])
+    gained = rule.as_performance(ends, tested.dataset) - rule.as_performance(0, tested.dataset)
     harms = tuple(
         name
         for name in significant
-        if name not in gains and (name != rule.performance or changed[name].high < -allowed)
+        if name not in gains and (name != rule.performance or gained.max() < -allowed)
     )
     # A method may use up the tolerance on dev, and so exceeds it a little on half of all test sets.
-    may_cost_more = changed[rule.performance].value < -(allowed + max(allowed, LEAST_SLACK))
+    may_cost_more = gained[0] < -(allowed + max(allowed, LEAST_SLACK))
     if harms:
         kind = KEEP if outcomes["standard"].dev.is_usable else UNDECIDED
     else:

@@ -3,6 +3,7 @@
 The tables and plots of a report are made from a `Scorecard`. A `Comparison` is one that also knows the runs.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,7 +25,7 @@ from fairjax.metrics.evaluation import (
     interval_columns,
 )
 from fairjax.metrics.rates import PRECISION, RECALL
-from fairjax.metrics.registry import METRICS, RATIOS
+from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
@@ -56,6 +57,9 @@ class Scorecard:
     facts: Mapping[str, Row]
     """Each model's columns that are no metrics: `status`, `needs_group`, `infers_group` and `ensemble`."""
     baseline: str = "standard"
+    """The model that the paired changes are taken from."""
+    part: str = "test"
+    """The rows that the columns `test_*` speak of. `published` names them for it."""
     of_scores: bool = False
     """Whether the models repair a user's scores, of which only the order is the user's."""
     metrics: UserMetrics = field(default_factory=UserMetrics)
@@ -65,7 +69,7 @@ class Scorecard:
     @cached_property
     def test_rows(self) -> np.ndarray:
         """Each fold's in turn."""
-        return np.concatenate([split.test for split in self.dataset.splits])
+        return self.dataset.rows_of(self.part)
 
     @cached_property
     def sample(self) -> Sample:
@@ -74,6 +78,16 @@ class Scorecard:
     @property
     def n_seeds(self) -> int:
         return max(len(model.classes) for model in self.models.values())
+
+    @property
+    def reference(self) -> str:
+        """The model that the plots and the cells start from."""
+        return self.baseline
+
+    @property
+    def further(self) -> Mapping[str, "Scorecard"]:
+        """The same models on each further test split."""
+        return {}
 
     @property
     def recommended(self) -> str | None:
@@ -88,7 +102,7 @@ class Scorecard:
     @cached_property
     def shown(self) -> list[str]:
         """The models whose cells the report shows, from the baseline on."""
-        return list(dict.fromkeys([self.baseline, *self.trained]))[:MOST_SHOWN]
+        return list(dict.fromkeys([self.reference, *self.trained]))[:MOST_SHOWN]
 
     @cached_property
     def recalls(self) -> dict[str, np.ndarray]:
@@ -121,6 +135,7 @@ class Scorecard:
         """The metrics that have intervals. A model that failed stands in only if all did, for the columns."""
         worst = "worst_identity_recall" if self.dataset.identities else "worst_cell_recall"
         metrics = [*self._compared, *self.score_metrics, worst, *self.metrics.names]
+        metrics += [] if self.dataset.scale is None else OF_ORDER
         metrics += [
             name for name, has in ((FLIP_RATE, self.has_flips), ("log_loss", self.has_log_loss)) if has
         ]
@@ -156,11 +171,29 @@ class Scorecard:
         )
         return table[list(dict.fromkeys([*filter(table.__contains__, first), *table]))]
 
+    @cached_property
+    def published(self) -> pd.DataFrame:
+        """The summary as users get it: its columns name their rows, and each further test split adds its own."""
+        table = self.summary
+        if self.part == "dev":
+            table = table.drop(
+                columns=[name for name in table if name.replace("dev_", "test_", 1) in {*table} - {name}]
+            )
+        table = table.rename(columns=lambda name: re.sub("^test_", f"{column_prefix(self.part)}_", name))
+        for part, card in self.further.items():
+            changed = card.summary.filter(regex="_(change|change_low|change_high|verdict)$")
+            own = card.summary.filter(regex="^test_").rename(columns=lambda name: name.removeprefix("test_"))
+            table = table.join(own.join(changed).add_prefix(f"{column_prefix(part)}_"))
+        return table
+
     def _row(self, name: str) -> Row:
         sample, model, estimates = self.sample, self.models[name], self.estimates[name]
         tally, losses = sample.tally(model.classes), mean_losses(model.loss, sample)
         of_counts = (key for key in sample.metrics if not METRICS[key].needs_scores)
-        by_seed = {key: METRICS[key].of_tally(tally, sample.positive) for key in of_counts}
+        by_seed = {
+            key: estimates[key].by_seed if key in OF_ORDER else METRICS[key].of_tally(tally, sample.positive)
+            for key in of_counts
+        }
         by_seed |= {"loss_gap": signed_loss_gap(losses), "loss_range": spread(losses)}
         row = interval_columns(estimates, "test_") | {
             f"test_{key}": one.mean() for key, one in by_seed.items()
@@ -182,9 +215,9 @@ class Scorecard:
 
     def cells(self, model: str) -> pd.DataFrame:
         """Return each class's recall and precision in each group and identity, and the baseline's recall."""
-        table, baseline = (self._table(self._cells, name) for name in (model, self.baseline))
-        before = baseline["recall"] * (1 if self.baseline in self.trained else np.nan)
-        column = "standard_recall" if self.baseline == "standard" else "baseline_recall"
+        table, baseline = (self._table(self._cells, name) for name in (model, self.reference))
+        before = baseline["recall"] * (1 if self.reference in self.trained else np.nan)
+        column = "standard_recall" if self.reference == "standard" else "baseline_recall"
         precision = list(table.filter(like="precision"))
         recall = table.drop(columns=precision).assign(**{column: before}, change=table["recall"] - before)
         return recall.join(table[precision])
@@ -223,6 +256,16 @@ class Scorecard:
             return []
         counts = self.dataset.identity_counts(self.test_rows)
         return _named(self.dataset.identities, counts, self.sample.identity_aucs(scores))
+
+
+def column_prefix(part: str) -> str:
+    """Return what a part's columns begin with. `test_balanced` must not take `test_balanced_accuracy`."""
+    names = (*METRICS, "log_loss", "loss_gap", "flip_rate")
+    return (
+        f"{part}_split"
+        if any(f"test_{name}".startswith(f"{part}_") for name in names) and part != "test"
+        else part
+    )
 
 
 def _named(names: Sequence[str], counts: np.ndarray, found: Sequence[Estimates]) -> list[Row]:

@@ -9,7 +9,7 @@ import numpy as np
 from fairjax.data.dataset import Dataset
 from fairjax.metrics.operating import parse_point
 from fairjax.metrics.ranking import CLEARLY, LEAST_VARIETY, decision_evidence, variety
-from fairjax.metrics.registry import METRICS, with_role
+from fairjax.metrics.registry import METRICS, NO_ORDER, OF_ORDER, with_role
 from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import RULES, falls_short, pick
 from fairjax.store import codec
@@ -83,6 +83,10 @@ class Rule:
     """The power in the class weights that every model's decisions are set for. At 0 they stay as they are."""
     switched: bool = False
     """Whether balanced accuracy took accuracy's place, because `standard` did not beat the majority class."""
+    median: bool = False
+    """Whether every model predicts the median of its probabilities, which has the least absolute error."""
+    baseline: str = "standard"
+    """The row that the table's paired changes are taken from."""
 
     @staticmethod
     def asked(
@@ -114,12 +118,12 @@ class Rule:
     @property
     def for_models(self) -> "Rule":
         """Without the fields that decide only which of the models is recommended."""
-        return replace(self, blind=False, order=(), counts_flips=False, switched=False)
+        return replace(self, blind=False, order=(), counts_flips=False, switched=False, baseline="standard")
 
     @property
     def moves_decisions(self) -> bool:
         """Whether every model gets an operating point."""
-        return bool(self.at or self.balance)
+        return bool(self.at or self.balance or self.median)
 
     def check(self, dataset: Dataset, user_metrics: Sequence[str] = ()) -> None:
         if self.select not in RULES:
@@ -133,6 +137,11 @@ class Rule:
             raise InputError(f"--metric {self.metric} needs --positive, to name the advantaged class.")
         if needs == "identity" and not dataset.identities:
             raise InputError(f"--metric {self.metric} needs --identity. For groups, take worst_cell_recall.")
+        if ordered := [name for name in self.headline if name in OF_ORDER]:
+            if dataset.scale is None:
+                raise InputError(f"{ordered[0]} {NO_ORDER}, with at least three classes.")
+            if self.select == "dto":
+                raise InputError(f"--select dto takes metrics from 0 to 1, and {ordered[0]} is not one.")
         if not 0 <= self.tolerance < 1:
             raise InputError(f"--tolerance is a fraction, such as 0.02 for 2 points, not {self.tolerance}.")
         if self.blind and dataset.reads_group:
@@ -146,7 +155,7 @@ class Rule:
             self._check_limit(self.max_gap)
 
     def _check_limit(self, limit: float) -> None:
-        if not 0 < limit < 1:
+        if not 0 < limit < (np.inf if self.metric in OF_ORDER else 1):
             raise InputError(f"--max-gap is a fraction above 0, such as 0.05 for 5 points, not {limit}.")
         if self.has_user_metric or METRICS[self.metric].higher_is_better:
             raise InputError(f"--max-gap limits one of the built-in gaps, and {self.metric} is not one.")
@@ -156,6 +165,8 @@ class Rule:
     @property
     def allowance(self) -> str:
         """The tolerance in words."""
+        if self.performance in OF_ORDER:
+            return f"{100 * self.tolerance:g}% of the classes' range"
         return "1 point" if self.tolerance == 0.01 else f"{100 * self.tolerance:g} points"
 
     @property
@@ -175,6 +186,10 @@ class Rule:
     @property
     def needs_scores(self) -> bool:
         return METRICS[self.performance].needs_scores
+
+    def as_performance(self, value: Any, dataset: Dataset) -> Any:
+        """Return the measure of performance on accuracy's scale. An error counts as a share of the classes' range."""
+        return value if self.performance not in OF_ORDER else 1 - value / np.ptp(dataset.scale)  # type: ignore[arg-type]
 
     def scores(self, tally: Tally, positive: int | None) -> Scores:
         """Score candidates from their counts. What needs their probabilities or a user's code is NaN."""

@@ -1,4 +1,4 @@
-"""The record of several comparisons: those of a multi-label task's labels."""
+"""The record of several comparisons: a study's data sets, or a multi-label task's labels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from fairjax.evaluation.comparison import Comparison
+from fairjax.evaluation.ranks import Ranking
 from fairjax.system.errors import shared_first
 
-LABEL = "label"
+DATA, LABEL = "data", "label"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,12 @@ class Comparisons:
     @cached_property
     def summary(self) -> pd.DataFrame:
         return self.stacked(
-            lambda one: one.summary.assign(recommended=one.summary["method"] == one.recommended)
+            lambda one: one.published.assign(recommended=one.summary["method"] == one.recommended)
         )
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking.of(self.tasks)
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairjax.data.dataset import Fold
 from fairjax.evaluation.outcomes import Outcome
-from fairjax.evaluation.scorecard import mean_losses
+from fairjax.evaluation.scorecard import column_prefix, mean_losses
 from fairjax.evaluation.selection import Rule, Scores
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.evaluation import interval_columns
@@ -25,8 +25,9 @@ EPOCH_COLUMNS = ("train_loss", "dev_loss", "dev_accuracy", "dev_gap", "lr")
 
 
 def saved_model_metrics(outcome: Outcome, sample: Sample, rule: Rule, position: int = 0) -> dict[str, float]:
-    """Return those of one seed's model on the first fold's test rows. The first seed's is the one saved."""
-    predicted = _predicted(outcome, outcome.selected[0][position], outcome.folds[0], "test", rule)
+    """Return those of one seed's model on the first fold's `sample`. The first seed's is the one saved."""
+    record, part = outcome.selected[0][position], outcome.dataset.final_part
+    predicted = _predicted(outcome, record, outcome.folds[0], part, rule)
     return interval_columns(sample.estimates(rule.headline, *predicted), "saved_")
 
 
@@ -47,7 +48,7 @@ def _predicted(
     """Return one run's predictions and, if the rule reads them, probabilities, as those of one seed."""
     logits = record.judged_logits(part, fold, outcome.code) if rule.needs_scores else None
     scores = None if logits is None else np.nan_to_num(probabilities(logits[None], fold.dataset))
-    return getattr(record, f"{part}_prediction")[None], scores
+    return record.scores_on(part, fold)[0][None], scores
 
 
 def each_run(
@@ -79,9 +80,9 @@ def runs_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: UserMetrics
         | _run_row(outcome, record, fold, rule)
         | {"selected": number == outcome.chosen[fold.number] and not outcome.failed}
         | {
-            f"{part}_{name}": metrics.of_run(name, record, part, fold, outcome.code)
+            f"{column_prefix(part)}_{name}": metrics.of_run(name, record, part, fold, outcome.code)
             for name in metrics.names
-            for part in ("dev", "test")
+            for part in fold.dataset.scored_parts
         }
         | ({"diverged": record.divergence} if record.divergence else {})
         | record.details
@@ -116,15 +117,18 @@ def facts_of(outcome: Outcome) -> dict[str, Any]:
 
 
 def _values(outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule) -> dict[str, float]:
-    sample = fold.dataset.sample(getattr(fold.split, part))
+    sample = fold.dataset.sample(fold.rows_of(part))
     predicted = _predicted(outcome, record, fold, part, rule)
-    return {f"{part}_{name}": sample.values(name, *predicted)[0] for name in rule.always_measured}
+    return {
+        f"{column_prefix(part)}_{name}": sample.values(name, *predicted)[0] for name in rule.always_measured
+    }
 
 
 def _run_row(outcome: Outcome, record: Record, fold: Fold, rule: Rule) -> dict[str, Any]:
-    values = _values(outcome, record, fold, "dev", rule) | _values(outcome, record, fold, "test", rule)
-    losses = mean_losses(record.test_loss, fold.dataset.sample(fold.split.test))
-    values["test_loss_gap"] = float(signed_loss_gap(losses))
+    each = (_values(outcome, record, fold, part, rule) for part in fold.dataset.scored_parts)
+    values, part = {name: value for one in each for name, value in one.items()}, fold.dataset.final_part
+    losses = mean_losses(record.scores_on(part, fold)[1], fold.dataset.sample(fold.rows_of(part)))
+    values[f"{part}_loss_gap"] = float(signed_loss_gap(losses))
     return (
         {"status": "failed" if record.failed else "ok", "epoch": record.epoch}
         | {name: np.nan if record.failed else float(value) for name, value in values.items()}
@@ -138,9 +142,8 @@ def setting_text(setting: dict[str, Any]) -> str:
 
 def over_settings(outcome: Outcome, runs: pd.DataFrame, rule: Rule, metrics: UserMetrics) -> pd.DataFrame:
     by_setting = runs[runs["method"] == outcome.name].groupby("setting", sort=False)
-    values = [
-        f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in ("dev", "test")
-    ]
+    parts = list(map(column_prefix, outcome.dataset.scored_parts))
+    values = [f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in parts]
     axes = pd.DataFrame(outcome.settings, by_setting.size().index)
     table = axes.loc[:, axes.nunique() > 1].join(by_setting[values].mean(skipna=False))
     dev = Scores.stack(
@@ -176,7 +179,7 @@ def over_candidates(outcome: Outcome, position: int, metrics: UserMetrics) -> pd
         after = tuner.after(steps[last], models[0], offered.adjustment(number))
         after = tuner.at_point(tuner.tuned(steps[last + 1 :], [after], None, every)[0], every)
         values = dict(after.details)
-        for part, rows in (("dev", fold.split.dev), ("test", fold.split.test)):
+        for part, rows in ((column_prefix(one), fold.rows_of(one)) for one in dataset.scored_parts):
             logits = predictor_of(after.model).logits(fold.near_x, dataset.g, rows)
             sample = dataset.sample(rows)
             predicted = logits.argmax(axis=1)[None], probabilities(logits[None], dataset)

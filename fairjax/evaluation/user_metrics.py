@@ -66,7 +66,7 @@ class UserMetrics:
         if record.failed:
             return np.nan
         if key not in self.kept[name] and self.code.metric(name):
-            rows = getattr(fold.split, part)
+            rows = fold.rows_of(part)
             self.kept[name][key] = self.of_logits(
                 name, fold.dataset, rows, record.judged_logits(part, fold, code)
             )

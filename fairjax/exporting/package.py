@@ -1,5 +1,6 @@
 """The files of an exported model, and the check that they give what the model does."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,10 @@ from fairjax.exporting.graph import Graph, Unsupported
 from fairjax.exporting.operations import translate
 from fairjax.exporting.thresholds import plain_thresholds
 from fairjax.exporting.tokenizer import awkward_texts, exported_tokenizer
+from fairjax.intake.cells import BETWEEN_PAIR
 from fairjax.model.predictor import made_up_features
 from fairjax.model.scores import ScoredRows
-from fairjax.nn.transformer import layer, pool
+from fairjax.nn.transformer import SECOND_SEGMENT, layer, pool
 from fairjax.store.saved_model import CARD, AnyModel, Model
 from fairjax.system.files import write_json
 from fairjax.text.batches import hidden_states
@@ -93,6 +95,20 @@ def _readers(model: AnyModel) -> dict[str, Featurizer]:
     return {prefix: featurizer for prefix, featurizer in each if prefix is not None}
 
 
+def _token_inputs(featurizer: TextFeaturizer) -> dict[str, str]:
+    """Return the graph's inputs for texts, each with its attribute in the tokenizer's encodings."""
+    segments = {"token_type_ids": "type_ids"} if featurizer.embedder.pairs else {}
+    return {"input_ids": "ids", "attention_mask": "attention_mask"} | segments
+
+
+def _as_rows(texts: Sequence[str], embedder: Embedder) -> tuple[list[Any], list[str]]:
+    """Return rows of these texts, or of pairs of them: as a tokenizer takes them, and as a featurizer does."""
+    if not embedder.pairs:
+        return list(texts), list(texts)
+    pairs = list(zip(texts, [*texts[1:], texts[0]], strict=True))
+    return pairs, list(map(BETWEEN_PAIR.join, pairs))
+
+
 def _width(featurizer: Featurizer) -> int:
     if isinstance(featurizer, ColumnFeaturizer):
         return sum(len(fit.get("categories", [0])) for fit in featurizer.fitted)
@@ -117,10 +133,8 @@ def _write_network(model: AnyModel, path: Path) -> None:
     rows, *lengths = jax.export.symbolic_shape("rows, tokens, masked_tokens")
     shapes: dict[str, Any] = {}
     for prefix, featurizer in readers.items():
-        if featurizer.encoder:
-            shapes |= {
-                prefix + name: (rows, lengths[bool(prefix)]) for name in ("input_ids", "attention_mask")
-            }
+        if isinstance(featurizer, TextFeaturizer):
+            shapes |= {prefix + name: (rows, lengths[bool(prefix)]) for name in _token_inputs(featurizer)}
         else:
             shapes["features"] = rows, _width(featurizer)
     shapes |= {"group": (rows,)} if _needs_group(model) else {}
@@ -131,7 +145,8 @@ def _write_network(model: AnyModel, path: Path) -> None:
     def read(prefix: str, featurizer: Featurizer, given: dict[str, Any]) -> Any:
         if not isinstance(featurizer, TextFeaturizer):
             return given["features"]
-        ids = jnp.where(given[f"{prefix}attention_mask"] > 0, given[f"{prefix}input_ids"], -1)
+        ids = given[f"{prefix}input_ids"] + SECOND_SEGMENT * given.get(f"{prefix}token_type_ids", 0)
+        ids = jnp.where(given[f"{prefix}attention_mask"] > 0, ids, -1)
         if featurizer.finetune:
             return ids
         config, weights = featurizer.encoder.config, featurizer.encoder.weights
@@ -175,9 +190,9 @@ def _write_network(model: AnyModel, path: Path) -> None:
 def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
     """Write the tokenizer, and check its ids, since a wrong token need not move the probabilities."""
     exported_tokenizer(embedder, mask).save(str(path))
-    written, texts = Tokenizer.from_file(str(path)), awkward_texts(embedder, mask)
-    for text, ids in zip(texts, embedder.tokens(mask.apply(texts))[0], strict=True):
-        if written.encode(text).ids != ids.tolist():
+    written, (rows, texts) = Tokenizer.from_file(str(path)), _as_rows(awkward_texts(embedder, mask), embedder)
+    for row, text, ids in zip(rows, texts, embedder.tokens(mask.apply(texts))[0], strict=True):
+        if written.encode_batch([row])[0].ids != (ids % SECOND_SEGMENT).tolist():
             raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 
 
@@ -195,11 +210,12 @@ def largest_difference(model: AnyModel, folder: Path) -> float:
     count = len(TEXTS) if any(one.encoder for one in readers.values()) else ROWS
     for prefix, featurizer in readers.items():
         if isinstance(featurizer, TextFeaturizer):
-            encoded = Tokenizer.from_file(str(folder / f"{prefix}{TOKENIZER}")).encode_batch(list(TEXTS))
-            feed[f"{prefix}input_ids"] = [one.ids for one in encoded]
-            feed[f"{prefix}attention_mask"] = [one.attention_mask for one in encoded]
+            rows, texts = _as_rows(TEXTS, featurizer.embedder)
+            encoded = Tokenizer.from_file(str(folder / f"{prefix}{TOKENIZER}")).encode_batch(rows)
+            for name, attribute in _token_inputs(featurizer).items():
+                feed[prefix + name] = [getattr(one, attribute) for one in encoded]
             # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
-            inputs[prefix] = featurizer.in_precision("float32").transform(TEXTS, for_training=False)[0]
+            inputs[prefix] = featurizer.in_precision("float32").transform(texts, for_training=False)[0]
         else:
             feed["features"] = inputs[prefix] = made_up_features(count, _width(featurizer))
     g = np.arange(count) % len(model._members[0].groups)

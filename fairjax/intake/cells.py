@@ -9,6 +9,8 @@ import pyarrow as pa
 from fairjax.system.errors import InputError, listing
 
 MOST_CHARACTERS = 1_000_000
+# A sentence pair travels as one text, with this noncharacter between its halves.
+BETWEEN_PAIR = "\ufdd1"
 
 
 def is_blank(values: pd.Series) -> np.ndarray:

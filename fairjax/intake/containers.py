@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairjax.intake.cells import with_whole_characters
+from fairjax.intake.cells import BETWEEN_PAIR, is_blank, texts_of, with_whole_characters
 from fairjax.intake.class_labels import names_in_table, with_class_names
 from fairjax.intake.names import file_columns, find_column, has_columns
 from fairjax.system.errors import InputError, listing
@@ -102,6 +102,54 @@ def group_columns(table: pd.DataFrame | None, group: Any) -> list[pd.Series]:
     if not isinstance(group, str | pd.Series) and (matrix := _as_array(group)).ndim == 2:
         return [column_of(None, values, f"group_{i + 1}") for i, values in enumerate(matrix.T)]
     return [column_of(table, group, "group")]
+
+
+def text_columns(table: pd.DataFrame | None, given: Any) -> list[pd.Series]:
+    """Return the column of texts, or the two of sentence pairs: by name, as a table, or as rows of two."""
+    is_list = isinstance(given, list | tuple) and len(given) > 0
+    are_names = is_list and table is not None and are_column_names(table, given)
+    if are_names and table is not None and (has_columns(table, given) or len(given) != len(table)):
+        columns = [find_column(table, name) for name in given]
+    elif is_table(given) or (is_list and all(map(_is_series, given))):
+        columns = group_columns(None, given) if is_list or as_table(given).shape[1] > 1 else []
+    else:
+        is_matrix = not isinstance(given, str | pd.Series) and _as_array(given).shape[1:] == (2,)
+        columns = [
+            column_of(None, one, f"text_{n + 1}")
+            for n, one in enumerate(_as_array(given).T if is_matrix else ())
+        ]
+    if len(columns) > 2 or len({column.name for column in columns}) < len(columns):
+        raise InputError(
+            f"The texts are one column, or two for sentence pairs, not {listing(one.name for one in columns)}."
+        )
+    return columns or [column_of(table, given, "text")]
+
+
+def text_column(table: pd.DataFrame | None, given: Any) -> pd.Series:
+    """Return a text for each row. Pairs are joined, and their column's name is the tuple of both names."""
+    first, *second = columns = text_columns(table, given)
+    if not second:
+        return first
+    check_aligned(columns, columns)
+    is_whole = ~np.any(list(map(is_blank, columns)), axis=0)
+    halves = ([text.replace(BETWEEN_PAIR, " ") for text in texts_of(one[is_whole])] for one in columns)
+    joined = np.full(len(first), None, object)
+    joined[is_whole] = list(map(BETWEEN_PAIR.join, zip(*halves, strict=True)))
+    return pd.Series(joined, first.index, object, tuple(one.name for one in columns))
+
+
+def text_table(texts: pd.Series, name: Any) -> pd.DataFrame:
+    """Return what `text_column` would turn into these texts, under a name or a pair of names."""
+    if isinstance(name, tuple) != isinstance(texts.name, tuple):
+        wanted = (
+            "sentence pairs, as two columns or rows of two texts"
+            if isinstance(name, tuple)
+            else "one text for each row"
+        )
+        raise InputError(f"The model takes {wanted}.")
+    if not isinstance(name, tuple):
+        return texts.to_frame(name)
+    return texts.str.split(BETWEEN_PAIR, expand=True).reindex(columns=[0, 1]).set_axis(list(name), axis=1)
 
 
 def _is_series(item: Any) -> bool:

@@ -53,6 +53,20 @@ def is_number(label: object) -> bool:
     return not loose_key(label)[0]
 
 
+def order_of(column: pd.Series) -> tuple[Label, ...]:
+    """Return the categories of an ordered categorical, or nothing for any other column."""
+    return tuple(map(_plain, column.cat.categories)) if getattr(column.dtype, "ordered", False) else ()
+
+
+def scale_of(classes: Sequence[Label], order: Sequence[Label] = ()) -> np.ndarray | None:
+    """Return each class's number, or else its place in the `order`. Other classes have no scale."""
+    if all(map(is_number, classes)):
+        return np.array([float(loose_key(one)[1]) for one in classes])
+    places = {label_key(one): place for place, one in enumerate(order)}
+    keys = list(map(label_key, classes))
+    return np.array([places[key] for key in keys], float) if places.keys() >= set(keys) else None
+
+
 def is_fraction(label: object) -> bool:
     is_text, number = loose_key(label)
     return not is_text and number != number.to_integral_value()

@@ -3,8 +3,8 @@
 import ast
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,6 @@ def only(given: Any) -> Any:
     """Return the name itself for a list of one name, as a flag that may be repeated gives it."""
     is_one = isinstance(given, list | tuple) and len(given) == 1 and isinstance(given[0], str)
     return given[0] if is_one else given
-
-
-@contextmanager
-def about_label(name: str | None) -> Iterator[None]:
-    """Name the label in an error, if it is one of several."""
-    try:
-        yield
-    except InputError as error:
-        if name is None:
-            raise
-        raise InputError(f"For the label {name!r}: {error}") from error
 
 
 def label_columns(table: pd.DataFrame | None, label: Any) -> dict[str, pd.Series] | None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table
+from fairjax.intake.containers import check_aligned, column_of, group_columns, is_table, text_column
 from fairjax.intake.labels import unit_codes
 from fairjax.intake.people import identity_columns
 from fairjax.intake.scores import score_columns, score_names
@@ -135,7 +135,7 @@ def read_columns(
         baseline={} if spec.baseline is None else _baseline_columns(table, spec.baseline),
         prediction=single("prediction", spec.prediction),
         weight=single("weight", spec.sample_weight),
-        text=single("text", spec.text),
+        text=None if spec.text is None else text_column(table, spec.text),
         split=single("split", spec.split),
         split_by=single("split_by", spec.split_by),
     )

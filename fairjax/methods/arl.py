@@ -71,5 +71,6 @@ ENTRIES = {
         Arl().over(adversary_lr=(0.001, 0.01, 0.1)),
         "An adversary reweights the rows, without seeing groups",
         "Lahoti et al. 2020",
+        trains_on_groups=False,
     ),
 }

@@ -31,5 +31,6 @@ ENTRIES = {
         "Each text beside its copy with the terms of --swap swapped",
         "Lu et al. 2020",
         effect="also trains on each text with its identity terms swapped",
+        trains_on_groups=False,
     ),
 }

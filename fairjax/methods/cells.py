@@ -8,9 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from fairjax import Rows, Setup
+from fairjax.parts.settings import Combination
 
 PerCell = Float[Array, "classes groups"]
 
+# What Sagawa et al. (2020) and Liu et al. (2021) call early stopping on worst-group accuracy.
+ON_WORST_CELL = Combination(grid={"stop_on": ("worst_cell_recall",)})
 SETS_SHARES = "decide each cell's share of the loss"
 AGAINST_REWEIGHTING = {"rw": "fixed weights would distort the shares that are learnt for the cells"}
 

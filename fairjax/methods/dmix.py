@@ -5,7 +5,8 @@ ratios would run to 0 or 1, where the loss is lowest. So DMix learns an offset t
 
     M = M₀ + t·M₀·(1 − M₀)        penalty = anchor · t²/2
 
-which keeps M between M₀² and 1 − (1 − M₀)².
+which keeps M between M₀² and 1 − (1 − M₀)². Under a learnt curvature, M₀ follows the curvature too, and the
+partners stay those of its initial value.
 """
 
 from typing import Any, ClassVar
@@ -13,18 +14,22 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
-from fairjax.geometry import shifted_ratios
+from fairjax.geometry import hyperbolic_distance, ratio_matrix, shifted_ratios
 from fairjax.methods.mixup import MIXING, blend
-from fairjax.methods.partners import DISTANCES, Criteria, Partners, RowSpace, find_partners
+from fairjax.methods.partners import DISTANCES, Criteria, Distance, Partners, RowSpace, find_partners
 from fairjax.parts.entry import Entry
 
 # Warn when the threshold keeps a share of the pairs outside these, or leaves more rows unmixed.
 NEARLY_NONE, NEARLY_ALL = 0.02, 0.99
 MANY_UNMIXED = 0.1
+CURVATURE_LR = 0.01
+# Beyond these, the ratios hardly change with the curvature.
+CURVATURES = 1e-4, 1e4
 
 
 class Mixes(struct.PyTreeNode):
@@ -36,11 +41,17 @@ class Mixes(struct.PyTreeNode):
     """atanh t, or None if M is fixed."""
     kept_share: float
     unmixed_rows: int
+    planes: Float[Array, "all_rows two_and_draws 2"] | None = None
+    """For a learnt curvature: `RowSpace.planes` of each row, its farthest row and its partners."""
 
 
 def shifted(start: Array, offset: Array | None) -> Array:
     """Compute M from M₀ and atanh t."""
     return start if offset is None else shifted_ratios(start, offset)
+
+
+def _curvature(step: Step) -> Array:
+    return jnp.exp(step.own_params["log_curvature"]).clip(*CURVATURES)
 
 
 class DMix(Method):
@@ -53,15 +64,38 @@ class DMix(Method):
     rule: str = setting(
         "max", "T as a share of the row's largest distance, or of its partners", choices=("max", "quantile")
     )
-    distance: str = setting("hyperbolic", "the distance between rows", choices=tuple(DISTANCES))
+    distance: str = setting(
+        "hyperbolic",
+        "the distance between rows, or a function of two vectors",
+        choices=tuple(DISTANCES),
+        takes_function=True,
+    )
+    curvature: float = setting(
+        1.0,
+        "c, of the Poincaré ball",
+        low=CURVATURES[0],
+        high=CURVATURES[1],
+        implied=1.0,
+        acts_if=("dmix.distance", "hyperbolic".__eq__),
+    )
+    learn_curvature: bool = setting(
+        False,
+        "learn c too, from that value on",
+        implied=False,
+        acts_if=("dmix.distance", "hyperbolic".__eq__),
+    )
     learn: bool = setting(True, "learn the ratios; false fixes them at the distances")
     ratio_lr: float = setting(1.0, "the ratios' learning rate", low=0, acts_if=("dmix.learn", bool))
     anchor: float = setting(0.5, "the penalty on moving a ratio", low=0, acts_if=("dmix.learn", bool))
     partners: int = setting(16, "partners drawn for each row", low=1, high=1024)
     pool: int = setting(4096, "the most rows that each row is compared with", low=2, high=65536)
 
+    @property
+    def _bends(self) -> bool:
+        return self.learn_curvature and self.distance == "hyperbolic"
+
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Mixes:
-        found = self._partners(rows, setup, np.asarray(jax.random.key_data(key)))
+        space, found = self._partners(rows, setup, np.asarray(jax.random.key_data(key)))
         unmixed = int(np.sum(found.index[:, 0] == rows.index))
         for note in self._warnings(found.kept_share, unmixed, len(rows)):
             setup.warn(note)
@@ -69,20 +103,41 @@ class DMix(Method):
         start = np.zeros(partners.shape, np.float32)
         partners[rows.index], start[rows.index] = found.index, found.ratio
         offset = np.zeros_like(start) if self.learn else None
-        return Mixes(partners, start, offset, found.kept_share, unmixed)  # type: ignore[arg-type]
+        planes = np.zeros((setup.n_rows, 2 + self.partners, 2), np.float32) if self._bends else None
+        if planes is not None:
+            planes[rows.index] = space.planes(np.column_stack([found.farthest, found.index]))
+        return Mixes(partners, start, offset, found.kept_share, unmixed, planes)  # type: ignore[arg-type]
+
+    def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
+        return {"log_curvature": np.log(np.float32(self.curvature))} if self._bends else None
+
+    def own_optimizer(self) -> optax.GradientTransformation:
+        return optax.adam(CURVATURE_LR)
 
     def variables(self, step: Step, index: Int[Array, " rows"]) -> Any:
         return step.state.offset[self._entries(step, jnp.maximum(index, 0))] if self.learn else None
 
     def transform(self, step: Step, batch: Batch) -> Batch:
         entries = self._entries(step, batch.index)
-        ratio = shifted(step.state.start[entries], step.variables)
+        start = step.state.start[entries]
+        if self._bends:
+            row, farthest, partner = (
+                step.state.planes[batch.index, place] for place in (0, 1, entries[1] + 2)
+            )
+            distances = hyperbolic_distance(
+                row[:, None], jnp.stack([partner, farthest], axis=1), _curvature(step)
+            )
+            start = jnp.where(start > 0, ratio_matrix(distances)[:, 0], 0)
+        ratio = shifted(start, step.variables)
         return blend(batch, step.fetch(step.state.partners[entries]), ratio)
 
-    def penalty(self, step: Step, batch: Batch, output: Output) -> Array | float:
-        if not self.learn:
-            return 0.0
-        return self.anchor / 2 * jnp.mean(jnp.tanh(step.variables) ** 2, where=batch.valid)
+    def penalty(self, step: Step, batch: Batch, output: Output) -> Any:
+        term = (
+            self.anchor / 2 * jnp.mean(jnp.tanh(step.variables) ** 2, where=batch.valid)
+            if self.learn
+            else 0.0
+        )
+        return (term, {"curvature": _curvature(step)}) if self._bends else term
 
     def update(self, step: Step, batch: Batch, output: Output, gradient: Any) -> Mixes:
         if not self.learn:
@@ -101,19 +156,19 @@ class DMix(Method):
             "ratio_movement": np.abs(ratio - start).sum() / max(ratio.size, 1),
         }
 
-    def _partners(self, rows: Rows, setup: Setup, seed: np.ndarray) -> Partners:
-        criteria = Criteria(self.threshold, self.rule, self.among, self.distance)
-        space_key = rows.index.tobytes(), self.distance, self.pool
-
-        def measure() -> RowSpace:
-            return RowSpace(setup.features(), rows.index, self.distance, self.pool)
+    def _partners(self, rows: Rows, setup: Setup, seed: np.ndarray) -> tuple[RowSpace, Partners]:
+        criteria = Criteria(self.threshold, self.rule, self.among)
+        distance = Distance(getattr(self.distance, "function", self.distance), self.curvature)
+        space_key = rows.index.tobytes(), distance, self.pool
+        space = setup.shared(
+            "dmix distances", space_key, lambda: RowSpace(setup.features(), rows.index, distance, self.pool)
+        )
 
         def draw() -> Partners:
-            space, rng = setup.shared("dmix distances", space_key, measure), np.random.default_rng(seed)
-            return find_partners(space, rows, criteria, self.partners, self.pool, rng)
+            return find_partners(space, rows, criteria, self.partners, self.pool, np.random.default_rng(seed))
 
         partners_key = space_key, rows.g.tobytes(), criteria, self.partners, seed.tobytes()
-        return setup.shared("dmix partners", partners_key, draw)
+        return space, setup.shared("dmix partners", partners_key, draw)
 
     def _entries(self, step: Step, index: Array) -> tuple[Array, Array]:
         """Pick each row's partner for this step. All hooks get the same key, so they agree."""
@@ -134,7 +189,10 @@ class DMix(Method):
 
 ENTRIES = {
     "dmix": Entry(
-        DMix("any").over(threshold=(0.5, 0.6, 0.7)), "Mixup with distant rows", "Sawhney et al. 2022"
+        DMix("any").over(threshold=(0.5, 0.6, 0.7)),
+        "Mixup with distant rows",
+        "Sawhney et al. 2022",
+        trains_on_groups=False,
     ),
     "dmix-same": Entry(
         DMix("same").over(threshold=(0.5, 0.6, 0.7)),

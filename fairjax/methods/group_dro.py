@@ -25,6 +25,7 @@ from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, cross_entro
 from fairjax.losses import cell_means, cell_weights, share_of
 from fairjax.methods.cells import (
     AGAINST_REWEIGHTING,
+    ON_WORST_CELL,
     SETS_SHARES,
     PerCell,
     of_each_row,
@@ -133,7 +134,7 @@ class GroupDro(Method):
 
 ENTRIES = {
     "group-dro": Entry(
-        GroupDro().over(step_size=(0.001, 0.01, 0.1)),
+        GroupDro().over(step_size=(0.001, 0.01, 0.1)) + ON_WORST_CELL,
         "Weight moves to the class-by-group cells with the highest loss",
         "Sagawa et al. 2020",
     ),

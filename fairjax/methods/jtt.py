@@ -1,4 +1,4 @@
-"""Just Train Twice (Liu et al. 2021). It never reads the group.
+"""Just Train Twice (Liu et al. 2021). Only the dev rows need groups, to pick the epoch.
 
 A standard model is trained briefly. A second model is then trained from scratch, with the first model's
 misclassified rows repeated. The first stage must be short, or it would misclassify no row.
@@ -7,13 +7,14 @@ misclassified rows repeated. The first stage must be short, or it would misclass
 import numpy as np
 
 from fairjax import Method, Rows, Setup, Space, Stage, setting
+from fairjax.methods.cells import ON_WORST_CELL
 from fairjax.parts.entry import Entry
 
 
 class Jtt(Method):
     first_epochs: int = setting(1, "T, the epochs of the first model", low=1, search=Space(1, 5))
     repeats: int = setting(
-        3, "λ, how often a misclassified row appears", low=1, high=1000, search=Space(2, 20, log=True)
+        3, "λ, how often a misclassified row appears", low=1, high=1000, search=Space(2, 100, log=True)
     )
 
     def first_stage(self) -> Stage:
@@ -32,8 +33,9 @@ class Jtt(Method):
 
 ENTRIES = {
     "jtt": Entry(
-        Jtt().over(repeats=(2, 3, 5)),
-        "Trains twice, repeating the rows that a short first run gets wrong, without seeing groups",
+        Jtt().over(repeats=(2, 5, 20, 50, 100)) + ON_WORST_CELL,
+        "Trains twice, repeating the rows that a short first run gets wrong, without training groups",
         "Liu et al. 2021",
+        trains_on_groups=False,
     ),
 }

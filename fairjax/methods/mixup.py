@@ -52,5 +52,10 @@ class Mixup(Method):
 
 
 ENTRIES = {
-    "mixup": Entry(Mixup().over(alpha=(0.2, 0.4, 1.0)), "Mixup with random rows", "Zhang et al. 2018"),
+    "mixup": Entry(
+        Mixup().over(alpha=(0.2, 0.4, 1.0)),
+        "Mixup with random rows",
+        "Zhang et al. 2018",
+        trains_on_groups=False,
+    ),
 }

@@ -18,16 +18,48 @@ import numpy as np
 from jaxtyping import Array
 
 from fairjax import Rows, geometry
+from fairjax.system.errors import InputError, blaming
 
 TILE = 1024
+ROUNDING = 1e-4
 # All distances are kept if they cost no more than so many runs' pools, and take at most a gigabyte.
 POOLS_KEPT, MOST_ROWS_KEPT = 4, 16384
 
-DISTANCES: dict[str, Callable[[Array, Array], Array]] = {
+DISTANCES: dict[str, Callable[..., Array]] = {
     "hyperbolic": geometry.hyperbolic_distance,
     "euclidean": geometry.euclidean_distance,
     "cosine": geometry.cosine_distance,
 }
+
+
+@dataclass(frozen=True)
+class Distance:
+    """One of `DISTANCES` by its name, or a user's function of two vectors."""
+
+    kind: str | Callable[[Array, Array], Array] = "hyperbolic"
+    curvature: float = 1.0
+
+    def to_each(self, point: Array, others: Array) -> Array:
+        if callable(self.kind):
+            return jax.vmap(self.kind, (None, 0))(point, others)
+        curved = (self.curvature,) if self.kind == "hyperbolic" else ()
+        return DISTANCES[self.kind](point, others, *curved)
+
+    def matrix(self, points: Array, others: Array) -> Array:
+        if not callable(self.kind):
+            return geometry.distance_matrix(points, others, self.kind, c=self.curvature, fast=True)
+        with blaming("The function of dmix.distance, called with two vectors,"):
+            matrix = _pair_by_pair(points, others, self)
+        if matrix.ndim != 2 or not jnp.all(jnp.isfinite(matrix) & (matrix > -ROUNDING)):
+            raise InputError(
+                "The function of dmix.distance must return one finite number of at least 0 for two vectors."
+            )
+        return matrix
+
+
+@partial(jax.jit, static_argnames="distance")
+def _pair_by_pair(points: Array, others: Array, distance: Distance) -> Array:
+    return jax.lax.map(lambda point: distance.to_each(point, others), points, batch_size=16)
 
 
 @dataclass(frozen=True)
@@ -37,7 +69,6 @@ class Criteria:
     threshold: float
     rule: str = "max"
     among: str = "any"
-    distance: str = "hyperbolic"
 
 
 @dataclass(frozen=True)
@@ -49,13 +80,15 @@ class Partners:
     ratio: np.ndarray
     kept_share: float
     """The share of the eligible pairs that pass the threshold, or NaN if no pair is eligible."""
+    farthest: np.ndarray
+    """[rows]: the position in the data set of the row whose distance divides the others."""
 
 
 class RowSpace:
     """Some rows' centred and scaled features, and their distances. Seeds and thresholds can share it."""
 
-    def __init__(self, features: np.ndarray, index: np.ndarray, distance: str, pool: int):
-        self._features, self._index, self._distance = features, index, distance
+    def __init__(self, features: np.ndarray, index: np.ndarray, distance: Distance, pool: int):
+        self._features, self._index, self.distance = features, index, distance
         self._centre, self._scale = _centre_and_scale(features, index)
         self._points: Array | None = None
         self._matrix: Any = None
@@ -74,11 +107,28 @@ class RowSpace:
         features = self._features[self._index[which]].astype(np.float32, copy=False)
         return jax.device_put((features - self._centre) / self._scale)
 
+    def planes(self, others: np.ndarray) -> np.ndarray:
+        """Return each row, and then its `others`, as points in a plane: [rows, 1 + others, 2].
+
+        Lengths and angles to the row are kept, and those settle every hyperbolic distance from it.
+        """
+        everyone = np.arange(len(self._index))
+        both = np.column_stack(
+            [everyone, np.argsort(self._index, kind="stable")[np.searchsorted(np.sort(self._index), others)]]
+        )
+        pieces = []
+        for piece in np.array_split(both, -(-len(both) // TILE)):
+            points = np.asarray(self.points(piece), float)
+            lengths = np.linalg.norm(points, axis=-1)
+            along = np.einsum("rkd,rd->rk", points, points[:, 0]) / lengths[:, :1].clip(1e-30)
+            pieces.append(np.stack([along, np.sqrt((lengths**2 - along**2).clip(0))], axis=-1))
+        return np.concatenate(pieces, dtype=np.float32)
+
     def distances(self, tile: np.ndarray, others: np.ndarray) -> Any:
         """Return the distance matrix: on the accelerator, or in NumPy, which beats XLA on a CPU."""
         if self._matrix is not None:
             return self._matrix.take(tile, axis=0).take(others, axis=1)
-        matrix = geometry.distance_matrix(self.points(tile), self.points(others), self._distance, fast=True)
+        matrix = self.distance.matrix(self.points(tile), self.points(others))
         return np.asarray(matrix) if jax.default_backend() == "cpu" else matrix
 
 
@@ -88,7 +138,7 @@ def find_partners(
     """Draw partners independently and uniformly from each row's S_i."""
     n = len(rows)
     index, ratio = np.empty((n, draws), np.int32), np.empty((n, draws), np.float32)
-    n_kept = n_eligible = 0
+    n_kept, n_eligible, farthest = 0, 0, np.empty(n, np.int32)
     for tile in _tiles(rng.permutation(n)):
         others = rng.choice(n, min(pool, n), replace=False)
         distances = space.distances(tile, others)
@@ -98,11 +148,12 @@ def find_partners(
         kept = geometry.eligible_partners(distances, criteria.threshold, eligible, criteria.rule)
         columns, found = geometry.sample_partners(rng, kept, draws)
         ends = space.points(tile), space.points(others)
-        exact = _ratios(*ends, columns, distances.argmax(axis=1), criteria.distance)
+        exact = _ratios(*ends, columns, far := np.asarray(distances.argmax(axis=1)), space.distance)
+        farthest[tile] = rows.index[others[far]]
         index[tile] = rows.index[np.where(found, others[columns], tile[:, None])]
-        ratio[tile] = np.where(found, exact, 0).clip(max=1)  # a GPU's x / x may exceed 1
+        ratio[tile] = np.where(found, exact, 0).clip(0, 1)  # a GPU's x / x may exceed 1
         n_kept, n_eligible = n_kept + int(kept.sum()), n_eligible + int(eligible.sum())
-    return Partners(index, ratio, float(n_kept / n_eligible) if n_eligible else np.nan)
+    return Partners(index, ratio, float(n_kept / n_eligible) if n_eligible else np.nan, farthest)
 
 
 def _tiles(order: np.ndarray) -> np.ndarray:
@@ -129,11 +180,11 @@ def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarr
 
 
 @partial(jax.jit, static_argnames="distance")
-def _ratios(points: Array, candidates: Array, columns: Array, farthest: Array, distance: str) -> Array:
+def _ratios(points: Array, candidates: Array, columns: Array, farthest: Array, distance: Distance) -> Array:
     """Compute M for the chosen pairs by the pairwise formula, which is accurate at small angles too."""
 
     def of_row(row: tuple[Array, Array]) -> Array:
-        return geometry.ratio_matrix(DISTANCES[distance](row[0], candidates[row[1]]))[1:]
+        return geometry.ratio_matrix(distance.to_each(row[0], candidates[row[1]]))[1:]
 
     at_once = None if jax.default_backend() == "cpu" else TILE
     return jax.lax.map(of_row, (points, jnp.column_stack([farthest, columns])), batch_size=at_once)

@@ -20,7 +20,7 @@ from fairjax.metrics.functions import ALIASES, function_of, identity_aucs, inter
 from fairjax.metrics.probes import leakage
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.tally import Tally
-from fairjax.metrics.tradeoff import dto, pareto_area, pareto_front, select
+from fairjax.metrics.tradeoff import dto, pareto_area, pareto_front, raw_dto, select
 
 __all__ = [
     "METRICS",
@@ -33,6 +33,7 @@ __all__ = [
     "loss_range",
     "pareto_area",
     "pareto_front",
+    "raw_dto",
     "select",
 ]
 

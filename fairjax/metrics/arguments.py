@@ -23,6 +23,8 @@ from fairjax.intake.labels import (
     encode_groups,
     find_class,
     group_name,
+    order_of,
+    scale_of,
     shared_codes,
     unit_codes,
 )
@@ -103,6 +105,7 @@ def labelled(
         weights(roles),
         read_identities(roles.identities) if roles.identities else None,
         find_class(class_by_name(positive, roles.label), classes),
+        scale=scale_of(classes, order_of(roles.label)),
     )
     return Labelled(sample, codes, classes, groups, roles)
 

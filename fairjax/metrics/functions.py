@@ -28,7 +28,7 @@ from fairjax.metrics.arguments import (
 )
 from fairjax.metrics.evaluation import Predictions, change_columns, changes, evaluate, interval_columns
 from fairjax.metrics.rates import ACCURACY, PRECISION, SELECTION, Rate
-from fairjax.metrics.registry import METRICS, RateGap, RateRatio, WorstRate
+from fairjax.metrics.registry import METRICS, NO_ORDER, RateGap, RateRatio, WorstRate
 from fairjax.metrics.tally import count_cells, group_losses, signed_loss_gap, spread
 from fairjax.system.errors import InputError
 
@@ -103,6 +103,10 @@ def function_of(name: str) -> Callable[..., float]:
 def _value(name: str, spec: ColumnSpec, prediction: Any, positive: Any = None) -> float:
     metric = METRICS[name]
     rows = labelled(spec, [(prediction, class_column(prediction, "prediction"))], positive=positive)
+    if metric.needs == "order":
+        if rows.sample.scale is None:
+            raise InputError(f"{name} {NO_ORDER}.")
+        return float(metric.of_rows(rows.sample, rows.predictions[0]))
     tally = rows.sample.tally(rows.predictions[0])
     rates: tuple[Rate, ...] = metric.rates if isinstance(metric, RateGap) else ()
     if isinstance(metric, WorstRate):

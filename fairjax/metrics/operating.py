@@ -26,14 +26,15 @@ def parse_point(text: str) -> tuple[str, float]:
     return kind, parse_share(number, f"--at {text}")
 
 
-def parse_share(text: str, place: str) -> float:
+def parse_share(text: str, place: str, most: float = 1) -> float:
     """Parse a fraction, written as 0.05, 0,05 or 5%."""
     try:
         value = float(text.removesuffix("%").replace(",", ".")) / (100 if text.endswith("%") else 1)
     except ValueError:
         value = np.nan
-    if not 0 <= value <= 1:
-        raise InputError(f"In {place}, {text!r} is not a fraction between 0 and 1, such as 0.05 or 5%.")
+    if not 0 <= value <= most:
+        wanted = "a fraction between 0 and 1, such as 0.05 or 5%" if most == 1 else "a number of at least 0"
+        raise InputError(f"In {place}, {text!r} is not {wanted}.")
     return value
 
 

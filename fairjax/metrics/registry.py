@@ -56,15 +56,21 @@ class Metric:
     """Whether `--performance` or `--metric` may name it."""
     higher_is_better: ClassVar[bool] = False
     needs_scores: ClassVar[bool] = False
+    is_share: ClassVar[bool] = True
+    """Whether it lies between 0 and 1, and is shown in percent."""
 
     @property
     def needs(self) -> str | None:
-        """The argument without which it is not measured: `score`, `positive` or `identity`."""
+        """The argument without which it is not measured: `score`, `positive`, `identity` or `order`."""
         return "score" if self.needs_scores else None
 
     def of_tally(self, tally: Tally, positive: int | None) -> np.ndarray:
         """Return its value for each set of counts. `positive` is the advantaged class."""
         raise NotImplementedError
+
+    def of_rows(self, sample: "Sample", prediction: np.ndarray) -> np.ndarray:
+        """Return its value for each set of predictions, [..., rows]."""
+        return self.of_tally(sample.tally(prediction), sample.positive)
 
     def estimate(self, sample: "Sample", prediction: np.ndarray) -> Estimate:
         """Return its value for [seeds, rows] predictions, with its sampling noise."""
@@ -179,6 +185,50 @@ class WorstRate(Metric):
         return worst_estimate(sample.rates(self.rate.counts, prediction, members), sample.n_units)
 
 
+class OrderMetric(Metric):
+    """A metric of how far the predicted class lies from the true one, in the classes' own units."""
+
+    is_share = False
+
+    @property
+    def needs(self) -> str | None:
+        return "order"
+
+    def of_tally(self, tally: Tally, positive: int | None) -> np.ndarray:
+        """Counts do not say how far off a miss is."""
+        return np.full(tally.hits.shape[:-2], np.nan)
+
+
+class MeanAbsoluteError(OrderMetric):
+    role = "performance"
+
+    def of_rows(self, sample: "Sample", prediction: np.ndarray) -> np.ndarray:
+        return sample.means(np.abs(sample.errors(prediction)))
+
+    def estimate(self, sample: "Sample", prediction: np.ndarray) -> Estimate:
+        errors = np.abs(sample.errors(prediction))
+        return sample.mean(errors, least=0) if np.isfinite(errors).all() else undefined(len(prediction))
+
+
+@dataclass(frozen=True)
+class ErrorGap(OrderMetric):
+    """The largest difference between groups in the mean of a function of the error."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+
+    role = "fairness"
+
+    def of_rows(self, sample: "Sample", prediction: np.ndarray) -> np.ndarray:
+        values = self.function(sample.errors(prediction))
+        gaps = spread(np.stack([sample.means(values, rows) for rows in sample.group_members], axis=-1))
+        return np.where(np.isfinite(values).all(axis=-1), gaps, np.nan)
+
+    def estimate(self, sample: "Sample", prediction: np.ndarray) -> Estimate:
+        if np.isnan(self.of_rows(sample, prediction)).any():
+            return undefined(len(prediction))
+        return sample.mean_gap(self.function(sample.errors(prediction)))
+
+
 class ScoreMetric(Metric):
     """A metric of scores, which come as [seeds, rows] for each class that counts."""
 
@@ -284,6 +334,16 @@ METRICS: dict[str, Metric] = {
         "calibration error",
         "the mean distance between predicted probability and observed frequency, in ten equal bins",
     ),
+    "mean_absolute_error": MeanAbsoluteError(
+        "mean absolute error",
+        "the mean distance between the predicted and the true class, for ordered classes",
+    ),
+    "mae_gap": ErrorGap("MAE gap", "the difference between the groups in mean absolute error", np.abs),
+    "signed_error_gap": ErrorGap(
+        "signed-error gap",
+        "the difference between the groups in how far too high the predictions are",
+        np.positive,
+    ),
 }
 """Every built-in metric, by its name in tables and options."""
 
@@ -304,6 +364,10 @@ def _ratio_beside(gap: Metric, word: str) -> RateRatio:
 
 
 METRICS |= {name: _ratio_beside(METRICS[gap], word) for gap, (name, word) in RATIOS.items()}
+
+
+OF_ORDER = [name for name, metric in METRICS.items() if metric.needs == "order"]
+NO_ORDER = "needs ordered classes: labels that are numbers, or an ordered categorical"
 
 
 def with_role(role: str) -> list[str]:

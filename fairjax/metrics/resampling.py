@@ -1,7 +1,7 @@
 """The metrics of any model on one set of rows, and how they would move with another sample of rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fairjax.metrics.curves import area_estimates, roc_area
-from fairjax.metrics.rates import ACCURACY, Kind, Rate, Rates, gaps_of, noisy_rates
+from fairjax.metrics.rates import ACCURACY, Kind, Rate, Rates, gap_estimate, gaps_of, largest, noisy_rates
 from fairjax.metrics.registry import EVERY, METRICS, CurveArea, ScoreMetric
 from fairjax.metrics.tally import Tally, count_cells, ratio, signed_loss_gap
 from fairjax.metrics.uncertainty import (
@@ -57,6 +57,8 @@ class Sample:
     """The advantaged class."""
     score_of: int | None = None
     """Of two classes, the one whose scores are judged. By default the last."""
+    scale: np.ndarray | None = None
+    """Each class's value, if the classes may be ordered."""
 
     def tally(self, prediction: np.ndarray) -> Tally:
         return Tally.of(self.y, prediction, self.g, self.shape, self._weight, self.identities)
@@ -65,12 +67,13 @@ class Sample:
     def metrics(self) -> list[str]:
         """The built-in metrics that these rows allow."""
         lacking = {"positive": self.positive is None, "identity": self.identities is None}
+        lacking["order"] = self.scale is None
         return [name for name, metric in METRICS.items() if not lacking.get(metric.needs or "")]
 
     def values(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> np.ndarray:
         """Return one of `METRICS` for each seed, without resampling."""
         if not isinstance(metric := METRICS[name], ScoreMetric):
-            return metric.of_tally(self.tally(prediction), self.positive)
+            return metric.of_rows(self, prediction)
         if scores is None:
             return np.full(len(prediction), np.nan)
         return metric.of_scores(self._scored, self._judged(scores))
@@ -149,6 +152,25 @@ class Sample:
         shown = np.where(np.count_nonzero(sizes, axis=1) > 1, noise.mean(axis=0).T, np.nan)
         moves = signed_loss_gap(shown[:, :-1])
         return Estimate(signed_loss_gap(means[:, :-1]), moves, self.n_units, (-np.inf, np.inf))
+
+    def errors(self, prediction: np.ndarray) -> np.ndarray:
+        """Return the predicted class's value less the true one's. A prediction that is no class has none."""
+        assert self.scale is not None
+        return np.append(self.scale, np.nan)[prediction] - self.scale[self.y]
+
+    def means(self, values: np.ndarray, rows: Any = EVERY) -> np.ndarray:
+        """Return the weighted mean of [..., rows] values among some rows."""
+        weight = self._scored.weight[rows]
+        return ratio((values[..., rows] * weight).sum(axis=-1), weight.sum())
+
+    def mean_gap(self, values: np.ndarray) -> Estimate:
+        """Estimate the largest of the groups' means of a value per row, less the smallest."""
+        weights = [self._scored.weight * rows for rows in self.group_members]
+        sizes = np.stack([np.bincount(self._blocks, weight, BLOCKS) for weight in weights])
+        sums = [[np.bincount(self._blocks, weight * one, BLOCKS) for weight in weights] for one in values]
+        means, noise = block_means(np.array(sums), sizes)
+        found = gap_estimate(means[..., None], noise.swapaxes(0, 1)[:, :, None], largest, self.n_units)
+        return replace(found, limits=(0, np.inf))
 
     def mean(self, values: np.ndarray, least: float = -np.inf) -> Estimate:
         """Estimate the mean of a value per row, without the rows where it is not finite."""

@@ -8,8 +8,11 @@ from fairjax.system.errors import InputError, unknown
 RULES = ("constrained", "paper", "dto", "accuracy")
 
 
-def distance_to_ideal(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
-    """Return the raw distance of (accuracy, 1 − GAP) from (1, 1)."""
+def raw_dto(accuracy: ArrayLike, gap: ArrayLike) -> np.ndarray:
+    """Return the raw DTO: the distance of (accuracy, 1 − GAP) from (1, 1), which selection uses.
+
+    Unlike `dto`, it does not depend on the other models.
+    """
     return np.hypot(1 - np.asarray(accuracy), gap)
 
 
@@ -40,7 +43,7 @@ def select(
     """Return the position of the model that a selection rule picks. Give it dev metrics only.
 
     `constrained` takes the lowest GAP within `tolerance` of the `reference` accuracy, and `paper`
-    within that of the best accuracy. `dto` takes the least raw distance from the ideal. With
+    within that of the best accuracy. `dto` takes the least raw DTO. With
     `accuracy`, or if no `eligible` model qualifies, the most accurate one wins.
 
     >>> select([0.80, 0.79, 0.70], [0.20, 0.10, 0.01], reference=0.80)
@@ -70,7 +73,7 @@ def pick(
         qualified &= ~falls_short(accuracies, best, tolerance)
     if rule == "accuracy" or not qualified.any():
         return int(accuracies.argmax())
-    cost = distance_to_ideal(accuracies, gaps) if rule == "dto" else gaps
+    cost = raw_dto(accuracies, gaps) if rule == "dto" else gaps
     return int(np.lexsort((-accuracies, np.where(qualified, cost, np.inf)))[0])
 
 

@@ -57,6 +57,8 @@ class Output(struct.PyTreeNode):
     Where the data has identities alone, they take the groups' place: a row is shared evenly among its
     identities, and a last column has the rows that are in none.
     """
+    sown: dict[str, Any] | None = None
+    """In a training step: what a user's module sowed outside `losses`, by name."""
 
 
 def cross_entropy(batch: Batch, output: Output) -> Float[Array, " rows"]:

@@ -4,8 +4,7 @@ Methods that mix rows act between the stem and the encoder. With fixed features 
 nothing; under fine-tuning it is the transformer up to the mixing layer.
 """
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairjax.model import many_groups
 from fairjax.model.batch import Output, PyTree
+from fairjax.model.body import Body, call
 from fairjax.model.finetune import Begun, Finetuning
 from fairjax.model.transforms import Context, Forward, Prediction
 from fairjax.nn.gated import Gated
@@ -26,36 +26,6 @@ from fairjax.system.compiled import under_revision
 
 HEADED = ("encoder", "head", "group_head")
 INPUT_SITE = 100  # beyond any hidden layer's
-
-
-@dataclass(frozen=True)
-class Body:
-    """What a network knows of a user's module. All but `code` and `revision` is saved with the weights."""
-
-    name: str
-    class_name: str
-    constants: tuple[tuple[str, Any], ...]
-    width: int
-    code: Callable[..., nn.Module] | None = None
-    revision: str | None = None
-
-    def build(self, numbers: Mapping[str, Any]) -> nn.Module:
-        assert self.code, "a network is given its code before it runs"
-        return self.code(**dict(self.constants), **numbers, parent=None)
-
-
-def without_padding(valid: jax.Array) -> AbstractContextManager[Any]:
-    """Make Flax's BatchNorm take its statistics from the `valid` rows alone, within this context."""
-
-    def intercept(call: Callable[..., Any], args: Any, kwargs: dict[str, Any], context: Any) -> Any:
-        if isinstance(context.module, nn.BatchNorm) and context.method_name == "__call__":
-            x = args[0] if args else kwargs["x"]
-            if x.ndim > 1 and x.shape[0] == len(valid):
-                rows, given = valid.reshape(-1, *[1] * (x.ndim - 1)), kwargs.get("mask")
-                kwargs = kwargs | {"mask": jnp.broadcast_to(rows if given is None else rows & given, x.shape)}
-        return call(*args, **kwargs)
-
-    return nn.intercept_methods(intercept)
 
 
 @dataclass(frozen=True)
@@ -182,7 +152,8 @@ class Network:
         if self.gate and self.has_many_groups:
             gate = self.mlp(rate), self.gate, params["encoder"]
             hidden = many_groups.gated(*gate, inputs, mix, key, self.knows_groups)
-        rngs, mutable = ({}, []) if key is None else ({"dropout": key}, ["losses", *collections])
+        rngs = {} if key is None else {"dropout": key}
+        mutable = nn.DenyList(["params", *(collections if key is None else ())])
         with under_revision(self.body.revision) if self.body else nullcontext():
             result: Any = _Classifier(self).apply(
                 variables | collections,
@@ -196,7 +167,14 @@ class Network:
                 rngs=rngs,
                 mutable=mutable,
             )
-        return result
+        output, changed = result
+        kept = {name: tree for name, tree in changed.items() if name in ("losses", *collections)}
+        sown = {
+            ".".join(path[2:]): values[0] if isinstance(values, tuple) and len(values) == 1 else values
+            for path, values in flatten_dict(changed).items()
+            if path[0] not in kept
+        }
+        return output.replace(sown=sown) if self.body else output, {} if key is None else kept
 
     def mlp(self, rate: Array | float) -> MLP:
         return MLP(self.width, self.depth, rate, self.precision, self.activation, parent=None)
@@ -252,7 +230,8 @@ class _Classifier(nn.Module):
         if net.gate:
             hidden = Gated(encoder, net.gate, name="encoder")(x, mix, train, *own_key)
         else:
-            hidden = encoder.copy(parent=self, name="encoder")(x, train, *own_key)
+            encoder = encoder.copy(parent=self, name="encoder")
+            hidden = call(encoder, x, mix, train) if net.body else encoder(x, train, key)
         return hidden.astype(jnp.float32)
 
 

@@ -16,8 +16,9 @@ from jaxtyping import Array
 from scipy.special import log_softmax
 
 from fairjax.model.batch import PyTree
+from fairjax.model.body import Body
 from fairjax.model.finetune import FrozenStates, padded_lengths
-from fairjax.model.network import Body, Network
+from fairjax.model.network import Network
 from fairjax.model.scores import GivenScores, NetworkOnScores, ScoredRows
 from fairjax.model.transforms import (
     Context,
@@ -171,6 +172,7 @@ class Predictor(struct.PyTreeNode):
             needed = self.base.member(jax.tree.map(lambda leaf: leaf[0], self.params["members"])).needs_group
         else:
             needed = bool(self.network and self.network.gate) and not self.all(GateTransform)
+            needed |= bool(self.body and self.body.reads_group)
         for transform in self.transforms:
             needed = transform.needs_group(self.params.get(transform.key), needed)
         return needed

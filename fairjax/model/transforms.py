@@ -283,6 +283,22 @@ class UserStep(Transform):
         return before or self.reads_group
 
 
+class LeastCost(Transform):
+    """[true, predicted classes]: the model decides for the least expected cost."""
+
+    kind, stage, on_host = "costs", 75, True
+    is_decision_rule = True
+
+    def apply(self, params: PyTree, prediction: Prediction, context: Context) -> Prediction:
+        return prediction.decided_by(less_expected_cost(prediction.logits, params))
+
+
+def less_expected_cost(logits: Any, costs: Any) -> Any:
+    """Return scores whose largest is the decision. Under absolute errors as costs, that is the median."""
+    odds = namespace(logits).exp(logits - logits.max(axis=-1, keepdims=True))
+    return -(odds[..., None] * costs).sum(axis=-2)
+
+
 class OperatingPoint(Transform):
     """[classes]: moves the decisions last of all. On the host it needs no program of its own."""
 

@@ -1,6 +1,7 @@
 """The transformer that all families of encoders share, in blocks that can be run or trained apart.
 
-Token ids are padded with -1, so one array holds both the tokens and their mask. A block does what it has
+Token ids are padded with -1, and those of a pair's second segment have `SECOND_SEGMENT` added. So one array
+holds the tokens, their mask and their segments. A block does what it has
 weights for: a norm, a bias, a gate or a table of positions that a family lacks is left out.
 """
 
@@ -20,6 +21,7 @@ States = Float[Array, "rows tokens width"]
 Mask = Bool[Array, "rows tokens"]
 Weights = Mapping[str, Any]
 
+SECOND_SEGMENT = 2**24
 ACTIVATIONS = {"gelu": lambda x: x * 0.5 * (1 + jax.lax.erf(x * 0.5**0.5)), "silu": jax.nn.silu}
 # What may follow a pooling's name, each after a `+`, besides an activation of `DENSE_ACTIVATIONS`.
 UNIT, DENSE, FIRST = "unit", "dense", "first"
@@ -89,9 +91,12 @@ def dropped(x: Array, rate: float, key: PRNGKeyArray, site: int = 0, start: Arra
 def embeddings(
     config: TransformerConfig, weights: Weights, ids: Int[Array | np.ndarray, "rows tokens"]
 ) -> States:
-    """Embed token ids, in NumPy for NumPy ids. The token type is folded into the positions on loading."""
+    """Embed token ids, in NumPy for NumPy ids. The positions hold the first segment's embedding."""
     xp = namespace(ids)
+    ids = xp.where(is_second := ids >= SECOND_SEGMENT, ids - SECOND_SEGMENT, ids)
     states = xp.asarray(weights["tokens"]["embedding"])[xp.maximum(ids, 0)]
+    if "second_segment" in weights:
+        states += xp.where(is_second[..., None], xp.asarray(weights["second_segment"]), 0)
     if "positions" in weights:
         positions = xp.arange(ids.shape[1])
         if config.padding_id is not None:

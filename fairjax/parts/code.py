@@ -6,12 +6,12 @@ from typing import Any
 
 import flax.linen as nn
 
-from fairjax.model.network import Body
+from fairjax.model.body import Body, class_of, is_module_class
 from fairjax.model.predictor import Predictor, are_alike
 from fairjax.model.transforms import Transform, UserStep
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.settings import Combination, as_plain, member
-from fairjax.parts.wrappers import Module, class_of, module
+from fairjax.parts.wrappers import Module, module
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError, blaming
 
@@ -101,7 +101,7 @@ class Code:
 
     def _module(self, body: Body) -> Callable[..., nn.Module]:
         codes = [item.function if isinstance(item, Module) else item for item in self.items]
-        modules = [c for c in codes if isinstance(kind := class_of(c), type) and issubclass(kind, nn.Module)]
+        modules = [code for code in codes if is_module_class(class_of(code))]
         # A lone module may have been renamed since. The probe tells whether it is the right one.
         named = [code for code in modules if class_of(code).__name__ == body.class_name]
         if not named and len(modules) != 1:

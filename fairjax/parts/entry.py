@@ -15,5 +15,7 @@ class Entry:
     """At prediction."""
     uses_groups: bool = False
     """Whether it cannot work without disjoint groups, and so not on identities alone."""
+    trains_on_groups: bool = True
+    """Whether it cannot work unless training rows have groups or identities."""
     effect: str = ""
     """What it does in a layperson's words, as a clause after its name. The report falls back on `summary`."""

@@ -80,9 +80,9 @@ class Candidates:
     """From its position to its logits on the dev rows that the step was given."""
     tally: Tally | None = None
     """The counts of all of them on those rows, [candidates, classes, groups], if there is a quicker way."""
-    cells: np.ndarray | None = None
-    """[rows, classes, groups]: how much each of those rows counts in each cell, if the step knows that with
-    less noise than the labels do. The rule then judges the candidates' fairness by it."""
+    expected: Tally | None = None
+    """Their counts on new rows, if the step can estimate those with less noise than the dev labels have. The
+    rule then judges their fairness by these."""
     probabilities: np.ndarray | None = None
     """[rows, classes]: those rows' probabilities, if the candidates set only `gains` or `thresholds`."""
 
@@ -245,5 +245,6 @@ ENTRIES = {
         "One model that averages the probabilities of all seeds",
         "",
         effect="averages several networks",
+        trains_on_groups=False,
     ),
 }

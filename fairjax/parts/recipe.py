@@ -29,7 +29,7 @@ class Training(Part):
     stop_on: str = setting(
         "loss",
         "the dev score that picks the epoch, or the last one",
-        choices=("loss", "accuracy", "dto", "last"),
+        choices=("loss", "accuracy", "worst_cell_recall", "dto", "last"),
     )
     precision: str = setting("float32", "of matrix products", choices=("float32", "bfloat16"))
     weight_decay: float = setting(
@@ -93,7 +93,9 @@ class Finetune(Part):
     """Training the transformer's top layers with AdamW, after a linear warm-up."""
 
     layers: int = setting(2, "top layers that train; all of them takes in the embeddings", low=1)
-    lr: float = setting(5e-5, "the transformer's learning rate", low=0, search=Space(1e-5, 2e-4, log=True))
+    lr: float = setting(
+        5e-5, "the transformer's learning rate; with LoRA, 4e-4", low=0, search=Space(1e-5, 2e-4, log=True)
+    )
     warmup: float = setting(0.5, "length of the warm-up, in epochs", low=0)
     weight_decay: float = setting(0.01, "decay of the transformer's matrices", low=0)
     mix_layer: int = setting(-1, "layers below the point of mixing; -1 for the frozen ones", low=-1)
@@ -160,12 +162,13 @@ STRONG = {
 }
 
 ENTRIES = {
-    "standard": Entry(Combination(), "No debiasing", ""),
+    "standard": Entry(Combination(), "No debiasing", "", trains_on_groups=False),
     "strong": Entry(
         Combination(grid={key: (value,) for key, value in STRONG.items()}),
         "No debiasing, with standardised inputs, more regularisation and a cosine schedule",
         "",
         effect="trains with more regularisation",
+        trains_on_groups=False,
     ),
     "cells": Entry(Cells(), "A second head, for each class's share in each group", ""),
     "gate": Entry(
@@ -181,5 +184,6 @@ ENTRIES = {
         "One neutral form for both terms of each pair of --swap",
         "De-Arteaga et al. 2019",
         effect="reads identity terms as neutral words",
+        trains_on_groups=False,
     ),
 }

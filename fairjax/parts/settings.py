@@ -21,16 +21,43 @@ Value = bool | int | float | str
 
 @dataclass(frozen=True)
 class Space:
-    """A range for `--search` to draw from."""
+    """A range for `--search` to draw from. As the values of a setting, it stands for a grid without a search."""
 
     low: float
     high: float
     log: bool = False
 
+    def __post_init__(self) -> None:
+        if not self.low <= self.high or (self.log and self.low <= 0):
+            raise InputError(f"{self} must run from low to high, and on a log scale begin above 0.")
+
+    def grid(self, whole: bool) -> tuple[float, ...]:
+        """Return its ends and its middle."""
+        values = (
+            self.low,
+            math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2,
+            self.high,
+        )
+        return tuple(round(one) if whole else float(f"{one:.6g}") for one in values)
+
     def draw(self, rng: np.random.Generator, whole: bool) -> float:
         low, high = (self.low - 0.499, self.high + 0.499) if whole else (self.low, self.high)
         value = math.exp(rng.uniform(math.log(low), math.log(high))) if self.log else rng.uniform(low, high)
         return round(value) if whole else float(f"{value:.3g}")
+
+
+class NamedFunction(str):
+    """A function as the value of a setting. Tables and files take it for its name."""
+
+    function: Callable[..., Any]
+
+    @staticmethod
+    def of(function: Callable[..., Any]) -> "NamedFunction":
+        named = NamedFunction(
+            getattr(getattr(function, "func", function), "__name__", "function").strip("<>")
+        )
+        named.function = function
+        return named
 
 
 @dataclass(frozen=True)
@@ -45,9 +72,12 @@ class Setting:
     help: str = ""
     implied: Value | None = None
     acts_if: tuple[str, Callable[[Any], bool]] | None = None
+    takes_function: bool = False
 
     def parse(self, key: str, given: object) -> Value:
         """Check a value from Python or from the command line."""
+        if self.takes_function and (callable(given) or isinstance(given, NamedFunction)):
+            return given if isinstance(given, NamedFunction) else NamedFunction.of(given)
         text = str(given).strip()
         if self.kind is bool:
             if text.lower() not in ("true", "false"):
@@ -80,6 +110,7 @@ def setting(
     search: Space | None = None,
     implied: Value | None = None,
     acts_if: tuple[str, Callable[[Any], bool]] | None = None,
+    takes_function: bool = False,
 ) -> Any:
     """Declare a field that `--set` can change.
 
@@ -91,8 +122,13 @@ def setting(
 
     `acts_if` is another setting's key and a test of its value. While that fails, this field has no effect,
     and a user who sets it is told so.
+
+    With `takes_function`, a user may give a function in place of a choice. The field is then a string with the
+    attribute `function`.
     """
-    return _field(default, Setting(type(default), low, high, choices, search, help, implied, acts_if))
+    return _field(
+        default, Setting(type(default), low, high, choices, search, help, implied, acts_if, takes_function)
+    )
 
 
 def _field(default: Any, described: Setting) -> Any:

@@ -17,12 +17,14 @@ from flax import struct
 from flax.traverse_util import flatten_dict
 
 from fairjax.model.batch import Batch, Output, Scalar
-from fairjax.model.network import Body
+from fairjax.model.body import SUPPLIED, Body, call, class_of, is_module_class, is_nnx, names_group
 from fairjax.parts.method import Method, Step, Term
 from fairjax.parts.settings import (
     Combination,
+    NamedFunction,
     Part,
     Setting,
+    Space,
     Value,
     as_axis,
     as_plain,
@@ -73,8 +75,10 @@ class Wrapped(Part):
 
 
 def is_user_part(part: Part) -> bool:
-    """Return whether a part runs a user's code."""
-    return isinstance(part, Wrapped) or not type(part).__module__.startswith("fairjax.")
+    """Return whether a part runs a user's code, if only as the value of a setting."""
+    if isinstance(part, Wrapped) or not type(part).__module__.startswith("fairjax."):
+        return True
+    return any(isinstance(value, NamedFunction) for value in vars(part).values())
 
 
 def first_usable(trial: Callable[[W], object], *parts: W) -> W:
@@ -115,7 +119,10 @@ def wrap(
     defaults = {key: one.default for key, one in named.items() if _is_settable(one.default)}
     for key, value in (defaults | dict(given)).items():
         annotation = resolved(named[key].annotation, class_of(function)) if key in named else EMPTY
-        if setting_kind := _setting_kind(key, value, annotation, unannotated):
+        if isinstance(value, Space):
+            kinds[key] = kind_of(annotation) or float
+            constants[key] = value.grid(whole=kinds[key] is int)[0]
+        elif setting_kind := _setting_kind(key, value, annotation, unannotated):
             kinds[key], constants[key] = setting_kind, as_plain(as_axis(value)[0])
         elif is_plain(value):
             constants[key] = as_plain(value)
@@ -191,10 +198,10 @@ class Function(Wrapped, Method):
 def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
     """Make a method that adds `function(batch, output, **numbers)` to the usual loss.
 
-    Each of `numbers` is a value or a list of values to sweep. They are traced, so the whole grid is
+    Each of `numbers` is a value, a list of values to sweep, or a `Space` to search. They are traced, so the whole grid is
     compiled once; one that the function annotates as `int` takes whole numbers, as plain integers.
     Arguments with a default can be swept too. An argument `step` that is given no number gets the `Step`.
-    The function returns its term, or `(term, {"name": value})` to log values in `Results.history`.
+    The function returns its term, or `(term, {"name": value})` to log numbers or arrays in `Results.history`.
 
     >>> def small_logits(batch, output, strength):
     ...     return strength * batch.mean((output.logits**2).sum(axis=1))
@@ -239,23 +246,37 @@ TRIAL_ROWS = 7
 class Module(Wrapped):
     role: ClassVar[str] = "are the model's encoder"
 
-    def usable(self, n_inputs: int) -> Self:
-        """Return the part, with static floats if its code branches on them, as Flax's dropout does."""
-        return first_usable(lambda part: part.body(n_inputs), self, self.untraced())
+    @property
+    def reads_group(self) -> bool:
+        return names_group(class_of(self.function))
 
-    def body(self, n_inputs: int) -> Body:
+    @property
+    def excludes(self) -> Mapping[str, str]:  # type: ignore[override]
+        reason = f"the module {self.label} reads the group itself"
+        return dict.fromkeys(("gate", "cells"), reason) if self.reads_group else {}
+
+    def usable(self, n_inputs: int, n_groups: int) -> Self:
+        """Return the part, with static floats if its code branches on them, as Flax's dropout does."""
+        return first_usable(lambda part: part.body(n_inputs, n_groups), self, self.untraced())
+
+    def body(self, n_inputs: int, n_groups: int) -> Body:
         """Try the module on abstract inputs, which shows its width and its mistakes."""
-        body = Body(self.label, class_of(self.function).__name__, self.constants, 0, self.function)
+        body = Body(
+            self.label, class_of(self.function).__name__, self.constants, 0, self.reads_group, self.function
+        )
 
         def trial(numbers: dict[str, Any]) -> Any:
             module = body.build(numbers)
-            x = jnp.zeros((TRIAL_ROWS, n_inputs), jnp.float32)
+            rows = [jnp.zeros((TRIAL_ROWS, width), jnp.float32) for width in (n_inputs, n_groups)]
             key = jax.random.key(0)
-            variables = module.init({"params": key, "dropout": key}, x, True)
-            in_training = module.apply(variables, x, True, rngs={"dropout": key}, mutable=True)[0]
-            return in_training, module.apply(variables, x, False), variables
+            variables = nn.init(call, module)({"params": key, "dropout": key}, *rows, True)
+            in_training = nn.apply(call, module, mutable=True)(variables, *rows, True, rngs={"dropout": key})[
+                0
+            ]
+            return in_training, nn.apply(call, module)(variables, *rows, False), variables
 
-        with blaming(f"The module {self.label}, called as module(x, train) on {n_inputs} features,"):
+        arguments = "x, group, train" if self.reads_group else "x, train"
+        with blaming(f"The module {self.label}, called as module({arguments}) on {n_inputs} features,"):
             *results, variables = jax.eval_shape(trial, self.numbers)
         for result in results:
             _check_result(self.label, result)
@@ -283,19 +304,15 @@ def _check_result(name: str, result: Any) -> None:
         )
 
 
-def class_of(code: Any) -> Any:
-    """Return the class behind a `functools.partial`."""
-    return getattr(code, "func", code)
-
-
-def module(
-    definition: type[nn.Module] | nn.Module, /, name: str | None = None, **arguments: Any
-) -> Combination:
-    """Make a part that puts a linen module in place of the MLP. The head and its dropout stay.
+def module(definition: type | nn.Module, /, name: str | None = None, **arguments: Any) -> Combination:
+    """Make a part that puts a Flax module in place of the MLP. The head and its dropout stay.
 
     The module maps `(x, train)` to hidden vectors. In training it may draw from the `"dropout"` stream and
     update collections such as `batch_stats`. What it sows in `"losses"` is added to the loss: a number,
-    or one for each row, which are averaged. Under `gate` it is copied for each group.
+    or one for each row, which are averaged. What else it sows is in a penalty's `output.sown`. Under `gate`
+    it is copied for each group. If it names an argument `group`, it gets each row's, one-hot.
+
+    An NNX class is made as `Class(width of x, rngs=rngs, **arguments)`, with `n_groups` too if it names that.
 
     Each of `arguments` is a field's value, or a list of values to sweep. Floats are traced.
 
@@ -312,11 +329,13 @@ def module(
         given = {field: getattr(definition, field) for field in fields}
         return module(type(definition), name, **given | arguments)
     kind = class_of(definition)
-    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise InputError(f"fairjax.module takes a subclass of flax.linen.Module, not {definition!r}.")
-    parameters = [
-        one for key, one in inspect.signature(definition).parameters.items() if key not in FLAX_FIELDS
-    ]
+    if not is_module_class(kind):
+        raise InputError(
+            f"fairjax.module takes a subclass of flax.linen.Module or flax.nnx.Module, not {definition!r}."
+        )
+    parameters = list(inspect.signature(kind.__init__ if is_nnx(kind) else definition).parameters.values())
+    supplied = (*SUPPLIED, *(one.name for one in parameters[:2])) if is_nnx(kind) else FLAX_FIELDS
+    parameters = [one for one in parameters if one.name not in supplied]
     return wrap(Module, definition, name or hyphenated(kind.__name__), parameters, arguments)
 
 

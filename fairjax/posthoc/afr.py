@@ -101,5 +101,6 @@ ENTRIES = {
         HoldOut() + Afr(),
         "Trains the head further on held-out rows, weighted by its mistakes, without seeing groups",
         "Qiu et al. 2023",
+        trains_on_groups=False,
     ),
 }

@@ -114,5 +114,6 @@ ENTRIES = {
         "A new head, fitted to dev rows with equally many from each cell",
         "Kirichenko, Izmailov and Wilson 2023",
         uses_groups=True,
+        trains_on_groups=False,
     ),
 }

@@ -137,5 +137,6 @@ ENTRIES = {
         effect="gives each group a threshold of its own",
         needs_group=True,
         uses_groups=True,
+        trains_on_groups=False,
     ),
 }

@@ -12,9 +12,9 @@ from rich.text import Text
 
 from fairjax.intake.labels import group_name
 from fairjax.metrics.evaluation import FLIP_RATE
-from fairjax.metrics.registry import METRICS, RATIOS
+from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
-from fairjax.reporting.formatting import SHOWN, number, one_line, plural, span
+from fairjax.reporting.formatting import SHOWN, Shown, number, one_line, plural, span
 
 Found = Mapping[str, Any]
 
@@ -75,7 +75,18 @@ def limit_line(check: Found) -> str:
 
 def all_tables(found: Found) -> list[AuditTable]:
     """Return the tables of one task, with that of the cells last."""
-    makers = _metrics, _disparities, _changes, _swaps, _slices, _examples, _groups, _identities, _cells
+    makers = (
+        _metrics,
+        _disparities,
+        _errors,
+        _changes,
+        _swaps,
+        _slices,
+        _examples,
+        _groups,
+        _identities,
+        _cells,
+    )
     return [table for make in makers if (table := make(found)) and table.rows]
 
 
@@ -132,7 +143,7 @@ def _with_interval(row: Found, name: str, form: str = ".1f", scale: float = 100)
 def _metrics(found: Found) -> AuditTable:
     rows = []
     for name in _shown(found):
-        if name != "gap" and name in PAIRED:
+        if (name != "gap" and name in PAIRED) or name in OF_ORDER:
             continue
         alone = found["attributes"] if name == "gap" else {}
         for title, row in {TITLES[name]: found, **{f"GAP by {k}": v for k, v in alone.items()}}.items():
@@ -162,6 +173,16 @@ def _disparities(found: Found) -> AuditTable:
     )
     return AuditTable(
         "Between the groups, with 95% intervals", ["metric", "difference, points", "ratio"], rows, note
+    )
+
+
+def _errors(found: Found) -> AuditTable:
+    rows = [
+        [TITLES[name], _with_interval(found, name, ".2f", 1)] for name in OF_ORDER if name in _shown(found)
+    ]
+    note = "Each gap is the highest group's mean less the lowest group's. Ignore these if the labels are only codes."
+    return AuditTable(
+        "If the classes are ordered, in their units", ["metric", "value (95% interval)"], rows, note
     )
 
 
@@ -241,10 +262,10 @@ def _changes(found: Found) -> AuditTable | None:
     better = {True: "higher", False: "lower"}
     rows = [
         [
-            TITLES[name],
-            number(old[name]),
-            number(old[f"{name}_change"], "+.1f"),
-            _span(old, f"{name}_change", "+.1f"),
+            TITLES[name] + ("" if metric.is_share else ", in the classes' units"),
+            number(old[name], *Shown(name).form()),
+            number(old[f"{name}_change"], *Shown(name).form(signed=True)),
+            Shown(name).span(old[f"{name}_change_low"], old[f"{name}_change_high"], signed=True),
             verdict
             if verdict == "unclear"
             else "better"

@@ -42,6 +42,14 @@ STYLE: Any = {
 }
 
 
+def styled(plot: Callable[[], Figure | None], style: Style | None = None) -> Figure | None:
+    """Return a plot's figure. `style` has rcParams that replace ours."""
+    with matplotlib.rc_context(STYLE | (style or {})):
+        if (figure := plot()) is not None:
+            _fit_fonts(figure)
+    return figure
+
+
 def drawn(plot: Callable[[], Figure | None], formats: Sequence[str]) -> dict[str, bytes]:
     """Return the files of a plot, by format; none if the plot does not apply."""
     with matplotlib.rc_context(STYLE):
@@ -105,15 +113,17 @@ def text_widths(texts: Sequence[str], size: float = 9) -> np.ndarray:
     )
 
 
-def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """Place each point's label as near as it can be while it covers no point or other label.
+def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Place each point's label as near as it can be while it covers no point, other label or line.
 
-    All lengths are in points, from the corner of an area of size `room`. Crowded points choose first.
+    All lengths are in points, from the corner of an area of size `room`. `lines` is [lines, 2 ends, 2], and
+    each is level or upright. Crowded points choose first.
     """
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     radii = np.repeat(np.arange(6, 260, 7), len(angles))
     directions = np.resize(np.column_stack([np.cos(angles), np.sin(angles)]), (len(radii), 2))
     boxes = [(point, np.full(2, 4.0)) for point in points]
+    boxes += [(line.mean(axis=0), np.ptp(line, axis=0) / 2 + 0.5) for line in lines]
     crowding = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 30).sum(axis=1)
     spots = np.empty_like(points)
     for index in np.argsort(-crowding, kind="stable"):

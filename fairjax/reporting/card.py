@@ -21,6 +21,10 @@ LIMITS = (
     "The metrics hold for new rows like the test rows. Audit the model again on other people, or later.",
     "They cover the groups and the kind of fairness above, and take the labels as true.",
 )
+STANDING = {
+    "test": "No test row took part in training or in any choice.",
+    "dev": "These rows also chose the model, which flatters it. It has not been tested.",
+}
 
 
 def carded_model(
@@ -34,16 +38,20 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
     """Write a model's card, with its metrics on the first fold's test rows."""
     outcome, dataset = comparison.outcome(model.method), comparison.dataset
     split, record = dataset.splits[0], outcome.selected[0][position]
-    sample = dataset.sample(split.test)
+    part, rows = comparison.part, dataset.rows_of(comparison.part, 0)
+    sample, (prediction, losses) = dataset.sample(rows), record.scores_on(part, outcome.folds[0])
     saved = saved_model_metrics(outcome, sample, comparison.rule, position)
-    metrics = [[one.opening, with_interval(saved, f"saved_{one.key}")] for one in headline_of(comparison)]
+    metrics = [
+        [one.opening, with_interval(saved, f"saved_{one.key}", *one.form())]
+        for one in headline_of(comparison)
+    ]
     if not dataset.has_scores:
-        loss = sample.log_loss(record.test_loss[None]).interval().columns("loss")
+        loss = sample.log_loss(losses[None]).interval().columns("loss")
         metrics.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
     if dataset.swapped:
-        flips = flip_rate(outcome, "test", position).interval().columns("flips")
+        flips = flip_rate(outcome, part, position).interval().columns("flips")
         metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
-    cells = cell_rates(dataset, split.test, sample, record.test_prediction[None])
+    cells = cell_rates(dataset, rows, sample, prediction[None])
     recalls = [
         [
             f"{one['class']} / {one['name']}",
@@ -54,7 +62,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         for one in cells
     ]
     small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
-    limits = [*LIMITS, f"These cells have under {FEW_ROWS} test rows: {listing(small)}." if small else ""]
+    limits = [*LIMITS, f"These cells have under {FEW_ROWS} {part} rows: {listing(small)}." if small else ""]
     limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
         f"an ensemble of {len(comparison.seeds)} seeds"
@@ -69,7 +77,7 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "Infers the group from its input": "yes" if outcome.infers_group else "no",
         "Classes": listing(model.classes, 30),
         "Data": f"{dataset.title}: "
-        + ", ".join(f"{len(rows):,} {part} rows" for part, rows in vars(split).items()),
+        + ", ".join(f"{len(some):,} {name} rows" for name, some in vars(split).items()),
         "Protected attributes": listing([*dataset.group_columns, *dataset.identities], 70),
         **({"Operating point, set on dev": comparison.rule.at} if comparison.rule.at else {}),
     }
@@ -78,10 +86,10 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         f"# {escaped(model.method)}",
         f"A classifier from fairjax {fairjax.__version__}, for `fairjax predict` or `fairjax.load_model`.",
         "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
-        "## Test results",
-        "In percent, with 95% intervals. No test row took part in training or in any choice.",
+        f"## {part.capitalize()} results",
+        f"Shares are in percent, with 95% intervals. {STANDING[part]}",
         _table(["metric", "value"], metrics),
-        _table(["cell", "test rows", "recall", "precision"], recalls),
+        _table(["cell", f"{part} rows", "recall", "precision"], recalls),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
     ]
@@ -114,7 +122,9 @@ def _input(model: Model) -> str:
         encoder = main.origin or "the encoder in its folder"
         reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
         masked = ", with identity terms masked" if main.mask else ""
-        parts.append(f"the texts in {main.column}, cut at {limit} tokens and read by {reader}{masked}")
+        parts.append(
+            f"the texts in {' and '.join(map(str, main.wanted))}, cut at {limit} tokens and read by {reader}{masked}"
+        )
     elif main.column_names:
         parts.append(f"the columns {listing(main.column_names, 30)}")
     elif isinstance(main, MatrixFeaturizer):

@@ -25,6 +25,7 @@ REPORT_FILES = (
     "summary.csv",
     "runs.csv",
     "cells.csv",
+    "ranks.csv",
     "summary.md",
     "summary.tex",
     "report.html",
@@ -81,7 +82,7 @@ def write_scorecard(card: Scorecard, folder: Path) -> None:
     """Write the tables, the plots and the page."""
     from fairjax.reporting import latex, page, tables  # matplotlib is slow to import
 
-    write_table(card.summary, folder / "summary.csv")
+    write_table(card.published, folder / "summary.csv")
     if card.trained:
         cells = pd.concat({name: card.cells(name) for name in card.trained}, names=["method"])
         write_table(cells.reset_index("method"), folder / "cells.csv")

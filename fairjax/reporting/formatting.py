@@ -22,10 +22,6 @@ def share(value: float) -> str:
     return "undefined" if math.isnan(value) else f"{number(value)}%"
 
 
-def percent(mean: float | None, std: float = math.nan) -> str:
-    return number(mean) + ("" if math.isnan(std) else f" ± {number(std)}")
-
-
 def span(low: float | None, high: float | None, form: str = ".1f", scale: float = 100) -> str:
     """Format an interval, or return nothing if it is undefined."""
     ends = [number(end, form, scale) for end in (low, high)]
@@ -67,7 +63,33 @@ class Shown:
 
     @property
     def heading(self) -> str:
-        return f"{self.title} % {'↑' if self.rises else '↓'}"
+        return f"{self.title}{self.unit} {'↑' if self.rises else '↓'}"
+
+    @property
+    def unit(self) -> str:
+        """What follows its title."""
+        return " %" if SHOWN[self.key].is_share else ""
+
+    @property
+    def scale(self) -> int:
+        return 100 if self.unit else 1
+
+    def form(self, signed: bool = False) -> tuple[str, int]:
+        """Return the last arguments of `number` and `span`."""
+        return f"{'+' if signed else ''}.{1 if self.unit else 2}f", self.scale
+
+    def text(self, value: float) -> str:
+        """Format a value for a sentence."""
+        return "undefined" if math.isnan(value) else number(value, *self.form()) + self.unit.strip()
+
+    def span(self, low: float, high: float, signed: bool = False) -> str:
+        return span(low, high, *self.form(signed))
+
+    def change(self, value: float) -> str:
+        return number(value, *self.form(signed=True)) + (" points" if self.unit else "")
+
+    def with_std(self, mean: float, std: float) -> str:
+        return number(mean, *self.form()) + ("" if math.isnan(std) else f" ± {number(std, *self.form())}")
 
     @property
     def meaning(self) -> str:
@@ -77,6 +99,10 @@ class Shown:
         """Return the values on a scale where 0 is the best."""
         return 1 - values if self.rises else values
 
+    def as_gain(self, values: Any) -> Any:
+        """Return the values on a scale where higher is better."""
+        return values if self.rises else -values
+
 
 def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     """Return the measure of performance and the fairness metric."""
@@ -84,7 +110,8 @@ def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     return Shown(performance), Shown(fairness)
 
 
-def reference_of(card: Scorecard) -> str:
-    if card.baseline != "standard":
-        return card.baseline
+def reference_of(card: Scorecard, model: str | None = None) -> str:
+    """Name the card's reference, or another model, for a sentence."""
+    if (model := model or card.reference) != "standard":
+        return model
     return "your model" if card.of_scores else "the standard model"

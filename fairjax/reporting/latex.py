@@ -1,12 +1,33 @@
-"""The main table as LaTeX."""
+"""Tables as LaTeX, for a paper: they hold figures and what those mean, and no advice."""
 
 import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
-from fairjax.evaluation.scorecard import Scorecard
+import numpy as np
+
+from fairjax.evaluation.scorecard import Scorecard, column_prefix
+from fairjax.metrics.evaluation import FLIP_RATE
+from fairjax.parts.settings import as_axis
+from fairjax.reporting import wording
 from fairjax.reporting.canvas import code_points, font_with
-from fairjax.reporting.formatting import one_line
-from fairjax.reporting.tables import legend, main_table
+from fairjax.reporting.formatting import SHOWN, Shown, number, one_line
+from fairjax.reporting.tables import marked_name
+from fairjax.system.errors import unknown
+
+BOLD = "The best value in each column is bold."
+MOST_UNSCALED = 6
+# The heading, format and better direction of the columns that have no record as a metric.
+OTHERS = {
+    "dto": ("DTO ↓", (".3f", 1), -1),
+    "raw_dto": ("raw DTO ↓", (".3f", 1), -1),
+    "log_loss": ("log loss ↓", (".3f", 1), -1),
+    "loss_range": ("loss range ↓", (".3f", 1), -1),
+    "loss_gap": ("ΔG", ("+.3f", 1), 0),
+    "gap_chance": ("GAP by chance %", (".1f", 100), 0),
+    "train_rows": ("training rows", (",.0f", 1), 0),
+}
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -46,27 +67,124 @@ def escape(text: str) -> str:
     return "".join(pieces)
 
 
-def as_latex(card: Scorecard) -> str:
-    table = main_table(card)
-    lines = [" & ".join(map(escape, table.headings)) + r" \\", r"\midrule"]
-    for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
-        first = rf"\textbf{{{escape(name)}}}" if bold else escape(name)
-        lines.append(" & ".join([first, *(escape(cell).replace("-", "$-$") for cell in cells)]) + r" \\")
-    caption = escape(legend(card))
-    words = "".join([*lines, caption])
-    needs = r"\usepackage{booktabs}" + r" and \usepackage[T1]{fontenc}" * any(c in words for c in ONLY_IN_T1)
+class Column(NamedTuple):
+    heading: str
+    cells: list[str]
+    is_best: list[bool]
+
+
+def metric_column(card: Scorecard, name: str) -> Column:
+    """Return a column of the summary. A metric's name stands for its test column."""
+    table, prefixes = card.published, [f"{column_prefix(part)}_" for part in (*card.further, card.part)]
+    column = next((one for one in (name, prefixes[-1] + name) if one in table), None)
+    if column is None or table[column].dtype.kind not in "fi":
+        raise unknown("column", name, table.select_dtypes("number"))
+    prefix = next((one for one in (*prefixes, "dev_", "saved_") if column.startswith(one)), "")
+    key = column.removeprefix(prefix)
+    form: tuple[str, int] = ("#.3g", 1)
+    heading, sign = key.replace("_", " "), 0
+    if key in SHOWN:
+        heading, form, sign = Shown(key).heading, Shown(key).form(), 1 if Shown(key).rises else -1
+    elif key in OTHERS:
+        heading, form, sign = OTHERS[key]
+    elif key in card.metrics.names:
+        heading, sign = f"{key} ↓", -1
+    spreads = table.get(f"{column}_std", np.full(len(table), np.nan))
+    cells = [
+        number(mean, *form) + ("" if np.isnan(std) else f" ± {number(std, form[0].lstrip('+'), form[1])}")
+        for mean, std in zip(table[column], spreads, strict=True)
+    ]
+    merit = np.where(table["status"] == "ok", sign * table[column] if sign else np.nan, np.nan)
+    where = "" if prefix in ("", prefixes[-1]) else f"{prefix[:-1]} "
+    return Column(where + heading, cells, best_of(merit, [number(one, *form) for one in table[column]]))
+
+
+def best_of(merit: np.ndarray, shown: list[str]) -> list[bool]:
+    """Mark the highest merit, and any other that is shown as the same number."""
+    if np.isnan(merit).all():
+        return [False] * len(shown)
+    return [
+        bool(np.isfinite(one)) and text == shown[np.nanargmax(merit)]
+        for one, text in zip(merit, shown, strict=True)
+    ]
+
+
+def as_latex(
+    card: Scorecard,
+    columns: Sequence[str] | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+) -> str:
+    if columns is None:
+        further = [f"{column_prefix(part)}_{key}" for part in card.further for key in card.rule.headline]
+        columns = [
+            *card.rule.headline,
+            *further,
+            *card.metrics.names,
+            *([FLIP_RATE] if card.has_flips else []),
+        ]
+        if wording.shows_papers_columns(card):
+            columns += ["loss_gap", "dto"] if card.dataset.shape[1] == 2 else ["dto"]
+    names = list(map(marked_name, card.summary.to_dict("records")))
+    legend = " ".join([f"{wording.caption(card)}.", BOLD, *wording.marks(card)])
+    return table_of(names, [metric_column(card, name) for name in as_axis(columns)], caption, legend, label)
+
+
+def table_of(
+    names: Sequence[str],
+    columns: Sequence[Column],
+    caption: str | None,
+    legend: str,
+    label: str | None,
+    blocks: Mapping[str, int] | None = None,
+) -> str:
+    """Return a table. A `caption` is LaTeX, and replaces the `legend`. `blocks` are headings over several columns."""
+
+    def line(cells: Iterable[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    def cell(column: Column, row: int) -> str:
+        text = escape(column.cells[row]).replace("-", "$-$")
+        return rf"\textbf{{{text}}}" if column.is_best[row] else text
+
+    lines = []
+    if blocks:
+        ends = np.cumsum(list(blocks.values())) + 1
+        lines.append(
+            line(["", *(rf"\multicolumn{{{n}}}{{c}}{{{escape(name)}}}" for name, n in blocks.items())])
+        )
+        lines.append(
+            " ".join(
+                rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for n, end in zip(blocks.values(), ends, strict=True)
+            )
+        )
+    lines += [line(["method", *(escape(one.heading) for one in columns)]), r"\midrule"]
+    lines += [line([escape(name), *(cell(one, row) for one in columns)]) for row, name in enumerate(names)]
+    tabular = [
+        rf"\begin{{tabular}}{{l{'r' * len(columns)}}}",
+        r"\toprule",
+        *lines,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    packages = [r"\usepackage{booktabs}"]
+    if len(columns) > MOST_UNSCALED:
+        tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
+        packages.append(r"\usepackage{graphicx}")
+    closing = [
+        rf"\caption{{{escape(legend) if caption is None else caption}}}",
+        *([rf"\label{{{label}}}"] if label else []),
+    ]
+    words = "".join([*lines, *closing])
+    packages += [r"\usepackage[T1]{fontenc}"] if any(one in words for one in ONLY_IN_T1) else []
     return "\n".join(
         [
-            f"% Needs {needs}.",
+            f"% Needs {' and '.join(packages)}.",
             *(OTHER_SCRIPTS if r"\fairjaxname" in words else ()),
             r"\begin{table}",
             r"\centering",
-            rf"\begin{{tabular}}{{l{'r' * (len(table.headings) - 1)}}}",
-            r"\toprule",
-            *lines,
-            r"\bottomrule",
-            r"\end{tabular}",
-            rf"\caption{{{caption}}}",
+            *tabular,
+            *closing,
             "\\end{table}\n",
         ]
     )

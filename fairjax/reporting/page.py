@@ -13,7 +13,7 @@ from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.tally import FEW_ROWS
-from fairjax.metrics.tradeoff import pareto_area, pareto_front
+from fairjax.metrics.tradeoff import front, pareto_area
 from fairjax.reporting import plots, tables, verdict, wording
 from fairjax.reporting.formatting import Shown, headline_of, plural, reference_of
 
@@ -34,10 +34,13 @@ def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
         if isinstance(card, Comparison)
         else {}
     )
-    parts["test"] = tested
+    parts |= {part: dataset.rows_of(part) for part in ("test", *dataset.further_tests)}
     learnt = card.summary[card.summary["status"] == "ok"]
     kept, fair = headline_of(card)
-    scores = learnt[f"test_{kept.key}"], fair.as_cost(learnt[f"test_{fair.key}"])
+    scores = (
+        kept.as_gain(learnt[f"test_{kept.key}"]).to_numpy(),
+        fair.as_cost(learnt[f"test_{fair.key}"]).to_numpy(),
+    )
     return _render(
         "report.html" if isinstance(card, Comparison) else "scorecard.html",
         card,
@@ -46,8 +49,8 @@ def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
         sizes=", ".join(f"{len(rows):,} {part}" for part, rows in parts.items()),
         seeds=plural(card.n_seeds, "seed"),
         by_units=len(np.unique(dataset.units[tested])) < len(tested),
-        front=list(learnt["method"].iloc[pareto_front(*scores)]),
-        area=pareto_area(*scores),
+        front=list(learnt["method"].iloc[front(*scores)]),
+        area=pareto_area(*scores) if kept.unit and fair.unit else None,
         counts={part: dataset.counts(rows).tolist() for part, rows in parts.items()},
         few=FEW_ROWS,
         flips=Shown(FLIP_RATE),
@@ -65,7 +68,13 @@ def for_notebook(card: Scorecard) -> str:
 def _render(template: str, card: Scorecard, images: Mapping[str, bytes], **values: Any) -> str:
     encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
     kept, fair = headline_of(card)
-    values |= {"kept": kept, "fair": fair, "reference": reference_of(card), "verdict": None, "inference": ""}
+    values |= {
+        "kept": kept,
+        "fair": fair,
+        "reference": reference_of(card, card.baseline),
+        "verdict": None,
+        "inference": "",
+    }
     if isinstance(card, Comparison):
         values |= {"verdict": verdict, "inference": card.recommended and wording.inference(card)}
     page = templates().get_template(template)

@@ -9,8 +9,10 @@ from matplotlib.figure import Figure
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
+from fairjax.evaluation.study import Comparisons
 from fairjax.metrics.tally import spread
 from fairjax.reporting.canvas import (
+    BLUE,
     COLOURS,
     GREY,
     INK,
@@ -20,11 +22,13 @@ from fairjax.reporting.canvas import (
     Style,
     drawn,
     panels,
+    styled,
     text_widths,
 )
-from fairjax.reporting.formatting import one_line
+from fairjax.reporting.formatting import one_line, plural
 from fairjax.reporting.tradeoff import fronts, tradeoff
 from fairjax.store.records import Record
+from fairjax.system.errors import InputError, unknown
 
 MOST_CLASSES = 40
 CURVES = {
@@ -59,7 +63,10 @@ def recall(card: Scorecard) -> Figure | None:
             for g, of_group in enumerate(percents.T)
         ]
         one.set(
-            xlim=(lowest - 4, 102), ylim=(len(shown) - 0.4, -0.6), xlabel="test recall, TPR (%)", yticks=[]
+            xlim=(lowest - 4, 102),
+            ylim=(len(shown) - 0.4, -0.6),
+            xlabel=f"{card.part} recall, TPR (%)",
+            yticks=[],
         )
         one.set_title(one_line(method, 36))
     axes[0].set_yticks(places, classes)
@@ -128,6 +135,33 @@ def soft_gate(comparison: Comparison) -> Figure | None:
     return figure
 
 
+def ranks(record: Comparisons) -> Figure:
+    """Plot the mean ranks. Two methods differ significantly where their bars do not overlap."""
+    ranking = record.ranking
+    table, places = ranking.table, np.arange(len(ranking.table))
+    names = [one_line(row.method, 36) + (" *" if row.needs_group else "") for row in table.itertuples()]
+    figure, (axes,) = panels(0.5 + 0.26 * len(names), left=text_widths(names).max() / 72 + 0.25, bottom=0.9)
+    each = ranking.by_data.loc[table["method"]].to_numpy()
+    offsets = np.linspace(-0.22, 0.22, each.shape[1] + 2)[1:-1]
+    axes.plot(each.ravel(), (places[:, None] + offsets).ravel(), ".", color=GREY, ms=4, label="one data set")
+    if np.isfinite(half := ranking.critical_difference / 2):
+        bars = places, table["mean_rank"] - half, table["mean_rank"] + half
+        axes.hlines(
+            *bars, color=BLUE, alpha=0.3, linewidth=6, label=f"Nemenyi's critical difference, {2 * half:.1f}"
+        )
+    axes.plot(table["mean_rank"], places, "o", color=BLUE, mec="white", ms=7, label="mean rank")
+    part = next(iter(record.tasks.values())).part
+    axes.set(
+        xlim=(0.5, len(names) + 0.5), ylim=(len(names) - 0.4, -0.6), xlabel=f"rank by {part} DTO; 1 is best"
+    )
+    axes.set_yticks(places, names)
+    axes.locator_params(axis="x", integer=True, nbins=12)
+    marked = "; * needs the group" if table["needs_group"].any() else ""
+    axes.set_title(f"Ranks on {plural(each.shape[1], 'data set')}{marked}")
+    figure.legend(loc="lower center", ncols=3, fontsize=8)
+    return figure
+
+
 PLOTS: dict[str, Callable[..., Figure | None]] = {
     "tradeoff": tradeoff,
     "fronts": fronts,
@@ -137,6 +171,14 @@ PLOTS: dict[str, Callable[..., Figure | None]] = {
 }
 OF_TEST_ROWS = ("tradeoff", "recall")
 """The plots that need no more than a scorecard."""
+
+
+def figure_of(name: str, card: Scorecard, style: Style | None) -> Figure:
+    if name not in (names := PLOTS if isinstance(card, Comparison) else OF_TEST_ROWS):
+        raise unknown("plot", name, names)
+    if (figure := styled(partial(PLOTS[name], card), style)) is None:
+        raise InputError(f"These results have nothing for the plot {name} to show.")
+    return figure
 
 
 def draw(name: str, card: Scorecard, *formats: str) -> dict[str, bytes]:

@@ -1,112 +1,176 @@
-"""The report files of several comparisons, and the one model of a multi-label task."""
+"""The tables and report files of several comparisons: a study's data sets, or a multi-label task's labels."""
 
-from collections.abc import Mapping
+import base64
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from rich.console import Group
 
 import fairjax
 from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.study import Comparisons
-from fairjax.reporting import tables, terminal, verdict, wording
-from fairjax.reporting.card import carded_model, joined_card
-from fairjax.reporting.files import make_room, set_aside, write_file
+from fairjax.evaluation.study import LABEL, Comparisons
+from fairjax.metrics.uncertainty import ALPHA
+from fairjax.parts.settings import as_axis
+from fairjax.reporting import multilabel, tables, terminal, verdict, wording
+from fairjax.reporting.files import make_room, write_file
 from fairjax.reporting.formatting import headline_of, number, one_line, plural
 from fairjax.store.folder import MULTI_LABEL_MODEL
-from fairjax.store.saved_model import CARD, MultiLabelModel, is_whole
-from fairjax.system.errors import InputError
+from fairjax.system.errors import InputError, listing
+
+DATA_ACROSS = 4
+ABSENT = "–"
 
 
-def joined_model(record: Comparisons, methods: Mapping[str, str], runnable: bool = True) -> MultiLabelModel:
-    """Return the model that gives each label the named method, its recommended one, or else `standard`."""
-    models = {
-        name: carded_model(one, methods.get(name) or one.recommended or "standard", runnable=runnable)
-        for name, one in record.tasks.items()
+def _methods(record: Comparisons) -> dict[str, str]:
+    """Return each method's name with its mark."""
+    return {
+        row["method"]: tables.marked_name(row | {"status": "ok"}) for row in record.summary.to_dict("records")
     }
-    return MultiLabelModel(models, joined_card(models))
 
 
-def labels_table(record: Comparisons) -> tables.TextTable:
-    """Return each label's verdict, and its test metrics from `standard` to the recommended model."""
-    fair = headline_of(next(iter(record.tasks.values())))[1]
-    is_mixed = len({one.rule.performance for one in record.tasks.values()}) > 1
-
-    def row(name: str, comparison: Comparison) -> list[str]:
-        kept, rows = headline_of(comparison)[0], comparison.summary.set_index("method", drop=False)
-        shown = rows.loc[comparison.shown]
-        moves = [" → ".join(map(number, shown[f"test_{one.key}"])) for one in (kept, fair)]
-        method = (
-            tables.marked_name(rows.loc[comparison.recommended].to_dict())
-            if comparison.recommended
-            else "none"
-        )
-        mark = " ‡" if is_mixed and comparison.rule.switched else ""
-        return [one_line(name), method, comparison.verdict.kind, moves[0] + mark, moves[1]]
-
-    kept = min((headline_of(one)[0] for one in record.tasks.values()), key=lambda one: one.key != "accuracy")
-    rows = [row(*task) for task in record.tasks.items()]
-    return tables.TextTable(
-        ["label", "recommended", "verdict", kept.heading, fair.heading], rows, [False] * len(rows)
-    )
+def _mean_ranks(record: Comparisons) -> pd.Series:
+    return record.ranking.table.set_index("method")["mean_rank"].reindex(_methods(record))
 
 
-def legend(record: Comparisons) -> str:
-    first, cells = (
-        next(iter(record.tasks.values())),
-        [cell for row in labels_table(record).rows for cell in row[1:]],
-    )
-    meanings = {
-        "*": "needs each row's group at prediction",
-        "†": "infers the group",
-        "‡": "is balanced accuracy",
-    }
-    marks = [
-        f"{mark} {meaning}."
-        for mark, meaning in meanings.items()
-        if any(f" {mark}" in cell for cell in cells)
+def methods_table(record: Comparisons) -> tables.TextTable:
+    """Return each method's two headline metrics on each data set, and its mean rank."""
+
+    def cells(comparison: Comparison) -> dict[str, str]:
+        return {
+            row["method"]: " / ".join(
+                number(row[f"test_{one.key}"], *one.form()) for one in headline_of(comparison)
+            )
+            for row in comparison.summary.to_dict("records")
+        }
+
+    each, ranks = list(map(cells, record.tasks.values())), _mean_ranks(record)
+    rows = [
+        [
+            shown,
+            *(one.get(name, ABSENT) for one in each),
+            ABSENT if np.isnan(ranks[name]) else f"{ranks[name]:.1f}",
+        ]
+        for name, shown in _methods(record).items()
     ]
-    start = "your model" if first.of_scores else "the standard model"
-    return " ".join([f"Test results on {first.dataset.title}, from {start} to the recommended one.", *marks])
+    return tables.TextTable(
+        ["method", *map(one_line, record.tasks), "mean rank ↓"], rows, [False] * len(rows)
+    )
+
+
+def legend(record: Comparisons, names_metrics: bool = True) -> str:
+    first, by_metrics = next(iter(record.tasks.values())), dict[str, list[str]]()
+    for name, comparison in record.tasks.items():
+        by_metrics.setdefault(" / ".join(one.title + one.unit for one in headline_of(comparison)), []).append(
+            name
+        )
+    usual, *others = sorted(by_metrics, key=lambda metrics: -len(by_metrics[metrics]))
+    sentences = [
+        f"{first.part.capitalize()} {usual if names_metrics else 'results'}, as means over {plural(first.n_seeds, 'seed')}."
+    ]
+    sentences += [f"For {listing(by_metrics[one], 30)} it is {one}." for one in others if names_metrics]
+    marks = dict.fromkeys(mark for one in record.tasks.values() for mark in wording.marks(one))
+    return " ".join([*sentences, "Ranks are by DTO.", *marks])
+
+
+def finding(record: Comparisons) -> str:
+    """Say what the tests across the data sets show."""
+    ranking, baseline = record.ranking, next(iter(record.tasks.values())).baseline
+    if np.isnan(ranking.p_value):
+        return "A test across data sets needs at least two of them, and two methods."
+    test = f"Friedman's test over {len(record.tasks)} data sets, p = {ranking.p_value:.2g}"
+    if ranking.p_value > ALPHA:
+        return f"The methods' ranks do not differ significantly ({test})."
+    better = ranking.table["method"][ranking.table["verdict"] == "better"]
+    which = (
+        f"Significantly better than {baseline}: {listing(better, 30)}"
+        if len(better)
+        else f"No method is significantly better than {baseline}"
+    )
+    return f"The methods' ranks differ ({test}). {which} (Nemenyi's critical difference is {ranking.critical_difference:.1f})."
+
+
+def as_latex(
+    record: Comparisons,
+    columns: Sequence[str] | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+) -> str:
+    from fairjax.reporting import latex  # matplotlib is slow to import
+
+    methods, ranks, found, blocks = _methods(record), _mean_ranks(record), [], {}
+    for name, comparison in record.tasks.items():
+        keys, place = (
+            as_axis(comparison.rule.headline if columns is None else columns),
+            {m: n for n, m in enumerate(comparison.outcomes)},
+        )
+        blocks[name] = len(keys)
+        for one in (latex.metric_column(comparison, key) for key in keys):
+            cells = [one.cells[place[method]] if method in place else ABSENT for method in methods]
+            found.append(
+                latex.Column(one.heading, cells, [m in place and one.is_best[place[m]] for m in methods])
+            )
+    cells = [ABSENT if np.isnan(one) else f"{one:.1f}" for one in ranks]
+    found.append(latex.Column("mean rank ↓", cells, latex.best_of(-ranks.to_numpy(), cells)))
+    words = f"{legend(record, names_metrics=False)} {latex.BOLD}"
+    return latex.table_of(list(methods.values()), found, caption, words, label, blocks)
 
 
 def render(record: Comparisons, report: Path | None = None) -> Group:
     closing = f"Read the {plural(len(record.warnings), 'warning')} in `.warnings`." if record.warnings else ""
-    if report:
+    if record.key == LABEL:
         closing = (
             f"The reasons are in {report}. The model for all labels is beside it, in {MULTI_LABEL_MODEL}/."
+            if report
+            else closing
         )
-    return terminal.laid_out(
-        record.warnings if report else [], legend(record), labels_table(record), [], closing
-    )
+        table = multilabel.labels_table(record)
+        return terminal.laid_out(
+            record.warnings if report else [], multilabel.legend(record), [table], [], closing
+        )
+    if report:
+        closing = f"{report} has the diagram and {plural(len(record.warnings), 'warning')}, and the tables are beside it."
+    headings, rows, bold = methods_table(record)
+    last = len(headings) - 1
+    blocks = [[0, *range(start, min(start + DATA_ACROSS, last))] for start in range(1, last, DATA_ACROSS)]
+    blocks[-1].append(last)
+    pieces = [
+        tables.TextTable([headings[n] for n in some], [[row[n] for n in some] for row in rows], bold)
+        for some in blocks
+    ]
+    return terminal.laid_out([], legend(record), pieces, [finding(record)], closing)
 
 
 def write_files(record: Comparisons, folder: Path) -> None:
-    from fairjax.reporting.page import templates  # matplotlib is slow to import
+    from fairjax.reporting import canvas, page, plots  # matplotlib is slow to import
 
-    try:
-        model = joined_model(record, {}, runnable=False)
-    except InputError:  # every method of some label diverged, which its verdict says
-        model = None
+    model, images = None, {}
+    if record.key == LABEL:
+        with suppress(InputError):  # every method of some label diverged, which its verdict says
+            model = multilabel.joined_model(record, {}, runnable=False)
+        table, words = multilabel.labels_table(record), multilabel.legend(record)
+    else:
+        table, words = methods_table(record), legend(record)
     make_room(folder, [record.summary.drop(columns="seconds").to_csv(), model and model._checksum])
     write_table(record.summary, folder / "summary.csv")
     write_table(record.stacked(lambda one: one.runs), folder / "runs.csv")
     write_table(record.stacked(_cells), folder / "cells.csv")
-    table = tables.markdown_table(labels_table(record))
-    write_file(folder / "summary.md", f"{table}\n\n{tables.escaped(legend(record))}\n".encode())
+    write_file(folder / "summary.md", f"{tables.markdown_table(table)}\n\n{tables.escaped(words)}\n".encode())
     if model:
-        if not is_whole(path := folder / MULTI_LABEL_MODEL):
-            set_aside(folder, [path], "The saved model was incomplete, and is written again. Its remains")
-            model.save(path)
-        write_file(path / CARD, str(model._card).encode())
-    values = {"record": record, "table": labels_table(record), "legend": legend(record), "tables": tables}
-    page = (
-        templates()
-        .get_template("study.html")
-        .render(**values, verdict=verdict, wording=wording, version=fairjax.__version__)
-    )
-    write_file(folder / "report.html", page.encode())
+        multilabel.write_model(model, folder)
+    if record.key != LABEL:
+        write_table(record.ranking.table, folder / "ranks.csv")
+        write_file(folder / "summary.tex", as_latex(record).encode())
+        for kind, content in (files := canvas.drawn(lambda: plots.ranks(record), ("pdf", "png"))).items():
+            write_file(folder / "plots" / f"ranks.{kind}", content)
+        images["ranks"] = base64.b64encode(files["png"]).decode()
+    values = {"record": record, "table": table, "legend": words, "images": images, "tables": tables}
+    values |= {"finding": None if record.key == LABEL else finding(record), "version": fairjax.__version__}
+    html = page.templates().get_template("study.html").render(**values, verdict=verdict, wording=wording)
+    write_file(folder / "report.html", html.encode())
 
 
 def _cells(comparison: Comparison) -> pd.DataFrame:

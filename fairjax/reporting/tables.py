@@ -1,7 +1,7 @@
 """The tables of results as rows of text, and the main one as Markdown."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,10 +9,10 @@ import pandas as pd
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
-from fairjax.metrics.registry import METRICS, RATIOS
+from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
 from fairjax.reporting import verdict, wording
-from fairjax.reporting.formatting import Shown, headline_of, number, one_line, percent, span
+from fairjax.reporting.formatting import Shown, headline_of, number, one_line, span
 
 
 class TextTable(NamedTuple):
@@ -29,10 +29,17 @@ def main_table(card: Scorecard) -> TextTable:
 
     def cells(row: dict[str, Any]) -> dict[str, str]:
         columns = {
-            one.heading: percent(row[f"test_{one.key}"], row[f"test_{one.key}_std"]) for one in (kept, fair)
+            one.heading: one.with_std(row[f"test_{one.key}"], row[f"test_{one.key}_std"])
+            for one in (kept, fair)
         }
         interval = "GAP 95% CI" if fair.key == "gap" else "95% CI"
-        columns[interval] = span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        columns[interval] = fair.span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        for part, other in card.further.items():
+            there = other.summary.set_index("method").loc[row["method"]]
+            for one in (kept, fair):
+                columns[f"{part} {one.heading}"] = one.with_std(
+                    there[f"test_{one.key}"], there[f"test_{one.key}_std"]
+                )
         columns |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in card.metrics.names}
         if "test_flip_rate" in row:
             columns["flips % ↓"] = number(row["test_flip_rate"])
@@ -52,7 +59,9 @@ def changes_table(card: Scorecard) -> TextTable:
         columns = {}
         for one in reversed(headline_of(card)):
             verdict = row[f"{one.key}_verdict"]
-            columns[f"{one.title}, points"] = with_interval(row, f"{one.key}_change", "+.1f")
+            columns[one.title + (", points" if one.unit else "")] = with_interval(
+                row, f"{one.key}_change", *one.form(signed=True)
+            )
             columns[f"{one.title} is"] = verdict if isinstance(verdict, str) else "n/a"
         if wording.shows_papers_columns(card):
             columns["ΔG"] = with_interval(row, "loss_gap_change", "+.3f", 1)
@@ -63,9 +72,7 @@ def changes_table(card: Scorecard) -> TextTable:
 
 def intervals_table(card: Scorecard) -> TextTable:
     def cells(row: dict[str, Any]) -> dict[str, str]:
-        return {
-            Shown(key).heading: with_interval(row, f"test_{key}") for key in card.rule.always_measured
-        } | {
+        return _with_intervals(row, card.rule.always_measured) | {
             "GAP by chance %": number(row["test_gap_chance"]),
             "ΔG": with_interval(row, "test_loss_gap", "+.3f", 1),
         }
@@ -94,11 +101,19 @@ def flips_table(card: Scorecard) -> TextTable:
     )
 
 
+def errors_table(card: Scorecard) -> TextTable:
+    """Return how far off the predictions are. The table is empty unless the classes may be ordered."""
+    return _text_table(card, lambda row: {} if card.dataset.scale is None else _with_intervals(row, OF_ORDER))
+
+
+def _with_intervals(row: dict[str, Any], metrics: Iterable[str], prefix: str = "test") -> dict[str, str]:
+    return {
+        one.heading: with_interval(row, f"{prefix}_{one.key}", *one.form()) for one in map(Shown, metrics)
+    }
+
+
 def saved_table(comparison: Comparison) -> TextTable:
-    metrics = headline_of(comparison)
-    return _text_table(
-        comparison, lambda row: {one.heading: with_interval(row, f"saved_{one.key}") for one in metrics}
-    )
+    return _text_table(comparison, lambda row: _with_intervals(row, comparison.rule.headline, "saved"))
 
 
 def attributes_table(card: Scorecard) -> TextTable:
@@ -129,7 +144,7 @@ def user_metric_tables(card: Scorecard) -> list[TextTable]:
 
 
 def further_table(card: Scorecard) -> TextTable:
-    elsewhere = [*card.rule.always_measured, *card.score_metrics]
+    elsewhere = [*card.rule.always_measured, *card.score_metrics, *OF_ORDER]
     names = {
         key: one.title
         for key, one in METRICS.items()
@@ -145,7 +160,10 @@ def dev_table(comparison: Comparison) -> TextTable:
         outcome = comparison.outcomes[row["method"]]
         by_fold = (", ".join(f"{k}={v}" for k, v in outcome.settings[n].items()) for n in outcome.chosen)
         return {
-            **{f"dev {one.title} %": number(row[f"dev_{one.key}"]) for one in headline_of(comparison)},
+            **{
+                f"dev {one.title}{one.unit}": number(row[f"dev_{one.key}"], *one.form())
+                for one in headline_of(comparison)
+            },
             "settings tried": str(len(outcome.settings)),
             "selected": "n/a" if outcome.failed else " or ".join(dict.fromkeys(by_fold)),
         }
@@ -204,7 +222,7 @@ def cells_table(card: Scorecard, kind: str | None = None) -> TextTable:
     if not card.shown:
         return TextTable([], [], [])
     tables = {name: card.cells(name).to_dict("records") for name in card.shown}
-    headings = ["cell", "test rows", *(f"{one_line(name)}: recall %" for name in tables)]
+    headings = ["cell", f"{card.part} rows", *(f"{one_line(name)}: recall %" for name in tables)]
     rows = [
         [one_line(f"{last['class']} / {last['name']}"), f"{last['rows']:,}"]
         + [with_interval(one, "recall") for one in (*before, last)]
@@ -267,4 +285,4 @@ def _by_name(
         for alike in zip(*tables, strict=True)
         for row in alike
     ]
-    return TextTable([kind, "method", "test rows", *metrics.values()], rows, [False] * len(rows))
+    return TextTable([kind, "method", f"{card.part} rows", *metrics.values()], rows, [False] * len(rows))

@@ -31,17 +31,17 @@ def render(card: Scorecard, report: Path | None = None) -> Group:
         closing.append(f"Read the {plural(len(card.warnings), 'warning')} in `.warnings`.")
     findings = [f"{verdict.title(card)}. {verdict.finding(card)}"] if isinstance(card, Comparison) else []
     caption = " ".join([f"{wording.caption(card)}.", *wording.marks(card)])
-    return laid_out(warnings, caption, tables.main_table(card), findings, " ".join(closing))
+    return laid_out(warnings, caption, [tables.main_table(card)], findings, " ".join(closing))
 
 
 def laid_out(
-    warnings: list[str], caption: str, table: tables.TextTable, findings: list[str], closing: str
+    warnings: list[str], caption: str, texts: list[tables.TextTable], findings: list[str], closing: str
 ) -> Group:
     return Group(
         *(_Line(f"Warning: {warning}") for warning in warnings),
         *([""] if warnings else []),
         _Line(caption),
-        _Fitted(table),
+        *map(_Fitted, texts),
         *(_Line(finding, bold=True) for finding in findings),
         *([_Line(closing)] if closing else []),
     )

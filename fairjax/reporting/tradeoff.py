@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
-from fairjax.metrics.tradeoff import pareto_area, pareto_front
+from fairjax.metrics.tradeoff import front, pareto_area
 from fairjax.reporting.canvas import (
     BLUE,
     GREEN,
@@ -23,7 +22,7 @@ from fairjax.reporting.canvas import (
     panels,
     text_widths,
 )
-from fairjax.reporting.formatting import headline_of, one_line
+from fairjax.reporting.formatting import Shown, headline_of, one_line
 
 ROLES = {
     "standard": {"color": INK, "marker": "s"},
@@ -42,13 +41,14 @@ def tradeoff(card: Scorecard) -> Figure | None:
     table = card.summary
     for axis, metric in (("x", fair), ("y", kept)):
         table = table.assign(
-            **{axis + end: table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
+            **{axis + end: metric.scale * table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
         )
-    table = table.dropna(subset=["x", "y"])
+    chance = 100 * table["test_gap_chance"].median() if fair.key == "gap" else np.nan
+    table = table.dropna(subset=["x", "y"]).assign(chance=chance)
     if table.empty:
         return None
     roles = np.select(
-        [table["status"] != "ok", table["method"] == card.recommended, table["method"] == card.baseline],
+        [table["status"] != "ok", table["method"] == card.recommended, table["method"] == card.reference],
         ["learnt nothing", "recommended on dev", "standard"],
         "other methods",
     )
@@ -60,28 +60,33 @@ def tradeoff(card: Scorecard) -> Figure | None:
             _points(
                 axes,
                 table[roles == role],
-                card.baseline if role == "standard" else role,
+                card.reference if role == "standard" else role,
                 style,
                 0.15 if faint else 0.4,
             )
     learnt = table[table["status"] == "ok"]
-    front = learnt.iloc[pareto_front(learnt["y"], fair.as_cost(learnt["x"]))]
-    if len(front) > 1:
+    best = learnt[["x", "y"]].to_numpy()[
+        front(kept.as_gain(learnt["y"].to_numpy()), fair.as_cost(learnt["x"].to_numpy()))
+    ]
+    if len(best) > 1:
         line: Style = {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--", "linewidth": 1.2}
-        axes.plot(100 * front["x"], 100 * front["y"], label="Pareto front", **line)
+        axes.plot(*best.T, label="Pareto front", **line)
     if fair.key == "gap":
-        chance = 100 * table["test_gap_chance"].median()
         axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
     fairer = "higher" if fair.rises else "lower"
-    axes.set(xlabel=f"test {fair.title} (%), {fairer} is fairer", ylabel=f"test {kept.title} (%)")
+    axes.set(xlabel=f"{card.part} {_axis(fair)}, {fairer} is fairer", ylabel=f"{card.part} {_axis(kept)}")
     marked = "; * needs the group" if table["needs_group"].any() else ""
     axes.set_title(f"{one_line(card.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
     if not fair.rises:
         axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
-    _label_points(axes, table, labels, roles)
+    _label_points(axes, table, labels, roles, best)
     figure.legend(loc="lower center", ncols=6, fontsize=8, columnspacing=1.2, handletextpad=0.4)
     return figure
+
+
+def _axis(metric: Shown) -> str:
+    return metric.title + (" (%)" if metric.unit else "")
 
 
 def _without_key(names: list[str]) -> tuple[Figure, Axes, list[str]]:
@@ -104,41 +109,50 @@ def _ink(role: str) -> str:
 
 
 def _points(axes: Axes, rows: pd.DataFrame, role: str, style: Style, strength: float) -> None:
-    at = 100 * rows.select_dtypes(float)
     lines = {"color": style["color"], "alpha": strength, "linewidth": 1}
-    axes.hlines(at["y"], at["x_low"], at["x_high"], **lines)
-    axes.vlines(at["x"], at["y_low"], at["y_high"], **lines)
+    axes.hlines(rows["y"], rows["x_low"], rows["x_high"], **lines)
+    axes.vlines(rows["x"], rows["y_low"], rows["y_high"], **lines)
     order = 3 if role == "other methods" else 4
-    axes.plot(
-        at["x"],
-        at["y"],
-        linestyle="",
-        mec="white",
-        ms=7,
-        label=role,
-        zorder=order,
-        **style,
-    )
+    axes.plot(rows["x"], rows["y"], linestyle="", mec="white", ms=7, label=role, zorder=order, **style)
 
 
-def _label_points(axes: Axes, table: pd.DataFrame, names: list[str], roles: np.ndarray) -> None:
-    values = 100 * table[["x", "y"]].to_numpy()
+def _label_points(
+    axes: Axes, table: pd.DataFrame, names: list[str], roles: np.ndarray, front: np.ndarray
+) -> None:
+    """Label the points with annotations, which follow them when the figure is restyled."""
     low, high = np.transpose([axes.get_xlim(), axes.get_ylim()])
     room = np.asarray(axes.bbox.size) * 72 / axes.figure.dpi
-    points = (values - low) / (high - low) * room
+    values = table[["x", "y"]].to_numpy()
+    bars = table[["x_low", "y", "x_high", "y", "x", "y_low", "x", "y_high"]].to_numpy().reshape(-1, 2, 2)
+    corners = np.column_stack([front[1:, 0], front[:-1, 1]])
+    upright = [[(x, low[1]), (x, high[1])] for x in table["chance"].dropna()[:1]]
+    lines = np.array(
+        [*bars, *zip(front, corners, strict=False), *zip(corners, front[1:], strict=True), *upright]
+    )
+    points, lines = ((one - low) / (high - low) * room for one in (values, lines))
     widths = text_widths(names, LABEL_SIZE)
-    for name, role, point, spot, width in zip(
-        names, roles, points, free_spots(points, widths, room), widths, strict=True
-    ):
-        x, y = spot / room
-        backing = {"facecolor": "white", "alpha": 0.75, "linewidth": 0, "pad": 0.5}
-        place: Style = {"transform": axes.transAxes, "ha": "center", "va": "center"}
-        axes.text(x, y, name, color=_ink(role), fontsize=LABEL_SIZE, bbox=backing, zorder=5, **place)
+    spots = free_spots(points, widths, room, lines[np.isfinite(lines).all(axis=(1, 2))])
+    for name, role, value, offset, width in zip(names, roles, values, spots - points, widths, strict=True):
         half = np.array([width / 2 + 1, LABEL_SIZE * 0.55])
-        edge = point.clip(spot - half, spot + half)
-        if np.linalg.norm(edge - point) > 8.5:
-            x, y = np.transpose([point / room, edge / room])
-            axes.add_artist(Line2D(x, y, transform=axes.transAxes, color=INK, linewidth=0.5, zorder=6))
+        is_far = np.linalg.norm((np.abs(offset) - half).clip(0)) > 8.5
+        leader = {"arrowstyle": "-", "color": INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
+        backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+        style: Style = {
+            "ha": "center",
+            "va": "center",
+            "color": _ink(role),
+            "fontsize": LABEL_SIZE,
+            "zorder": 5,
+        }
+        axes.annotate(
+            name,
+            value,
+            offset,
+            textcoords="offset points",
+            arrowprops=leader if is_far else None,
+            bbox=backing,
+            **style,
+        )
 
 
 def fronts(comparison: Comparison) -> Figure | None:
@@ -156,25 +170,25 @@ def fronts(comparison: Comparison) -> Figure | None:
     down = math.ceil(len(methods) / across)
     figure, axes = panels(1.8 * down + 0.4, down, across, top=0.5, bottom=0.9, between=0.12)
     for number, (one, (name, rows)) in enumerate(zip(axes, methods, strict=False)):
-        objectives = rows[scores[0]], fair.as_cost(rows[scores[1]])
-        front, chosen = rows.iloc[pareto_front(*objectives)], rows[rows["selected"] > 0]
+        objectives = kept.as_gain(rows[scores[0]].to_numpy()), fair.as_cost(rows[scores[1]].to_numpy())
+        best, chosen = rows.iloc[front(*objectives)], rows[rows["selected"] > 0]
         for label, shown, style in (
             ("all methods' settings", means, {"color": "#DDDDDD", "marker": ".", "linestyle": ""}),
-            ("its Pareto front", front, {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--"}),
+            ("its Pareto front", best, {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--"}),
             ("its settings", rows, {"color": BLUE, "marker": "o", "ms": 4, "linestyle": ""}),
             ("selected", chosen, {"color": VERMILION, "marker": "D", "ms": 5, "linestyle": ""}),
         ):
-            one.plot(100 * shown[scores[1]], 100 * shown[scores[0]], label=label, **style)
-        area = pareto_area(*objectives)
-        one.set_title(f"{one_line(name, 24)}\narea {area:.3f}", fontsize=8.5)
+            one.plot(fair.scale * shown[scores[1]], kept.scale * shown[scores[0]], label=label, **style)
+        area = f"\narea {pareto_area(*objectives):.3f}" if kept.unit and fair.unit else ""
+        one.set_title(one_line(name, 24) + area, fontsize=8.5)
         if number % across:
             one.set_yticks([])
         if number < len(methods) - across:
             one.set_xticks([])
         else:
-            one.set_xlabel(f"dev {fair.title} (%)")
+            one.set_xlabel(f"dev {_axis(fair)}")
     for unused in axes[len(methods) :]:
         unused.remove()
-    figure.supylabel(f"dev {kept.title} (%)", fontsize=9, x=0.01)
+    figure.supylabel(f"dev {_axis(kept)}", fontsize=9, x=0.01)
     figure.legend(*axes[0].get_legend_handles_labels(), loc="lower center", ncols=4, fontsize=8)
     return figure

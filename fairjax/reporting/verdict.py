@@ -8,7 +8,8 @@ from fairjax.evaluation.imbalance import majority_class
 from fairjax.evaluation.recommendation import KEEP, SHIP, of_majority_class
 from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.uncertainty import Interval
-from fairjax.reporting.formatting import Shown, headline_of, number, reference_of, share, span
+from fairjax.reporting.formatting import Shown, headline_of, number, reference_of
+from fairjax.reporting.wording import limit_of
 
 
 class KeyMetrics(NamedTuple):
@@ -20,6 +21,8 @@ class KeyMetrics(NamedTuple):
 
 
 def title(comparison: Comparison) -> str:
+    if comparison.dataset.hides_test:
+        return "No verdict without the test rows"
     kind = comparison.verdict.kind
     if kind == SHIP:
         return f"Ship {comparison.recommended}"
@@ -40,9 +43,10 @@ def finding(comparison: Comparison) -> str:
         return f"The standard model diverged, so the recommended {chosen} has nothing to be compared with."
     if not outcomes[chosen].dev.decisive:
         return f"The dev predictions of the recommended {chosen} are near chance."
+    if comparison.dataset.hides_test:
+        return f"Dev recommends {chosen}. These rows also chose the epochs and the settings, which flatters them."
     if verdict.misses_limit:
-        limit = f"{100 * (comparison.rule.max_gap or 0):g}%"
-        return f"The rows do not show that the recommended {chosen} keeps {fair.title} within {limit}."
+        return f"The rows do not show that the recommended {chosen} keeps {fair.title} within {limit_of(comparison)}."
     if chosen == "standard":
         return _for_standard(comparison)
     if verdict.harms:
@@ -65,7 +69,7 @@ def _for_standard(comparison: Comparison) -> str:
         return "It shows no gap to close."
     if recommender.shows_no_gap:
         return f"The dev rows are too few to show that {reference_of(comparison)} has a gap to close."
-    gap = f"Its {fair.title} is {share(_row(comparison, 'standard')[f'test_{fair.key}'])}"
+    gap = f"Its {fair.title} is {fair.text(_row(comparison, 'standard')[f'test_{fair.key}'])}"
     if not others:
         return f"{gap}, and no other method was compared with it."
     if all(map(recommender.changes_nothing, others)):
@@ -80,7 +84,7 @@ def _moves(comparison: Comparison, metrics: list[str] | tuple[str, ...]) -> str:
     def move(name: str) -> str:
         is_users = name in comparison.metrics.names
         values = [
-            number(row[f"test_{name}"], "#.3g", 1) if is_users else share(row[f"test_{name}"])
+            number(row[f"test_{name}"], "#.3g", 1) if is_users else Shown(name).text(row[f"test_{name}"])
             for row in (before, after)
         ]
         verb = {"lower": "falls", "higher": "rises"}.get(comparison.verdict.changes[name].verdict, "goes")
@@ -108,7 +112,7 @@ def key_metrics(comparison: Comparison) -> KeyMetrics:
         rows = (_row(comparison, method) for method in methods)
         intervals = [Interval(*(row[f"test_{metric}{end}"] for end in ("", "_low", "_high"))) for row in rows]
         intervals.append(of_majority_class(standard, metric))
-        return [(share(one.value), span(one.low, one.high)) for one in intervals]
+        return [(Shown(metric).text(one.value), Shown(metric).span(one.low, one.high)) for one in intervals]
 
     models = [headings.get(method, "Recommended") for method in methods]
     return KeyMetrics(

@@ -34,18 +34,20 @@ def recommendation(comparison: Comparison) -> list[str]:
         return [
             NEAR_CONSTANT if "ok" in statuses else ALL_FAILED if statuses == {"failed"} else NOTHING_LEARNT
         ]
+    if comparison.dataset.hides_test:
+        return reasons(comparison)
     chosen, standard = rows[comparison.recommended], rows["standard"]
     (kept, fair), reference = headline_of(comparison), reference_of(comparison)
     if chosen is standard or standard["status"] == "failed":
         effects = [
-            f"On the test rows its {kept.title} is {share(chosen[f'test_{kept.key}'])} and its "
-            f"{fair.title} is {share(chosen[f'test_{fair.key}'])}."
+            f"On the test rows its {kept.title} is {kept.text(chosen[f'test_{kept.key}'])} and its "
+            f"{fair.title} is {fair.text(chosen[f'test_{fair.key}'])}."
         ]
     else:
         changes = {key: one for key, one in comparison.verdict.changes.items() if key in SHOWN}
         effects = [_change(Shown(key), one, chosen, standard, reference) for key, one in changes.items()]
     if comparison.rule.has_user_metric:
-        effects.insert(0, _user_metric(comparison.rule.metric, chosen, standard))
+        effects.insert(0, _user_metric(comparison, chosen, standard))
     if not np.isnan(chosen[f"test_{fair.key}_low"]):
         effects.append(_what_remains(fair, chosen) + _too_few_rows(comparison, fair, chosen))
     return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
@@ -56,23 +58,24 @@ def _change(
 ) -> str:
     if np.isnan(change.value):
         return f"{metric.opening} is undefined on the test rows."
-    before, after = (share(row[f"test_{metric.key}"]) for row in (standard, chosen))
+    before, after = (metric.text(row[f"test_{metric.key}"]) for row in (standard, chosen))
     effect = "gain" if (change.verdict == "higher") == metric.rises else "cost"
     finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
-    interval = span(change.low, change.high, "+.1f") or "undefined"
+    interval = metric.span(change.low, change.high, signed=True) or "undefined"
     return (
         f"{metric.opening} on the test rows goes from {reference}'s {before} to {after}: "
-        f"{number(change.value, '+.1f')} points (simultaneous 95% interval {interval}). "
+        f"{metric.change(change.value)} (simultaneous 95% interval {interval}). "
         f"That {finding} at the 5% level."
     )
 
 
-def _user_metric(name: str, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+def _user_metric(comparison: Comparison, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+    name = comparison.rule.metric
     before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
-    if not isinstance(chosen[f"{name}_verdict"], str):
+    if (change := comparison.verdict.changes.get(name)) is None or np.isnan(change.low):
         return f"Its “{name}” on the test rows is {after}."
-    interval = span(chosen[f"{name}_change_low"], chosen[f"{name}_change_high"], "+#.3g", 1)
-    finding = "not significant" if chosen[f"{name}_verdict"] == "unclear" else "significant"
+    interval = span(change.low, change.high, "+#.3g", 1)
+    finding = "not significant" if change.verdict == "unclear" else "significant"
     return (
         f"“{name}” on the test rows goes from the standard model's {before} to {after} "
         f"(95% interval of the change {interval}). That change is {finding} at the 5% level."
@@ -84,9 +87,9 @@ def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
     if fair.rises:
         return f"Its true {fair.title} lies within {span(low, high)}% (95% interval)."
     finding = (
-        f"It does have a real gap, of {span(low, high)}% (95% interval)."
+        f"It does have a real gap, of {fair.span(low, high)}{fair.unit.strip()} (95% interval)."
         if low > 0
-        else f"These rows do not prove that it has a gap, but cannot rule out one of up to {number(high)}%."
+        else f"These rows do not prove that it has a gap, but cannot rule out one of up to {fair.text(high)}."
     )
     chance = f" A perfectly fair model would score about {share(chosen['test_gap_chance'])} by chance."
     return finding + chance if fair.key == "gap" else finding
@@ -94,7 +97,7 @@ def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
 
 def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -> str:
     """Name the cell that makes the interval too wide, if it is."""
-    if chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
+    if not fair.unit or chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
         return ""
     cells, dataset = comparison.cells(chosen["method"]), comparison.dataset
     by_identity = fair.key == "worst_identity_recall" or not dataset.has_groups
@@ -120,8 +123,8 @@ def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
     which = [f"seed {comparison.seeds[0]}"] if seeds > 1 else []
     which += ["the first fold"] if folds > 1 else []
     metrics = [
-        f"{one.title} is {share(chosen[f'saved_{one.key}'])} "
-        f"({span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
+        f"{one.title} is {one.text(chosen[f'saved_{one.key}'])} "
+        f"({one.span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
         for one in headline_of(comparison)
     ]
     sentence = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(metrics)}."
@@ -132,7 +135,8 @@ def caption(card: Scorecard) -> str:
     folds = len(card.dataset.splits)
     over = [] if card.of_scores else [f"mean ± std over {plural(card.n_seeds, 'seed')}"]
     over += [f"pooling {folds} folds"] if folds > 1 else []
-    return f"Test results on {card.dataset.title}" + (f" ({', '.join(over)})" if over else "")
+    rows = {"test": "Test results on", "dev": "Dev results on"}.get(card.part, f"Results on {card.part} of")
+    return f"{rows} {card.dataset.title}" + (f" ({', '.join(over)})" if over else "")
 
 
 def marks(card: Scorecard) -> list[str]:
@@ -142,7 +146,7 @@ def marks(card: Scorecard) -> list[str]:
         "infers_group": "† infers the group.",
     }
     notes = [meaning for column, meaning in meanings.items() if card.summary[column].any()]
-    if card.of_scores and card.baseline == "standard":
+    if card.of_scores and card.reference == "standard":
         state = "at the operating point" if card.rule.at else "as it stands"
         notes.append(f"The row standard is your model {state}.")
     return notes
@@ -166,7 +170,9 @@ def footnotes(card: Scorecard) -> list[str]:
     elif card.n_seeds == 2:
         notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
     if card.n_seeds > 1 and summary["ensemble"].any():
-        notes.append("An ensemble is one model: it has no ±, and its intervals cover the test rows alone.")
+        notes.append(
+            f"An ensemble is one model: it has no ±, and its intervals cover the {card.part} rows alone."
+        )
     return notes
 
 
@@ -196,8 +202,8 @@ def _rule(comparison: Comparison) -> str:
     merits = {
         "constrained": f"{within} {reference_of(comparison)}'s {kept.title}",
         "paper": f"{within} the best {kept.title}",
-        "dto": f"the least distance from perfect {kept.title} and a perfect {name}",
-        "accuracy": f"the highest {kept.title}",
+        "dto": f"the least raw DTO, which is the distance from perfect {kept.title} and a perfect {name}",
+        "accuracy": f"the best {kept.title}" if not kept.rises else f"the highest {kept.title}",
     }
     if comparison.outcomes["standard"].failed:
         merits["constrained"] = f"{fairest}; the standard model diverged, so {kept.title} had no floor"
@@ -227,24 +233,31 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     if (other := comparison.recommender.best_without_inference()) is None:
         return f"{finding} No usable model here does without that."
     row = comparison.summary.set_index("method").loc[other]
-    metrics = " and ".join(f"{one.title} {share(row[f'test_{one.key}'])}" for one in headline_of(comparison))
-    return f"{finding} The best model that does not infer or need the group is {other}, with test {metrics}."
+    metrics = " and ".join(
+        f"{one.title} {one.text(row[f'test_{one.key}'])}" for one in headline_of(comparison)
+    )
+    return f"{finding} The best model that does not infer or need the group is {other}, with {comparison.part} {metrics}."
+
+
+def limit_of(card: Scorecard) -> str:
+    fair = headline_of(card)[1]
+    return f"{fair.scale * (card.rule.max_gap or 0):g}{fair.unit.strip()}"
 
 
 def _limit(comparison: Comparison) -> str:
     (kept, fair), choice = headline_of(comparison), comparison.choice
     dev = comparison.recommender.interval(str(choice.method), fair.key)
-    limit = f"{100 * (comparison.rule.max_gap or 0):g}%"
-    measured = f"{share(dev.value)} ({span(dev.low, dev.high)})"
+    limit, best = limit_of(comparison), "highest" if kept.rises else "lowest"
+    measured = f"{fair.text(dev.value)} ({fair.span(dev.low, dev.high)})"
     if choice.limit == "shown":
         return (
-            f"It has the highest dev {kept.title} among the models that the dev rows show to meet the "
+            f"It has the {best} dev {kept.title} among the models that the dev rows show to meet the "
             f"limit of {limit}. Its dev {fair.title} is {measured}."
         )
     if choice.limit == "seems":
         return (
             f"The dev rows are too few to show that any model meets the limit of {limit}. Among those that "
-            f"seem to, it has the highest dev {kept.title}. Its dev {fair.title} is {measured}."
+            f"seem to, it has the {best} dev {kept.title}. Its dev {fair.title} is {measured}."
         )
     is_proven = dev.low > (comparison.rule.max_gap or 0)
     unproven = "" if is_proven else " They are too few to show that it does, or that it does not."
@@ -265,8 +278,8 @@ def _no_gap(comparison: Comparison) -> str:
         else f"The dev rows are too few to show that {reference} has a gap to close"
     )
     return (
-        f"{finding}: noise can explain its {fair.title} of {share(dev.value)}, though the truth may be up "
-        f"to {share(dev.high)}."
+        f"{finding}: noise can explain its {fair.title} of {fair.text(dev.value)}, though the truth may be up "
+        f"to {fair.text(dev.high)}."
     )
 
 
@@ -283,13 +296,12 @@ def _group(comparison: Comparison) -> str:
         for name in (aware, chosen.name)
     }
     changes = " and ".join(
-        f"{one.title} by {number(after - before, '+.1f')}"
+        f"{one.title} by {one.change(after - before)}"
         for one, after, before in zip(metrics, dev[aware], dev[chosen.name], strict=True)
     )
     clear = [one.title for one in metrics if comparison.recommender.beats(aware, chosen.name, one.key)]
     verdict = f"The gain in {' and '.join(clear)} is significant" if clear else "That is no significant gain"
     hint = " --no-blind allows such a model." if comparison.rule.blind and clear else ""
     return (
-        f"It needs no group at prediction. Knowing the group, {aware} changes dev {changes} points. "
-        f"{verdict}.{hint}"
+        f"It needs no group at prediction. Knowing the group, {aware} changes dev {changes}. {verdict}.{hint}"
     )

@@ -20,8 +20,9 @@ from fairjax.data.featurizers import (
     ScoreFeaturizer,
     TextFeaturizer,
 )
+from fairjax.model.body import Body
 from fairjax.model.finetune import Finetuning
-from fairjax.model.network import Body, Network
+from fairjax.model.network import Network
 from fairjax.model.predictor import Average, Base, Predictor
 from fairjax.model.scores import GivenScores, NetworkOnScores
 from fairjax.model.transforms import KINDS, Transform, UserStep
@@ -68,15 +69,20 @@ class Plan:
     """The key of the masked texts, which the methods that are marked `masks` read."""
     chooses_measure: bool = False
     """Whether the user named no measure of performance, so that the dev rows decide it."""
+    hides_test: bool = False
 
 
-PLAN = Names("methods rule command seeds metrics notes swapped masked chooses_measure")
-RULE = Names("select metric tolerance performance at max_gap blind order counts_flips balance switched")
+PLAN = Names("methods rule command seeds metrics notes swapped masked chooses_measure hides_test")
+RULE = Names(
+    "select metric tolerance performance at max_gap blind order counts_flips balance switched median baseline"
+)
 RUN = Names("failed needs_group epoch seconds n_rows history details notes ranking divergence version")
 RUN_ARRAYS = Names("dev_prediction dev_loss test_prediction test_loss")
 MONITOR = Names("history best_epoch lr_scale step sums divergence seconds")
 MODEL = Names("method setting classes groups group_columns")
-DATASET = Names("title classes groups label_column group_columns positive identities score_of notes")
+DATASET = Names(
+    "title classes groups label_column group_columns positive identities score_of notes further_tests order"
+)
 DATASET_ARRAYS = Names("y g parts units source_rows weight membership")
 SHAPE = Names("n_classes n_groups")
 NETWORK = Names(
@@ -87,12 +93,12 @@ TRANSFORMER = Names(
     "vocabulary positions width inner_width heads depth epsilon padding_id activation norms_first rms_norm"
 )
 ATTENTION = Names("frequencies before after")
-MODULE = Names("name class_name width", arguments="constants")
+MODULE = Names("name class_name width reads_group", arguments="constants")
 USER_STEP = Names("position name class_name values", needs_group="reads_group")
 ANY_INPUT = Names("matches_numbers reads_identity")
 MATRIX = Names("width pooling names column")
 TEXT = Names("column finetune", encoder="origin")
-EMBEDDER = Names("pooling max_length prefix precision")
+EMBEDDER = Names("pooling max_length prefix precision pairs")
 SCORES = Names("given_in_order classes threshold score_of source", scores="names", range="score_range")
 CALIBRATION = Names("link pads centre spread knee slope bias")
 
@@ -207,7 +213,7 @@ def read_featurizer(saved: Json, encoder: Encoder | None) -> Featurizer:
     if saved["kind"] == "text":
         assert encoder
         embedder, mask = Embedder(encoder, **EMBEDDER.read(saved)), saved["mask"] and TermMask(saved["mask"])
-        return TextFeaturizer(**TEXT.read(saved), embedder=embedder, mask=mask, **fields)
+        return TextFeaturizer(**hashable(TEXT.read(saved)), embedder=embedder, mask=mask, **fields)
     return ScoreFeaturizer(
         **SCORES.read(saved),
         calibration=Calibration(**CALIBRATION.read(saved["calibration"])),

@@ -1,6 +1,7 @@
 """The store inside a result folder: the data, the runs and the plan, from which all report files are made."""
 
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from fairjax.store.upgrade import FORMAT
 from fairjax.system.errors import InputError
 from fairjax.system.files import (
     PARTIAL,
+    atomic,
+    link_or_copy,
     make_private,
     read_json,
     reading,
@@ -149,10 +152,16 @@ class Store:
     def save_dataset(self, dataset: Dataset) -> None:
         """Keep the encoded data and the encoder, so that the folder needs nothing outside itself."""
         folder, inputs = self.root / "data", dataset.inputs
+        if isinstance(inputs, Stored) and not folder.exists():
+            for name in filter(lambda name: (inputs.root / name).exists(), ("encoder", "data")):
+                with atomic(self.root / name) as scratch:
+                    shutil.copytree(inputs.root / name, scratch, copy_function=link_or_copy)
         if (folder / "dataset.json").exists():
             if isinstance(texts := getattr(inputs, "other", inputs), TextInputs):  # maybe beside scores
                 check_same_tokens(Encoder(self.root / "encoder"), texts.featurizer.encoder, texts.texts)
-            self.save_score_of(dataset.score_of)
+            self._restate(
+                score_of=dataset.score_of, order=list(dataset.order), inputs_fingerprint=inputs.fingerprint()
+            )
             return
         featurizers, notes = write_inputs(folder, dataset)
         if inputs.encoder and not (self.root / "encoder").exists():
@@ -160,19 +169,20 @@ class Store:
         names, rows = codec.write_dataset(replace(dataset, notes=(*dataset.notes, *notes)))
         write_npz(folder / "rows.npz", rows)
         names["inputs"] = list(map(codec.write_featurizer, featurizers))
+        names["inputs_fingerprint"] = inputs.fingerprint()
         names["encoder"] = inputs.encoder and {
             "checksum": inputs.encoder.fingerprint,
             "files": file_checksums(Encoder(self.root / "encoder")),
         }
         write_json(folder / "dataset.json", names)
 
-    def save_score_of(self, score_of: int | None) -> None:
-        """Keep the class of a high score. It changes no run, so a later command may name another."""
+    def _restate(self, **facts: Any) -> None:
+        """Keep facts that change no run, and which a later command may therefore change."""
         with reading(path := self.root / "data" / "dataset.json"):
             saved = upgrade.dataset(read_json(path))
-        if saved["score_of"] != score_of:
+        if any(saved[name] != value for name, value in facts.items()):
             self._write_manifest(self.manifest())
-            write_json(path, {**saved, "score_of": score_of})
+            write_json(path, {**saved, **facts})
 
     def load_dataset(self) -> Dataset:
         self.manifest()
@@ -188,9 +198,23 @@ class Store:
             featurizers = [codec.read_featurizer(one, encoder) for one in saved["inputs"]]
             fields = codec.read_dataset(saved, rows)
         splits = list(map(Split.of, fields["parts"]))
+        read = partial(read_inputs, folder, featurizers)
         return Dataset(
-            **fields, inputs=Stored(featurizers, splits, partial(read_inputs, folder, featurizers))
+            **fields, inputs=Stored(featurizers, splits, read, self.root, saved["inputs_fingerprint"])
         )
+
+    def planned_dataset(self, plan: Plan) -> Dataset:
+        """Return the data as the plan's comparison saw it."""
+        return self.with_terms(
+            replace(self.load_dataset(), hides_test=plan.hides_test), plan.swapped, plan.masked
+        )
+
+    def adopt_terms(self, dataset: Dataset, masks: bool) -> tuple[str, str | None]:
+        """Return the keys of stored data's swapped and masked inputs, which cannot be made without the texts."""
+        assert dataset.swapped
+        if masks and not (dataset.masked and dataset.masked.swapped):
+            raise InputError("mask needs the texts, which a result folder does not hold. Use fairjax.load.")
+        return dataset.swapped.key, dataset.masked.swapped.key if masks else None  # type: ignore[union-attr]
 
     def save_terms(
         self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool

@@ -1,12 +1,15 @@
 """What is kept of a finished run: one .npz file, whose checksums reveal damage."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from flax.traverse_util import unflatten_dict
 from scipy.special import softmax
 
 from fairjax.data.dataset import Dataset, Fold
@@ -15,11 +18,12 @@ from fairjax.model.predictor import AllRows, Predictor, score
 from fairjax.parts.code import Code
 from fairjax.parts.method import Trained
 from fairjax.store import codec, upgrade
+from fairjax.system.arrays import storable
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 from fairjax.system.threads import side_by_side
 
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
-WEIGHTS = "weights:"
+WEIGHTS, STATE = "weights:", "last:"
 FEW_CLASSES = 8
 ADVICE = "Delete it and run compare again, which repeats that run alone."
 
@@ -32,6 +36,7 @@ class Record:
     dev_prediction: np.ndarray
     dev_loss: np.ndarray
     test_prediction: np.ndarray
+    """Empty, like `test_loss`, until a comparison asks for test figures."""
     test_loss: np.ndarray
     failed: bool
     needs_group: bool
@@ -54,11 +59,26 @@ class Record:
         named = {f"{WEIGHTS}{name}": array for name, array in weights.items()}
         replace(self, version=checksum(weights))._write(facts, named | dict(arrays))
 
-    def save_facts(self) -> None:
+    def save_facts(self, more: Mapping[str, np.ndarray] | None = None) -> None:
         """Write the record again, with the arrays that it has."""
         with self._opened() as file:
             arrays = dict(file)
-        self._write(from_array(arrays["facts"]), arrays)
+        self._write(from_array(arrays["facts"]), arrays | dict(more or {}))
+
+    def tested(self, fold: Fold, code: Code) -> "Record":
+        """Return the record with its test rows scored, unless the data hides them."""
+        if len(self.test_prediction) or fold.dataset.hides_test:
+            return self
+        scores, arrays = scored(self.predictor(fold, code), fold)
+        of_test = {name: scores[name] for name in ("test_prediction", "test_loss")}
+        replace(Record.load(self.path), **of_test).save_facts(arrays)
+        return replace(self, **of_test)
+
+    def scores_on(self, part: str, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        """Return the prediction and the loss of each dev or test row, or of a further test split's."""
+        if part in fold.dataset.further_tests:
+            return score(self.extra(f"logits:{part}"), fold.dataset.y[fold.rows_of(part)])
+        return getattr(self, f"{part}_prediction"), getattr(self, f"{part}_loss")
 
     def _write(self, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         facts = facts | codec.RUN.write(self)
@@ -89,6 +109,19 @@ class Record:
                 if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")
             }
 
+    def last_states(self) -> dict[str, Any]:
+        """Return what `state_arrays` stored, as nested dictionaries and lists."""
+        with self._opened() as file:
+            flat = {
+                tuple(json.loads(name.removeprefix(STATE))): file[name]
+                for name in file
+                if name.startswith(STATE)
+            }
+        return {
+            name: dict.fromkeys(("state", "own_params")) | _with_lists(one)
+            for name, one in unflatten_dict(flat).items()
+        }
+
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
         """Return its predictor. Without `code`, one that uses a user's code can be saved but not run."""
         with self._opened() as file:
@@ -107,7 +140,7 @@ class Record:
         """Return the logits of the fold's train, dev or test rows."""
         if (stored := self.extra(f"logits:{part}")) is not None:
             return stored
-        return self.predictor(fold, code).logits(fold.near_x, fold.dataset.g, getattr(fold.split, part))
+        return self.predictor(fold, code).logits(fold.near_x, fold.dataset.g, fold.rows_of(part))
 
     def judged_logits(self, part: str, fold: Fold, code: Code) -> np.ndarray:
         """Return the logits that its scores come from. After a tuned step, the dev ones are cross-fitted."""
@@ -125,14 +158,46 @@ def scored(
     """
     dataset, split = fold.dataset, fold.split
     x = fold.near_x if inputs is None else inputs
-    logits = {part: predictor.logits(x, dataset.g, getattr(split, part)) for part in ("dev", "test")}
+    logits = {part: predictor.logits(x, dataset.g, fold.rows_of(part)) for part in dataset.scored_parts}
     keeps = predictor.user_code or predictor.is_finetuned or predictor.base.n_classes <= FEW_CLASSES
-    arrays = {f"logits:{part}": of_part for part, of_part in logits.items() if keeps}
+    arrays = {
+        f"logits:{part}": of_part
+        for part, of_part in logits.items()
+        if keeps or part in dataset.further_tests
+    }
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
-    scores = (*score(logits["dev"], dataset.y[split.dev]), *score(logits["test"], dataset.y[split.test]))
+    of_test = (
+        (np.zeros(0), np.zeros(0)) if dataset.hides_test else score(logits["test"], dataset.y[split.test])
+    )
+    scores = (*score(logits["dev"], dataset.y[split.dev]), *of_test)
     facts = {"needs_group": predictor.needs_group, "ranking": dev_ranking(logits["dev"], fold)}
     return dict(zip(SCORES, scores, strict=True)) | facts, arrays
+
+
+def state_arrays(method: str, kind: str, tree: Any) -> dict[str, np.ndarray]:
+    """Return the leaves of a method's `state` or `own_params` in order, each under its path."""
+
+    def step(key: Any) -> str | int:
+        return (
+            key.idx
+            if isinstance(key, jax.tree_util.SequenceKey)
+            else jax.tree_util.keystr([key], simple=True)
+        )
+
+    leaves = jax.tree.leaves_with_path(tree)
+    return {
+        STATE + json.dumps([method, kind, *map(step, path)]): storable(np.asarray(leaf))
+        for path, leaf in leaves
+    }
+
+
+def _with_lists(tree: Any) -> Any:
+    if not isinstance(tree, dict):
+        return tree
+    if all(isinstance(key, int) for key in tree):
+        return [_with_lists(tree.get(position)) for position in range(max(tree) + 1)]
+    return {key: _with_lists(one) for key, one in tree.items()}
 
 
 def dev_ranking(logits: np.ndarray, fold: Fold) -> float:

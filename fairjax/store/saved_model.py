@@ -265,7 +265,9 @@ class Model:
 
     @property
     def _reads_texts(self) -> bool:
-        return isinstance(self._featurizer, TextFeaturizer) or bool(self._source)
+        """Whether one text is all that it needs for each row."""
+        featurizer = self._featurizer
+        return not featurizer.embedder.pairs if isinstance(featurizer, TextFeaturizer) else bool(self._source)
 
     @property
     def _checksum(self) -> str:

@@ -38,7 +38,7 @@ def plan(path: Path, saved: Json) -> Json:
     format_of(path, saved, unmarked=1)
     seeds = list(range(len(saved["methods"][0]["points"][0]["runs"][0])))
     lacking = {"seeds": seeds, "metrics": [], "notes": [], "swapped": None}
-    return lacking | {"masked": None, "chooses_measure": False} | dict(saved)
+    return lacking | {"masked": None, "chooses_measure": False, "hides_test": False} | dict(saved)
 
 
 def run(path: Path, facts: Json) -> Json:
@@ -54,6 +54,9 @@ def dataset(saved: Json) -> Json:
         "identities": [],
         "score_of": find_score_class(None, saved["classes"]),
         "encoder": None,
+        "further_tests": [],
+        "order": [],
+        "inputs_fingerprint": None,
     }
     return lacking | dict(saved) | {"inputs": list(map(featurizer, saved["inputs"]))}
 
@@ -69,6 +72,7 @@ def featurizer(saved: Json) -> Json:
     lacking = {"matches_numbers": "matching" not in saved, "reads_identity": False, "pooling": "mean"}
     lacking |= dict.fromkeys(("names", "column", "encoder", "mask", "source")) | {
         "prefix": "",
+        "pairs": False,
         "precision": "float32",
     }
     return lacking | dict(saved) | ({"other": featurizer(saved["other"])} if saved.get("other") else {})
@@ -127,6 +131,7 @@ def _base(facts: Json) -> Json:
         return network | {"kind": "scores"}
     if module:
         module = module | {"class_name": module["class"], "arguments": sorted(module["arguments"].items())}
+        module["reads_group"] = False
     if finetuning := network["tuning"]:
         everything: Json = {"frequencies": [], "before": None, "after": None}
         bert = {"activation": "gelu", "norms_first": False, "rms_norm": False, "attentions": [everything]}

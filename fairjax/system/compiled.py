@@ -87,5 +87,10 @@ def _configure(settings: dict[str, Any]) -> None:
 under_revision = jax.make_user_context(None)
 
 
+def is_eager() -> bool:
+    """Return whether the user has turned `jit` off, as with `jax.disable_jit`."""
+    return bool(jax.config.jax_disable_jit)  # type: ignore[attr-defined]
+
+
 def new_revision() -> str:
     return uuid.uuid4().hex

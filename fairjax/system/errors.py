@@ -34,6 +34,17 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
 
 
 @contextmanager
+def about(kind: str, name: str | None) -> Iterator[None]:
+    """Name the label or the data set in an error, if it is one of several."""
+    try:
+        yield
+    except InputError as error:
+        if name is None:
+            raise
+        raise InputError(f"For the {kind} {name!r}: {error}") from error
+
+
+@contextmanager
 def blaming(culprit: str) -> Iterator[None]:
     """Name the user's part in an error that its code raised. The traceback stays, as the cause."""
     try:

@@ -11,8 +11,9 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from fairjax.intake.containers import column_of, is_table
-from fairjax.nn.transformer import DENSE
+from fairjax.intake.cells import BETWEEN_PAIR
+from fairjax.intake.containers import is_table, text_column
+from fairjax.nn.transformer import DENSE, SECOND_SEGMENT
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, listing, unknown
@@ -28,6 +29,7 @@ SECONDS_BETWEEN_SAVES = 30
 TEXTS_AT_ONCE = 2048
 # Prediction shows progress for more texts than this.
 MANY_TEXTS = 1000
+LEAST_FOR_PAIRS = 6
 
 
 def embed(
@@ -44,7 +46,7 @@ def embed(
     Vectors are cached by text and encoder, so repeating or resuming a call is cheap.
 
     Args:
-        texts: The texts, or a table of one column.
+        texts: The texts, or a table of one column. Sentence pairs are two columns, or rows of two texts.
         encoder: A folder, or a name on the Hub. The default is the English MiniLM for any texts, so that
             the vectors of separate calls can be used together.
         pooling: `mean`, `cls`, `last` or `model`. The default is the publisher's.
@@ -55,14 +57,14 @@ def embed(
     if isinstance(texts, str):
         raise InputError("embed takes a list of texts, not one string.")
     in_columns = is_table(texts) or hasattr(texts, "__array__")
-    cells = column_of(None, texts if in_columns else list(texts), "texts").tolist()
+    cells = (column := text_column(None, texts if in_columns else list(texts))).tolist()
     if empty := [row + 1 for row, text in enumerate(cells) if not isinstance(text, str) or not text.strip()]:
         raise InputError(f"{len(empty)} texts are empty or not strings, in rows {listing(empty, 5)}.")
     check_options(pooling, max_length)
     precision = precisions(encoder_precision)[0]
     with keeping_programs():
-        embedder = replace(Embedder.of(encoder, pooling, max_length, prefix), precision=precision)
-        vectors, reading = embedder.cached(cells)
+        embedder = Embedder.of(encoder, pooling, max_length, prefix, pairs=isinstance(column.name, tuple))
+        vectors, reading = replace(embedder, precision=precision).cached(cells)
     for note in reading.notes():
         progress.say(note)
     return vectors
@@ -94,6 +96,8 @@ class Embedder:
     max_length: int
     prefix: str = ""
     precision: str = "float32"
+    pairs: bool = False
+    """Whether each text is a sentence pair, which the encoder reads as two segments."""
     notes: tuple[str, ...] = ()
     """Notes for the report on why this encoder was chosen."""
 
@@ -104,9 +108,10 @@ class Embedder:
         max_length: int | None,
         prefix: str | None,
         texts: Sequence[str] = (),
+        pairs: bool = False,
     ) -> "Embedder":
         """Build an embedder. None takes the publisher's default, and `texts` choose an unnamed encoder."""
-        encoder, notes = (find_encoder(name), ()) if name else choose_encoder(texts)
+        encoder, notes = (find_encoder(name), ()) if name else choose_encoder(_as_prose(texts))
         prefix = encoder.settings.prompt if prefix is None else prefix
         max_length = max_length or encoder.settings.max_length(encoder.config.positions)
         if pooling is None or pooling == "model":
@@ -117,7 +122,9 @@ class Embedder:
             )
         if prefix and len(encoder.tokenize([prefix.strip()], max_length)[0][0]) >= encoder.limit(max_length):
             raise InputError("--prefix leaves no room for a text. Shorten it, or raise --max-length.")
-        return Embedder(encoder, pooling, max_length, prefix, notes=notes)
+        if pairs and encoder.limit(max_length) < LEAST_FOR_PAIRS:
+            raise InputError(f"--max-length must be at least {LEAST_FOR_PAIRS} for sentence pairs.")
+        return Embedder(encoder, pooling, max_length, prefix, pairs=pairs, notes=notes)
 
     @property
     def width(self) -> int:
@@ -130,6 +137,8 @@ class Embedder:
             described["prefix"] = self.prefix
         if self.precision != "float32":
             described["precision"] = self.precision
+        if self.pairs:
+            described["pairs"] = True
         # These two only tell one use of the encoder's folder from another, in fingerprints and cache keys.
         if DENSE in self.pooling:
             described["dense"] = digest(*self.encoder.settings.dense_files)
@@ -138,14 +147,19 @@ class Embedder:
         return described
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
-        tokens, cut = self.encoder.tokenize([self.prefix + text for text in texts], self.max_length)
-        unread, n_added = self.encoder.vocabulary.unread(texts, tokens), self.encoder.tokens.n_added
-        if self.prefix:
-            (alone,) = self.encoder.tokenize([self.prefix.strip()], self.max_length)[0]
-            unread -= np.count_nonzero(alone == self.encoder.tokens.unknown_id)
-            n_added = len(alone)
-        total = np.array([max(len(ids) - n_added, 0) for ids in tokens], np.int32)
+        tokens, cut = self._with_prefix(texts, self.prefix)
+        plain = [ids % SECOND_SEGMENT for ids in tokens] if self.pairs else tokens
+        unread = self.encoder.vocabulary.unread(_as_prose(texts), plain)
+        (alone,) = self._with_prefix([BETWEEN_PAIR if self.pairs else ""], self.prefix.strip())[0]
+        unread -= np.count_nonzero(alone % SECOND_SEGMENT == self.encoder.tokens.unknown_id)
+        total = np.array([max(len(ids) - len(alone), 0) for ids in tokens], np.int32)
         return tokens, Reading(cut, np.column_stack([unread.clip(0, total), total]))
+
+    def _with_prefix(self, texts: Sequence[str], prefix: str) -> tuple[list[np.ndarray], np.ndarray]:
+        if not self.pairs:
+            return self.encoder.tokenize([prefix + text for text in texts], self.max_length)
+        pairs = [[prefix + half for half in text.split(BETWEEN_PAIR)] for text in texts]
+        return self.encoder.tokens.tokenize_pairs(pairs, self.encoder.limit(self.max_length))
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         """Embed the texts without the cache, because prediction must leave no trace of a text."""
@@ -191,6 +205,10 @@ class Embedder:
                 arrays["vectors"][rows[members]] = pooled
                 advance(int(sizes[members].sum()))
                 yield rows[members]
+
+
+def _as_prose(texts: Sequence[str]) -> list[str]:
+    return [text.replace(BETWEEN_PAIR, " ") for text in texts]
 
 
 def text_keys(texts: Sequence[str]) -> np.ndarray:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
+from fairjax.nn.transformer import SECOND_SEGMENT
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest, reading
 from fairjax.text.families.common import optional_json
@@ -97,6 +98,25 @@ class Tokens:
         """Return each text's ids, and the mask of the special tokens around it."""
         raise NotImplementedError
 
+    def _encode_pair(self, first: str, second: str, limit: int) -> tuple[list[int], list[int]]:
+        """Return a pair's ids and their segments. The longer text is truncated first."""
+        raise NotImplementedError
+
+    def tokenize_pairs(
+        self, pairs: Sequence[Sequence[str]], limit: int
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return what `tokenize` does, with `SECOND_SEGMENT` added to the ids of each second segment."""
+        tokens, cut = [], []
+        for pair in pairs:
+            first, second = (unicodedata.normalize("NFC", text) for text in pair)
+            with _TOKENIZING:
+                ids, segments = self._encode_pair(first, second, limit + 1)
+                cut.append(len(ids) > limit)
+                if cut[-1]:
+                    ids, segments = self._encode_pair(first, second, limit)
+            tokens.append(np.array(ids, np.int32) + SECOND_SEGMENT * np.array(segments, np.int32))
+        return tokens, np.array(cut, bool)
+
     def tokenize(self, texts: Sequence[str], limit: int) -> tuple[list[np.ndarray], np.ndarray]:
         """Return each text's token ids, and whether the text was truncated to `limit`."""
         tokens, cut = [], []
@@ -138,6 +158,18 @@ class BuiltTokens(Tokens):
         self._tokenizer.enable_truncation(limit)
         return [(one.ids, one.special_tokens_mask) for one in self._tokenizer.encode_batch(texts)]
 
+    def _encode_pair(self, first: str, second: str, limit: int) -> tuple[list[int], list[int]]:
+        self._tokenizer.no_truncation()
+        halves = [self._tokenizer.encode(text, add_special_tokens=False) for text in (first, second)]
+        # The library would build every combination of the two texts' overflowing pieces. Each truncation
+        # drops the pieces of the one before it, and the longer text stays the longer.
+        for half, extra in zip(halves, [len(one) == max(map(len, halves)) for one in halves], strict=True):
+            half.truncate(limit + extra + 1)
+            half.truncate(limit + extra)
+        self._tokenizer.enable_truncation(limit)
+        joined = self._tokenizer.post_process(*halves)
+        return joined.ids, joined.type_ids
+
 
 class PythonTokens(Tokens):
     def __init__(self, tokenizer: Any, lowers_case: bool):
@@ -158,3 +190,8 @@ class PythonTokens(Tokens):
         texts = [text.lower() for text in texts] if self._lowers_case else texts
         encoded = self._tokenizer(texts, truncation=True, max_length=limit, return_special_tokens_mask=True)
         return list(zip(encoded["input_ids"], encoded["special_tokens_mask"], strict=True))
+
+    def _encode_pair(self, first: str, second: str, limit: int) -> tuple[list[int], list[int]]:
+        texts = (first.lower(), second.lower()) if self._lowers_case else (first, second)
+        encoded = self._tokenizer(*texts, truncation=True, max_length=limit, return_token_type_ids=True)
+        return encoded["input_ids"], encoded["token_type_ids"]

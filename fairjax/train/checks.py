@@ -12,6 +12,8 @@ from fairjax.model.batch import Batch, PyTree, Rows, Scalar
 from fairjax.parts.method import Method
 from fairjax.system.errors import InputError
 
+MOST_LOGGED = 1024
+
 
 def _described(value: Any) -> str:
     return f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
@@ -30,9 +32,20 @@ def term_and_logs(method: Method, result: Any) -> tuple[Scalar, dict[str, Scalar
     has_logs = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
     term, logs = result if has_logs else (result, {})
     return number(term, method.name), {
-        f"{method.name}.{name}": number(value, f"For the logged value {name!r}, {method.name}")
+        f"{method.name}.{name}": _logged(value, f"For the logged value {name!r}, {method.name}")
         for name, value in logs.items()
     }
+
+
+def _logged(value: Any, culprit: str) -> Array:
+    if (
+        not isinstance(value, jax.Array | np.ndarray | np.number | int | float)
+        or jnp.size(value) > MOST_LOGGED
+    ):
+        raise InputError(
+            f"{culprit} must return a number or an array of at most {MOST_LOGGED:,}, not {_described(value)}."
+        )
+    return jnp.asarray(value)
 
 
 def per_row(

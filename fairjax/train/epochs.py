@@ -64,15 +64,17 @@ def tally_dev(data: Data, dev: DevRows, state: TrainState) -> tuple[Scalar, Floa
     return loss, jnp.matmul(right[:size].T, dev.columns, precision="highest")
 
 
-def dev_metrics(perfect: Tally, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return accuracy and GAP from what `tally_dev` counted.
+def dev_metrics(perfect: Tally, hits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return accuracy, GAP and the worst cell's recall, from what `tally_dev` counted.
 
     `perfect` is the tally of the dev rows' own labels.
     """
+    trained = hits.shape[-2]
     unseen = [(0, 0)] * (hits.ndim - 2) + [(0, len(perfect.rows) - hits.shape[-2]), (0, 0)]
     hits = np.pad(hits.astype(float), unseen)
     accuracy = hits[..., -1].sum(axis=-1) / (perfect.whole or perfect).rows.sum()
-    return accuracy, Tally(perfect.rows, hits[..., :-1], hits[..., :-1]).gap
+    tally = Tally(perfect.rows, hits[..., :-1], hits[..., :-1])
+    return accuracy, tally.gap, np.fmin.reduce(tally.tpr[..., :trained, :], axis=(-2, -1))
 
 
 def close_epoch(

@@ -14,6 +14,7 @@ from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.recipe import Recipe
 from fairjax.parts.settings import member, overrides, stated_values
 from fairjax.parts.wrappers import is_user_part
+from fairjax.system.compiled import is_eager
 from fairjax.system.files import digest
 from fairjax.train.optimizers import initial_params
 from fairjax.train.spec import RunSpec
@@ -54,7 +55,10 @@ class RunKeys:
         swapped = run.fold.dataset.swapped
         if swapped and (run.uses_user_code or run.recipe.swaps_terms):
             computed.append(swapped.key)
-        if run.uses_user_code:
+        if run.uses_user_code and is_eager():  # the code may read values, and so fail under any trace
+            computed += ["eager", dict(run.label)]
+            run.is_opaque = True
+        elif run.uses_user_code:
             rows, methods = run.rows(), run.traced_methods
             user_starts = {
                 method.name: run.start_of(method, rows) for method in methods if is_user_part(method)
@@ -67,7 +71,7 @@ class RunKeys:
             run.revision = self._revisions[alike]
             fields = map(np.asarray, jax.tree.leaves([method for method in methods if is_user_part(method)]))
             computed += [run.revision, *map(np.asarray, vars(rows).values()), *leaves, *fields]
-            # A run keeps its last state only for a method that summarises it.
+            # A run keeps its whole last state only for a method that summarises it.
             computed += [[overrides(method, Method, "summarise") for method in methods]]
             if run.revision in self._opaque:
                 # Equal programs may now compute different things, so nothing is shared, and nothing is kept.

@@ -13,11 +13,13 @@ import numpy as np
 from fairjax.model.batch import PyTree, Rows
 from fairjax.model.predictor import rows_per_chunk
 from fairjax.system import hardware
+from fairjax.system.compiled import is_eager
 from fairjax.system.progress import Clock
 from fairjax.train.checkpoints import Checkpoints
+from fairjax.train.eager import EagerSlots
 from fairjax.train.epochs import DevRows, dev_metrics, in_chunks, longest
 from fairjax.train.monitor import Monitor
-from fairjax.train.sharding import Call, Slot, Slots, fitting_slots, lay_out
+from fairjax.train.sharding import Call, Layout, Slot, Slots, fitting_slots, lay_out
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 
@@ -117,7 +119,7 @@ class Shared:
 class Fit:
     """Making it starts the compiling, and iterating trains.
 
-    Yields each run as it stops, with its methods' last states and its best weights.
+    Yields each run as it stops, with its methods' last states and parameters, and its best weights.
     """
 
     def __init__(self, runs: Sequence[RunSpec], data: Data, slots: int | None, shared: Shared):
@@ -134,11 +136,15 @@ class Fit:
             self.form = state, state.params
             most = slots or fitting_slots(first, state)
             self.layout = lay_out([run.stream for run in runs], jax.local_device_count(), most)
+            if is_eager():
+                self.layout = Layout(1, 1, 1)
         no_rows = in_chunks(np.full(first.n_rows if self.uses_epochs else 1, -1), self.chunk)
         self.train_chunks = np.stack([no_rows] * self.layout.streams)
         with self.clock.timing("compiling"):
             dev = DevRows.of(fold, self.chunk, by_length=bool(first.network.finetuning))
-            self.slots = Slots(data, dev, self.layout, state, shared.compiler)
+            self.slots: Any = (EagerSlots if is_eager() else Slots)(
+                data, dev, self.layout, state, shared.compiler
+            )
             epoch = shared.orders.of(first, self.ready[first][0], 0)
             self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.streams)), self.train_chunks)
 
@@ -158,7 +164,7 @@ class Fit:
                 if one.monitor.is_done(one.run.recipe.training):
                     with self.clock.timing("saving"):
                         states, weights = self.slots.take(
-                            slot, lambda state, best: (state.method_states, best)
+                            slot, lambda state, best: ((state.method_states, state.own_params), best)
                         )
                     yield self.active.pop(slot), states, weights
             if self.active and self.shared.checkpoints.is_due():
@@ -223,7 +229,7 @@ class Fit:
         infos = [self.slots.train(call, lr_scale) for call in self.blocks.calls(order)]
         infos, tallies = jax.device_get((infos, self.slots.tally() if n_steps == left else None))
         self.blocks.took(n_steps, time.perf_counter() - started)
-        leaves, form = jax.tree.flatten(jax.tree.map(lambda *each: np.concatenate(each, axis=-1), *infos))
+        leaves, form = jax.tree.flatten(jax.tree.map(lambda *each: np.concatenate(each, axis=2), *infos))
         for slot, one in self.active.items():
             one.monitor.count(jax.tree.unflatten(form, map(itemgetter((*slot, slice(n_steps))), leaves)))
         if tallies:
@@ -234,9 +240,11 @@ class Fit:
         metrics = np.stack([losses, *dev_metrics(self.perfect, hits)], axis=-1)
         for slot, one in self.active.items():
             if one.monitor.step == self.blocks.steps:
-                optimizer, (loss, accuracy, gap) = one.run.optimizer, metrics[slot].tolist()
+                optimizer, (loss, accuracy, gap, worst) = one.run.optimizer, metrics[slot].tolist()
                 has_ended[slot], halves = True, optimizer is None
-                is_best[slot] = one.monitor.observe(one.run.recipe.training, loss, accuracy, gap, halves)
+                is_best[slot] = one.monitor.observe(
+                    one.run.recipe.training, loss, accuracy, gap, halves, worst
+                )
                 if optimizer and not optimizer.rate_name:
                     one.monitor.history[-1]["lr"] = math.nan
                 self.shared.on_epoch(one.run, one.monitor)

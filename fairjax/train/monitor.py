@@ -1,17 +1,20 @@
 """One run's early stopping and plateau schedule. They use dev rows only, and live on the host."""
 
 import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from fairjax.metrics.tradeoff import distance_to_ideal
+from fairjax.metrics.tradeoff import raw_dto
 from fairjax.parts.recipe import Training
 from fairjax.system.errors import InputError, listing
 from fairjax.train.state import Info
 
 PLATEAU_EPOCHS = 2
 PLATEAU_FACTOR = 0.5
+TIE_BREAK = 1e-6
 
 
 @dataclass
@@ -45,7 +48,7 @@ class Monitor:
         logged = (
             {"train_loss": steps.loss}
             | {f"loss.{name}": one for name, one in steps.terms.items()}
-            | steps.logs
+            | dict(_entries(steps.logs))
         )
         with np.errstate(invalid="ignore"):
             for name, values in logged.items():
@@ -56,7 +59,13 @@ class Monitor:
             self.divergence = f"in epoch {len(self.history) + 1}, where {culprit} not finite"
 
     def observe(
-        self, training: Training, loss: float, accuracy: float, gap: float, halves: bool = True
+        self,
+        training: Training,
+        loss: float,
+        accuracy: float,
+        gap: float,
+        halves: bool = True,
+        worst: float = math.nan,
     ) -> bool:
         """Record an epoch, and say whether it is the best so far."""
         means = {name: total / self.step for name, total in self.sums.items()}
@@ -67,6 +76,8 @@ class Monitor:
             "dev_gap": gap,
             "lr": training.lr * (cosine if training.schedule == "cosine" else self.lr_scale),
         }
+        if training.stop_on == "worst_cell_recall":
+            epoch["dev_worst_cell_recall"] = worst
         self.history.append(means | epoch)
         self.step, self.sums = 0, {}
         if not self.failed and not math.isfinite(loss):
@@ -96,6 +107,13 @@ class Monitor:
         return len(self.history) >= self.last_epoch(training)
 
 
+def _entries(logs: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each logged number's values by step. Those of an array are named as in `weights[0]`."""
+    for name, values in logs.items():
+        for place in np.ndindex(values.shape[1:]):
+            yield name + (f"[{','.join(map(str, place))}]" if place else ""), values[:, *place]
+
+
 def _first_not_finite(steps: Info) -> str | None:
     """Name what first left the finite numbers. After that step every term is spoilt."""
     terms, gradients = (
@@ -113,5 +131,9 @@ def _first_not_finite(steps: Info) -> str | None:
 def _score(epoch: dict[str, float], stop_on: str) -> float:
     if stop_on == "loss":
         return epoch["dev_loss"]
+    if (
+        stop_on == "worst_cell_recall"
+    ):  # a small cell's recall often stays the same, and the loss then decides
+        return TIE_BREAK * epoch["dev_loss"] - epoch["dev_worst_cell_recall"]
     counts_gap = stop_on == "dto" and math.isfinite(epoch["dev_gap"])
-    return float(distance_to_ideal(epoch["dev_accuracy"], epoch["dev_gap"] if counts_gap else 0.0))
+    return float(raw_dto(epoch["dev_accuracy"], epoch["dev_gap"] if counts_gap else 0.0))

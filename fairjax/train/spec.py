@@ -121,14 +121,16 @@ class RunSpec:
     @shared_by_seeds
     def module(self) -> Module | None:
         with under_revision(self.call):
-            return (given := self.recipe.one(Module)) and given.usable(self._built_in_network.n_inputs)
+            return (given := self.recipe.one(Module)) and given.usable(
+                self._built_in_network.n_inputs, self._built_in_network.n_groups
+            )
 
     @shared_by_seeds
     def network(self) -> Network:
         if self.module is None:
             return self._built_in_network
         with under_revision(self.call):
-            body = self.module.body(self._built_in_network.n_inputs)
+            body = self.module.body(self._built_in_network.n_inputs, self._built_in_network.n_groups)
         return replace(self._built_in_network, body=body).under(self.call)
 
     @shared_by_seeds

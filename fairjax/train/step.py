@@ -11,7 +11,8 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from fairjax import losses
 from fairjax.model.batch import Batch, Output, PyTree, Scalar
-from fairjax.model.network import Network, trained, without_padding
+from fairjax.model.body import without_padding
+from fairjax.model.network import Network, trained
 from fairjax.nn import gate_mix
 from fairjax.parts.method import Method, Step
 from fairjax.parts.settings import overrides
@@ -101,7 +102,7 @@ def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) ->
     params = evaluation_params(state)
 
     def one_chunk(index: Index) -> Output:
-        return run_model(data, state, params, fetch(data, state, params, index), None)[0]
+        return run_model(data, state, params, fetch(data, state, params, index), None)[0].replace(sown=None)
 
     output = jax.tree.map(jnp.concatenate, jax.lax.map(one_chunk, chunks))
     return _labels(state.network, data, state.weight, chunks.ravel()), output
@@ -275,5 +276,7 @@ def train_block(
         state, info = step(carried[0], order[number])
         return state, jax.tree.map(lambda all_, one: all_.at[number].set(one), carried[1], info)
 
-    infos = jax.tree.map(lambda one: jnp.zeros(len(order), one.dtype), step.eval_shape(state, order[0])[1])
+    infos = jax.tree.map(
+        lambda one: jnp.zeros((len(order), *one.shape), one.dtype), step.eval_shape(state, order[0])[1]
+    )
     return jax.lax.fori_loop(0, n_steps, one_step, (state, infos))

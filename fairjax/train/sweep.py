@@ -23,9 +23,9 @@ from fairjax.parts.recipe import GivenModel
 from fairjax.parts.settings import key_of, overrides
 from fairjax.parts.wrappers import is_user_part
 from fairjax.store.folder import Store
-from fairjax.store.records import Record, scored
+from fairjax.store.records import Record, scored, state_arrays
 from fairjax.system import hardware, progress
-from fairjax.system.compiled import under_revision
+from fairjax.system.compiled import is_eager, under_revision
 from fairjax.system.errors import blaming
 from fairjax.system.progress import Clock
 from fairjax.train import hosts
@@ -36,6 +36,9 @@ from fairjax.train.loop import Active, Fit, Orders, Shared
 from fairjax.train.monitor import Monitor
 from fairjax.train.sharding import shared_data
 from fairjax.train.spec import RunSpec
+
+# In bytes. A larger array in a method's last state, such as one with entries for every row, is not stored.
+LARGEST_KEPT = 2**24
 
 
 @dataclass
@@ -66,9 +69,8 @@ class Sweep:
         store = self.store
         self._stale |= {run.key for run in runs if run.is_opaque}
         if any(store.has_run(run.key) for run in runs if run.is_opaque):
-            progress.say(
-                "Runs that call back into Python are always trained again: no trace shows what they compute."
-            )
+            kind = "under disable_jit" if is_eager() else "that call back into Python"
+            progress.say(f"Runs {kind} are always trained again: no trace shows what they compute.")
         missing = [run for run in runs if not self._is_done(run.key)]
         if len(missing) < len(runs):
             state = "retrained" if self.retrain else f"in {store.folder}"
@@ -190,7 +192,7 @@ def _cost(run: RunSpec) -> float:
 
 def record_run(
     active: Active,
-    method_states: PyTree,
+    last: tuple[PyTree, PyTree],
     best_params: PyTree,
     begun: FrozenStates | None,
     store: Store,
@@ -204,12 +206,14 @@ def record_run(
         scores, arrays = scored(predictor, fold, inputs=None if begun is None else (fold.x, begun))
     arrays |= _row_arrays(active.rows)
     details: dict[str, float] = {}
-    for method, method_state in zip(run.traced_methods, method_states, strict=True):
+    for method, method_state, own_params in zip(run.traced_methods, *last, strict=True):
         details |= _summary(run, method, method_state)
-        if _may_change(method):
-            arrays |= {
-                f"state:{method.name}:{i}": leaf for i, leaf in enumerate(jax.tree.leaves(method_state))
-            }
+        kept = state_arrays(method.name, "state", method_state) | state_arrays(
+            method.name, "own_params", own_params
+        )
+        arrays |= {
+            name: one for name, one in kept.items() if _may_change(method) or one.nbytes <= LARGEST_KEPT
+        }
     stages = [Record.load(store.run_path(stage.key)) for stage in run.first_stages.values()]
     inherited = next((f"in its first stage, {stage.divergence}" for stage in stages if stage.failed), "")
     record = Record(
@@ -249,9 +253,9 @@ def summarise_again(run: RunSpec, store: Store) -> None:
     prefixes = tuple(key_of(method, "") for method in methods)
     details = {name: value for name, value in record.details.items() if not name.startswith(prefixes)}
     for method in methods:
-        form: Any = jax.tree.structure(run.start_of(method, run.rows())[0])
-        leaves = [record.extra(f"state:{method.name}:{i}") for i in range(form.num_leaves)]
-        details |= _summary(run, method, jax.tree.unflatten(form, leaves))
+        start = run.start_of(method, run.rows())[0]
+        leaves = map(record.extra, state_arrays(method.name, "state", start))
+        details |= _summary(run, method, jax.tree.unflatten(jax.tree.structure(start), leaves))
     if details != record.details:
         replace(record, details=details).save_facts()
 

@@ -48,6 +48,8 @@ def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
     embeddings = modules(tensors, "embeddings.", EMBEDDINGS)
     if (token_types := tensors.get("embeddings.token_type_embeddings.weight")) is not None:
         embeddings["positions"] = {"embedding": embeddings["positions"]["embedding"] + token_types[0]}
+        if len(token_types) > 1:
+            embeddings["second_segment"] = token_types[1] - token_types[0]
     distilled = any(name.startswith("transformer.") for name in tensors)
     stack, names = ("transformer", DISTILBERT) if distilled else ("encoder", BERT)
     layers = {f"layer_{n}": modules(tensors, f"{stack}.layer.{n}.", names) for n in range(config.depth)}

@@ -1,0 +1,82 @@
+"""Ranking methods across data sets, and testing the ranks as Demšar (2006) advises."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata, studentized_range
+
+from fairjax.evaluation.comparison import Comparison
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.tradeoff import dto
+from fairjax.metrics.uncertainty import ALPHA
+
+PERMUTATIONS = 9_999
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    by_data: pd.DataFrame
+    """Each method's rank on each data set. Methods are the index."""
+    table: pd.DataFrame
+    p_value: float
+    critical_difference: float
+
+    @staticmethod
+    def of(comparisons: Mapping[str, Comparison]) -> "Ranking":
+        first = next(iter(comparisons.values()))
+        methods = [
+            name for name in first.outcomes if all(name in one.outcomes for one in comparisons.values())
+        ]
+        by_data, on_dev = (
+            pd.DataFrame({name: _ranks(one, methods, part) for name, one in comparisons.items()}, methods)
+            for part in ("test", "dev")
+        )
+        p_value, least = friedman(by_data.to_numpy()), critical_difference(*by_data.shape)
+        mean = by_data.mean(axis=1)
+        ahead = (mean[first.baseline] - mean) * (p_value <= ALPHA)
+        verdicts = np.select([ahead > least, ahead < -least], ["better", "worse"], "unclear")
+        table = pd.DataFrame({"mean_rank": mean, "dev_mean_rank": on_dev.mean(axis=1)}).assign(
+            verdict=np.where(mean.index == first.baseline, None, verdicts),
+            needs_group=[
+                any(one.outcomes[name].needs_group for one in comparisons.values()) for name in methods
+            ],
+        )
+        table = table.sort_values("mean_rank", kind="stable").rename_axis("method").reset_index()
+        return Ranking(by_data, table, p_value, least)
+
+
+def _ranks(comparison: Comparison, methods: list[str], part: str) -> np.ndarray:
+    """Rank by DTO in the comparison's two headline metrics. A model that could not be recommended comes last."""
+    rule, dataset, rows = (
+        comparison.rule,
+        comparison.dataset,
+        comparison.summary.set_index("method").loc[methods],
+    )
+    performance, fairness = (rows[f"{part}_{name}"].to_numpy(float) for name in rule.headline)
+    metric = METRICS[rule.headline[1]]
+    gap = 1 - fairness if metric.higher_is_better else fairness
+    gap = gap if metric.is_share or dataset.scale is None else (gap / np.ptp(dataset.scale)).clip(max=1)
+    is_usable = np.array([comparison.outcomes[name].dev.is_usable for name in methods], bool)
+    distances = dto(rule.as_performance(performance, dataset), gap, is_usable)
+    return rankdata(np.where(is_usable & np.isfinite(distances), distances, np.inf))
+
+
+def friedman(ranks: np.ndarray) -> float:
+    """Return the p-value of Friedman's test on [methods, data sets], by permutation, which holds for few sets."""
+    if min(ranks.shape) < 2:
+        return np.nan
+    rng, observed = np.random.default_rng(0), np.square(ranks.sum(axis=1)).sum()
+    sums = sum(rng.permuted(np.tile(column, (PERMUTATIONS, 1)), axis=1) for column in ranks.T)
+    return float((np.count_nonzero(np.square(sums).sum(axis=1) >= observed - 1e-9) + 1) / (PERMUTATIONS + 1))
+
+
+def critical_difference(n_methods: int, n_data: int) -> float:
+    """Return the least difference in mean rank that is significant by Nemenyi's test."""
+    if min(n_methods, n_data) < 2:
+        return np.nan
+    return float(
+        studentized_range.ppf(1 - ALPHA, n_methods, np.inf)
+        * np.sqrt(n_methods * (n_methods + 1) / (12 * n_data))
+    )

@@ -1,0 +1,187 @@
+"""The rows from which the plug-in rule learns each cell's rates.
+
+Dev cells are often too small for that, and a model is too sure of its own training rows. A row pulls its
+logits towards its label in proportion to its residual, so to first order its logits without it would be
+
+    logits − leverage · (label − probabilities).
+
+Each head gets the leverage at which the training rows have the loss of the dev rows.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax, logsumexp
+
+from fairjax import Rows, Setup, Trained
+from fairjax.metrics.tally import Tally
+from fairjax.posthoc.group_guess import GroupGuess, Guesser
+
+# A cell's labels count for as much as the model's probabilities when it has this many rows.
+TRUSTED_ROWS = 200
+# Few values, so that most rounds of cross-fitting find the same one and share their solutions. A model that
+# needs the last has memorised its training rows, and only the dev rows can speak for new ones.
+LEVERAGES = (0, 0.125, 0.25, 0.5, 1, 2, 4, 8)
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Rows come last in these arrays, where NumPy is quickest."""
+
+    joint: np.ndarray
+    """p(y, g | x), [classes, groups, rows]."""
+    members: np.ndarray
+    """Each row's weight in each cell: by that probability in a small cell, and by its label in a large one."""
+    share: np.ndarray
+    """Each row's part of the total weight."""
+    filled: np.ndarray
+    """[classes, groups]: the cells that have labelled rows."""
+
+    @staticmethod
+    def of(cells: np.ndarray, labelled: np.ndarray, weight: np.ndarray, filled: np.ndarray) -> "Evidence":
+        """Take log-probabilities and booleans, both [rows, classes, groups]."""
+        joint = np.exp(cells)
+        expected, known = (weight[:, None, None] * one for one in (joint, labelled))
+        trust = labelled.sum(axis=0) / (labelled.sum(axis=0) + TRUSTED_ROWS)
+        members = (1 - trust) * expected + trust * known * expected.sum(axis=0) / known.sum(axis=0).clip(
+            1e-12
+        )
+        arrays = (
+            np.ascontiguousarray(one.transpose(1, 2, 0), np.float32) for one in (joint, members * filled)
+        )
+        return Evidence(next(arrays), next(arrays), (weight / weight.sum()).astype(np.float32), filled)
+
+    @cached_property
+    def _in_group(self) -> np.ndarray:
+        return self.members.sum(axis=0)
+
+    def tally(self, decisions: np.ndarray) -> Tally:
+        """Count one-hot decisions, [classes, rows]."""
+        counts = (
+            self.members.sum(axis=-1),
+            (self.members @ decisions[..., None])[..., 0],
+            decisions @ self._in_group.T,
+        )
+        return Tally(counts[0].astype(float), counts[1].astype(float), counts[2].astype(float))
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one set of dev rows makes of the training rows."""
+
+    key: Hashable
+    """Equal where `to_solve` gives the same."""
+    to_solve: Callable[[], Evidence]
+    dev_cells: np.ndarray
+    dev: Evidence | None = None
+    """The dev rows, unless `to_solve` has them."""
+    guess: tuple[GroupGuess, Any] | None = None
+
+    def with_dev(self, tallies: Sequence[Tally], predictions: np.ndarray) -> Tally:
+        """Return the candidates' counts on all rows, given those on the solved ones and their dev predictions."""
+        counts = np.array([(one.rows, one.hits, one.predicted) for one in tallies])
+        if self.dev:
+            each = map(self.dev.tally, np.eye(counts.shape[2], dtype=np.float32)[predictions].swapaxes(1, 2))
+            counts += [(one.rows, one.hits, one.predicted) for one in each]
+        return Tally(counts[0, 0], counts[:, 1], counts[:, 2])
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    model: Trained
+    cells: np.ndarray
+    """log p(y, g | x), [rows, classes, groups]."""
+    solved: dict[Hashable, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def of(model: Trained) -> "TrainingRows":
+        pieces = np.array_split(model.rows.index, -(-len(model.rows) // ROWS_AT_ONCE))
+        return TrainingRows(model, np.concatenate([model.outputs(piece).cells for piece in pieces]))
+
+    @cached_property
+    def _labelled(self) -> np.ndarray:
+        return _members(self.model.rows, self.model.setup)
+
+    @cached_property
+    def _guesser(self) -> Guesser:
+        return Guesser(self.model)
+
+    @cached_property
+    def _losses(self) -> list[np.ndarray]:
+        """Each head's mean loss on these rows, at each leverage."""
+        heads = _heads(self.cells, self.model.rows, self.model.setup)
+        return [np.array([_loss(_without(*head[:2], one), *head[1:]) for one in LEVERAGES]) for head in heads]
+
+    def beside(self, dev: Rows) -> Seen:
+        train, setup = self.model.rows, self.model.setup
+        dev_cells, dev_labelled = np.asarray(self.model.outputs(dev.index).cells), _members(dev, setup)
+        on_dev = (_loss(*head) for head in _heads(dev_cells, dev, setup))
+        leverages = [
+            LEVERAGES[np.abs(one - loss).argmin()] for one, loss in zip(self._losses, on_dev, strict=True)
+        ]
+        guess, filled = None, self._labelled.any(axis=0)
+        if np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any():
+            guess, filled = self._guesser.fit(dev), filled | dev_labelled.any(axis=0)
+            dev_cells = self._guesser.cells(guess, dev_cells, dev.index)
+        of_dev = dev_cells, dev_labelled, dev.weight
+
+        def as_if_new() -> tuple[np.ndarray, ...]:
+            (of_class, label, _), (of_group, group, _) = _heads(self.cells, train, setup)
+            cells = self.cells - of_class[..., None]
+            cells[np.arange(len(train)), train.y] = _without(of_group, group, leverages[1])
+            cells += _without(of_class, label, leverages[0])[..., None]
+            return (
+                self._guesser.cells(guess, cells, train.index) if guess else cells,
+                self._labelled,
+                train.weight,
+            )
+
+        def pooled() -> Evidence:
+            cells, labelled, weight = map(np.concatenate, zip(as_if_new(), of_dev, strict=True))
+            return Evidence.of(cells, labelled, weight, filled)
+
+        if leverages[0] == LEVERAGES[-1]:
+            return Seen(dev.index.tobytes(), lambda: Evidence.of(*of_dev, filled), dev_cells, None, guess)
+        if guess:
+            return Seen(dev.index.tobytes(), pooled, dev_cells, None, guess)
+        return Seen(
+            tuple(leverages),
+            lambda: Evidence.of(*as_if_new(), filled),
+            dev_cells,
+            Evidence.of(*of_dev, filled),
+        )  # type: ignore[call-arg]
+
+
+def _heads(cells: np.ndarray, rows: Rows, setup: Setup) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Return the log-probabilities, targets and weights of the class head, and of the head for the row's group."""
+    of_class, own = logsumexp(cells, axis=-1), (np.arange(len(rows)), rows.y.clip(max=cells.shape[1] - 1))
+    inside = _members(rows, setup)[own]
+    if not setup.has_groups:
+        inside[:, -1] = ~inside.any(axis=1)
+    label = rows.y[:, None] == np.arange(cells.shape[1])
+    group = inside / inside.sum(axis=1, keepdims=True).clip(1)
+    return [(of_class, 1.0 * label, rows.weight), (cells[own] - of_class[own][:, None], group, rows.weight)]
+
+
+def _without(log_p: np.ndarray, target: np.ndarray, leverage: float) -> np.ndarray:
+    """Return each row's log-probabilities as if it had not been trained on. One with no target was not."""
+    return log_softmax(
+        log_p - leverage * (target - np.exp(log_p) * target.sum(axis=1, keepdims=True)), axis=1
+    )
+
+
+def _loss(log_p: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
+    return float(-weight @ (target * log_p).sum(axis=1) / max(weight @ target.sum(axis=1), 1e-12))
+
+
+def _members(rows: Rows, setup: Setup) -> np.ndarray:
+    """Return booleans, [rows, classes, groups]. Rows in no identity have a column, but no aim."""
+    inside = rows.g[:, None] == np.arange(setup.n_groups)
+    if setup.membership is not None and not setup.has_groups:
+        inside = np.pad(setup.membership[rows.index], ((0, 0), (0, 1)))
+    of_class = (rows.y[:, None] == np.arange(setup.n_classes)) & (rows.weight[:, None] > 0)
+    return of_class[:, :, None] & inside[:, None]
