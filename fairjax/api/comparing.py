@@ -82,8 +82,8 @@ def compare(
             `worst_identity_recall` where the data has identities and no group.
         tolerance: The performance that the rule may give up.
         performance: What must be kept: `accuracy`, `balanced_accuracy`, `macro_f1`, `auc`,
-            `average_precision` or `mean_absolute_error`. By default it is accuracy, or balanced accuracy where the standard model
-            does not clearly beat the majority class on dev.
+            `average_precision` or `mean_absolute_error`. By default it is accuracy, or balanced accuracy
+            where the standard model does not clearly beat the majority class on dev.
         at: Every model's operating point, set on dev: `"fpr=0.05"`, `"recall=0.9"` or `"precision=0.9"`.
         max_gap: Ask for the best performance among the models whose `metric` is at most this.
         blind: Recommend only a model that needs no group at prediction. By default that holds if no

@@ -25,7 +25,9 @@ def load_model(folder: str | Path, *, module: Any = None, code: Any = None) -> A
 
 
 def load_data(folder: str | Path) -> Any:
-    """Return the data of a result folder, already encoded, for `compare`. A study's gives a mapping for `study`.
+    """Return the data of a result folder, already encoded, for `compare`.
+
+    A study's gives a mapping for `study`.
 
     The folder holds no text, so the only terms that can be swapped or masked are those of its last command.
     """

@@ -47,7 +47,8 @@ def report(
     Args:
         folder: What was `out` in `compare`.
         select: As in `compare`, and so are `metric`, `tolerance`, `performance`, `at`, `max_gap`,
-            `blind` and `baseline`. Those that are left out stay as they were, and `"none"` clears `at` or `max_gap`.
+            `blind` and `baseline`. Those that are left out stay as they were, and `"none"` clears `at` or
+            `max_gap`.
         code: A list of your own modules, post-hoc steps and metrics. They are needed to tune steps
             under another rule, and to run a model that has them. A mapping gives metrics by name.
         out: A new folder for a copy of the report, the tables, the plots and the models. It holds no row's

@@ -149,7 +149,10 @@ class Script:
         ):
             library = "numpy" if isinstance(value, np.ndarray) else "jax.numpy"
             if math.prod(value.shape) <= MOST_ENTRIES and str(value.dtype) in np.sctypeDict:
-                return f"{self._imported(library)}.array({self.text(np.asarray(value).tolist())}, {str(value.dtype)!r})"
+                return (
+                    f"{self._imported(library)}.array({self.text(np.asarray(value).tolist())}, "
+                    f"{str(value.dtype)!r})"
+                )
         return self._code(value) or self._missing(f"a {type(value).__name__}")
 
     def _sum(self, method: Combination) -> str:
@@ -171,9 +174,9 @@ class Script:
         kind = "module" if isinstance(part, Module) else "optimizer"
         if isinstance(part, Function):
             kind = "objective" if part.replaces_loss else "penalty"
-        function, bound = part.function, {}
+        function, bound = part.function, dict[str, Any]()
         if isinstance(function, partial) and not function.args:
-            function, bound = function.func, function.keywords
+            bound, function = function.keywords, function.func
         # A float that was never given must stay static.
         static = {name for name, setting in part.kinds if setting is float} - part.numbers.keys()
         values = {name: one for name, one in part.values().items() if name not in static}
@@ -189,7 +192,7 @@ class Script:
         return module
 
     def _code(self, value: Any) -> str | None:
-        """Return an expression for a module, a function or a class: by import if it is installed, or else by source."""
+        """Return an expression for a module, a function or a class: by import, or else by its source."""
         if isinstance(value, ModuleType):
             return self._imported(value.__name__) if _is_installed(value) else None
         name, home = (
@@ -252,7 +255,10 @@ def _is_installed(module: ModuleType) -> bool:
 
 
 def _source(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """Return the source of a function or a class, and the names that it sees. A notebook's cells count as files."""
+    """Return the source of a function or a class, and the names that it sees.
+
+    A notebook's cells count as files.
+    """
     members = vars(value).values() if isinstance(value, type) else [value]
     functions = [one for member in members if inspect.isfunction(one := _unwrapped(member))]
     functions = [

@@ -106,7 +106,10 @@ class Study(Several):
         return self._record.ranking.critical_difference
 
     def plot(self, style: Mapping[str, Any] | None = None) -> "Figure":
-        """Return the diagram of the ranks as a new matplotlib figure. `style` has rcParams to draw it with."""
+        """Return the diagram of the ranks as a new matplotlib figure.
+
+        `style` has rcParams to draw it with.
+        """
         from fairjax.reporting.canvas import styled
         from fairjax.reporting.plots import ranks
 
@@ -117,7 +120,10 @@ class Study(Several):
     def to_latex(
         self, columns: Sequence[str] | None = None, *, caption: str | None = None, label: str | None = None
     ) -> str:
-        """Return the table of methods by data sets as LaTeX. The arguments are those of `Results.to_latex`."""
+        """Return the table of methods by data sets as LaTeX.
+
+        The arguments are those of `Results.to_latex`.
+        """
         from fairjax.reporting.study import as_latex
 
         return as_latex(self._record, columns, caption, label)

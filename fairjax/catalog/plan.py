@@ -188,7 +188,8 @@ def check_training_groups(rows: Sequence[Planned], has_identities: bool) -> None
         needing += [part.name for part in row.recipe.all(Module) if part.reads_group]
         if needing:
             raise InputError(
-                f"{needing[0]} needs the groups of training rows, and none has one. These methods do without: "
+                f"{needing[0]} needs the groups of training rows, and none has one. These methods do "
+                "without: "
                 f"{listing(others, 30)}."
             )
         if "" in row.terms:

@@ -86,7 +86,10 @@ def _check(table: Mapping[str, Any], keys: list[str], what: str) -> None:
 
 
 def _settings(table: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
-    """Flatten the table, since TOML reads `adv.strength = 1` as a table within it. `{low, high}` is a `Space`."""
+    """Flatten the table, since TOML reads `adv.strength = 1` as a table within it.
+
+    `{low, high}` is a `Space`.
+    """
     flat = {}
     for key, value in table.items():
         if isinstance(value, dict) and {"low", "high"} <= value.keys():
@@ -116,4 +119,5 @@ def _loaded(name: str, table: dict[str, Any], folder: Path) -> Any:
         lists = {
             key: options.one_or_each(table[key]) for key in ("text",) if isinstance(table.get(key), list)
         }
-        return fairjax.load(path, **{"title": name} | table | files | lists)
+        arguments: dict[str, Any] = {"title": name} | table | files | lists
+        return fairjax.load(path, **arguments)

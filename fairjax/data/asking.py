@@ -276,7 +276,8 @@ def _of_classifier(name: Any, max_length: int | None, cached: bool) -> Asker:
 def _of_ours(model: Any) -> Asker:
     if not model._reads_texts:
         raise InputError(
-            f"The model {model.method} does not read single texts alone. Run fairjax predict with it, and audit "
+            f"The model {model.method} does not read single texts alone. Run fairjax predict with it, "
+            "and audit "
             "that file's predictions."
         )
     has_classes = hasattr(model, "classes")

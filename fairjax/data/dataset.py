@@ -112,7 +112,10 @@ class Dataset:
         return ("dev",) if self.hides_test else ("dev", "test", *self.further_tests)
 
     def rows_of(self, part: str, fold: int | None = None) -> np.ndarray:
-        """Return a fold's train, dev or test rows, or a further test split's. By default, each fold's in turn."""
+        """Return a fold's train, dev or test rows, or a further test split's.
+
+        By default, each fold's in turn.
+        """
         if part in self.further_tests:
             return np.flatnonzero(self.parts[0] == TEST + 1 + self.further_tests.index(part))
         splits = self.splits if fold is None else [self.splits[fold]]

@@ -1,7 +1,7 @@
 """The one record of a comparison, with its warnings. `Results` and every report file are made from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -69,7 +69,7 @@ class Comparison(Scorecard):
 
         def on(part: str) -> Scorecard:
             models = {name: one.predictions(part, self.metrics) for name, one in self.outcomes.items()}
-            return Scorecard(**shared | {"models": models, "part": part})
+            return replace(Scorecard(**shared), models=models, part=part)
 
         return {part: on(part) for part in self.dataset.scored_parts if part in self.dataset.further_tests}
 
@@ -253,7 +253,8 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
     if lost + gained < NEGLIGIBLE or gained > LITTLE * (lost + gained):
         return []
     return [
-        f"Its gap closed only because the better-served groups got worse. On the {outcome.dataset.final_part} rows they lose "
+        "Its gap closed only because the better-served groups got worse. On the "
+        f"{outcome.dataset.final_part} rows they lose "
         f"{100 * lost:.1f} points, and the worse-served change by {100 * gained:+.1f}."
     ]
 

@@ -38,7 +38,7 @@ class Ranking:
         ahead = (mean[first.baseline] - mean) * (p_value <= ALPHA)
         verdicts = np.select([ahead > least, ahead < -least], ["better", "worse"], "unclear")
         table = pd.DataFrame({"mean_rank": mean, "dev_mean_rank": on_dev.mean(axis=1)}).assign(
-            verdict=np.where(mean.index == first.baseline, None, verdicts),
+            verdict=pd.Series(verdicts, methods).drop(first.baseline),
             needs_group=[
                 any(one.outcomes[name].needs_group for one in comparisons.values()) for name in methods
             ],
@@ -48,7 +48,10 @@ class Ranking:
 
 
 def _ranks(comparison: Comparison, methods: list[str], part: str) -> np.ndarray:
-    """Rank by DTO in the comparison's two headline metrics. A model that could not be recommended comes last."""
+    """Rank by DTO in the comparison's two headline metrics.
+
+    A model that could not be recommended comes last.
+    """
     rule, dataset, rows = (
         comparison.rule,
         comparison.dataset,
@@ -64,7 +67,7 @@ def _ranks(comparison: Comparison, methods: list[str], part: str) -> np.ndarray:
 
 
 def friedman(ranks: np.ndarray) -> float:
-    """Return the p-value of Friedman's test on [methods, data sets], by permutation, which holds for few sets."""
+    """Return Friedman's p-value for [methods, data sets]. It permutes, and so holds for few data sets."""
     if min(ranks.shape) < 2:
         return np.nan
     rng, observed = np.random.default_rng(0), np.square(ranks.sum(axis=1)).sum()

@@ -173,7 +173,7 @@ class Scorecard:
 
     @cached_property
     def published(self) -> pd.DataFrame:
-        """The summary as users get it: its columns name their rows, and each further test split adds its own."""
+        """The summary as users get it: with columns named for their rows, and any further splits' too."""
         table = self.summary
         if self.part == "dev":
             table = table.drop(

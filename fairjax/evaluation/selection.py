@@ -188,7 +188,10 @@ class Rule:
         return METRICS[self.performance].needs_scores
 
     def as_performance(self, value: Any, dataset: Dataset) -> Any:
-        """Return the measure of performance on accuracy's scale. An error counts as a share of the classes' range."""
+        """Return the measure of performance on accuracy's scale.
+
+        An error counts as a share of the classes' range.
+        """
         return value if self.performance not in OF_ORDER else 1 - value / np.ptp(dataset.scale)  # type: ignore[arg-type]
 
     def scores(self, tally: Tally, positive: int | None) -> Scores:

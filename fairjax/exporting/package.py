@@ -102,7 +102,7 @@ def _token_inputs(featurizer: TextFeaturizer) -> dict[str, str]:
 
 
 def _as_rows(texts: Sequence[str], embedder: Embedder) -> tuple[list[Any], list[str]]:
-    """Return rows of these texts, or of pairs of them: as a tokenizer takes them, and as a featurizer does."""
+    """Return these texts, or pairs of them: as a tokenizer takes them, and as a featurizer does."""
     if not embedder.pairs:
         return list(texts), list(texts)
     pairs = list(zip(texts, [*texts[1:], texts[0]], strict=True))

@@ -120,7 +120,8 @@ def text_columns(table: pd.DataFrame | None, given: Any) -> list[pd.Series]:
         ]
     if len(columns) > 2 or len({column.name for column in columns}) < len(columns):
         raise InputError(
-            f"The texts are one column, or two for sentence pairs, not {listing(one.name for one in columns)}."
+            "The texts are one column, or two for sentence pairs, not "
+            f"{listing(one.name for one in columns)}."
         )
     return columns or [column_of(table, given, "text")]
 

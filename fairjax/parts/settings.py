@@ -21,7 +21,10 @@ Value = bool | int | float | str
 
 @dataclass(frozen=True)
 class Space:
-    """A range for `--search` to draw from. As the values of a setting, it stands for a grid without a search."""
+    """A range for `--search` to draw from.
+
+    As the values of a setting, it stands for a grid without a search.
+    """
 
     low: float
     high: float
@@ -123,8 +126,8 @@ def setting(
     `acts_if` is another setting's key and a test of its value. While that fails, this field has no effect,
     and a user who sets it is told so.
 
-    With `takes_function`, a user may give a function in place of a choice. The field is then a string with the
-    attribute `function`.
+    With `takes_function`, a user may give a function in place of a choice. The field is then a string with
+    the attribute `function`.
     """
     return _field(
         default, Setting(type(default), low, high, choices, search, help, implied, acts_if, takes_function)

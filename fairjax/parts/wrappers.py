@@ -198,8 +198,9 @@ class Function(Wrapped, Method):
 def penalty(function: Loss, /, name: str | None = None, **numbers: Any) -> Combination:
     """Make a method that adds `function(batch, output, **numbers)` to the usual loss.
 
-    Each of `numbers` is a value, a list of values to sweep, or a `Space` to search. They are traced, so the whole grid is
-    compiled once; one that the function annotates as `int` takes whole numbers, as plain integers.
+    Each of `numbers` is a value, a list of values to sweep, or a `Space` to search. They are traced, so the
+    whole grid is compiled once; one that the function annotates as `int` takes whole numbers, as plain
+    integers.
     Arguments with a default can be swept too. An argument `step` that is given no number gets the `Step`.
     The function returns its term, or `(term, {"name": value})` to log numbers or arrays in `Results.history`.
 

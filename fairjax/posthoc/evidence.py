@@ -11,7 +11,7 @@ Each head gets the leverage at which the training rows have the loss of the dev 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
@@ -28,6 +28,14 @@ LEVERAGES = (0, 0.125, 0.25, 0.5, 1, 2, 4, 8)
 ROWS_AT_ONCE = 8192
 
 
+class Predicted(NamedTuple):
+    cells: np.ndarray
+    """log p(y, g | x), [rows, classes, groups]."""
+    labelled: np.ndarray
+    """The rows' own cells, as booleans of that shape."""
+    weight: np.ndarray
+
+
 @dataclass(frozen=True)
 class Evidence:
     """Rows come last in these arrays, where NumPy is quickest."""
@@ -35,15 +43,15 @@ class Evidence:
     joint: np.ndarray
     """p(y, g | x), [classes, groups, rows]."""
     members: np.ndarray
-    """Each row's weight in each cell: by that probability in a small cell, and by its label in a large one."""
+    """Each row's weight in each cell: by that probability in a small cell, and by label in a large one."""
     share: np.ndarray
     """Each row's part of the total weight."""
     filled: np.ndarray
     """[classes, groups]: the cells that have labelled rows."""
 
     @staticmethod
-    def of(cells: np.ndarray, labelled: np.ndarray, weight: np.ndarray, filled: np.ndarray) -> "Evidence":
-        """Take log-probabilities and booleans, both [rows, classes, groups]."""
+    def of(parts: Sequence[Predicted], filled: Any) -> "Evidence":
+        cells, labelled, weight = map(np.concatenate, zip(*parts, strict=True))
         joint = np.exp(cells)
         expected, known = (weight[:, None, None] * one for one in (joint, labelled))
         trust = labelled.sum(axis=0) / (labelled.sum(axis=0) + TRUSTED_ROWS)
@@ -82,7 +90,7 @@ class Seen:
     guess: tuple[GroupGuess, Any] | None = None
 
     def with_dev(self, tallies: Sequence[Tally], predictions: np.ndarray) -> Tally:
-        """Return the candidates' counts on all rows, given those on the solved ones and their dev predictions."""
+        """Return the candidates' counts, given those on the solved rows and their dev predictions."""
         counts = np.array([(one.rows, one.hits, one.predicted) for one in tallies])
         if self.dev:
             each = map(self.dev.tally, np.eye(counts.shape[2], dtype=np.float32)[predictions].swapaxes(1, 2))
@@ -127,37 +135,36 @@ class TrainingRows:
         if np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any():
             guess, filled = self._guesser.fit(dev), filled | dev_labelled.any(axis=0)
             dev_cells = self._guesser.cells(guess, dev_cells, dev.index)
-        of_dev = dev_cells, dev_labelled, dev.weight
+        of_dev = Predicted(dev_cells, dev_labelled, dev.weight)
 
-        def as_if_new() -> tuple[np.ndarray, ...]:
+        def as_if_new() -> Predicted:
             (of_class, label, _), (of_group, group, _) = _heads(self.cells, train, setup)
             cells = self.cells - of_class[..., None]
             cells[np.arange(len(train)), train.y] = _without(of_group, group, leverages[1])
             cells += _without(of_class, label, leverages[0])[..., None]
-            return (
-                self._guesser.cells(guess, cells, train.index) if guess else cells,
-                self._labelled,
-                train.weight,
-            )
-
-        def pooled() -> Evidence:
-            cells, labelled, weight = map(np.concatenate, zip(as_if_new(), of_dev, strict=True))
-            return Evidence.of(cells, labelled, weight, filled)
+            cells = self._guesser.cells(guess, cells, train.index) if guess else cells
+            return Predicted(cells, self._labelled, train.weight)
 
         if leverages[0] == LEVERAGES[-1]:
-            return Seen(dev.index.tobytes(), lambda: Evidence.of(*of_dev, filled), dev_cells, None, guess)
+            return Seen(dev.index.tobytes(), lambda: Evidence.of([of_dev], filled), dev_cells, None, guess)
         if guess:
-            return Seen(dev.index.tobytes(), pooled, dev_cells, None, guess)
+            return Seen(
+                dev.index.tobytes(),
+                lambda: Evidence.of([as_if_new(), of_dev], filled),
+                dev_cells,
+                None,
+                guess,
+            )
         return Seen(
             tuple(leverages),
-            lambda: Evidence.of(*as_if_new(), filled),
+            lambda: Evidence.of([as_if_new()], filled),
             dev_cells,
-            Evidence.of(*of_dev, filled),
-        )  # type: ignore[call-arg]
+            Evidence.of([of_dev], filled),
+        )
 
 
 def _heads(cells: np.ndarray, rows: Rows, setup: Setup) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Return the log-probabilities, targets and weights of the class head, and of the head for the row's group."""
+    """Return the log-probabilities, targets and weights of the class head and of the group head."""
     of_class, own = logsumexp(cells, axis=-1), (np.arange(len(rows)), rows.y.clip(max=cells.shape[1] - 1))
     inside = _members(rows, setup)[own]
     if not setup.has_groups:

@@ -36,8 +36,8 @@ from fairjax.posthoc.aims import RATES, RECALL, aim_of, by_rate, centred
 from fairjax.posthoc.evidence import Evidence, TrainingRows
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.03, 0.003)
-# A candidate that costs more accuracy is offered only if one of them is fairer by this much.
-LEAST_GAIN = 0.005
+# Unless some candidate is fairer by this much, only the first is offered, which costs no accuracy.
+LEAST_GAIN = 0.015
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
 FLOOR_SLACK = 0.1  # keeps λ finite where a floor cannot be reached
@@ -155,7 +155,7 @@ class PlugIn(PostHoc):
         solutions = fitted.solved[key]
         scores = [np.asarray(expected_gain(seen.dev_cells, one.gains)) for one in solutions]
         counts = seen.with_dev([one.counts for one in solutions], np.argmax(scores, axis=-1))
-        count = _worthwhile(counts, dev.metric, model.setup.positive)
+        count = 1 if _gains_nothing(counts, dev.metric, model.setup.positive) else len(solutions)
         return Candidates(
             count,
             lambda n: Adjustment(
@@ -167,13 +167,12 @@ class PlugIn(PostHoc):
         )
 
 
-def _worthwhile(counts: Tally, metric: str, positive: int | None) -> int:
-    """Return how many of the path's candidates to offer: up to the first that is nearly as fair as any."""
+def _gains_nothing(counts: Tally, metric: str, positive: int | None) -> bool:
     if metric not in METRICS or (positive or 0) >= len(counts.rows):
-        return len(counts.hits)
+        return False
     values = METRICS[metric].of_tally(replace(counts, identities=counts), positive)
     cost = -values if METRICS[metric].higher_is_better else values
-    return int(np.argmax(cost <= cost.min() + LEAST_GAIN)) + 1 if np.isfinite(cost).all() else len(cost)
+    return bool(cost[0] - cost.min() < LEAST_GAIN)
 
 
 ENTRIES = {

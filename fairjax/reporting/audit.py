@@ -180,7 +180,10 @@ def _errors(found: Found) -> AuditTable:
     rows = [
         [TITLES[name], _with_interval(found, name, ".2f", 1)] for name in OF_ORDER if name in _shown(found)
     ]
-    note = "Each gap is the highest group's mean less the lowest group's. Ignore these if the labels are only codes."
+    note = (
+        "Each gap is the highest group's mean less the lowest group's. Ignore these if the labels are "
+        "only codes."
+    )
     return AuditTable(
         "If the classes are ordered, in their units", ["metric", "value (95% interval)"], rows, note
     )

@@ -123,7 +123,8 @@ def _input(model: Model) -> str:
         reader = f"a fine-tuned copy of {encoder}" if main.finetune else encoder
         masked = ", with identity terms masked" if main.mask else ""
         parts.append(
-            f"the texts in {' and '.join(map(str, main.wanted))}, cut at {limit} tokens and read by {reader}{masked}"
+            f"the texts in {' and '.join(map(str, main.wanted))}, cut at {limit} tokens and read by "
+            f"{reader}{masked}"
         )
     elif main.column_names:
         parts.append(f"the columns {listing(main.column_names, 30)}")

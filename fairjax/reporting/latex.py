@@ -138,7 +138,10 @@ def table_of(
     label: str | None,
     blocks: Mapping[str, int] | None = None,
 ) -> str:
-    """Return a table. A `caption` is LaTeX, and replaces the `legend`. `blocks` are headings over several columns."""
+    """Return a table.
+
+    A `caption` is LaTeX, and replaces the `legend`. `blocks` are headings over several columns.
+    """
 
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"

@@ -67,7 +67,8 @@ def legend(record: Comparisons) -> str:
     start = "your model" if first.of_scores else "the standard model"
     return " ".join(
         [
-            f"{first.part.capitalize()} results on {first.dataset.title}, from {start} to the recommended one.",
+            f"{first.part.capitalize()} results on {first.dataset.title}, from {start} to the "
+            "recommended one.",
             *marks,
         ]
     )

@@ -69,7 +69,8 @@ def legend(record: Comparisons, names_metrics: bool = True) -> str:
         )
     usual, *others = sorted(by_metrics, key=lambda metrics: -len(by_metrics[metrics]))
     sentences = [
-        f"{first.part.capitalize()} {usual if names_metrics else 'results'}, as means over {plural(first.n_seeds, 'seed')}."
+        f"{first.part.capitalize()} {usual if names_metrics else 'results'}, as means over "
+        f"{plural(first.n_seeds, 'seed')}."
     ]
     sentences += [f"For {listing(by_metrics[one], 30)} it is {one}." for one in others if names_metrics]
     marks = dict.fromkeys(mark for one in record.tasks.values() for mark in wording.marks(one))
@@ -90,7 +91,10 @@ def finding(record: Comparisons) -> str:
         if len(better)
         else f"No method is significantly better than {baseline}"
     )
-    return f"The methods' ranks differ ({test}). {which} (Nemenyi's critical difference is {ranking.critical_difference:.1f})."
+    return (
+        f"The methods' ranks differ ({test}). {which} (Nemenyi's critical difference is "
+        f"{ranking.critical_difference:.1f})."
+    )
 
 
 def as_latex(
@@ -132,7 +136,10 @@ def render(record: Comparisons, report: Path | None = None) -> Group:
             record.warnings if report else [], multilabel.legend(record), [table], [], closing
         )
     if report:
-        closing = f"{report} has the diagram and {plural(len(record.warnings), 'warning')}, and the tables are beside it."
+        closing = (
+            f"{report} has the diagram and {plural(len(record.warnings), 'warning')}, and the tables are "
+            "beside it."
+        )
     headings, rows, bold = methods_table(record)
     last = len(headings) - 1
     blocks = [[0, *range(start, min(start + DATA_ACROSS, last))] for start in range(1, last, DATA_ACROSS)]

@@ -44,9 +44,15 @@ def finding(comparison: Comparison) -> str:
     if not outcomes[chosen].dev.decisive:
         return f"The dev predictions of the recommended {chosen} are near chance."
     if comparison.dataset.hides_test:
-        return f"Dev recommends {chosen}. These rows also chose the epochs and the settings, which flatters them."
+        return (
+            f"Dev recommends {chosen}. These rows also chose the epochs and the settings, which flatters "
+            "them."
+        )
     if verdict.misses_limit:
-        return f"The rows do not show that the recommended {chosen} keeps {fair.title} within {limit_of(comparison)}."
+        return (
+            f"The rows do not show that the recommended {chosen} keeps {fair.title} within "
+            f"{limit_of(comparison)}."
+        )
     if chosen == "standard":
         return _for_standard(comparison)
     if verdict.harms:

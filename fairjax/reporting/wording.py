@@ -236,7 +236,10 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     metrics = " and ".join(
         f"{one.title} {one.text(row[f'test_{one.key}'])}" for one in headline_of(comparison)
     )
-    return f"{finding} The best model that does not infer or need the group is {other}, with {comparison.part} {metrics}."
+    return (
+        f"{finding} The best model that does not infer or need the group is {other}, with "
+        f"{comparison.part} {metrics}."
+    )
 
 
 def limit_of(card: Scorecard) -> str:
@@ -278,7 +281,8 @@ def _no_gap(comparison: Comparison) -> str:
         else f"The dev rows are too few to show that {reference} has a gap to close"
     )
     return (
-        f"{finding}: noise can explain its {fair.title} of {fair.text(dev.value)}, though the truth may be up "
+        f"{finding}: noise can explain its {fair.title} of {fair.text(dev.value)}, though the truth "
+        "may be up "
         f"to {fair.text(dev.high)}."
     )
 

@@ -210,7 +210,7 @@ class Store:
         )
 
     def adopt_terms(self, dataset: Dataset, masks: bool) -> tuple[str, str | None]:
-        """Return the keys of stored data's swapped and masked inputs, which cannot be made without the texts."""
+        """Return the keys of stored data's swapped and masked inputs. Only the texts could give others."""
         assert dataset.swapped
         if masks and not (dataset.masked and dataset.masked.swapped):
             raise InputError("mask needs the texts, which a result folder does not hold. Use fairjax.load.")

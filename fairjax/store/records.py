@@ -182,7 +182,7 @@ def state_arrays(method: str, kind: str, tree: Any) -> dict[str, np.ndarray]:
         return (
             key.idx
             if isinstance(key, jax.tree_util.SequenceKey)
-            else jax.tree_util.keystr([key], simple=True)
+            else jax.tree_util.keystr((key,), simple=True)
         )
 
     leaves = jax.tree.leaves_with_path(tree)

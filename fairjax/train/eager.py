@@ -1,4 +1,4 @@
-"""Training under `jax.disable_jit`: one run at a time and without `vmap`, so that a user's code sees values."""
+"""Training under `jax.disable_jit`: one run at a time, without `vmap`, so that a user's code sees values."""
 
 from collections.abc import Callable
 from typing import Any

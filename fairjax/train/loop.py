@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from operator import itemgetter
+from typing import Any
 
 import jax
 import numpy as np
