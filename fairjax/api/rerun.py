@@ -23,7 +23,8 @@ import numpy as np
 
 import fairjax
 from fairjax.data.dataset import Dataset
-from fairjax.parts.settings import Combination, NamedFunction, Part, Space, key_of, values_of
+from fairjax.model.body import class_of, is_nnx
+from fairjax.parts.settings import Combination, NamedFunction, Part, Space, is_plain, key_of, values_of
 from fairjax.parts.wrappers import FLAX_FIELDS, Function, Module, Wrapped
 from fairjax.system.files import atomic
 
@@ -177,9 +178,11 @@ class Script:
         function, bound = part.function, dict[str, Any]()
         if isinstance(function, partial) and not function.args:
             bound, function = function.keywords, function.func
-        # A float that was never given must stay static.
-        static = {name for name, setting in part.kinds if setting is float} - part.numbers.keys()
-        values = {name: one for name, one in part.values().items() if name not in static}
+        # An argument that is given becomes an axis of the grid, and if it is a float, traced.
+        kind_of_code = class_of(function)
+        signature = inspect.signature(kind_of_code.__init__ if is_nnx(kind_of_code) else function)
+        defaults = {name: one.default for name, one in signature.parameters.items() if is_plain(one.default)}
+        values = {name: one for name, one in part.values().items() if (name, one) not in defaults.items()}
         return self.call(f"fairjax.{kind}", [function], {"name": part.label} | bound | values | dict(axes))
 
     def _missing(self, what: str) -> str:
