@@ -134,7 +134,7 @@ def test_a_baseline_is_paired_and_may_be_scores_or_predictions(table):
         (None, {"threshold": 50}, "outside the range"),
         (None, {"threshold": None}, "Give the --threshold"),
         (None, {"at": "fpr=0.1"}, "not both"),
-        (None, {"score": None}, "--prediction, or its --score"),
+        (None, {"score": None}, "--prediction, its --score"),
         (None, {"score": None, "prediction": "s"}, "pass it as --score"),
         (None, {"score": None, "threshold": None, "prediction": "y", "baseline": "s"}, "baseline-threshold"),
         (None, {"group": None}, "--group, or an --identity"),

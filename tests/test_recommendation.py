@@ -133,7 +133,7 @@ def test_the_order_knows_the_defaults_and_leaves_out_a_method_of_unknown_merit()
         (Rule(max_gap=0.1, metric="worst_cell_recall"), "built-in gaps"),
         (Rule(max_gap=0.1, select="dto"), "a rule of its own"),
         (Rule(performance="f1"), "macro_f1"),
-        (Rule(at="precision=0.9"), "fpr=RATE"),
+        (Rule(at="f1=0.9"), "fpr=RATE"),
         (Rule(metric="worst_identity_recall"), "needs --identity"),
     ],
 )

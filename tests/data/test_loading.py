@@ -161,7 +161,7 @@ REFUSED = {
     "form 90 groups": {"table": BIG.assign(u=BIG.index % 9, v=BIG.index % 10), "group": ["u", "v"]},
     "limit for a category is 1,000": {"table": BIG.assign(a=[f"id{row}" for row in BIG.index])},
     "over 1,000,000 characters": {"table": changed("text", [3], "x" * 1_000_001), "text": "text", **FEATURES},
-    "holds lists": {"table": TABLE.assign(label=[["pos"]] * len(TABLE))},
+    "hold under two labels": {"table": TABLE.assign(label=[["pos"]] * len(TABLE))},
     "is the label": {"columns": "a,label"},
     "exactly one of": {"text": "text"},
     "need --text": {"finetune": True},

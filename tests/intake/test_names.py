@@ -88,7 +88,7 @@ def test_a_table_of_several_columns_is_not_taken_for_its_header(kind, tiny_encod
         lambda: fairjax.audit(label=table, prediction=["text", "code"], group=[0, 1]),
         lambda: metrics.accuracy(["text", "code"], table),
     ):
-        with pytest.raises(InputError, match=r"not a table of 2: text, code|one class per row"):
+        with pytest.raises(InputError, match=r"not a table of 2: text, code|one class per row|each is 0 or 1"):
             call()
 
 

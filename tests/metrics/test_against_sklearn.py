@@ -188,7 +188,7 @@ def test_an_operating_point_is_the_best_on_the_roc_curve(value, weight):
     assert reached("recall") == pytest.approx([fpr[best[1]], tpr[best[1]]])
 
 
-@pytest.mark.parametrize("text", ["fpr", "0.05", "precision=0.9", "fpr=5", "fpr=nan", "recall=-0.1"])
+@pytest.mark.parametrize("text", ["fpr", "0.05", "f1=0.9", "fpr=5", "fpr=nan", "recall=-0.1"])
 def test_a_bad_operating_point_is_refused(text):
     with pytest.raises(InputError, match="--at"):
         parse_point(text)
