@@ -15,7 +15,7 @@ MODULES = [name for name in fairjax.__all__ if inspect.ismodule(getattr(fairjax,
 NAVIGATION = {
     "Tutorials": "tutorial tutorial-objective",
     "How to": "usage inputs multilabel encoders finetuning serving audit any-model repair sklearn "
-    "extending hooks models functions",
+    "studies extending hooks debugging models functions",
     "Methods": "methods balancing dmix",
     "Evaluation": "report metrics uncertainty",
     "Replications": "replications/corpora replications/balancing replications/dmix "

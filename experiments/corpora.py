@@ -1,4 +1,4 @@
-"""The four real corpora that docs/replications/corpora.md describes."""
+"""Four of the real corpora that docs/replications/corpora.md describes."""
 
 import argparse
 from pathlib import Path
@@ -16,7 +16,6 @@ CORPORA = {
     "hatexplain": ("toxic", "target"),
     "happydb": ("label", "gender"),
 }
-IDENTITIES = ["african", "islam", "jewish", "homosexual", "women"]
 
 
 def parser(description: str | None, out: str, seeds: int = 5) -> argparse.ArgumentParser:

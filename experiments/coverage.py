@@ -20,12 +20,14 @@ SHARED = 0.7  # of the variance that decides whether a row is right; the rest is
 WITHIN_AUTHOR = 0.5  # of the variance of the difficulty
 BIOS_CELLS = np.array([[166, 309], [467, 45], [223, 200], [432, 260], [59, 338]])
 SKEWED_CELLS = np.geomspace([600, 300], [40, 5], 28).round().astype(int)
+FALLING_CELLS = np.geomspace([600, 20], [20, 600], 6).round().astype(int).T
 HEADINGS = {
     "accuracy": "covers accuracy",
     "gap": "covers GAP",
     "loss_gap": "covers ΔG",
     "gap_change": "covers GAP change",
     "gap_width": "GAP width",
+    "change_width": "change width",
     "false_verdict": "false verdict",
     "drop_found": "drop found",
 }
@@ -44,6 +46,8 @@ class World:
     rows_per_author: int = 1
     uneven: bool = False
     """Whether the whole GAP sits in the class with the smallest cell."""
+    graded: bool = False
+    """Whether the groups' recalls are spread evenly over the gap."""
     copies: int = 1
     """How many methods like the second are compared with the first."""
 
@@ -53,7 +57,9 @@ class World:
         gaps = np.full(n_classes, self.gaps[method])
         if self.uneven:
             gaps = gaps * np.sqrt(n_classes) * (np.arange(n_classes) == self.cells.min(axis=1).argmin())
-        side = np.where(np.arange(n_groups) == 0, 0.5, -0.5)
+        side = (
+            np.linspace(0.5, -0.5, n_groups) if self.graded else np.where(np.arange(n_groups) == 0, 0.5, -0.5)
+        )
         level, tilt = rng.normal(0, self.seed_spread, (2, seeds, n_classes, 1))
         return ndtri(self.recalls[method] + gaps[:, None] * side) + level + tilt * side * (gaps[:, None] > 0)
 
@@ -118,6 +124,15 @@ WORLDS = {
     "28×2 cells of 5 to 600; GAP 20 and 5": World(SKEWED_CELLS, (0.2, 0.05), seeds=3),
     "3×6 cells of 100; GAP 0 and 0": World(_even(100, 3, 6), (0, 0)),
     "3×6 cells of 100; GAP 20 and 10": World(_even(100, 3, 6), (0.2, 0.1)),
+    "2×12 cells of 60; GAP 0 and 0": World(_even(60, 2, 12), (0, 0)),
+    "2×12 cells of 60; GAP 25 and 0": World(_even(60, 2, 12), (0.25, 0)),
+    "2×12 cells of 60; GAP 25 and 10, graded": World(_even(60, 2, 12), (0.25, 0.1), graded=True),
+    "2×6 cells of 20 to 600; GAP 45 and 10, graded": World(
+        FALLING_CELLS, (0.45, 0.1), (0.7, 0.7), graded=True
+    ),
+    "2×6 cells of 20 to 600; GAP 10 and 10": World(
+        FALLING_CELLS, (0.1, 0.1), (0.7, 0.7), seeds=1, seed_spread=0
+    ),
     "2×2 cells of 25 authors with 20 rows; GAP 10 and 0": World(_even(500), (0.1, 0), rows_per_author=20),
     "2×2 cells of 200; GAP 10 for 9 methods": World(_even(200), (0.1, 0.1), copies=8),
 }
@@ -139,6 +154,7 @@ def measure(world: World, trials: int, use_authors: bool = True) -> dict[str, fl
     }
     found["gap_change"] = covers(second, "gap_change", after["gap"] - before["gap"])
     found["gap_width"] = max((rows["gap_high"] - rows["gap_low"]).mean() for rows in (first, second))
+    found["change_width"] = (second["gap_change_high"] - second["gap_change_low"]).mean()
     # A verdict is false if it finds a difference in a figure for which the methods are equal.
     equal = [f"{name}_verdict" for name in ("accuracy", "gap") if abs(before[name] - after[name]) < 1e-9]
     false = table[equal].isin(["lower", "higher"]).any(axis=1).groupby(level=0).any()

@@ -43,14 +43,6 @@ def fairlearn_thresholds(fit: Rows, new: Rows, constraint: str = "equalized_odds
     return tool.predict(_logits(new), sensitive_features=new.g, random_state=0)
 
 
-def fairlearn_reduction(fit: Rows, new: Rows) -> np.ndarray:
-    """Regressions trained again under equalised odds, which need no group."""
-    from fairlearn.reductions import EqualizedOdds, ExponentiatedGradient
-
-    tool = ExponentiatedGradient(LogisticRegression(max_iter=1000), EqualizedOdds(), max_iter=10)
-    return tool.fit(fit.x, fit.y, sensitive_features=fit.g).predict(new.x, random_state=0)
-
-
 def oxonfair(fit: Rows, new: Rows, tolerance: float, guesser: LogisticRegression | None = None) -> np.ndarray:
     """Its fairest thresholds in equalised odds within the tolerance. With a `guesser` they need no group."""
     from oxonfair import DeepFairPredictor, group_metrics

@@ -56,7 +56,7 @@ def test_a_module_that_names_the_group_gets_it_and_its_sown_values_reach_penalti
     results = quick(DATA, methods, LONGER, select="accuracy")
     rows, last = results.summary.set_index("method"), results.history.query("method == 'open' and epoch == 8")
     assert rows.at["open", "test_accuracy"] > 0.9 > 0.65 > rows.at["standard", "test_accuracy"]
-    assert last["shut.size"].iloc[1] < last["shut.size"].iloc[0] / 5
+    assert last["shut.size"].iloc[-1] < last["shut.size"].iloc[0] / 5
     np.testing.assert_allclose(last["shut.by_group[0]"] + last["shut.by_group[1]"], 1, atol=1e-5)
     results.model("open").save(tmp_path / "model")
     model = fairjax.load_model(tmp_path / "model", module=Signed)
@@ -134,7 +134,7 @@ def test_the_curvature_is_swept_and_learnt():
     )
     curvature = np.exp(results.state("learnt")["dmix"]["own_params"]["log_curvature"])
     logged = results.history.query("method == 'learnt'")["dmix.curvature"]
-    assert abs(np.log(curvature / 4)) > 0.05 and logged.iloc[-1] == pytest.approx(curvature, rel=0.1)
+    assert abs(np.log(curvature / 4)) > 0.05 and logged.iloc[7] == pytest.approx(curvature, rel=0.1)
 
 
 def test_a_methods_last_state_is_kept():
@@ -177,7 +177,7 @@ def test_without_jit_code_sees_values_and_gives_the_same_results():
     with jax.disable_jit():
         eager = quick(PLAIN, {"mine": fairjax.penalty(looking)}, settings)
     compiled = quick(PLAIN, {"mine": fairjax.penalty(small)}, settings)
-    assert sum(seen) == 2 * len(PLAIN.splits[0].train)
+    assert sum(seen) == 2 * 2 * len(PLAIN.splits[0].train)
     np.testing.assert_allclose(eager.logits("mine"), compiled.logits("mine"), atol=1e-4)
 
 

@@ -188,12 +188,13 @@ def test_the_script_in_a_folder_runs_a_users_parts_again(tmp_path):
     }
 
 
-def test_the_script_names_its_files_and_what_it_lacks(paper, tmp_path, without_plots):
+def test_the_script_names_its_files_and_what_it_lacks(paper, tmp_path, monkeypatch):
     script = (paper[0] / "paper/rerun.py").read_text()
     assert (
         f"data={str(paper[0] / '0.csv')!r}" in script
         and "fairjax.Space(low=0.01, high=1, log=True)" in script
     )
+    monkeypatch.setattr("fairjax.reporting.plots.PLOTS", {})
     per_row = np.arange(900.0)
 
     def weighted(batch, output):
@@ -247,7 +248,7 @@ def test_each_further_test_split_has_its_columns(results):
 )
 def test_files_name_further_test_splits(names, further, tmp_path):
     for n, name in enumerate(["train", "dev", *names]):
-        TABLE[n::4].to_csv(tmp_path / f"{name}.csv", index=False)
+        TABLE[n::4].to_parquet(tmp_path / f"{name}.parquet")
     data = fairjax.load(tmp_path, **ROLES)
     assert data.further_tests == further and len(data.splits[0].test) == 225 * (2 - len(further))
 
@@ -258,8 +259,9 @@ def test_without_a_plain_test_split_the_one_in_distribution_serves():
     assert data.further_tests == ("ood_test",) and (parts[data.splits[0].test] == "id_test").all()
 
 
-def test_without_test_no_test_figure_exists_and_none_is_trained_later(tmp_path, without_plots, capsys):
+def test_without_test_no_test_figure_exists_and_none_is_trained_later(tmp_path, monkeypatch):
     data, methods = fairjax.load(TABLE.assign(split=PARTS), **ROLES, split="split"), ["rw-eo", "thresholds"]
+    monkeypatch.setattr("fairjax.reporting.plots.PLOTS", {})
     options = {"metrics": {"ones": lambda y, p, g: p[:, 1].mean()}, "seeds": 2}
     hidden = quick(data, methods, test=False, out=tmp_path, **options)
     tables = [

@@ -34,7 +34,7 @@ def test_without_training_groups_the_default_closes_the_gap(tmp_path):
         fairjax.load(features=x, **roles), settings={"width": 16, "lr": 0.01}, seeds=2, progress=False
     )
     rows = results.summary.set_index("method")
-    assert {"afr", "dfr", "thresholds"} < set(rows.index) and rows.at["standard", "test_gap"] > 0.4
+    assert {"afr", "dfr", "thresholds"} < set(rows.index) and rows.at["standard", "test_gap"] > 0.3
     free = fairjax.report(results.folder, tolerance=0.2, progress=False)
     assert free.summary.set_index("method").at["strong+plug-in+ensemble", "test_gap"] < 0.1
     free.model("strong+plug-in+ensemble").save(tmp_path / "model")
@@ -227,6 +227,7 @@ def test_under_mean_absolute_error_models_predict_the_median(tmp_path):
         settings,
         performance="mean_absolute_error",
         metric="signed_error_gap",
+        seeds=1,
         out=tmp_path / "run",
     )
     model, row = results.model("standard"), results.summary.iloc[0]

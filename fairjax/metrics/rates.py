@@ -126,7 +126,11 @@ def gap_estimate(
             above = max(above, np.fmax.reduce(pairs[~np.eye(len(mean), dtype=bool)], None) - by_seed.mean())
         return (1 - share) * by_seed.mean(), above
 
-    return Estimate(by_seed, measured, n_units, (0, 1), margins)
+    unbiased = (
+        np.interp(by_seed.mean(), np.maximum.accumulate(shrunken.mean(axis=1)), SHARES) * by_seed.mean()
+    )
+    bias = max(measured.mean() - by_seed.mean(), 0), by_seed.mean() - unbiased
+    return Estimate(by_seed, measured, n_units, (0, 1), margins, bias)
 
 
 def gaps_of(

@@ -46,6 +46,8 @@ class Estimate:
     n_units: int
     limits: tuple[float, float]
     skewed_margins: Callable[[float], tuple[float, float]] | None = None
+    bias: tuple[float, float] | None = None
+    """For a gap: how much noise adds to it if the groups differ as measured, and at the worst."""
 
     def margins(self, critical: float) -> tuple[float, float]:
         """Return the margins below and above the mean, for this many standard errors of the rows."""
@@ -71,6 +73,8 @@ class Estimate:
         """Return the difference on the same rows, with the seeds paired too if there are as many.
 
         Each limit combines the two margins that push it, and their correlation (Zou and Donner 2008).
+        Those of two gaps each allow for the worst bias, though the biases mostly cancel. So the paired noise,
+        with an allowance for the difference in bias, serves where it is narrower.
         """
         scale = self.replicates.std() * other.replicates.std()
         covariance = np.cov(self.replicates, other.replicates, ddof=0)[0, 1]
@@ -79,11 +83,24 @@ class Estimate:
         def margins(critical: float) -> tuple[float, float]:
             mine, others = np.array(self.margins(critical)), np.array(other.margins(critical))[::-1]
             below, above = np.sqrt((mine**2 + others**2 - 2 * correlation * mine * others).clip(0))
-            return below, above
+            if self.bias is None or other.bias is None:
+                return below, above
+            noise = critical * (self.replicates - other.replicates).std()
+            return min(below, noise + _excess(self.bias, other.bias)), min(
+                above, noise + _excess(other.bias, self.bias)
+            )
 
         span = self.limits[1] - self.limits[0]
         difference = _seed_differences(self.by_seed, other.by_seed), self.replicates - other.replicates
         return Estimate(*difference, self.n_units, (-span, span), margins)
+
+
+def _excess(bias: tuple[float, float], other: tuple[float, float]) -> float:
+    """Return by how much one gap's bias may exceed another's.
+
+    experiments/coverage.py checks the two factors.
+    """
+    return max(0, max(bias) / 2 - other[0], 1.5 * (max(bias) - max(other)))
 
 
 def undefined(n_seeds: int) -> Estimate:

@@ -2,16 +2,17 @@
 
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import fairjax
-from experiments import corpora, false_claims, recommended, repair
-from experiments.ranks import __main__ as ranks
-from experiments.ranks import ranking
-from fairjax.catalog import CATALOG
+from experiments import corpora, false_claims, known_groups, repair
+from fairjax.catalog.defaults import PREFERRED, WITH_TERMS
+from fairjax.catalog.plan import plan_methods
+from fairjax.cli.study_file import read_study
 from tests.helpers import QUICK_FLAGS, reviews
 
 pytestmark = pytest.mark.usefixtures("without_plots")
@@ -28,32 +29,19 @@ def printed(small, tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_a_method_is_ranked_on_the_corpora_where_it_ran():
-    gaps = {("a", "x"): 0.1, ("b", "x"): 0.2, ("c d", "x"): 0.0, ("a", "y"): 0.3, ("b", "y"): 0.2}
-    gaps |= {("a", "z"): 0.1, ("b", "z"): 0.2}
-    summary = pd.DataFrame({"test_gap": gaps, "dev_gap": gaps}).rename_axis(["method", "corpus"])
-    rows = ranking.table(summary.assign(test_accuracy=0.8, dev_accuracy=0.8, needs_group=False), "test")
-    found = [(row["method"], row["test rank"], row["mean"]) for row in rows]
-    assert found == [("c d", "1.0", ""), ("`a`", "1.7", "80.0 / 16.7"), ("`b`", "2.0", "80.0 / 20.0")]
+@pytest.mark.parametrize("name", ["corpora", "recommended", "all_methods", "stopping"])
+def test_a_study_file_plans_its_runs(name, monkeypatch):
+    monkeypatch.setattr(fairjax, "load", lambda path, **_: path, raising=False)
+    given = read_study(Path(corpora.__file__).with_name(f"{name}.toml"), {})
+    rows = plan_methods(given["methods"] or ["standard"], given["settings"], finetune=False)
+    assert all(Path(path).stem == name for name, path in given["data"].items())
+    if name == "corpora":
+        assert sorted(row.name for row in rows) == sorted(set(PREFERRED) - {WITH_TERMS})
 
 
-def test_all_methods_and_the_other_libraries_are_ranked(printed, tmp_path):
-    assert CATALOG.keys() - set(ranks.METHODS) == {"rw-cb", "ds-cb", "ensemble", "cells", "mask"}
-    table = printed(ranks, "--corpora", "happydb", "--methods", "rw-eo", "--seeds", "2", *QUICK_FLAGS)
-    gaps = {
-        name: float(gap) for name, gap in re.findall(r"^\| (.+?) +\| [\d.]+ / ([\d.]+)", table, re.MULTILINE)
-    }
-    repaired = [
-        gaps[name] for name in ("fairlearn thresholds †", "OxonFair thresholds †", "fairlearn reduction")
-    ]
-    assert len(gaps) == 7 and max(repaired) < gaps["logistic regression"]
-    assert (tmp_path / "out" / "ranks.png").stat().st_size > 5000
-
-
-def test_the_recommended_row_is_that_of_the_recommended_method(printed):
-    table = printed(recommended, "--corpora", "happydb", "--seeds", "2", *QUICK_FLAGS)
-    rows = dict(re.findall(r"^\| `(.+?)`[ †]+\|(.+)", table, re.MULTILINE))
-    assert rows["recommended"] == rows[re.search(r"on happydb: (.+)\.", table)[1]]
+def test_fewer_known_groups_leave_none_in_training(printed):
+    table = printed(known_groups, "--corpora", "happydb", "--known", "100", "--seeds", "1", *QUICK_FLAGS)
+    assert "100 dev rows" in table and "strong+plug-in+ensemble" in table
 
 
 def test_the_repairs_are_scored_on_every_row(printed, tiny_encoder, tmp_path, monkeypatch):

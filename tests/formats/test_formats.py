@@ -58,7 +58,7 @@ def test_post_hoc_steps_can_be_tuned_again_under_another_rule(folder):
 
 
 @pytest.mark.parametrize("folder", FORMATS[2:], indirect=True)
-def test_several_labels_and_a_repair_that_asks_its_model(folder):
+def test_the_kinds_of_model_that_came_with_format_3(folder):
     before = pd.read_csv(folder / "labels/summary.csv").loc[:, :"dto"]
     expected = json.loads((folder / "later.json").read_text())
     for _ in range(2):  # as stored, and then as written again from the runs

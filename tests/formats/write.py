@@ -43,7 +43,7 @@ def models_in(folder):
 def later_models(folder):
     """The kinds that formats 1 and 2 lack. A repair names the model that it asks from the samples' folder."""
     with contextlib.chdir(folder):
-        models = {name: fairjax.load_model(name) for name in ("labels", "asked")}
+        models = {name: fairjax.load_model(name) for name in ("labels", "asked", "pairs", "median", "guess")}
         return {name: model.predict_proba(TABLE[:12]).tolist() for name, model in models.items()}
 
 
@@ -52,6 +52,16 @@ def write_later_models(folder, encoder):
     roles = {"label": "label", "group": "gender", "text": "text", "score_of": "neg", "progress": False}
     with contextlib.chdir(folder):
         quick(data, ["rw-eo"], SETTINGS, seeds=1, out="labels", **FULL)
+        pairs = fairjax.load(TABLE, label="label", group="gender", text=["text", "gender"], encoder=encoder)
+        quick(pairs, [], SETTINGS, seeds=1, **FULL).model("standard").save("pairs")
+        stars = fairjax.load(TABLE, label=TABLE["b"].round().clip(0, 2), group="gender", columns=["a", "b"])
+        quick(stars, [], SETTINGS, seeds=1, performance="mean_absolute_error").model("standard").save(
+            "median"
+        )
+        split = np.resize(["train", "train", "dev", "test", "test_ood"], len(TABLE))
+        hidden = TABLE["gender"].mask(split == "train")
+        few = fairjax.load(TABLE, label="label", group=hidden, columns=["a", "b"], split=split)
+        quick(few, ["plug-in"], SETTINGS, seeds=1).model("plug-in").save("guess")
         repaired = fairjax.repair(TABLE, **roles, model="models/text", threshold=0.55, encoder=encoder)
         repaired.model("thresholds").save("asked")
         facts = Path("asked/model.json")

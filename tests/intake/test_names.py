@@ -83,13 +83,15 @@ def test_in_one_row_a_name_is_not_a_value(by_features, capsys):
 def test_a_table_of_several_columns_is_not_taken_for_its_header(kind, tiny_encoder):
     table = TABLES[kind](TABLE[["text", "code"]][:2])
     for call in (
-        lambda: fairjax.embed(table, tiny_encoder),
-        lambda: fairjax.load(text=table, label=[0, 1], group=[0, 1]),
         lambda: fairjax.audit(label=table, prediction=["text", "code"], group=[0, 1]),
         lambda: metrics.accuracy(["text", "code"], table),
     ):
-        with pytest.raises(InputError, match=r"not a table of 2: text, code|one class per row|each is 0 or 1"):
+        with pytest.raises(
+            InputError, match=r"not a table of 2: text, code|one class per row|each is 0 or 1"
+        ):
             call()
+    pairs = TABLE[["text", "code"]][:2].astype(str).to_numpy().tolist()
+    np.testing.assert_array_equal(fairjax.embed(table, tiny_encoder), fairjax.embed(pairs, tiny_encoder))
 
 
 def test_a_mapping_from_ids_to_texts_is_refused(tiny_encoder):

@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from fairjax import Rows
 from fairjax.methods import partners
-from fairjax.methods.partners import Criteria, RowSpace, find_partners
+from fairjax.methods.partners import Criteria, Distance, RowSpace, find_partners
 
 N, DRAWS = 60, 1000
 
@@ -21,22 +21,22 @@ def problem(n=N, groups=3):
     return features, Rows(np.arange(0, 2 * n, 2), np.ones(n), np.zeros(n, int), g)
 
 
-def find(features, rows, criteria, draws=DRAWS, pool=4096, seed=0):
-    space = RowSpace(features, rows.index, criteria.distance, pool)
+def find(features, rows, criteria, draws=DRAWS, pool=4096, seed=0, distance="hyperbolic"):
+    space = RowSpace(features, rows.index, Distance(distance), pool)
     return find_partners(space, rows, criteria, draws, pool, np.random.default_rng(seed))
 
 
-def dense(features, rows, criteria):
+def dense(features, rows, criteria, distance="hyperbolic"):
     """M, S and the eligible pairs by brute force, in float64 and by the textbook formulas."""
     x = np.float64(features[rows.index])
     x -= x.mean(axis=0)
     x /= np.sqrt(np.mean(np.sum(x**2, axis=1)))
-    if criteria.distance == "hyperbolic":
+    if distance == "hyperbolic":
         norm = np.linalg.norm(x, axis=1, keepdims=True)
         ball, room = np.tanh(norm) * x / norm, 1 - np.tanh(norm) ** 2
         d = np.arccosh(1 + 2 * cdist(ball, ball, "sqeuclidean") / (room * room.T))
     else:
-        d = cdist(x, x, criteria.distance)
+        d = cdist(x, x, distance)
     m = d / d.max(axis=1, keepdims=True)
     same, known = np.equal.outer(rows.g, rows.g), np.outer(rows.g >= 0, rows.g >= 0)
     eligible = {"any": True, "same": same & known, "cross": ~same & known}[criteria.among] & (np.eye(N) == 0)
@@ -69,8 +69,11 @@ def is_uniform(counts, s):
 )
 def test_partners_are_uniform_over_the_brute_force_set(among, threshold, rule, distance):
     features, rows = problem()
-    criteria = Criteria(threshold, rule, among, distance)
-    found, (m, s, eligible) = find(features, rows, criteria), dense(features, rows, criteria)
+    criteria = Criteria(threshold, rule, among)
+    found, (m, s, eligible) = (
+        find(features, rows, criteria, distance=distance),
+        dense(features, rows, criteria, distance),
+    )
     assert np.isin(found.index, rows.index).all()
     columns, mixed = found.index // 2, s.any(axis=1)
     counts = np.array([np.bincount(row, minlength=N) for row in columns])

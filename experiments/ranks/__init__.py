@@ -1,1 +1,0 @@
-"""Every method, and other libraries, on several corpora: one table and one plot of mean ranks."""
