@@ -6,7 +6,7 @@ from typing import Any
 import fairjax
 from experiments import common
 
-# A method with a setting of its own tries that setting's three default values, at one learning rate.
+# A method with a setting of its own tries three values of it, at one learning rate.
 OWN_AXIS = (
     *("rw-skew", "ds-skew", "adv", "dadv", "eo-adv", "mixup", "dmix", "dmix-same", "dmix-cross"),
     *("group-dro", "fairbatch", "gap-penalty", "mindiff", "fair-scl", "arl", "jtt"),
@@ -25,6 +25,7 @@ def plan(names: list[str]) -> tuple[dict[str, str], dict[str, Any]]:
     names = list(dict.fromkeys(["standard", *names]))
     settings: dict[str, Any] = {f"{name}:lr": 1e-3 if name in OWN_AXIS else LEARNING_RATES for name in names}
     settings |= {f"{name}:by_class": name == "leace" for name in ("leace", "leace-plain") if name in names}
+    settings |= {"jtt.repeats": (2, 5, 20)} if "jtt" in names else {}
     settings |= {"mimic:same_classes": True} if "mimic" in names else {}
     return {name: name.removesuffix("-plain") for name in names}, settings
 

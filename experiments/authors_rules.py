@@ -19,7 +19,11 @@ SMALL = {"lr": 1e-3, "width": 128, "patience": 3}
 
 # A method, the settings that both of its forms have, and each differing setting as (simpler, authors').
 PAIRS: dict[str, tuple[str, Settings, dict[str, tuple[Any, Any]]]] = {
-    "group-dro": ("group-dro", {"step_size": 0.01}, {"group-dro.batches": ("shuffled", "even")}),
+    "group-dro": (
+        "group-dro",
+        {"step_size": 0.01, "stop_on": "loss"},
+        {"group-dro.batches": ("shuffled", "even")},
+    ),
     "fair-scl": ("fair-scl", {"strength": 1.0}, {"fair-scl.within_class": (False, True)}),
     "fairbatch": ("fairbatch", {"step_size": 0.3}, {"fairbatch.moves": ("all", "widest")}),
     "arl": ("arl", {"adversary_lr": 0.001}, {"arl.depth": (0, 1)}),

@@ -15,7 +15,7 @@ PLAIN = "standard,rw-eo,gate+rw-eo"
 OTHERS = {
     "adv": {"adv.strength": 1.0},
     "dmix": {"dmix.threshold": 0.5},
-    "group-dro": {"group-dro.step_size": 0.01},
+    "group-dro": {"group-dro.step_size": 0.01, "stop_on": "loss"},
 }
 
 

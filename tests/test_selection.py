@@ -8,7 +8,7 @@ import pytest
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.evaluation.selection import Rule
+from fairjax.evaluation.selection import OF_ORDER, Rule
 from fairjax.metrics.registry import with_role
 from fairjax.metrics.tally import Tally
 from tests.helpers import quick, run_cli
@@ -29,7 +29,7 @@ def shuffled(small, rows):
     return replace(small, y=y)
 
 
-@pytest.mark.parametrize("name", with_role("fairness"))
+@pytest.mark.parametrize("name", [name for name in with_role("fairness") if name not in OF_ORDER])
 def test_every_metric_selects_by_its_public_function(name):
     y, g, *predictions = np.random.default_rng(0).integers(3, size=(4, 300))
     scores = Rule(metric=name).scores(

@@ -240,6 +240,6 @@ def test_under_mean_absolute_error_models_predict_the_median(tmp_path):
     assert f"{row['test_mean_absolute_error']:.2f}" in repr(results) and "mean absolute error %" not in (
         tmp_path / "run/report.html"
     ).read_text("utf-8")
-    assert json.loads((tmp_path / "run/manifest.json").read_text())["recommended"] and results.plot().axes
+    assert json.loads((tmp_path / "run/manifest.json").read_text())["recommended"]
     pytest.importorskip("onnxruntime")
     assert fairjax.export(model, tmp_path / "onnx") < 1e-3

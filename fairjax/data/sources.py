@@ -181,10 +181,12 @@ def split_of(file: Path) -> str | None:
 def splits_of(files: Iterable[Path]) -> dict[Path, str | None]:
     """Return each file's split. Beside a plain `test`, a name such as `test_ood` is a split of its own."""
     splits = {file: split_of(file) for file in files}
-    names = {}
+    names, is_one_folder = {}, len(set(map(_above_partitions, splits))) == 1
     for file in splits:
         stem = split_name(re.sub(r"([-_]\d+(-of-\d+)?(-[0-9a-f]{8,})?)?\..*|^\d+\..*", "", file.name))
         folder = split_name(_above_partitions(file).name)
+        if is_one_folder and folder not in NAMES:  # `test_data/` names no split if it holds them all
+            folder = ""
         names[file] = stem if part_of(stem) == TEST or splits[file] not in (None, folder) else folder
     if "test" not in names.values():
         return splits

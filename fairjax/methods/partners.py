@@ -17,8 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from fairjax import Rows, geometry
-from fairjax.system.errors import InputError, blaming
+from fairjax import InputError, Rows, geometry
+from fairjax.system.errors import blaming
 
 TILE = 1024
 ROUNDING = 1e-4

@@ -5,11 +5,12 @@ logits towards its label in proportion to its residual, so to first order its lo
 
     logits − leverage · (label − probabilities).
 
-Each head gets the leverage at which the training rows have the loss of the dev rows.
+Each head gets the leverage at which the training rows have the loss of the dev rows. The dev rows are
+weighted to the training rows' cell shares for that, since other shares raise the loss by themselves.
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from fairjax import Rows, Setup, Trained
-from fairjax.metrics.tally import Tally
+from fairjax.metrics import Tally
 from fairjax.posthoc.group_guess import GroupGuess, Guesser
 
 # A cell's labels count for as much as the model's probabilities when it has this many rows.
@@ -85,6 +86,8 @@ class Seen:
     """Equal where `to_solve` gives the same."""
     to_solve: Callable[[], Evidence]
     dev_cells: np.ndarray
+    dev_shares: np.ndarray
+    """[classes, groups]: each cell's part of the dev rows that are in a cell."""
     dev: Evidence | None = None
     """The dev rows, unless `to_solve` has them."""
     guess: tuple[GroupGuess, Any] | None = None
@@ -127,12 +130,17 @@ class TrainingRows:
     def beside(self, dev: Rows) -> Seen:
         train, setup = self.model.rows, self.model.setup
         dev_cells, dev_labelled = np.asarray(self.model.outputs(dev.index).cells), _members(dev, setup)
-        on_dev = (_loss(*head) for head in _heads(dev_cells, dev, setup))
+        few_groups = np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any()
+        sizes = _shares(dev_labelled, dev.weight)
+        factors = 1 if few_groups else _factors(dev_labelled, _shares(self._labelled, train.weight), sizes)
+        on_dev = (
+            _loss(*head) for head in _heads(dev_cells, replace(dev, weight=dev.weight * factors), setup)
+        )
         leverages = [
             LEVERAGES[np.abs(one - loss).argmin()] for one, loss in zip(self._losses, on_dev, strict=True)
         ]
         guess, filled = None, self._labelled.any(axis=0)
-        if np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any():
+        if few_groups:
             guess, filled = self._guesser.fit(dev), filled | dev_labelled.any(axis=0)
             dev_cells = self._guesser.cells(guess, dev_cells, dev.index)
         of_dev = Predicted(dev_cells, dev_labelled, dev.weight)
@@ -145,22 +153,33 @@ class TrainingRows:
             cells = self._guesser.cells(guess, cells, train.index) if guess else cells
             return Predicted(cells, self._labelled, train.weight)
 
-        if leverages[0] == LEVERAGES[-1]:
-            return Seen(dev.index.tobytes(), lambda: Evidence.of([of_dev], filled), dev_cells, None, guess)
-        if guess:
+        if leverages[0] == LEVERAGES[-1] or guess:
+            memorised = leverages[0] == LEVERAGES[-1]
             return Seen(
                 dev.index.tobytes(),
-                lambda: Evidence.of([as_if_new(), of_dev], filled),
+                lambda: Evidence.of([of_dev] if memorised else [as_if_new(), of_dev], filled),
                 dev_cells,
-                None,
-                guess,
+                sizes,
+                guess=guess,
             )
         return Seen(
             tuple(leverages),
             lambda: Evidence.of([as_if_new()], filled),
             dev_cells,
+            sizes,
             Evidence.of([of_dev], filled),
         )
+
+
+def _shares(labelled: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    totals = np.tensordot(weight, labelled, 1)
+    return totals / max(totals.sum(), 1e-12)
+
+
+def _factors(labelled: np.ndarray, wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Return the importance weights that take the rows' cell shares from `found` to `wanted`."""
+    of_cell, count = wanted / found.clip(1e-12), labelled.sum(axis=(1, 2))
+    return np.where(count > 0, np.tensordot(labelled, of_cell, 2) / count.clip(1), 1)
 
 
 def _heads(cells: np.ndarray, rows: Rows, setup: Setup) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

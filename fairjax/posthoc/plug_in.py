@@ -27,8 +27,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained
-from fairjax.metrics import METRICS
-from fairjax.metrics.tally import Tally, ratio
+from fairjax.metrics import METRICS, Tally
 from fairjax.nn import expected_gain
 from fairjax.parts.entry import Entry
 from fairjax.parts.recipe import Cells
@@ -36,8 +35,7 @@ from fairjax.posthoc.aims import RATES, RECALL, aim_of, by_rate, centred
 from fairjax.posthoc.evidence import Evidence, TrainingRows
 
 SLACKS = (100, 30, 10, 5, 3, 2, 1, 0.5, 0.3, 0.2, 0.1, 0.03, 0.003)
-# Unless some candidate is fairer by this much, only the first is offered, which costs no accuracy.
-LEAST_GAIN = 0.015
+NOISE_DRAWS = 64
 # The floors r, as shares of the way from the worst cell's recall to the model's accuracy.
 FLOORS = np.linspace(0, 1, 11)
 FLOOR_SLACK = 0.1  # keeps λ finite where a floor cannot be reached
@@ -127,7 +125,8 @@ class Dual:
     def _solution(self, multipliers: np.ndarray, details: dict[str, float]) -> Solution:
         decisions = np.eye(len(self.prior), dtype=np.float32)[:, self._scores(multipliers).argmax(axis=0)]
         counts = self.texts.tally(decisions)
-        measured = ratio(by_rate(counts.hits, counts.predicted), by_rate(counts.rows, counts.group_rows))
+        sizes = by_rate(counts.rows, counts.group_rows)
+        measured = by_rate(counts.hits, counts.predicted) / np.where(sizes > 0, sizes, np.nan)
         self.bias = np.nan_to_num(measured - by_rate(*self._counts(decisions)) / self.sizes)
         return Solution(self._gains(multipliers), counts, details)
 
@@ -155,7 +154,7 @@ class PlugIn(PostHoc):
         solutions = fitted.solved[key]
         scores = [np.asarray(expected_gain(seen.dev_cells, one.gains)) for one in solutions]
         counts = seen.with_dev([one.counts for one in solutions], np.argmax(scores, axis=-1))
-        count = 1 if _gains_nothing(counts, dev.metric, model.setup.positive) else len(solutions)
+        count = _worthwhile(counts, seen.dev_shares, dev.metric, model.setup.positive)
         return Candidates(
             count,
             lambda n: Adjustment(
@@ -167,12 +166,26 @@ class PlugIn(PostHoc):
         )
 
 
-def _gains_nothing(counts: Tally, metric: str, positive: int | None) -> bool:
+def _worthwhile(counts: Tally, dev_shares: np.ndarray, metric: str, positive: int | None) -> int:
+    """Count the candidates up to where a point of fairness starts to cost more than a point of accuracy.
+
+    The metric is averaged over the noise of the counts. A gap within that noise then gains little by closing.
+    """
     if metric not in METRICS or (positive or 0) >= len(counts.rows):
-        return False
-    values = METRICS[metric].of_tally(replace(counts, identities=counts), positive)
+        return len(counts.hits)
+    noise = np.random.default_rng(0).normal(size=(2, NOISE_DRAWS, 1, *counts.rows.shape))
+
+    def drawn(count: np.ndarray, rows: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        variance = (count * (1 - count / rows.clip(1e-12))).clip(0)
+        return (count + noise * np.sqrt(variance)).clip(0, rows)
+
+    hits = drawn(counts.hits, counts.rows, noise[0])
+    false_positives = drawn(counts.predicted - counts.hits, counts.group_rows - counts.rows, noise[1])
+    noisy = Tally(counts.rows, hits, hits + false_positives)
+    values = METRICS[metric].of_tally(replace(noisy, identities=noisy), positive).mean(axis=0)
     cost = -values if METRICS[metric].higher_is_better else values
-    return bool(cost[0] - cost.min() < LEAST_GAIN)
+    accuracy = np.nansum(counts.tpr * dev_shares, axis=(-2, -1))
+    return int(np.argmin(cost - accuracy)) + 1
 
 
 ENTRIES = {

@@ -196,7 +196,7 @@ def _swaps(found: Found) -> AuditTable | None:
     classes = {one["class"] for one in shown} - {None}
 
     def shift(pair: Found) -> str:
-        return _with_interval(pair, "shift", "+#.2g", 1) + (
+        return _with_interval(pair, "shift", "+.4f", 1) + (
             f" in {pair['class']}" if len(classes) > 1 and pair["shift"] is not None else ""
         )
 

@@ -81,6 +81,7 @@ def test_a_partition_does_not_overrule_the_name_of_a_split(layout, tmp_path):
 
 
 def test_splits_that_are_pooled_get_a_note(tmp_path):
+    tmp_path = tmp_path / "test_data"
     write(tmp_path, {"train.parquet": TABLE[:99], "test.parquet": TABLE[99:199], "more.parquet": TABLE[199:]})
     assert "more.parquet, train, test are not just" in fairjax.load(tmp_path, **ROLES).notes[0]
 

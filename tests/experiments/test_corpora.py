@@ -1,5 +1,6 @@
 """The experiments across corpora, on small generated stand-ins."""
 
+import functools
 import re
 import sys
 from pathlib import Path
@@ -31,7 +32,7 @@ def printed(small, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", ["corpora", "recommended", "all_methods", "stopping"])
 def test_a_study_file_plans_its_runs(name, monkeypatch):
-    monkeypatch.setattr(fairjax, "load", lambda path, **_: path, raising=False)
+    monkeypatch.setattr(fairjax, "load", functools.wraps(fairjax.load)(lambda path, **_: path))
     given = read_study(Path(corpora.__file__).with_name(f"{name}.toml"), {})
     rows = plan_methods(given["methods"] or ["standard"], given["settings"], finetune=False)
     assert all(Path(path).stem == name for name, path in given["data"].items())

@@ -1,5 +1,7 @@
 """Scores, weights, unknown groups and identities, against scikit-learn and the definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -121,6 +123,7 @@ def test_every_estimate_is_of_its_value_whatever_the_scale_of_the_weights(name, 
     found = []
     for scale in (1e-6, 1e3):
         sample = Sample(Y3, g, (3, 3), ROWS, scale * WEIGHT, IDENTITIES.to_numpy(), positive=1)
+        sample = replace(sample, scale=np.arange(3.0))
         both, one = (sample.estimate(name, own.argmax(axis=-1), own) for own in (scores, scores[:1]))
         assert both.by_seed == pytest.approx(sample.values(name, scores.argmax(axis=-1), scores))
         value, low, high = one.interval()

@@ -167,7 +167,7 @@ def method_with(**hooks):
     [
         ({"penalty": lambda s, step, batch, output: batch.weight}, r"mine must return one number.*\(64,\)"),
         (
-            {"penalty": lambda s, step, batch, output: (0.5, {"all": batch.weight})},
+            {"penalty": lambda s, step, batch, output: (0.5, {"all": "high"})},
             "For the logged value 'all', mine",
         ),
         ({"weigh": lambda s, step, batch, output: batch.weight[:, None]}, r"weigh of mine.*\(64, 1\)"),

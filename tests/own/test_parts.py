@@ -169,7 +169,7 @@ def test_depth_zero_is_logistic_regression_and_under_the_gate_one_for_each_group
             'PRNG for "',
         ),
         (lambda self, x, train: x - x.mean(axis=0), "gives a row another result beside other rows"),
-        (lambda self, x: x, r"mine, called as module\(x, train\) on 8 features, failed with TypeError"),
+        (lambda self, x, train, mask: x, r"mine, called as module\(x.* on 8 features, failed with TypeError"),
         (lambda self, x, train: x @ jnp.ones((5, 2)), "failed with TypeError: dot_general"),
         (lambda self, x, train: x + jax.random.normal(self.make_rng("dropout")), "InvalidRngError"),
         (

@@ -9,6 +9,7 @@ from fairjax.nn import expected_gain
 from fairjax.posthoc.aims import aim_of
 from fairjax.posthoc.evidence import Evidence, Predicted
 from fairjax.posthoc.plug_in import Dual
+from tests.helpers import KNOWN_ANSWER
 
 
 def draw(prior, size, seed=0):
@@ -119,6 +120,11 @@ def test_where_the_rule_gains_nothing_it_costs_nothing():
     )
     same = results.predictions("cells")["prediction"] == results.predictions("plug-in")["prediction"]
     assert same.mean() > 0.999 and len(results.candidates("plug-in")) == 1
+
+
+def test_other_cell_shares_on_dev_are_not_taken_for_overfitting(known_answer):
+    results = fairjax.compare(known_answer, "plug-in", settings=KNOWN_ANSWER, seeds=1, progress=False)
+    assert results.summary["test_gap"].iloc[-1] < 0.05
 
 
 def test_a_model_that_memorises_its_training_rows_still_gets_a_rule():

@@ -26,6 +26,8 @@ NOW_OPEN = [
     *("seed=0", "metric='gap'", "performance='accuracy'", "pooling='mean'", "max_length=256", "prefix=''"),
     "encoder='sentence-transformers/all-MiniLM-L6-v2'",
 ]
+# The upgrade steps in CHANGELOG.md.
+EARLIER_DEFAULTS = {"group-dro": {"stop_on": "loss"}, "jtt": {"stop_on": "loss", "jtt.repeats": (2, 3, 5)}}
 OF_TALLY = [
     "balanced_accuracy",
     "demographic_parity",
@@ -36,6 +38,7 @@ OF_TALLY = [
 ]
 OF_TALLY += ["worst_cell_recall", "worst_group_accuracy", "worst_identity_recall"]
 UNDOCUMENTED = {"Dataset.released", "Dataset.as_released", *(f"metrics.Tally.{name}" for name in OF_TALLY)}
+UNDOCUMENTED.add("Candidates.cells")
 
 
 def split(arguments):
@@ -53,6 +56,7 @@ def test_every_name_is_there_and_takes_the_arguments_that_it_took(release):
     for name, arguments in pinned("names", release).items():
         if arguments is None or name in UNDOCUMENTED or name == "Dataset":
             continue
+        arguments = arguments.replace(", cells=None", "") if name == "Candidates" else arguments
         for old in NOW_OPEN:
             opened = old.partition("=")[0] + "=None"
             arguments = arguments.replace(old, opened) if opened in now[name] else arguments
@@ -105,6 +109,7 @@ def test_built_in_runs_keep_their_keys(release):
     fingerprint = surface.whole_number_data().fingerprint()
     for name, case in pinned("keys", release).items():
         then = surface.first_settings(name) | {"patience": 10} if release == FIRST else {}
+        then |= EARLIER_DEFAULTS.get(name, {})
         method = plan_methods([name], then | case["settings"], finetune=False)[-1]
         recipes = [method.recipe.with_values(point) for point in method.points(None)]
         keys = [run_key(fingerprint, recipe, seed, fold=0) for recipe in recipes for seed in (0, 1)]
