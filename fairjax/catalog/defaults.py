@@ -18,15 +18,11 @@ WITHOUT_TRAINING_GROUPS = (
 )
 WITH_TERMS = "strong+mask+plug-in+ensemble"
 
-# By mean rank on the dev rows in docs/replications/corpora.md. Masking joins the method that it builds on.
+# By mean rank on the dev rows of experiments/corpora.toml. docs/replications/corpora.md gives the exceptions.
 PREFERRED = (
-    *("strong+plug-in", "strong+plug-in+ensemble", WITH_TERMS),
-    *("fairbatch", "thresholds", "leace", "rw-skew", "mimic"),
-    *("gap-penalty", "plug-in", "gate+rw-eo", "rw-eo", "adv", "dadv", "eo-adv", "group-dro", "ds-skew"),
-    *("soft-gate", "rw-jb", "fair-scl", "inlp", "mindiff", "ds-eo", "dfr", "bayes-gate", "uniform-gate"),
-    *("cda", "ds-jb", "strong", "strong+ensemble", "standard"),
-    *("dmix-cross", "rw-bd", "jtt", "dmix-same", "dmix", "ds-bd", "mixup", "soft-gate-acc"),
-    *("afr", "arl", "gate"),
+    *("strong+plug-in+ensemble", WITH_TERMS, "thresholds", "leace", "gate+rw-eo", "adv", "soft-gate"),
+    *("rw-eo", "rw-jb", "ds-eo", "inlp", "strong+ensemble", "standard", "dmix-cross", "mixup", "dmix"),
+    "dmix-same",
 )
 
 

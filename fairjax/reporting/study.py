@@ -140,15 +140,20 @@ def render(record: Comparisons, report: Path | None = None) -> Group:
             f"{report} has the diagram and {plural(len(record.warnings), 'warning')}, and the tables are "
             "beside it."
         )
-    headings, rows, bold = methods_table(record)
+    pieces = _in_pieces(methods_table(record))
+    return terminal.laid_out([], legend(record), pieces, [finding(record)], closing)
+
+
+def _in_pieces(table: tables.TextTable) -> list[tables.TextTable]:
+    """Split the methods' table by data set, so that it fits a terminal or a page. The rank comes last."""
+    headings, rows, bold = table
     last = len(headings) - 1
     blocks = [[0, *range(start, min(start + DATA_ACROSS, last))] for start in range(1, last, DATA_ACROSS)]
     blocks[-1].append(last)
-    pieces = [
+    return [
         tables.TextTable([headings[n] for n in some], [[row[n] for n in some] for row in rows], bold)
         for some in blocks
     ]
-    return terminal.laid_out([], legend(record), pieces, [finding(record)], closing)
 
 
 def write_files(record: Comparisons, folder: Path) -> None:
@@ -174,7 +179,8 @@ def write_files(record: Comparisons, folder: Path) -> None:
         for kind, content in (files := canvas.drawn(lambda: plots.ranks(record), ("pdf", "png"))).items():
             write_file(folder / "plots" / f"ranks.{kind}", content)
         images["ranks"] = base64.b64encode(files["png"]).decode()
-    values = {"record": record, "table": table, "legend": words, "images": images, "tables": tables}
+    pieces = [table] if record.key == LABEL else _in_pieces(table)
+    values = {"record": record, "pieces": pieces, "legend": words, "images": images, "tables": tables}
     values |= {"finding": None if record.key == LABEL else finding(record), "version": fairjax.__version__}
     html = page.templates().get_template("study.html").render(**values, verdict=verdict, wording=wording)
     write_file(folder / "report.html", html.encode())

@@ -37,7 +37,7 @@ def test_a_study_file_plans_its_runs(name, monkeypatch):
     rows = plan_methods(given["methods"] or ["standard"], given["settings"], finetune=False)
     assert all(Path(path).stem == name for name, path in given["data"].items())
     if name == "corpora":
-        assert sorted(row.name for row in rows) == sorted(set(PREFERRED) - {WITH_TERMS})
+        assert sorted(row.name for row in rows) == sorted(set(PREFERRED) - {WITH_TERMS, "rw-jb"})
 
 
 def test_fewer_known_groups_leave_none_in_training(printed):
