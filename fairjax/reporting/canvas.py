@@ -130,14 +130,12 @@ def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray, lines: 
         half = np.array([widths[index] / 2 + 1.5, LABEL_SIZE * 0.65])
         centres = points[index] + radii[:, None] * directions + half * (2 * directions).clip(-1, 1)
         others, halves = np.transpose(boxes, (1, 0, 2))
-        overlaps = (np.abs(centres[:, None] - others) < half + halves).all(axis=2)
-        # A label that crosses a line can still be read.
-        covered = overlaps.sum(axis=1) - 0.96 * overlaps[:, len(points) :][:, : len(lines)].sum(axis=1)
+        covered = (np.abs(centres[:, None] - others) < half + halves).all(axis=2).sum(axis=1)
         outside = ((centres < half) | (centres > room - half)).any(axis=1)
         # A label beside another point would seem to name that one.
         reach = np.linalg.norm((np.abs(centres[:, None] - points) - half).clip(0), axis=2)
         misleading = (reach < reach[:, [index]] + 3).sum(axis=1) - 1
-        spots[index] = centres[np.argmin(1000 * (covered + 5 * outside) + radii + 25 * misleading.clip(0, 3))]
+        spots[index] = centres[np.argmin(1000 * (covered + 5 * outside) + radii + 8 * misleading.clip(0, 3))]
         boxes.append((spots[index], half))
     return spots
 
