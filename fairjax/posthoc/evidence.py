@@ -131,8 +131,10 @@ class TrainingRows:
         train, setup = self.model.rows, self.model.setup
         dev_cells, dev_labelled = np.asarray(self.model.outputs(dev.index).cells), _members(dev, setup)
         few_groups = np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any()
-        sizes = _shares(dev_labelled, dev.weight)
-        factors = 1 if few_groups else _factors(dev_labelled, _shares(self._labelled, train.weight), sizes)
+        dev_shares = _shares(dev_labelled, dev.weight)
+        factors = (
+            1 if few_groups else _factors(dev_labelled, _shares(self._labelled, train.weight), dev_shares)
+        )
         on_dev = (
             _loss(*head) for head in _heads(dev_cells, replace(dev, weight=dev.weight * factors), setup)
         )
@@ -153,20 +155,20 @@ class TrainingRows:
             cells = self._guesser.cells(guess, cells, train.index) if guess else cells
             return Predicted(cells, self._labelled, train.weight)
 
-        if leverages[0] == LEVERAGES[-1] or guess:
-            memorised = leverages[0] == LEVERAGES[-1]
+        memorised = leverages[0] == LEVERAGES[-1]
+        if memorised or guess:
             return Seen(
                 dev.index.tobytes(),
                 lambda: Evidence.of([of_dev] if memorised else [as_if_new(), of_dev], filled),
                 dev_cells,
-                sizes,
+                dev_shares,
                 guess=guess,
             )
         return Seen(
             tuple(leverages),
             lambda: Evidence.of([as_if_new()], filled),
             dev_cells,
-            sizes,
+            dev_shares,
             Evidence.of([of_dev], filled),
         )
 

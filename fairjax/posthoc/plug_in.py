@@ -85,7 +85,7 @@ class Dual:
             flat = self._minimum(flat, FLOOR_SLACK, floor)
             yield self._solution(self._multipliers(flat, floor), {"floor": floor})
 
-    def value_and_slope(
+    def value_and_gradient(
         self, flat: np.ndarray, slack: float, floor: float | None
     ) -> tuple[float, np.ndarray]:
         multipliers = self._multipliers(flat, floor)
@@ -102,7 +102,7 @@ class Dual:
     def _minimum(self, start: np.ndarray, slack: float, floor: float | None) -> np.ndarray:
         options, bounds = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}, None if floor is None else Bounds(0)
         return minimize(
-            self.value_and_slope, start, (slack, floor), "L-BFGS-B", True, bounds=bounds, options=options
+            self.value_and_gradient, start, (slack, floor), "L-BFGS-B", True, bounds=bounds, options=options
         ).x
 
     def _multipliers(self, flat: np.ndarray, floor: float | None) -> np.ndarray:

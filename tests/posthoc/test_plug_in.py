@@ -45,8 +45,8 @@ def test_the_slope_is_that_of_the_dual(floor):
     dual = dual_of(believed(draw(UNEVEN, 300)[2], UNEVEN), "equalised_odds")
     dual.bias += np.random.default_rng(1).normal(scale=0.1, size=dual.bias.shape)
     point = np.random.default_rng(0).random(12)
-    numeric = approx_fprime(point, lambda flat: dual.value_and_slope(flat, 2.0, floor)[0], 1e-3)
-    np.testing.assert_allclose(dual.value_and_slope(point, 2.0, floor)[1], numeric, atol=3e-4)
+    numeric = approx_fprime(point, lambda flat: dual.value_and_gradient(flat, 2.0, floor)[0], 1e-3)
+    np.testing.assert_allclose(dual.value_and_gradient(point, 2.0, floor)[1], numeric, atol=3e-4)
 
 
 def test_with_the_true_posterior_it_reaches_the_best_fair_accuracy():
