@@ -11,7 +11,7 @@ import fairjax
 ROOT = Path(fairjax.__file__).parent
 PUBLIC = ("fairjax", *(f"fairjax.{name}" for name in ("erasers", "geometry", "losses", "metrics", "nn")))
 # What a catalogue entry is made of, and a cheaper `jax.jit`. A user's method needs neither.
-EXEMPT = {"Entry", "Cells", "Gate", "Combination", "brief_jit"}
+EXEMPT = {"Entry", "Cells", "Gate", "Combination", "brief_jit", "setup_jit"}
 # A user's step has `apply` in place of a transform that can be exported, and its errors need no culprit.
 EXEMPT |= {"Transform", "Prediction", "Context", "blaming"}
 FOLDERS = {

@@ -27,6 +27,7 @@ from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import adversarial_loss, difference_loss
 from fairjax.nn import Discriminator
 from fairjax.parts.entry import Entry
+from fairjax.system.compiled import setup_jit
 
 BatchAndOutput = tuple[Batch, Output]
 
@@ -156,7 +157,7 @@ class Adversary(Method):
         return jax.lax.scan(one_step, step.state, order.reshape(-1, n_steps).T)[0]
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@partial(setup_jit, static_argnums=(0, 1, 2))
 def _init_all(network: Discriminator, count: int, sizes: tuple[int, int], key: PRNGKeyArray) -> Any:
     hidden, y = (jnp.zeros((1, size), jnp.float32) for size in sizes)
     return jax.vmap(network.init, in_axes=(0, None, None))(jax.random.split(key, count), hidden, y)

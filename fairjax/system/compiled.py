@@ -26,6 +26,11 @@ UNTUNED = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
 TUNED: dict[str, Any] = {"xla_gpu_enable_triton_gemm": False}
 brief_jit: Any = partial(jax.jit, compiler_options=UNTUNED)
 """`jax.jit` without autotuning. Such a function cannot be called inside another jitted one."""
+# A CPU's compiler takes a sixth of the time without its optimisations. Newer JAX has only one emitter.
+UNOPTIMISED = UNTUNED | {"xla_backend_optimization_level": 0}
+UNOPTIMISED |= {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+setup_jit: Any = partial(jax.jit, compiler_options=UNOPTIMISED)
+"""`brief_jit` for what runs once for each run, and so for less time than optimising it would take."""
 LARGEST_CACHE = 2**28
 
 

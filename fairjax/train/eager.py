@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fairjax.model.batch import PyTree
-from fairjax.train.epochs import DevRows, close_epoch, tally_dev
+from fairjax.train.epochs import DevRows, close_epoch, keep_best, tally_dev
 from fairjax.train.sharding import Call, Slot
 from fairjax.train.state import Data, Info, TrainState
 from fairjax.train.step import looped_step
@@ -23,7 +23,7 @@ class EagerSlots:
         self.data, self._dev = data, dev
         self._held: Any = None
 
-    def prepare(self, calls: list[Call], train: np.ndarray) -> None:
+    def prepare(self, calls: list[Call], train: np.ndarray | None) -> None:
         pass
 
     def open(self) -> None:
@@ -49,7 +49,9 @@ class EagerSlots:
     def tally(self) -> PyTree:
         return jax.tree.map(lambda one: one[None, None], tally_dev(self.data, self._dev, self._held[0]))
 
-    def close_epoch(self, train: Any, ended: Any, best: Any) -> None:
-        self._held = close_epoch(
-            self.data, self._dev, jnp.asarray(train[0]), self._held, ended[0, 0], best[0, 0]
-        )
+    def keep_best(self, is_best: np.ndarray) -> None:
+        self._held = self._held[0], keep_best(*self._held, is_best[0, 0])
+
+    def close_epoch(self, train: np.ndarray, ended: np.ndarray) -> None:
+        state, best = self._held
+        self._held = close_epoch(self.data, self._dev, jnp.asarray(train[0]), state, ended[0, 0]), best

@@ -77,13 +77,14 @@ def dev_metrics(perfect: Tally, hits: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return accuracy, tally.gap, np.fmin.reduce(tally.tpr[..., :trained, :], axis=(-2, -1))
 
 
-def close_epoch(
-    data: Data, dev: DevRows, train: Array, held: tuple[TrainState, PyTree], ended: Array, best: Array
-) -> tuple[TrainState, PyTree]:
-    """End an epoch. `held` is a state, with the best parameters so far."""
-    state, best_params = held
-    method_states = _where(ended, end_epoch(data, dev.chunks, state, train), state.method_states)
-    return state.replace(method_states=method_states), _where(best, evaluation_params(state), best_params)
+def close_epoch(data: Data, dev: DevRows, train: Array, state: TrainState, ended: Array) -> TrainState:
+    """Run the methods' `end_epoch`, if the run's epoch has ended."""
+    new = end_epoch(data, dev.chunks, state, train)
+    return state.replace(method_states=_where(ended, new, state.method_states))
+
+
+def keep_best(state: TrainState, best_params: PyTree, is_best: Array) -> PyTree:
+    return _where(is_best, evaluation_params(state), best_params)
 
 
 def _where(condition: Array, new: PyTree, old: PyTree) -> PyTree:

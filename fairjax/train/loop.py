@@ -129,7 +129,6 @@ class Fit:
         first, fold = runs[0], runs[0].fold
         self.blocks, self.chunk = Blocks(first), rows_per_chunk(bool(first.network.finetuning))
         self.batch_size = first.batch_size
-        self.uses_epochs = first.uses_epochs
         with self.clock.timing("setting up"):
             self.perfect = fold.dataset.tally(fold.split.dev, fold.dataset.y[fold.split.dev])
             self.ready = {first: self._begin(first)}
@@ -139,8 +138,10 @@ class Fit:
             self.layout = lay_out([run.stream for run in runs], jax.local_device_count(), most)
             if is_eager():
                 self.layout = Layout(1, 1, 1)
-        no_rows = in_chunks(np.full(first.n_rows if self.uses_epochs else 1, -1), self.chunk)
-        self.train_chunks = np.stack([no_rows] * self.layout.streams)
+        self.train_chunks: np.ndarray | None = None
+        if first.uses_epochs:
+            no_rows = in_chunks(np.full(first.n_rows, -1), self.chunk)
+            self.train_chunks = np.stack([no_rows] * self.layout.streams)
         with self.clock.timing("compiling"):
             dev = DevRows.of(fold, self.chunk, by_length=bool(first.network.finetuning))
             self.slots: Any = (EagerSlots if is_eager() else Slots)(
@@ -209,7 +210,7 @@ class Fit:
                 self.active[stream, position_in_stream] = one
                 self.slots.put((stream, position_in_stream), held)
                 self.shared.orders.prepare(run, one.rows, len(one.monitor.history))
-            if self.uses_epochs:
+            if self.train_chunks is not None:
                 self.train_chunks = self.train_chunks.copy()  # the device may still be reading it
                 self.train_chunks[stream] = in_chunks(self.active[stream, 0].rows.index, self.chunk)
 
@@ -249,4 +250,6 @@ class Fit:
                 if optimizer and not optimizer.rate_name:
                     one.monitor.history[-1]["lr"] = math.nan
                 self.shared.on_epoch(one.run, one.monitor)
-        self.slots.close_epoch(self.train_chunks, has_ended, is_best)
+        self.slots.keep_best(is_best)
+        if self.train_chunks is not None:
+            self.slots.close_epoch(self.train_chunks, has_ended)

@@ -75,7 +75,6 @@ def evaluation_params(state: TrainState) -> PyTree:
     return state.params | classifier
 
 
-@jax.jit
 def initial_params(
     state: TrainState, numbers: dict[str, Array], frozen: PyTree
 ) -> tuple[PyTree, PyTree, PyTree]:

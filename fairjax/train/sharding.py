@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial, wraps
 from typing import Any, NamedTuple
 
 import jax
@@ -20,10 +20,10 @@ from fairjax.model.batch import PyTree
 from fairjax.model.predictor import rows_per_chunk
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import TUNED, UNTUNED
-from fairjax.train.epochs import DevRows, close_epoch, tally_dev
+from fairjax.train.epochs import DevRows, close_epoch, keep_best, tally_dev
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, Info, TrainState
-from fairjax.train.step import train_block
+from fairjax.train.step import looped_step, repeat_step
 from fairjax.train.streaming import Streamed
 
 MOST_SLOTS_PER_DEVICE = 128
@@ -132,28 +132,61 @@ def shared_data(fold: Fold) -> Data:
 def _on_each_device(
     function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = (), is_tuned: bool = False
 ) -> Any:
+    options: Any = {"donate_argnums": donated, "compiler_options": TUNED if is_tuned else UNTUNED}
+    if mesh.size == 1:
+        return jax.jit(function, **options)
     specs = tuple(BY_STREAM if one else WHOLE for one in split)
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=BY_STREAM, check_vma=False),
         in_shardings=tuple(NamedSharding(mesh, spec) for spec in specs),
         out_shardings=NamedSharding(mesh, BY_STREAM),
-        donate_argnums=donated,
-        compiler_options=TUNED if is_tuned else UNTUNED,
+        **options,
     )
 
 
+def _is_single(state: TrainState) -> bool:
+    return state.count.shape == (1, 1)
+
+
+def _over_slots(function: Callable[..., Any], owners: tuple[int, ...]) -> Callable[..., Any]:
+    """Map a `function` of one run over a device's slots. A single one needs no `vmap`, and traces faster."""
+
+    @wraps(function)
+    def mapped(*arguments: Any) -> Any:
+        if _is_single(arguments[owners.index(SLOT)]):
+            alone = (
+                jax.tree.map(partial(lax.squeeze, dimensions=range(owner)), argument) if owner else argument
+                for owner, argument in zip(owners, arguments, strict=True)
+            )
+            return jax.tree.map(partial(lax.expand_dims, dimensions=range(SLOT)), function(*alone))
+        over_runs = jax.vmap(function, tuple(0 if owner == SLOT else None for owner in owners))
+        return jax.vmap(over_runs, tuple(0 if owner else None for owner in owners))(*arguments)
+
+    return mapped
+
+
+def train_block(
+    data: Data, n_steps: Array | None, order: Array, state: TrainState, lr_scale: Array
+) -> tuple[TrainState, Info]:
+    """Train a device's slots. The loop is outside `vmap`, which would trace its body several times."""
+    owners = (ALL, SLOT, STREAM, SLOT)
+    if _is_single(state):
+        alone = _over_slots(partial(repeat_step, looped_step), (*owners, ALL))
+        return alone(data, state, order, lr_scale, n_steps)
+    step = _over_slots(looped_step, owners)
+    state, infos = repeat_step(step, data, state, order.swapaxes(0, 1), lr_scale, n_steps)
+    return state, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, SLOT), infos)
+
+
 @cache
-def stacked(
-    function: Callable[..., Any],
-    mesh: Mesh,
-    owners: tuple[int, ...],
-    donated: Any = (),
-    is_tuned: bool = False,
-) -> Any:
+def _training_program(mesh: Mesh, is_tuned: bool) -> Any:
+    return _on_each_device(train_block, mesh, [False, False, True, True, True], 3, is_tuned)
+
+
+@cache
+def _stacked(function: Callable[..., Any], mesh: Mesh, owners: tuple[int, ...], donated: Any = ()) -> Any:
     """Map a `function` of one run over every slot of every device."""
-    for level in (SLOT, STREAM):
-        function = jax.vmap(function, tuple(0 if owner >= level else None for owner in owners))
-    return _on_each_device(function, mesh, [owner != ALL for owner in owners], donated, is_tuned)
+    return _on_each_device(_over_slots(function, owners), mesh, [owner != ALL for owner in owners], donated)
 
 
 @cache
@@ -207,12 +240,14 @@ class Slots:
             lambda leaf: jax.ShapeDtypeStruct(self.shape + leaf.shape, leaf.dtype), self._filler
         )
 
-    def prepare(self, calls: list[Call], train: np.ndarray) -> None:
-        """Start on the programs for arguments of these shapes."""
+    def prepare(self, calls: list[Call], train: np.ndarray | None) -> None:
+        """Start on the programs for arguments of these shapes. `train` is for methods with `end_epoch`."""
         for call in calls:
             self._training(call, np.zeros(self.shape, np.float32))
         self._tallying()
-        self._closing(train, *np.zeros((2, *self.shape), bool))
+        self._keeping(np.zeros(self.shape, bool))
+        if train is not None:
+            self._closing(train, np.zeros(self.shape, bool))
         if not self._is_single:
             self._moving(0, self._filler)
             self._putting((0, 0), self._filler)
@@ -248,8 +283,11 @@ class Slots:
     def tally(self) -> tuple[Array, Array]:
         return self._tallying()()
 
-    def close_epoch(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> None:
-        self._held = self._closing(train, ended, best)()
+    def keep_best(self, is_best: np.ndarray) -> None:
+        self._held = self._held[0], self._keeping(is_best)()
+
+    def close_epoch(self, train: np.ndarray, ended: np.ndarray) -> None:
+        self._held = self._closing(train, ended)(), self._held[1]
 
     @property
     def _is_single(self) -> bool:
@@ -269,20 +307,24 @@ class Slots:
 
     def _training(self, call: Call, lr_scale: np.ndarray) -> Callable[[], Any]:
         is_tuned = self._held[0].network.finetuning is None  # fine-tuning has too many shapes for that
-        program = stacked(train_block, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3, is_tuned)
+        program = _training_program(self._mesh, is_tuned)
         data = self.data.replace(tokens=call.tokens)
         count = None if call.n_steps is None else np.int32(call.n_steps)
         order, scale = self._dealt(call.order, lr_scale)
         return self._bound((order.shape, call.tokens), program, data, count, order, self._held[0], scale)
 
     def _tallying(self) -> Callable[[], Any]:
-        program = stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))
-        return self._bound("tally", program, self.data, self.dev, self._held[0])
+        program = _stacked(tally_dev, self._mesh, (ALL, ALL, SLOT))
+        return self._bound("tally", program, self.data, self.dev, self._held[0].without_methods)
 
-    def _closing(self, train: np.ndarray, ended: np.ndarray, best: np.ndarray) -> Callable[[], Any]:
-        program = stacked(close_epoch, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT, SLOT), 3)
-        rows, *flags = self._dealt(train, ended, best)
-        return self._bound("close", program, self.data, self.dev, rows, self._held, *flags)
+    def _keeping(self, is_best: np.ndarray) -> Callable[[], Any]:
+        program, (state, best) = _stacked(keep_best, self._mesh, (SLOT, SLOT, SLOT), 1), self._held
+        return self._bound("keep", program, state.without_methods, best, *self._dealt(is_best))
+
+    def _closing(self, train: np.ndarray, ended: np.ndarray) -> Callable[[], Any]:
+        program = _stacked(close_epoch, self._mesh, (ALL, ALL, STREAM, SLOT, SLOT), 3)
+        rows, flags = self._dealt(train, ended)
+        return self._bound("close", program, self.data, self.dev, rows, self._held[0], flags)
 
     def _putting(self, slot: Slot, held: tuple[TrainState, PyTree]) -> Callable[[], Any]:
         device, at = self._place(slot)

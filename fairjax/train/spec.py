@@ -24,7 +24,7 @@ from fairjax.parts.recipe import Cells, Finetune, Gate, Recipe
 from fairjax.parts.settings import overrides
 from fairjax.parts.wrappers import Module, Optimizer, is_user_part
 from fairjax.system import hardware
-from fairjax.system.compiled import under_revision
+from fairjax.system.compiled import setup_jit, under_revision
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 from fairjax.train import checks
@@ -33,6 +33,7 @@ from fairjax.train.state import TrainState, stream
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 4096
+_initial_params = setup_jit(initial_params)
 
 
 def build_finetuning(dataset: Dataset, finetune: Finetune | None) -> Finetuning | None:
@@ -298,14 +299,14 @@ class RunSpec:
         )
         light = state.replace(method_states=(), weight=None, methods=owners)
         if not any(owners):
-            light = light.replace(methods=(), own_params=())
+            light = light.without_methods
         with hardware.on_host():
             if self.stacks_groups:
                 # Outside jit, each copy's weights are drawn by the same small programs.
                 key = stream(self.seed, "weights")
                 params = jax.device_get(self.network.init(key, self.fold.frozen))
                 light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
-            params, opt_state, method_opt_states = initial_params(
+            params, opt_state, method_opt_states = _initial_params(
                 light, self.module_numbers, self.fold.frozen
             )
         if self.network.standardises:

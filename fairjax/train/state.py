@@ -70,6 +70,13 @@ class TrainState(struct.PyTreeNode):
     """That of every row in the data set: 0 for those that this run does not train on."""
     seed: Any = None
 
+    @property
+    def without_methods(self) -> "TrainState":
+        """All that evaluation reads. Runs that differ only in their methods share the programs on it."""
+        has_user_code = self.network.body or self.optimizer
+        light = self.replace(methods=(), method_states=(), own_params=(), method_opt_states=())
+        return light.replace(revision=self.revision if has_user_code else None)
+
 
 class Info(struct.PyTreeNode):
     """What a step tells about itself."""

@@ -1,5 +1,6 @@
 """One run's training as pure functions: a batch, a forward pass, a step, and a block of steps."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -260,23 +261,27 @@ def _own_loss(method: Method, step: Step, batch: Batch, output: Output, own_para
     return checks.number(loss, f"own_loss of {method.name}")
 
 
-def train_block(
-    data: Data, n_steps: Array | None, order: Int[Array, "steps rows"], state: TrainState, lr_scale: Scalar
+def repeat_step(
+    step: Callable[..., tuple[TrainState, Info]],
+    data: Data,
+    state: TrainState,
+    order: Int[Array, "steps ... rows"],
+    lr_scale: Array,
+    n_steps: Array | None,
 ) -> tuple[TrainState, Info]:
     """Train on the batches of `order`, or the first `n_steps` of them, and return each one's info.
 
     With `n_steps`, one program serves any count. But an accelerator must then ask the host after
     every step whether to go on.
     """
-    step = jax.jit(lambda state, index: looped_step(data, state, index, lr_scale), inline=True)  # traced once
+    traced_once = jax.jit(lambda state, index: step(data, state, index, lr_scale), inline=True)
     if n_steps is None:
-        return jax.lax.scan(step, state, order)
+        return jax.lax.scan(traced_once, state, order)
 
     def one_step(number: Array, carried: tuple[TrainState, Info]) -> tuple[TrainState, Info]:
-        state, info = step(carried[0], order[number])
+        state, info = traced_once(carried[0], order[number])
         return state, jax.tree.map(lambda all_, one: all_.at[number].set(one), carried[1], info)
 
-    infos = jax.tree.map(
-        lambda one: jnp.zeros((len(order), *one.shape), one.dtype), step.eval_shape(state, order[0])[1]
-    )
+    info = traced_once.eval_shape(state, order[0])[1]
+    infos = jax.tree.map(lambda one: jnp.zeros((len(order), *one.shape), one.dtype), info)
     return jax.lax.fori_loop(0, n_steps, one_step, (state, infos))
