@@ -6,7 +6,7 @@ CORE := $(VENV)/.core
 DOCS := $(VENV)/.docs
 READY := $(VENV)/.ready
 
-.PHONY: install demo test docs lint format constraints paper bench-install bench gpu-check
+.PHONY: install demo test docs lint format constraints paper bench-install bench gpu-check gpu-estimate gpu-compile
 
 install: $(READY)
 
@@ -63,6 +63,23 @@ bench-install:
 
 bench: bench-install
 	.venv-bench/bin/python -m experiments.bench $(ARGS)
+
+# XLA's GPU compiler needs no GPU. It stays off the environment's path, where JAX would look for a card.
+GPU_COMPILER := $(VENV)/gpu-compiler
+FOR_A_GPU := JAX_PLATFORMS=cpu PYTHONPATH=$(GPU_COMPILER) $(BIN)/python -m experiments.gpu_estimate
+
+$(GPU_COMPILER): $(CORE)
+	rm -rf $@ $@.new
+	version=$$($(BIN)/python -c 'import jaxlib; print(jaxlib.__version__)'); \
+		$(BIN)/python -m pip install --quiet --no-deps --target $@.new jax-cuda13-plugin==$$version \
+		jax-cuda13-pjrt==$$version 'nvidia-cuda-nvcc==13.*' 'nvidia-nvvm==13.*' 'nvidia-cuda-crt==13.*'
+	mv $@.new $@
+
+gpu-estimate: $(GPU_COMPILER)
+	$(FOR_A_GPU) $(ARGS)
+
+gpu-compile: $(GPU_COMPILER)
+	$(FOR_A_GPU).every_program $(ARGS)
 
 # It installs nothing, so that it needs no network. It takes the benchmark's environment, or else the active one.
 gpu-check:

@@ -38,7 +38,9 @@ def edit() -> dict[str, float]:
                 return 0.01 * batch.mean((output.hidden**power).sum(axis=1))
 
         settings = {"lr": 1e-3, "epochs": 3}
-        results = fairjax.compare(data, ["rw-eo", Shrink()], seeds=3, settings=settings, out=out, progress=False)
+        results = fairjax.compare(
+            data, ["rw-eo", Shrink()], seeds=3, settings=settings, out=out, progress=False
+        )
         repr(results)
         return results
 

@@ -29,13 +29,18 @@ from fairjax.system import hardware
 from fairjax.system.compiled import keeping_programs
 from fairjax.system.errors import InputError, about, unknown
 from fairjax.system.files import remove, temporary_folder, write_json
-from fairjax.system.progress import Clock, showing
+from fairjax.system.progress import Clock, say, showing
 from fairjax.text.embedding import precisions
 from fairjax.train import hosts
 from fairjax.train.keys import RunKeys
 from fairjax.train.monitor import Monitor
 from fairjax.train.spec import RunSpec
 from fairjax.train.sweep import Sweep
+
+UNUSED_GPU = (
+    "Warning: this machine has an NVIDIA card, but JAX is running on the CPU. Install fairjax with the extra "
+    "`cuda`, or `cuda12` for an older card or driver. JAX_PLATFORMS=cpu hides this warning."
+)
 
 
 @hosts.together()
@@ -121,6 +126,8 @@ def compare(
     store.check_usable(request.fingerprint)
     hosts.wait_for_all()
     with showing(progress and leads), store.locked() if leads else nullcontext():
+        if hardware.has_unused_gpu():
+            say(UNUSED_GPU)
         sweep = Sweep(store, RunKeys(request.fingerprint), clock, slots, retrain, _reporter(on_epoch))
         plan, stored = _train(request, store, sweep, clock)
 

@@ -84,6 +84,7 @@ def runs_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: UserMetrics
             for name in metrics.names
             for part in fold.dataset.scored_parts
         }
+        | ({"device": record.device} if record.device else {})
         | ({"diverged": record.divergence} if record.divergence else {})
         | record.details
         for names, outcome, number, fold, record in each_run(outcomes.values())

@@ -46,7 +46,7 @@ def difference_loss(
     if len(pairs) * n_rows <= count * width:
         terms = [jnp.sum((unit[i] @ unit[j].T) ** 2) for i, j in pairs]
     else:  # ‖A Bᵀ‖²_F = ⟨AᵀA, BᵀB⟩, which is cheaper for a large batch
-        grams = [_gram(one) for one in unit]
+        grams = jax.vmap(_gram)(unit)
         terms = [jnp.sum(grams[i] * grams[j]) for i, j in pairs]
     return sum(terms) / jnp.maximum(rows.sum(dtype=unit.dtype), 1) ** 2
 

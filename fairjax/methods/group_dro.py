@@ -57,7 +57,8 @@ class Lottery(struct.PyTreeNode):
 
     def draw(self, key: PRNGKeyArray, index: Int[Array, " rows"]) -> Int[Array, " rows"]:
         draws = jnp.maximum(jax.random.bits(key, index.shape, jnp.uint32), 1)
-        return jnp.where(self.takes_part[index], self.index[jnp.searchsorted(self.edges, draws)], index)
+        drawn = jnp.searchsorted(self.edges, draws, method="scan_unrolled")  # one kernel, and no loop
+        return jnp.where(self.takes_part[index], self.index[drawn], index)
 
 
 class Shares(struct.PyTreeNode):

@@ -4,13 +4,16 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import betaincinv
 
 from fairjax import Batch, Method, Rows, Setup, Space, Step, setting
 from fairjax.losses import mix, mixed_targets
 from fairjax.parts.entry import Entry
 
 MIXING = "mix rows"
+QUANTILES = 2**14
 
 
 def blend(batch: Batch, other: Batch, ratio: Float[Array, " rows"]) -> Batch:
@@ -36,18 +39,22 @@ class Mixup(Method):
     """Mix each row with a random training row, at a ratio drawn from Beta(α, α)."""
 
     role: ClassVar[str] = MIXING
+    version = 1
 
     alpha: float = setting(0.4, "α of the ratios' Beta(α, α)", low=0.01, search=Space(0.1, 4, log=True))
 
     def init(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> Any:
-        return rows.index
+        """Return the partners, and the ratios' quantiles. Rejection sampling would stall an accelerator."""
+        levels = (np.arange(QUANTILES) + 0.5) / QUANTILES
+        return rows.index, setup.shared(
+            "mixup ratios", self.alpha, lambda: betaincinv(self.alpha, self.alpha, levels)
+        )
 
     def transform(self, step: Step, batch: Batch) -> Batch:
-        partner_key, ratio_key = jax.random.split(step.key)
-        partners = step.state[
-            jax.random.randint(partner_key, batch.index.shape, 0, len(step.state), jnp.int32)
-        ]
-        ratio = jax.random.beta(ratio_key, self.alpha, self.alpha, batch.index.shape, jnp.float32)
+        partners, ratio = (
+            choices[jax.random.randint(key, batch.index.shape, 0, len(choices), jnp.int32)]
+            for choices, key in zip(step.state, jax.random.split(step.key), strict=True)
+        )
         return blend(batch, step.fetch(partners), ratio)
 
 

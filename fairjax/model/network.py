@@ -54,6 +54,8 @@ class Network:
     """Among how many groups a second head, if any, shares out each class's probability."""
     knows_groups: bool = False
     """Whether the gate is promised one known group for each row. Only training makes that promise."""
+    room: tuple[int, ...] = ()
+    """With few groups, training may also promise that a batch has no more rows of each than this."""
 
     @property
     def has_many_groups(self) -> bool:
@@ -149,9 +151,9 @@ class Network:
         if self.drops_inputs:
             inputs = dropout(inputs, input_rate, key, site=INPUT_SITE)
         hidden = None
-        if self.gate and self.has_many_groups:
+        if self.gate and (self.has_many_groups or (self.room and key is not None)):
             gate = self.mlp(rate), self.gate, params["encoder"]
-            hidden = many_groups.gated(*gate, inputs, mix, key, self.knows_groups)
+            hidden = many_groups.gated(*gate, inputs, mix, key, self.knows_groups, self.room)
         rngs = {} if key is None else {"dropout": key}
         mutable = nn.DenyList(["params", *(collections if key is None else ())])
         with under_revision(self.body.revision) if self.body else nullcontext():

@@ -68,7 +68,8 @@ def dropout(x: Array, rate: Array | float, key: PRNGKeyArray | None, site: int =
 
 def dropout_at(x: Array, rate: Array | float, key: PRNGKeyArray, site: int, places: Array) -> Array:
     """Apply dropout with elements numbered by `places`, so a mask survives moving or padding them."""
-    first, second = jax.random.key_data(key)[-2:] * jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
+    of_site = jnp.uint32((2 * site + 1) * 0x9E3779B9 % 2**32)
+    first, second = (word * of_site for word in jax.random.key_data(key)[-2:])
     bits = places.astype(jnp.uint32) * jnp.uint32(0x9E3779B9) + first
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x7FEB352D) + second
     bits = (bits ^ (bits >> 15)) * jnp.uint32(0x846CA68B)

@@ -76,7 +76,7 @@ PLAN = Names("methods rule command seeds metrics notes swapped masked chooses_me
 RULE = Names(
     "select metric tolerance performance at max_gap blind order counts_flips balance switched median baseline"
 )
-RUN = Names("failed needs_group epoch seconds n_rows history details notes ranking divergence version")
+RUN = Names("failed needs_group epoch seconds n_rows history details notes ranking divergence version device")
 RUN_ARRAYS = Names("dev_prediction dev_loss test_prediction test_loss")
 MONITOR = Names("history best_epoch lr_scale step sums divergence seconds")
 MODEL = Names("method setting classes groups group_columns")

@@ -53,6 +53,8 @@ class Record:
     divergence: str = ""
     version: str = ""
     """Changes with the weights, so that nothing that was made from a run outlasts its retraining."""
+    device: str = ""
+    """What trained it, if that is known."""
 
     def save(self, predictor: Predictor, arrays: Mapping[str, np.ndarray]) -> None:
         facts, weights = codec.write_predictor(predictor)

@@ -43,7 +43,7 @@ def plan(path: Path, saved: Json) -> Json:
 
 def run(path: Path, facts: Json) -> Json:
     format_of(path, facts, unmarked=1)
-    return {"version": "", "divergence": "", "ranking": None} | dict(facts)
+    return {"version": "", "divergence": "", "ranking": None, "device": ""} | dict(facts)
 
 
 def dataset(saved: Json) -> Json:

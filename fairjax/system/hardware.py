@@ -1,5 +1,6 @@
 """What the devices of this host can do."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
@@ -10,6 +11,7 @@ import jax
 import psutil
 
 CGROUPS, MEMBERSHIPS, CPU = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"), Path("/proc/cpuinfo")
+DEVICE_FILES = Path("/dev")
 # By the controller in /proc/self/cgroup, for versions 2 and 1: the file of the limit, and the memory in use.
 MEMORY_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
@@ -17,6 +19,18 @@ MEMORY_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", 
 def is_accelerator() -> bool:
     """Return whether JAX runs on a GPU or TPU, which has separate memory and stalls on host calls."""
     return jax.default_backend() != "cpu"
+
+
+def device_name() -> str:
+    """Return what this host computes on, such as `cpu` or `4 × NVIDIA H100 80GB HBM3`."""
+    first, *others = jax.local_devices()
+    return f"{1 + len(others)} × {first.device_kind}" if others else first.device_kind
+
+
+def has_unused_gpu() -> bool:
+    """Return whether there is an NVIDIA card that JAX does not use, though the user has not hidden it."""
+    is_hidden = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not (is_hidden or is_accelerator()) and any(DEVICE_FILES.glob("nvidia[0-9]*"))
 
 
 def on_host() -> AbstractContextManager[Any]:

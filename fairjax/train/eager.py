@@ -50,7 +50,8 @@ class EagerSlots:
         return jax.tree.map(lambda one: one[None, None], tally_dev(self.data, self._dev, self._held[0]))
 
     def keep_best(self, is_best: np.ndarray) -> None:
-        self._held = self._held[0], keep_best(*self._held, is_best[0, 0])
+        state, best = self._held
+        self._held = state, keep_best(state, best, is_best[0, 0])
 
     def close_epoch(self, train: np.ndarray, ended: np.ndarray) -> None:
         state, best = self._held

@@ -20,7 +20,7 @@ from fairjax.train.checkpoints import Checkpoints
 from fairjax.train.eager import EagerSlots
 from fairjax.train.epochs import DevRows, dev_metrics, in_chunks, longest
 from fairjax.train.monitor import Monitor
-from fairjax.train.sharding import Call, Layout, Slot, Slots, fitting_slots, lay_out
+from fairjax.train.sharding import Call, Layout, Slot, Slots, lay_out, most_slots
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 
@@ -134,7 +134,7 @@ class Fit:
             self.ready = {first: self._begin(first)}
             state = self.ready[first][1]
             self.form = state, state.params
-            most = slots or fitting_slots(first, state)
+            most = slots or most_slots(state)
             self.layout = lay_out([run.stream for run in runs], jax.local_device_count(), most)
             if is_eager():
                 self.layout = Layout(1, 1, 1)
@@ -149,6 +149,11 @@ class Fit:
             )
             epoch = shared.orders.of(first, self.ready[first][0], 0)
             self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.streams)), self.train_chunks)
+
+    def fitting_slots(self) -> int:
+        """Return its slots per device, or fewer if those would not fit."""
+        with self.clock.timing("compiling"):
+            return 1 if self.layout.per_device == 1 else min(self.slots.fitting(), self.layout.per_device)
 
     def __iter__(self) -> Iterator[tuple[Active, PyTree, PyTree]]:
         with self.clock.timing("compiling"):

@@ -13,7 +13,7 @@ from fairjax.parts.settings import overrides
 from fairjax.parts.wrappers import transformation
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import blaming
-from fairjax.train.state import TrainState, stream
+from fairjax.train.state import TrainState
 
 
 def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
@@ -80,7 +80,7 @@ def initial_params(
 ) -> tuple[PyTree, PyTree, PyTree]:
     """Return the model's initial parameters, its `opt_state`, and those of the methods' optimisers."""
     with under_revision(state.revision):
-        params = state.params or state.network.init(stream(state.seed, "weights"), frozen, numbers)
+        params = state.params or state.network.init(state.key("weights"), frozen, numbers)
         classifier, transformer = _split(params)
         with blaming(_blame(state)):
             opt_state = (

@@ -17,16 +17,17 @@ from jaxtyping import Array
 
 from fairjax.data.dataset import Fold
 from fairjax.model.batch import PyTree
-from fairjax.model.predictor import rows_per_chunk
 from fairjax.system import hardware, progress
 from fairjax.system.compiled import TUNED, UNTUNED
 from fairjax.train.epochs import DevRows, close_epoch, keep_best, tally_dev
-from fairjax.train.spec import RunSpec
+from fairjax.train.rows_last import rows_last
 from fairjax.train.state import Data, Info, TrainState
 from fairjax.train.step import looped_step, repeat_step
 from fairjax.train.streaming import Streamed
 
 MOST_SLOTS_PER_DEVICE = 128
+# The rest of the free memory is for scoring finished runs, and for gaps between allocations.
+USABLE_MEMORY = 0.75
 # In runs: what it costs a stream to gather its batch, and a round to launch its kernels.
 STREAM_COST, ROUND_COST = 0.7, 2
 
@@ -65,33 +66,23 @@ def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> La
     return min(map(with_runs, range(1, min(max(sizes), most_per_device) + 1)))[2]
 
 
-def fitting_slots(run: RunSpec, state: TrainState) -> int:
-    """Return the slots per device: one on a CPU, and elsewhere what fits in half the free memory."""
+def most_slots(state: TrainState) -> int:
+    """Return the slots per device to try: one on a CPU, and elsewhere what their states alone allow."""
     if not hardware.is_accelerator():
         return 1
-    free = hardware.free_device_bytes()
-    return min(max(free // 2 // _bytes_per_run(run, state), 1), MOST_SLOTS_PER_DEVICE)
+    size = sum(leaf.nbytes for leaf in jax.tree.leaves((state, state.params)))
+    return min(max(_usable_bytes() // size, 1), MOST_SLOTS_PER_DEVICE)
 
 
-def _bytes_per_run(run: RunSpec, state: TrainState) -> int:
-    """Bound a run's memory: its state, gradient and best parameters, and a step's activations."""
-    network = run.network
-    floats_per_row = 2 * network.n_inputs + 8 * max(network.depth * network.width, network.hidden) * (
-        1 + network.n_groups
-    )
-    if finetuning := network.finetuning:
-        config, tokens = finetuning.config, run.fold.x.shape[1]
-        per_token = 12 * config.width + 3 * config.inner_width + 3 * config.heads * tokens
-        floats_per_row += 2 * (finetuning.trained_layers + 1) * tokens * per_token
-    activations = floats_per_row * max(run.batch_size, rows_per_chunk(bool(run.network.finetuning)))
-    if run.uses_epochs:
-        activations += 3 * network.hidden * len(run.fold.x)
-    return 2 * sum(leaf.nbytes for leaf in jax.tree.leaves(state)) + 4 * activations
+def _usable_bytes() -> int:
+    return int(USABLE_MEMORY * hardware.free_device_bytes())
 
 
 # What an argument belongs to, which is also how many leading axes it has.
 ALL, STREAM, SLOT = range(3)
 WHOLE, BY_STREAM = PartitionSpec(), PartitionSpec("streams")
+
+FILL, PUT, TAKE = range(3)
 
 Slot = tuple[int, int]
 """A batch stream, and a position among its runs."""
@@ -174,6 +165,9 @@ def train_block(
         alone = _over_slots(partial(repeat_step, looped_step), (*owners, ALL))
         return alone(data, state, order, lr_scale, n_steps)
     step = _over_slots(looped_step, owners)
+    if not state.network.finetuning:
+        room = state.network.room
+        step = rows_last(step, [order.shape[-1], *room, sum(room)], state.network.n_inputs)
     state, infos = repeat_step(step, data, state, order.swapaxes(0, 1), lr_scale, n_steps)
     return state, jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, SLOT), infos)
 
@@ -249,14 +243,24 @@ class Slots:
         if train is not None:
             self._closing(train, np.zeros(self.shape, bool))
         if not self._is_single:
-            self._moving(0, self._filler)
+            self._moving(FILL, self._filler)
             self._putting((0, 0), self._filler)
-            self._moving(2, self._held, self._place((0, 0))[1])
+            self._moving(TAKE, self._held, self._place((0, 0))[1])
+
+    def fitting(self) -> int:
+        """Return the slots per device that fit, by the compiler's analysis of each program's memory."""
+        held = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self._held))
+        working = max(
+            one.temp_size_in_bytes + one.output_size_in_bytes - one.alias_size_in_bytes
+            for name, program in self._programs.items()
+            if name != FILL and (one := program.result().memory_analysis())  # what FILL makes is `held`
+        )
+        return max(self.layout.per_device * _usable_bytes() // (held // self.layout.devices + working), 1)
 
     def open(self) -> None:
         for program in self._programs.values():
             program.result()
-        self._held = self._alone(self._filler) if self._is_single else self._moving(0, self._filler)()
+        self._held = self._alone(self._filler) if self._is_single else self._moving(FILL, self._filler)()
 
     def close(self) -> None:
         self._held = None
@@ -269,7 +273,7 @@ class Slots:
         if self._is_single:  # copied, since the next block writes over it
             return jax.tree.map(lambda leaf: np.array(leaf)[0, 0, ...], part(*self._held))
         device, at = self._place(slot)
-        taken = jax.device_get(part(*self._moving(2, self._held, at)()))
+        taken = jax.device_get(part(*self._moving(TAKE, self._held, at)()))
         return jax.tree.map(lambda leaf: leaf[device, ...], taken)
 
     def train(self, call: Call, lr_scale: np.ndarray) -> Info:
@@ -328,7 +332,7 @@ class Slots:
 
     def _putting(self, slot: Slot, held: tuple[TrainState, PyTree]) -> Callable[[], Any]:
         device, at = self._place(slot)
-        return self._moving(1, self._held, *self._dealt(np.arange(self.layout.devices) == device), at, held)
+        return self._moving(PUT, self._held, *self._dealt(np.arange(self.layout.devices) == device), at, held)
 
     def _moving(self, which: int, *arguments: Any) -> Callable[[], Any]:
         operations = _slot_operations(self._mesh, self.layout.streams_per_device, self.layout.runs_per_stream)

@@ -29,7 +29,7 @@ from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 from fairjax.train import checks
 from fairjax.train.optimizers import initial_params
-from fairjax.train.state import TrainState, stream
+from fairjax.train.state import MODEL_STREAMS, TrainState, stream
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 4096
@@ -169,11 +169,14 @@ class RunSpec:
     @shared_by_seeds
     def _knows_groups(self) -> bool:
         g = self.fold.dataset.g
-        return (
-            self.stacks_groups
-            and self.keeps_batches
-            and bool(g.min() >= 0 and g.max() < self.network.n_groups)
-        )
+        is_gated = bool(self.network.gate and self.network.depth) and self.keeps_batches
+        return is_gated and bool(g.min() >= 0 and g.max() < self.network.n_groups)
+
+    @property
+    def _room(self) -> tuple[int, ...]:
+        if not self._knows_groups or self.network.has_many_groups or self.batches_by_length:
+            return ()
+        return many_groups.room_for(self._counted[2], self.batch_size)
 
     @property
     def uses_epochs(self) -> bool:
@@ -220,9 +223,11 @@ class RunSpec:
         return rows
 
     @cached_property
-    def _counted(self) -> tuple[int, str]:
+    def _counted(self) -> tuple[int, str, np.ndarray]:
+        """The number of its rows, their hash, and their number in each group."""
         index = self.rows().index
-        return len(index), digest(index)
+        g = self.fold.dataset.g[index]
+        return len(index), digest(index), np.bincount(g[g >= 0], minlength=self.network.n_groups)
 
     @property
     def n_rows(self) -> int:
@@ -251,7 +256,9 @@ class RunSpec:
             "last_step": last_step,
         }
         return numbers | {
-            "network": replace(self.network, knows_groups=self._knows_groups).under(revision),
+            "network": replace(self.network, knows_groups=self._knows_groups, room=self._room).under(
+                revision
+            ),
             "revision": revision,
             "optimizer_steps": last_step if self.optimizer and self.optimizer.takes_steps else None,
         }
@@ -277,12 +284,15 @@ class RunSpec:
         # The copies of a repeated row share one place, so each gets their mean weight.
         size = len(self.fold.dataset.y)
         weight = np.bincount(rows.index, rows.weight, size) / np.bincount(rows.index, minlength=size).clip(1)
+        names = [*MODEL_STREAMS, *(one.name + end for one in self.traced_methods for end in ("", " epoch"))]
+        with hardware.on_host():
+            streams = {name: np.asarray(jax.random.key_data(stream(self.seed, name))) for name in names}
         return jax.tree.map(_float32, TrainState(**self._settings)).replace(
             method_states=tuple(state for state, _ in starts),
             own_params=tuple(params for _, params in starts),
             count=np.zeros((), np.int32),
             weight=weight.astype(np.float32),
-            seed=np.asarray(self.seed, np.uint32),
+            streams=streams,
         )
 
     @property

@@ -17,6 +17,9 @@ from fairjax.parts.method import Method
 from fairjax.parts.recipe import Finetune, Training
 from fairjax.parts.wrappers import Optimizer
 
+GENERATOR = "threefry2x32"
+MODEL_STREAMS = ("weights", "dropout")
+
 
 class Data(struct.PyTreeNode):
     """What all runs share. It is put on the device once."""
@@ -68,14 +71,19 @@ class TrainState(struct.PyTreeNode):
     """The steps taken."""
     weight: Any = None
     """That of every row in the data set: 0 for those that this run does not train on."""
-    seed: Any = None
+    streams: dict[str, Any] = struct.field(default_factory=dict)
+    """The data of each random stream's key, by name. Deriving them on the device would cost every step."""
+
+    def key(self, name: str) -> PRNGKeyArray:
+        return jax.random.wrap_key_data(self.streams[name], impl=GENERATOR)
 
     @property
     def without_methods(self) -> "TrainState":
         """All that evaluation reads. Runs that differ only in their methods share the programs on it."""
         has_user_code = self.network.body or self.optimizer
         light = self.replace(methods=(), method_states=(), own_params=(), method_opt_states=())
-        return light.replace(revision=self.revision if has_user_code else None)
+        streams = {name: self.streams[name] for name in MODEL_STREAMS}
+        return light.replace(streams=streams, revision=self.revision if has_user_code else None)
 
 
 class Info(struct.PyTreeNode):
@@ -93,4 +101,4 @@ class Info(struct.PyTreeNode):
 
 def stream(seed: Array | int, name: str) -> PRNGKeyArray:
     """Return a key for this name, so that adding a method changes no other's draws."""
-    return jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), zlib.crc32(name.encode()))
+    return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), zlib.crc32(name.encode()))

@@ -21,7 +21,7 @@ from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError
 from fairjax.train import checks
 from fairjax.train.optimizers import descend, evaluation_params
-from fairjax.train.state import Data, Info, TrainState, stream
+from fairjax.train.state import Data, Info, TrainState
 
 Index = Int[Array, " rows"]
 """Positions in the data set, padded with -1."""
@@ -91,7 +91,7 @@ def steps_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
     for method, method_state, own_params in zip(
         state.methods, state.method_states, state.own_params, strict=True
     ):
-        key = jax.random.fold_in(stream(state.seed, method.name + purpose), state.count)
+        key = jax.random.fold_in(state.key(method.name + purpose), state.count)
         step = Step(method_state, key, count=state.count, own_params=own_params)
         steps.append(with_weights(step, data, state, trained(state.params)))
     return steps
@@ -199,7 +199,7 @@ def _loss(
         )
         for method, step, (variables, method_params, tap) in zip(state.methods, steps, inputs, strict=True)
     ]
-    key = jax.random.fold_in(stream(state.seed, "dropout"), state.count)
+    key = jax.random.fold_in(state.key("dropout"), state.count)
     batch = fetch(data, state, params, index, key=key)
     for method, step, _ in hooks:
         batch = checks.batch(method, method.transform(step, batch), batch)

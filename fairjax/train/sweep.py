@@ -87,6 +87,8 @@ class Sweep:
         for run in missing:
             groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
 
+        if missing:
+            progress.say(f"Device: {hardware.device_name()}.")
         title, cost = f"Training {len(missing)} runs", sum(map(_cost, missing))
         with (
             progress.bar(title, cost, bool(missing), self._seconds_preparing) as advance,
@@ -148,10 +150,12 @@ class Sweep:
     def _finish(self, fit: Fit, shared: Shared) -> Fit | None:
         """Train a fit's runs.
 
-        If the memory runs out, return a fit with half the slots and the runs that are left.
+        If its slots do not fit, or the memory runs out, return a fit with fewer and the runs that are left.
         """
         runs, data = list(fit.waiting), fit.slots.data
         try:
+            if self.slots is None and (fitting := fit.fitting_slots()) < fit.layout.per_device:
+                return Fit(runs, data, fitting, shared)
             for finished in fit:
                 record_run(*finished, data.begun, self.store, self.clock)
                 self._mark_done(finished[0].run.key)
@@ -227,6 +231,7 @@ def record_run(
         history=monitor.history,
         details=details,
         notes=run.notes,
+        device=hardware.device_name(),
     )
     with clock.timing("saving"):
         record.save(predictor, arrays)
