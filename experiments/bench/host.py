@@ -25,7 +25,7 @@ OUTSIDE_TRAINING = ("scoring", "saving", "selecting", "reporting")
 
 def host_seconds(shape: Shape, scale: float, seeds: int, methods: str | None = None) -> dict[str, float]:
     with (
-        mock.patch("fairjax.system.hardware.is_accelerator", lambda: True),
+        mock.patch("jax.default_backend", lambda: "gpu"),
         mock.patch("fairjax.system.threads.MANY_ROWS", math.inf),
         mock.patch("fairjax.system.progress.time", perf_counter=time.thread_time, monotonic=time.monotonic),
     ):

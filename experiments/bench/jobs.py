@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import fairjax
 
@@ -72,7 +73,7 @@ def large(rows: int = 40_000, classes: int = 28, groups: int = 2, seeds: int = 5
 def repair(rows: int = 10_000, classes: int = 200, groups: int = 2) -> dict[str, float]:
     """Thresholds for a model with many classes."""
     logits, y, g = _rows(rows, classes, groups, classes)
-    scores = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    scores = pd.DataFrame(np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True))
     with tempfile.TemporaryDirectory() as out:
         return fairjax.repair(label=y, score=scores, group=g, out=out, progress=False).timings
 

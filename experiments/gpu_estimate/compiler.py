@@ -103,6 +103,7 @@ def watching(watcher: Watcher, wanted: Callable[[str], bool] = lambda name: True
     """Make fairjax take a GPU's paths, and show `watcher` the H100's build of each wanted program."""
     with (
         mock.patch("jax.default_backend", lambda: "gpu"),
+        mock.patch("fairjax.system.doubles.LARGE", 0),
         mock.patch.multiple(_Twice, wanted=staticmethod(wanted), watcher=staticmethod(watcher), create=True),
     ):
         yield

@@ -7,13 +7,11 @@ outlier neither decides the fit nor ties with its neighbours.
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from fairjax.intake.scores import decide
-from fairjax.system.arrays import namespace
+from fairjax.system.arrays import log_softmax, namespace
 
 # Where the compression begins, in spreads from the centre. The one that fits best is taken.
 KNEES = (16.0, 1.0, 1 / 16, 1 / 256)
@@ -39,8 +37,7 @@ class Calibration:
 
     def log_probabilities(self, scores: Any, score_of: int | None) -> Any:
         xp = namespace(scores)
-        normalised = log_softmax if xp is np else jax.nn.log_softmax
-        logits = normalised(self.slope * self._evidence(scores) + np.array(self.bias), axis=1)
+        logits = log_softmax(self.slope * self._evidence(scores) + np.array(self.bias), axis=1)
         return (
             xp.stack([logits[:, 1], logits[:, 0]], axis=1) if scores.ndim == 1 and score_of == 0 else logits
         )
@@ -115,10 +112,16 @@ def _pad(distances: np.ndarray) -> float:
 def _fit(evidence: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Any:
     """Fit one slope, and a bias for each class."""
 
+    weighted, highest = weight[:, None] * target, evidence.max(axis=1, keepdims=True)
+    evidence = evidence - highest  # which changes no probability, and keeps the odds finite
+    of_targets = np.append((weighted * evidence).sum(), weighted.sum(axis=0))
+
     def loss(numbers: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = log_softmax(numbers[0] * evidence + numbers[1:], axis=1)
-        error = weight[:, None] * (np.exp(logits) - target)
-        return -weight @ (target * logits).sum(axis=1), np.append((error * evidence).sum(), error.sum(axis=0))
+        odds, bias = np.exp(numbers[0] * evidence), numbers[1:]
+        of_bias = np.exp((bias - bias.max()).clip(-600))
+        total = odds @ of_bias
+        expected = np.append(weight / total @ (odds * evidence) @ of_bias, weight / total @ odds * of_bias)
+        return weight @ (np.log(total) + bias.max()) - numbers @ of_targets, expected - of_targets
 
     n_classes = target.shape[1]
     bounds = [(LEAST_SLOPE, None), *[(None, None)] * n_classes]

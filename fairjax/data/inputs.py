@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.calibration import calibrate
+from fairjax.data.calibration import Calibration, calibrate
 from fairjax.data.columns import column_notes, fit_column, was_misread
 from fairjax.data.features import check_memory
 from fairjax.data.featurizers import (
@@ -184,6 +184,8 @@ class Scores(Inputs):
     threshold: float | None
     score_of: int | None
     source: dict[str, Any] | None = None
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    """By a hash of what each was fitted to, since a fit takes seconds with many classes."""
     depends_on_split = True
 
     def __post_init__(self) -> None:
@@ -195,6 +197,9 @@ class Scores(Inputs):
 
     def fit(self, train: np.ndarray) -> ScoreFeaturizer:
         weight = None if self.weight is None else self.weight[train]
+        given = self.scores[train], self.y[train], weight, self.score_of
+        if (key := digest(*given)) not in self.calibrations:
+            self.calibrations[key] = calibrate(*given)
         return ScoreFeaturizer(
             self.names,
             self.given_in_order,
@@ -202,7 +207,7 @@ class Scores(Inputs):
             self.threshold,
             self.score_of,
             score_range=(float(self.scores.min()), float(self.scores.max())),
-            calibration=calibrate(self.scores[train], self.y[train], weight, self.score_of),
+            calibration=self.calibrations[key],
             other=self.other.fit(train) if self.other else None,
             source=self.source,
         )

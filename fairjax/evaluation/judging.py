@@ -116,8 +116,9 @@ class Judge:
 
         def decided(raw: np.ndarray) -> np.ndarray:
             raw = less_expected_cost(raw, self.absolute_errors) if takes_median else raw
-            point = 0 if not moves else self.point(raw, rows) if shared is None else shared
-            return (raw + point).argmax(axis=1).astype(np.int16)
+            if moves:
+                raw = raw + (self.point(raw, rows) if shared is None else shared)
+            return raw.argmax(axis=1).astype(np.int16)
 
         def decisions(position: int) -> np.ndarray:
             return decided(offered.logits(position))

@@ -208,9 +208,8 @@ class Selector:
                 adjuster = Adjuster(point["post_hoc"], Tuner(judge, code.revision), code)
                 steps.append((adjuster, runs))
                 adjusts = bool(point["post_hoc"] or judge.rule.moves_decisions)
-                runs = adjuster.records(runs, seeds, self.trusted, self.refit) if adjusts else runs
+                runs = adjuster.records(runs, seeds, self.trusted, self.refit, advance) if adjusts else runs
                 of_fold.append([run.tested(judge.fold, code) for run in runs])
-                advance(adjusts)
             records.append(of_fold)
             adjusters.append(steps)
             scores.append(Scores.stack([judge.of_runs(runs, code) for runs in of_fold]))

@@ -1,7 +1,7 @@
 """Running post-hoc steps on stored runs, and choosing among their candidates with cross-fitted dev scores."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -93,7 +93,7 @@ class Tuner:
         if not (rule.at or (rule.balance and not before.is_balanced)):
             return before
         rows = self.judge.rows(marked)
-        point = self.judge.point(np.asarray(before.model.outputs(rows.index).logits), rows)
+        point = self.judge.point(np.asarray(before.model.outputs(rows.index, hidden=False).logits), rows)
         model = with_predictor(
             before.model, predictor_of(before.model).with_transform(OperatingPoint(), point)
         )
@@ -102,7 +102,9 @@ class Tuner:
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
         judge, rows = self.judge, self.judge.rows(marked)
-        weights = judge.class_weights(lambda: np.asarray(before.model.outputs(rows.index).logits), rows)
+        weights = judge.class_weights(
+            lambda: np.asarray(before.model.outputs(rows.index, hidden=False).logits), rows
+        )
         dev = Dev(
             rows,
             judge.fold.dataset.shape,
@@ -192,14 +194,20 @@ class Adjuster:
         return any(step["name"] == Ensemble.name and "class" not in step for step in self.described)
 
     def records(
-        self, runs: Sequence[Record], seeds: Sequence[int], trusted: bool, refit: bool
+        self,
+        runs: Sequence[Record],
+        seeds: Sequence[int],
+        trusted: bool,
+        refit: bool,
+        advance: Callable[[float], None],
     ) -> list[Record]:
         """Return the setting's records after the steps: one for each seed, or the ensemble's.
 
         The store keeps them.
 
         Nothing tells what a user's step or metric would do but running it. So its stored results serve
-        only where they are `trusted`. With `refit`, no stored result does.
+        only where they are `trusted`. With `refit`, no stored result does. `advance` is told each share
+        of the work that is done.
         """
         judge, bases = self.tuner.judge, [_together(runs)] if self.is_ensemble else runs
         paths = [self._path(base) for base in bases]
@@ -224,7 +232,11 @@ class Adjuster:
             for place, n in enumerate(stale):
                 team = slice(None) if self.is_ensemble else slice(place, place + 1)
                 base = replace(bases[n], path=paths[n], seconds=bases[n].seconds + shared_seconds)
-                self._finish(base, models[team], fitted[team], steps)
+                self._finish(
+                    base, models[team], fitted[team], steps, lambda share: advance(share / len(stale))
+                )
+        else:
+            advance(1)
         pairs = zip(bases, paths, strict=True)
         return [
             base if base.failed else _on_top_of(base, Record.load(path), user_code) for base, path in pairs
@@ -252,13 +264,20 @@ class Adjuster:
         return base.path.with_stem(digest(base.path.stem, list(self.described), *context, *version))
 
     def _finish(
-        self, base: Record, team: Sequence[Adjusted], fitted: Sequence[Any], steps: Sequence[PostHoc]
+        self,
+        base: Record,
+        team: Sequence[Adjusted],
+        fitted: Sequence[Any],
+        steps: Sequence[PostHoc],
+        advance: Callable[[float], None],
     ) -> None:
         tuner, fold = self.tuner, self.tuner.judge.fold
         dataset, dev = fold.dataset, fold.split.dev
 
         def tuned_on(marked: np.ndarray) -> Adjusted:
-            return tuner.at_point(tuner.tuned(steps, team, fitted, marked)[0], marked)
+            tuned = tuner.at_point(tuner.tuned(steps, team, fitted, marked)[0], marked)
+            advance(1 / (1 + len(tuner.judge.held_out)) if self.uses_dev else 1)
+            return tuned
 
         started = time.perf_counter()
         final = tuned_on(tuner.judge.everyone)

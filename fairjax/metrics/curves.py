@@ -1,8 +1,8 @@
 """The metrics of scores: the areas under the ROC and precision-recall curves, and calibration error."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from fairjax.metrics.uncertainty import (
     share_estimate,
     undefined,
 )
+from fairjax.system.arrays import mapped, namespace, sums_by
+from fairjax.system.doubles import in_float64, is_compiled, power_of_two
 from fairjax.system.threads import side_by_side
 
-Area = Callable[[np.ndarray, np.ndarray], tuple[float, np.ndarray, np.ndarray]]
+Area = Callable[[np.ndarray, np.ndarray], tuple[Any, Any, Any]]
 """From the weight of the negatives and of the positives at each score, rising: the area, and its
 derivatives in those weights."""
 
@@ -26,21 +28,22 @@ Chooser = Callable[[np.ndarray], np.ndarray]
 """From which rows are positive, to which rows count."""
 
 
-def roc_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def roc_area(negatives: Any, positives: Any) -> tuple[Any, Any, Any]:
     """Return the probability that a positive outranks a negative, with ties as half (DeLong et al. 1988)."""
-    beaten = (np.cumsum(negatives) - negatives / 2) / negatives.sum()
-    beating = 1 - (np.cumsum(positives) - positives / 2) / positives.sum()
-    area = float(positives @ beaten / positives.sum())
+    beaten = (negatives.cumsum() - negatives / 2) / negatives.sum()
+    beating = 1 - (positives.cumsum() - positives / 2) / positives.sum()
+    area = positives @ beaten / positives.sum()
     return area, (beating - area) / negatives.sum(), (beaten - area) / positives.sum()
 
 
-def precision_area(negatives: np.ndarray, positives: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def precision_area(negatives: Any, positives: Any) -> tuple[Any, Any, Any]:
     """Return the mean, over the positives, of the precision among the rows that score at least as high."""
-    found, flagged = (np.cumsum(one[::-1])[::-1] for one in (positives, positives + negatives))
+    found, flagged = (one[::-1].cumsum()[::-1] for one in (positives, positives + negatives))
+    flagged += flagged == 0  # above the highest score
     precision, total = found / flagged, positives.sum()
-    area = float(positives @ precision / total)
-    lowered = np.cumsum(positives * precision / flagged)
-    return area, -lowered / total, (precision - area + np.cumsum(positives / flagged) - lowered) / total
+    area = positives @ precision / total
+    lowered = (positives * precision / flagged).cumsum()
+    return area, -lowered / total, (precision - area + (positives / flagged).cumsum() - lowered) / total
 
 
 class Contest(NamedTuple):
@@ -53,18 +56,10 @@ class Contest(NamedTuple):
     """Which of `rows` are the class's own."""
 
 
-class Ranking(NamedTuple):
-    places: np.ndarray
-    """Each row's, among the negatives' rising levels and then the positives'."""
-    weights: np.ndarray
-    """At each place."""
-    is_defined: bool
-
-
 class Evidence(NamedTuple):
     """What one class adds to an area's estimate."""
 
-    values: Sequence[float]
+    values: np.ndarray
     """By seed."""
     residuals: np.ndarray
     """By block."""
@@ -75,8 +70,8 @@ class Evidence(NamedTuple):
 def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
     """Return each seed's mean area over the classes, each of which has [seeds, rows] `scores`."""
 
-    def of_class(contest: Contest) -> list[float]:
-        return [_measured(area, ranked)[0] for ranked in _rankings(contest, data.weight[contest.rows])]
+    def of_class(contest: Contest) -> np.ndarray:
+        return _measured((area,), data, contest)[0][0]
 
     found = side_by_side(of_class, _contests(data, scores, choose), len(data.y))
     return np.mean(found, axis=0) if found else np.full(len(next(iter(scores.values()))), np.nan)
@@ -102,29 +97,16 @@ def area_estimates(
 
 def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evidence]:
     _, rows, positive = contest
-    weight, bins = data.weight[rows], data.blocks[rows] + BLOCKS * positive
-
-    def by_side_and_block(values: np.ndarray) -> np.ndarray:
-        return np.bincount(bins, values, 2 * BLOCKS).reshape(2, BLOCKS)
-
-    # A block that is a large part of its side pulls the area towards itself. Undo that.
-    sizes = by_side_and_block(weight)
-    pull = np.sqrt((1 - sizes / sizes.sum(axis=1, keepdims=True)).clip(0.1))
     n_positive, n_negative = data.effective_size(rows[positive]), data.effective_size(rows[~positive])
-    rankings = list(_rankings(contest, weight))
 
-    def of(area: Area) -> Evidence:
-        values, gradients = zip(*(_measured(area, ranked) for ranked in rankings), strict=True)
-        gradient = sum(
-            of_seed[ranked.places] for of_seed, ranked in zip(gradients, rankings, strict=True)
-        ) / len(values)
+    def of(area: Area, values: np.ndarray, residuals: np.ndarray) -> Evidence:
         # As if each side had one more row, ranked at random. Otherwise five rows in order would be certain.
         # Average precision is a mean over the positives, so a negative moves it no more than one of them.
         n_other = n_negative if area is roc_area else max(n_negative, n_positive)
         lacking = (1 / 12 + (np.mean(values) - 0.5) ** 2) * (n_positive**-2 + n_other**-2)
-        return Evidence(values, (by_side_and_block(gradient * weight) / pull).sum(axis=0), lacking)
+        return Evidence(values, residuals, lacking)
 
-    return list(map(of, areas))
+    return list(map(of, areas, *_measured(tuple(areas), data, contest)))
 
 
 def _contests(data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> Iterator[Contest]:
@@ -135,26 +117,48 @@ def _contests(data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> I
             yield Contest(of_class, rows, positive)
 
 
-def _rankings(contest: Contest, weight: np.ndarray) -> Iterator[Ranking]:
-    """Rank each seed's scores.
+def _measured(areas: tuple[Area, ...], data: Scored, contest: Contest) -> tuple[np.ndarray, np.ndarray]:
+    """Return each area by seed, and the part of each block in its noise."""
+    scores, rows, positive = contest
+    own, weight = np.flatnonzero(positive), data.weight[rows]
+    if is_compiled(scores):  # repeats that weigh nothing let most classes share a program
+        size = power_of_two(len(rows))
+        own = np.resize(own, max(power_of_two(len(own)), size // 8))
+        rows, positive, weight = (
+            np.resize(rows, size),
+            np.resize(positive, size),
+            np.pad(weight, (0, size - len(rows))),
+        )
+    return in_float64(_formula(areas), scores.take(rows, axis=1), own, positive, weight, data.blocks[rows])
 
-    Negatives between two positives count alike, so only the positives are sorted.
-    """
-    for of_seed in contest.scores:
-        score = of_seed[contest.rows]
-        steps = np.append(np.unique(score[contest.positive]), np.nan)
-        passed = steps.searchsorted(score)
-        level = 2 * passed + (steps[passed] == score)
-        places = level + (count := level.max() + 1) * contest.positive
-        yield Ranking(places, np.bincount(places, weight, 2 * count), not np.isnan(score).any())
 
+@cache
+def _formula(areas: tuple[Area, ...]) -> Callable[..., Any]:
+    def curve_areas(scores: Any, own: Any, positive: Any, weight: Any, blocks: Any) -> tuple[Any, Any]:
+        xp, n_levels = namespace(scores), 2 * len(own) + 1
 
-def _measured(area: Area, ranked: Ranking) -> tuple[float, np.ndarray]:
-    """Return the area, and its derivative in the weight at each place."""
-    if not ranked.is_defined:
-        return np.nan, np.zeros_like(ranked.weights)
-    value, *gradients = area(*ranked.weights.reshape(2, -1))
-    return min(value, 1.0), np.concatenate(gradients)
+        def of_seed(score: Any) -> tuple[Any, Any]:
+            # Negatives between two positives count alike, so only the positives are sorted.
+            steps = xp.append(xp.sort(score[own]), np.nan)
+            passed = steps.searchsorted(score)
+            places = 2 * passed + (steps[passed] == score) + n_levels * positive
+            levels = sums_by(places, weight, 2 * n_levels).reshape(2, -1)
+            values, *gradients = map(xp.stack, zip(*(area(*levels) for area in areas), strict=True))
+            return xp.where(xp.isnan(score).any(), np.nan, values.clip(max=1)), xp.hstack(gradients).take(
+                places, axis=1
+            )
+
+        def by_side_and_block(values: Any) -> Any:
+            return sums_by(blocks + BLOCKS * positive, values, 2 * BLOCKS).reshape(2, BLOCKS)
+
+        values, gradients = mapped(of_seed, scores)
+        # A block that is a large part of its side pulls the area towards itself. Undo that.
+        sizes = by_side_and_block(weight)
+        pull = xp.sqrt((1 - sizes / sizes.sum(axis=1, keepdims=True)).clip(0.1))
+        residuals = [(by_side_and_block(one * weight) / pull).sum(axis=0) for one in gradients.mean(axis=0)]
+        return values.T, xp.stack(residuals)
+
+    return curve_areas
 
 
 BINS = 10

@@ -8,9 +8,10 @@ labels within the groups would give.
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from fairjax.metrics.tally import Tally
+from fairjax.system.arrays import log_softmax, namespace
+from fairjax.system.doubles import in_float64
 from fairjax.system.threads import side_by_side
 
 # Several methods and settings each get a try, and their epochs were chosen on the same rows.
@@ -24,22 +25,34 @@ def ranking_evidence(logits: np.ndarray, y: np.ndarray, g: np.ndarray | None, un
     if not np.isfinite(logits).all():
         return 0.0
     g = np.zeros_like(y) if g is None else g  # the rows of unknown group, -1, are a stratum like any other
-    # Log-odds against the other classes would rank alike. float64 keeps confident rows apart.
-    scores, known = log_softmax(logits.T.astype(float, order="C"), axis=0), y < logits.shape[1]
-    surplus, variance = np.zeros(len(y)), 0.0
+    surplus, variance, known = np.zeros(len(y)), 0.0, y < logits.shape[1]
     for rows in (np.flatnonzero(known & (g == group)) for group in np.unique(g)):
         if len(rows) > 1:
             sizes = np.bincount(y[rows], minlength=logits.shape[1])
-            ranks = np.stack(side_by_side(_ranks, scores.take(rows, axis=1), len(y))) / (len(rows) + 1) - 0.5
-            ranks -= np.einsum("c,cr->r", sizes / len(rows), ranks)
-            surplus[rows] = ranks[y[rows], np.arange(len(rows))]
-            variance += (ranks**2).sum(axis=1) @ sizes / (len(rows) - 1)  # Hoeffding's, of a permutation
+            surplus[rows], of_stratum = in_float64(_stratum, logits.take(rows, axis=0), y[rows], sizes)
+            variance += of_stratum
     # Rows of one unit move together, which adds to the variance.
     centred = surplus - surplus.mean()
     together = (np.bincount(np.unique(units, return_inverse=True)[1], centred) ** 2).sum()
     variance *= max(together / max((centred**2).sum(), 1e-12), 1)
     z = surplus.sum() / np.sqrt(variance) if variance > 1e-12 else 0.0
     return float(_as_t(z, known.sum() - len(np.unique(g[known])), logits.shape[1]))
+
+
+def _stratum(logits: Any, y: Any, sizes: Any) -> tuple[Any, Any]:
+    """Return each row's centred rank in its own class's scores, and the variance of their sum."""
+    # Log-odds against the other classes would rank alike. float64 keeps confident rows apart.
+    if (xp := namespace(logits)) is np:
+        scores = log_softmax(logits.T.astype(float, order="C"), axis=0)
+        ranks = np.stack(side_by_side(_ranks, scores, len(y)))
+    else:
+        from jax.scipy.stats import rankdata  # which imports all of scipy.stats
+
+        ranks = rankdata(log_softmax(logits.T.astype(float), axis=0), axis=1)
+    ranks = ranks / (len(y) + 1) - 0.5
+    ranks -= xp.einsum("c,cr->r", sizes / len(y), ranks)
+    variance = (ranks**2).sum(axis=1) @ sizes / (len(y) - 1)  # Hoeffding's, of a permutation
+    return ranks[y, xp.arange(len(y))], variance
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

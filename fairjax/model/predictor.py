@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array
-from scipy.special import log_softmax
 
 from fairjax.model.batch import PyTree
 from fairjax.model.body import Body
@@ -32,7 +31,9 @@ from fairjax.model.transforms import (
 )
 from fairjax.nn import gate_mix
 from fairjax.system import hardware
+from fairjax.system.arrays import log_softmax, namespace
 from fairjax.system.compiled import brief_jit
+from fairjax.system.doubles import in_float64
 from fairjax.system.errors import InputError
 
 T = TypeVar("T", bound=Transform)
@@ -313,6 +314,10 @@ def are_alike(logits: np.ndarray, expected: np.ndarray) -> bool:
 
 def score(logits: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's prediction and cross-entropy. The loss of a class that the model lacks is NaN."""
-    known = y < logits.shape[1]
-    loss = -log_softmax(logits, axis=1)[np.arange(len(y)), np.where(known, y, 0)]
-    return logits.argmax(axis=1).astype(np.int16), np.where(known, loss, np.nan).astype(np.float32)
+    return in_float64(_score, logits, y)
+
+
+def _score(logits: Any, y: Any) -> tuple[Any, Any]:
+    xp, known = namespace(logits), y < logits.shape[1]
+    loss = -log_softmax(logits, axis=1)[xp.arange(len(y)), xp.where(known, y, 0)]
+    return logits.argmax(axis=1).astype(np.int16), xp.where(known, loss, np.nan).astype(np.float32)

@@ -54,13 +54,22 @@ def nearest_logits(logits: Any, decision: Any) -> Any:
     >>> softmax(nearest_logits(np.log([[0.6, 0.3, 0.1]]), np.array([1])), axis=1).round(3).tolist()
     [[0.45, 0.45, 0.1]]
     """
-    xp, n_classes = namespace(logits, decision), logits.shape[-1]
-    decided = decision[..., None] == xp.arange(n_classes)
+    xp = namespace(logits, decision)
+    decided = decision[..., None] == xp.arange(logits.shape[-1])
     # The shift cancels. Its gradient can be NaN under jit, where a recomputed logit may miss its own maximum.
     logits = logits - (logits if xp is np else stop_gradient(logits)).max(axis=-1, keepdims=True)
     odds = xp.exp(logits)
-    decided_odds = pool_mean = xp.where(decided, odds, 0).sum(axis=-1, keepdims=True)
-    for _ in range(min(n_classes - 1, POOLING_ROUNDS)):
-        pooled = (decided | (odds > pool_mean)).astype(odds.dtype)
-        pool_mean = (pooled * odds).sum(axis=-1, keepdims=True) / pooled.sum(axis=-1, keepdims=True)
+    decided_odds = xp.where(decided, odds, 0).sum(axis=-1, keepdims=True)
+    if xp is np:  # most rows have nothing to pool
+        pool_mean, moved = decided_odds.copy(), decided_odds[..., 0] < 1
+        pool_mean[moved] = _pool_mean(odds[moved], decided[moved], decided_odds[moved])
+    else:
+        pool_mean = _pool_mean(odds, decided, decided_odds)
     return xp.where(decided, 0, xp.minimum(logits - xp.log(pool_mean), -LEAD * (1 + decided_odds) / 2))
+
+
+def _pool_mean(odds: Any, decided: Any, mean: Any) -> Any:
+    for _ in range(min(odds.shape[-1] - 1, POOLING_ROUNDS)):
+        pooled = (decided | (odds > mean)).astype(odds.dtype)
+        mean = (pooled * odds).sum(axis=-1, keepdims=True) / pooled.sum(axis=-1, keepdims=True)
+    return mean

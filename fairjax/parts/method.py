@@ -83,30 +83,35 @@ class Trained:
             raise InputError("An ensemble, or a model that is given as scores, has no one head.")
         return jax.tree.map(np.array, self._predictor.params["head"])
 
-    def outputs(self, index: np.ndarray, on_device: bool = False) -> Output:
+    def outputs(self, index: np.ndarray, on_device: bool = False, hidden: bool = True) -> Output:
         """Return the hidden vectors and logits of the rows at these positions, without dropout.
 
         They are NumPy arrays. With `on_device`, what an accelerator computed stays there, as JAX arrays.
+        `hidden=False` leaves out the hidden vectors, and saves copying them.
         """
-        return self._of_rows("outputs", np.asarray(index), on_device)
+        part = (lambda output: output) if hidden else (lambda output: output.replace(hidden=None))
+        return self._of_rows("outputs", np.asarray(index), on_device, part)
 
     def branch_logits(self, index: np.ndarray, on_device: bool = False) -> Any:
         """Return a gated model's logits through each group's encoder, [rows, groups, classes]."""
         return self._of_rows("branch_logits", np.asarray(index), on_device)
 
-    def _of_rows(self, what: str, index: np.ndarray, on_device: bool) -> Any:
+    def _of_rows(
+        self, what: str, index: np.ndarray, on_device: bool, part: Callable[[Any], Any] = lambda whole: whole
+    ) -> Any:
         """Compute a result for some rows.
 
         Those of the dev rows are cached, since cross-fitting repeats them.
         """
         compute = getattr(self._predictor, what)
         if on_device and hardware.is_accelerator():
-            return compute(self._x, self._g, index, on_device)
+            return part(compute(self._x, self._g, index, on_device))
         if not np.isin(index, self._dev).all():
-            return compute(self._x, self._g, index)
+            return part(compute(self._x, self._g, index))
         if what not in self._kept:
             self._kept[what] = compute(self._x, self._g, self._dev)
-        return jax.tree.map(lambda array: array[np.searchsorted(self._dev, index)], self._kept[what])
+        places = np.searchsorted(self._dev, index)
+        return jax.tree.map(lambda array: array.take(places, axis=0), part(self._kept[what]))
 
 
 def predictor_of(model: Trained) -> Predictor:

@@ -129,7 +129,9 @@ class TrainingRows:
 
     def beside(self, dev: Rows) -> Seen:
         train, setup = self.model.rows, self.model.setup
-        dev_cells, dev_labelled = np.asarray(self.model.outputs(dev.index).cells), _members(dev, setup)
+        # Column by column in memory, since NumPy is slow to sum along a short axis.
+        dev_cells = np.asfortranarray(self.model.outputs(dev.index, hidden=False).cells)
+        dev_labelled = np.asfortranarray(_members(dev, setup))
         few_groups = np.count_nonzero(train.g >= 0) < np.count_nonzero(dev.g >= 0) and (train.g < 0).any()
         dev_shares = _shares(dev_labelled, dev.weight)
         factors = (

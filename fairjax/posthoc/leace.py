@@ -21,7 +21,7 @@ import numpy as np
 
 from fairjax import Adjustment, PostHoc, Trained, setting
 from fairjax.parts.entry import Entry
-from fairjax.posthoc.doubles import in_float64
+from fairjax.system.doubles import in_float64
 
 # Directions with less than this share of the largest variance hold only float32's rounding.
 NEGLIGIBLE = 1e-10

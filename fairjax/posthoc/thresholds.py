@@ -16,66 +16,130 @@ the place of recall.
 from collections.abc import Iterator
 from dataclasses import astuple
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Int
 from scipy.optimize import minimize
 from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
 from fairjax.parts.entry import Entry
 from fairjax.posthoc.aims import aim_of, by_rate, centred
-from fairjax.posthoc.doubles import has_doubles, in_float64, near
+from fairjax.system.doubles import in_float64, is_compiled, near, power_of_two
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
 PART_WAY = (0.25, 0.5, 0.75)
 # Keeps offsets that no dev row speaks against, such as those of an empty cell, near 0.
 RIDGE = 1e-5
+# How far the offsets may move before the odds are computed again, so that float64 loses none that count.
+REACH, LEAST_LOG_ODDS = 100, -250
+MOST_IN_TILE = 4096
 
 
-def soft_cost(
-    flat: Any, scores: Any, right: Any, group: Any, weight: Any, class_weight: Any, pressure: Any
-) -> Any:
+class Tiles(NamedTuple):
+    """The rows in order of group and class, in tiles of one group each. The padding weighs nothing.
+
+    exp(score + offset) is exp(score) · exp(offset). So the first factor is computed once, and a softmax over
+    all rows is then one product of a matrix with a vector.
+    """
+
+    odds: Float[np.ndarray, "tiles classes rows"]
+    """At the offsets `base`."""
+    base: Float[np.ndarray, "groups classes"]
+    of_label: Float[np.ndarray, "tiles rows"]
+    """The odds of each row's own class."""
+    weight: Float[np.ndarray, "tiles rows"]
+    cell: Int[np.ndarray, "tiles rows"]
+    """Each row's place in the flattened offsets."""
+    cell_edges: Int[np.ndarray, " cells+1"]
+    group_edges: Int[np.ndarray, " groups+1"]
+    """The first tile of each group."""
+    counts: Float[np.ndarray, "classes groups"]
+
+    @staticmethod
+    def of(scores: np.ndarray, rows: Rows, base: np.ndarray) -> "Tiles":
+        n_groups, n_classes = base.shape
+        size = min(2 ** (len(rows) // (8 * n_groups)).bit_length(), MOST_IN_TILE)
+        cells, in_group = rows.g.astype(int) * n_classes + rows.y, np.bincount(rows.g, minlength=n_groups)
+        group_edges, order = np.append(0, np.cumsum(-(-in_group // size))), np.argsort(cells, kind="stable")
+        n_tiles = power_of_two(group_edges[-1]) if is_compiled(scores) else group_edges[-1]
+        skipped = size * group_edges[:-1] - (np.cumsum(in_group) - in_group)
+        place = np.arange(len(rows)) + skipped[rows.g[order]]
+        index, weight = np.zeros((n_tiles, size), int), np.zeros((n_tiles, size))
+        index.flat[place], weight.flat[place] = order, rows.weight[order]
+        shifted = (scores[index] + base[rows.g[index[:, :1]]]).swapaxes(1, 2).copy()
+        odds = np.exp((shifted - shifted.max(axis=1, keepdims=True)).clip(LEAST_LOG_ODDS))
+        return Tiles(
+            odds,
+            base,
+            np.take_along_axis(odds, rows.y[index][:, None], axis=1)[:, 0],
+            weight,
+            cells[index],
+            np.append(place, weight.size)[np.searchsorted(cells[order], np.arange(base.size + 1))],
+            group_edges,
+            np.bincount(cells, rows.weight, base.size).reshape(base.shape).T,
+        )
+
+
+def soft_cost(flat: Any, tiles: Tiles, class_weight: Any, pressure: Any) -> Any:
     """Return the cost of the offsets [groups, classes], flattened, and its gradient.
 
-    `right` and `group` are one-hot, and μ is [rates, classes]. Rows are the last axis, since NumPy is slow
-    to sum along a short one.
+    μ is [rates, classes], or [1, classes] for recall alone, which halves the work.
     """
-    xp, member = scores.__array_namespace__(), group * weight
-    shifted = scores + flat.reshape(-1, len(scores)).T @ group
-    soft = xp.exp(shifted - shifted.max(axis=0))
-    soft, counts = soft / soft.sum(axis=0), right @ member.T
-    sizes = by_rate(counts, counts.sum(axis=0))
+    xp, n_classes, n_rates = flat.__array_namespace__(), len(class_weight), len(pressure)
+    factor, group = xp.exp(flat.reshape(-1, n_classes) - tiles.base), tiles.cell[:, 0] // n_classes
+
+    def between(edges: Any, values: Any) -> Any:
+        sums = xp.cumulative_sum(values, axis=0, include_initial=True)[edges]
+        return sums[1:] - sums[:-1]
+
+    def over_classes(values: Any) -> Any:
+        return ((factor * values)[group, None] @ tiles.odds)[:, 0]
+
+    def over_rows(values: Any) -> Any:
+        """Sum each row's soft decision times its value, [classes, groups]."""
+        return between(
+            tiles.group_edges, factor[group] * (tiles.odds @ (values / total)[..., None])[..., 0]
+        ).T
+
+    total = over_classes(1)
+    right = tiles.weight * tiles.of_label * factor.ravel()[tiles.cell] / total
+    hits = between(tiles.cell_edges, right.ravel()).reshape(-1, n_classes).T
+    predicted = over_rows(tiles.weight) if n_rates > 1 else hits
+    sizes = by_rate(tiles.counts, tiles.counts.sum(axis=0))[:n_rates]
     filled, sizes = sizes > 1e-9, sizes.clip(1e-9)
-    hits = (soft * right) @ member.T
-    excess = centred(by_rate(hits, soft @ member.T) / sizes, filled)
-    stake = class_weight / (class_weight @ counts.sum(axis=1))
+    excess = centred(by_rate(hits, predicted)[:n_rates] / sizes, filled)
+    stake = class_weight / (class_weight @ tiles.counts.sum(axis=1))
     cost = 1 - stake @ hits.sum(axis=1) + xp.sum(pressure[..., None] * excess**2) + RIDGE * flat @ flat
 
-    recall, false_positives, selection = 2 * pressure[..., None] * excess / sizes
-    by_soft = right * ((recall - false_positives - stake[:, None]) @ member)
-    by_soft += (false_positives + selection) @ member
-    by_score = soft * (by_soft - xp.sum(by_soft * soft, axis=0))
-    return cost, (group @ by_score.T).ravel() + 2 * RIDGE * flat
+    recall, *others = 2 * pressure[..., None] * excess / sizes
+    false_positives, selection = others or (0 * recall, 0 * recall)
+    by_hit, by_prediction = recall - false_positives - stake[:, None], false_positives + selection
+    mean = right * by_hit.T.ravel()[tiles.cell]  # of each row's gradient in its soft decisions
+    if others:
+        mean += tiles.weight * over_classes(by_prediction.T) / total
+    gradient = by_hit * hits + by_prediction * predicted - over_rows(mean)
+    return cost, gradient.T.ravel() + 2 * RIDGE * flat
 
 
 def offset_path(
     scores: np.ndarray, rows: Rows, n_groups: int, aim: np.ndarray, class_weight: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Return offsets from the most accurate to the fairest in the rates that `aim` marks."""
-    by_row = [scores, np.eye(scores.shape[1])[rows.y], np.eye(n_groups)[rows.g], rows.weight]
-    arrays = [np.ascontiguousarray(one.T) for one in by_row]
-    if has_doubles():  # rows that weigh nothing let the rounds of cross-fitting share a compiled program
-        extra = 2 ** len(rows).bit_length() - len(rows)
-        arrays = near([np.pad(one, [(0, 0)] * (one.ndim - 1) + [(0, extra)]) for one in arrays])
+    flat = base = np.zeros(n_groups * scores.shape[1])
+    tiles = near(Tiles.of(scores, rows, base.reshape(n_groups, -1)))
 
     def cost(flat: np.ndarray, pressure: np.ndarray) -> Any:
-        return in_float64(soft_cost, flat, *arrays, class_weight, pressure)
+        nonlocal base, tiles
+        if np.abs(flat - base).max() > REACH:
+            base = flat.copy()
+            tiles = near(Tiles.of(scores, rows, base.reshape(n_groups, -1)))
+        return in_float64(soft_cost, flat, tiles, class_weight, pressure)
 
-    flat = np.zeros(n_groups * scores.shape[1])
+    shares = (aim if aim[1:].any() else aim[:1]) / aim.any(axis=0).sum()
     for pressure in PRESSURES:
-        pressures = (pressure * aim / aim.any(axis=0).sum(),)
-        flat = minimize(cost, flat, pressures, "L-BFGS-B", jac=True, options={"maxiter": 40}).x
+        flat = minimize(cost, flat, (pressure * shares,), "L-BFGS-B", jac=True, options={"maxiter": 40}).x
         yield flat.reshape(n_groups, -1)
 
 
@@ -98,7 +162,7 @@ class Thresholds(PostHoc):
 
     def candidates(self, model: Trained, fitted: None, dev: Dev) -> Candidates:
         n_classes, n_groups, positive = model.setup.n_classes, model.setup.n_groups, model.setup.positive
-        rows, logits = dev.rows, np.asarray(model.outputs(dev.rows.index).logits)
+        rows, logits = dev.rows, np.asarray(model.outputs(dev.rows.index, hidden=False).logits)
         seen = logits
         if self.rows == "all":
             rows = Rows(*map(np.concatenate, zip(astuple(rows), astuple(model.rows), strict=True)))
@@ -121,7 +185,7 @@ class Thresholds(PostHoc):
         return Candidates(
             len(found),
             lambda n: Adjustment(thresholds=found[n], details={"largest_offset": abs(found[n]).max()}),
-            lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)])[g],
+            lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)], dtype=np.float32).take(g, axis=0),
             probabilities=softmax(logits, axis=1),
         )
 

@@ -19,6 +19,7 @@ from fairjax.parts.code import Code
 from fairjax.parts.method import Trained
 from fairjax.store import codec, upgrade
 from fairjax.system.arrays import storable
+from fairjax.system.doubles import in_float64
 from fairjax.system.files import checksum, from_array, reading, to_array, write_npz
 from fairjax.system.threads import side_by_side
 
@@ -213,7 +214,13 @@ def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
     by_class = np.zeros((*logits.shape[:-2], dataset.shape[0], logits.shape[-2]))
 
     def fill(seed: tuple[int, ...]) -> None:
-        by_class[seed][: logits.shape[-1]] = softmax(logits[seed].T.astype(float, order="C"), axis=0)
+        by_class[seed][: logits.shape[-1]] = in_float64(_softmax_by_class, logits[seed])
 
     side_by_side(fill, np.ndindex(logits.shape[:-2]), logits.shape[-2])
     return by_class.swapaxes(-1, -2)
+
+
+def _softmax_by_class(logits: Any) -> Any:
+    if isinstance(logits, jax.Array):
+        return jax.nn.softmax(logits.T.astype(float), axis=0)
+    return softmax(logits.T.astype(float, order="C"), axis=0)

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from scipy.optimize import check_grad
+from scipy.special import softmax
 
 import fairjax
 from fairjax.metrics import METRICS
 from fairjax.metrics.tally import Tally
 from fairjax.posthoc.aims import aim_of
-from fairjax.posthoc.thresholds import offset_path, soft_cost
+from fairjax.posthoc.thresholds import RIDGE, Tiles, offset_path, soft_cost
 from tests.helpers import quick
 
 UNIT = 0.2
@@ -41,12 +42,32 @@ def test_the_rate_that_the_metric_names_is_the_one_that_is_equalised(metric):
         assert (METRICS[metric].of_tally(tally(logits + UNIT * offsets[g], y, g), 1) < 0.01) == holds
 
 
-def test_the_gradient_is_that_of_the_cost():
+@pytest.mark.parametrize("rates", [1, 3])
+@pytest.mark.parametrize("base", [0, 60])
+def test_the_cost_is_its_formula_and_the_gradient_is_that_of_the_cost(rates, base):
     _, logits, y, g = biased(3, size=200)
-    rng = np.random.default_rng(1)
-    rows = np.eye(3)[:, y], np.eye(3)[:, np.where(y == 0, g % 2, g)], rng.random(200)  # with an empty cell
-    arguments, point = (logits.T, *rows, np.array([1, 2, 0.5]), 3 * rng.random((3, 3))), rng.normal(size=9)
+    rng, g = np.random.default_rng(1), np.where(y == 0, g % 2, g)  # with an empty cell, and an empty group
+    weight, worth, pressure = rng.random(200), np.array([1, 2, 0.5]), 3 * rng.random((rates, 3))
+    tiles = Tiles.of(logits, fairjax.Rows(y, weight, y, g), base * rng.uniform(-1, 1, (4, 3)))
+    arguments, point = (tiles, worth, pressure), rng.normal(size=12)
     assert check_grad(*(lambda o, i=i: soft_cost(o, *arguments)[i] for i in range(2)), point) < 1e-5
+
+    soft = softmax(logits + point.reshape(4, 3)[g], axis=1)
+    expected = 1 - np.average(soft[np.arange(200), y], weights=weight * worth[y]) + RIDGE * point @ point
+    for rate, label in np.ndindex(rates, 3):
+        sets = [(g == group) & [y == label, y != label, True][rate] for group in range(4)]
+        means = [np.average(soft[rows, label], weights=weight[rows]) for rows in sets if rows.any()]
+        expected += pressure[rate, label] * len(means) * np.var(means)
+    assert soft_cost(point, *arguments)[0] == pytest.approx(expected, rel=1e-10)
+
+
+def test_computing_the_odds_again_changes_no_offset(monkeypatch):
+    _, logits, y, g = biased(3, size=500)
+    expected, made, of = next(path_of(logits, y, g, "gap", None)), [], Tiles.of
+    monkeypatch.setattr(Tiles, "of", lambda *arguments: made.append(1) or of(*arguments))
+    monkeypatch.setattr("fairjax.posthoc.thresholds.REACH", 3)
+    np.testing.assert_allclose(next(path_of(logits, y, g, "gap", None)), expected, atol=1e-3)
+    assert len(made) > 1
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
