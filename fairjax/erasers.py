@@ -89,7 +89,7 @@ def inlp(
     scopes = ((weight * (strata == stratum)).astype(np.float32)[None] for stratum in np.unique(strata))
     probing = [pose_each(hidden, g[None], scope, int(g.max()) + 1, ridge) for scope in scopes]
     for _, after in removals(hidden, probing, max_rank):
-        projection = np.asarray(after[0])
+        projection = after[0]
     return Eraser(projection, np.zeros(len(projection), np.float32))
 
 

@@ -1,4 +1,4 @@
-"""The memory that a process may use, and the cache of compiled programs."""
+"""The device, the memory that a process may use, and the cache of compiled programs."""
 
 import os
 import warnings
@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fairjax.system import compiled, hardware
+from tests.helpers import quick
 
 JOB = "system.slice/slurmstepd.scope/job_7"
 
@@ -90,3 +91,21 @@ def test_programs_are_not_kept_where_others_can_write(programs):
     programs.chmod(0o770)
     run_program()
     assert not list(programs.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("files", "visible", "warns"),
+    [(["nvidia0"], "0", True), (["nvidia0"], "", False), (["nvidiactl"], "0", False)],
+)
+def test_the_device_is_named_and_recorded_and_an_unused_card_gets_a_warning(
+    files, visible, warns, small, tmp_path, monkeypatch, capsys
+):
+    for name in files:
+        (tmp_path / name).touch()
+    monkeypatch.setattr(hardware, "DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(hardware, "is_accelerator", lambda: False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    [device], said = set(quick(small, [], progress=True).runs["device"]), capsys.readouterr().err
+    assert device.endswith(jax.devices()[0].device_kind) and f"Device: {device}." in said
+    assert ("NVIDIA card, but JAX is running on the CPU" in said) == warns

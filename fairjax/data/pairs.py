@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats.contingency import association, chi2_contingency
+import scipy  # its statistics, which are slow to import, load on first use
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.inputs import TextInputs
@@ -117,7 +117,12 @@ def gendered_terms_matter(dataset: Dataset) -> bool:
         codes = attribute[train].astype(int)
         known = has_term & (codes >= 0)
         table = pd.crosstab(leanings[known], codes[known])
-        if min(table.shape) > 1 and association(table) >= TIED and chi2_contingency(table).pvalue < 0.001:
+        tests = scipy.stats.contingency
+        if (
+            min(table.shape) > 1
+            and tests.association(table) >= TIED
+            and tests.chi2_contingency(table).pvalue < 0.001
+        ):
             return True
     return False
 

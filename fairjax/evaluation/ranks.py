@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata, studentized_range
+import scipy  # its statistics, which are slow to import, load on first use
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.metrics.registry import METRICS
@@ -63,7 +63,7 @@ def _ranks(comparison: Comparison, methods: list[str], part: str) -> np.ndarray:
     gap = gap if metric.is_share or dataset.scale is None else (gap / np.ptp(dataset.scale)).clip(max=1)
     is_usable = np.array([comparison.outcomes[name].dev.is_usable for name in methods], bool)
     distances = dto(rule.as_performance(performance, dataset), gap, is_usable)
-    return rankdata(np.where(is_usable & np.isfinite(distances), distances, np.inf))
+    return scipy.stats.rankdata(np.where(is_usable & np.isfinite(distances), distances, np.inf))
 
 
 def friedman(ranks: np.ndarray) -> float:
@@ -80,6 +80,6 @@ def critical_difference(n_methods: int, n_data: int) -> float:
     if min(n_methods, n_data) < 2:
         return np.nan
     return float(
-        studentized_range.ppf(1 - ALPHA, n_methods, np.inf)
+        scipy.stats.studentized_range.ppf(1 - ALPHA, n_methods, np.inf)
         * np.sqrt(n_methods * (n_methods + 1) / (12 * n_data))
     )

@@ -35,7 +35,7 @@ def ratio_matrix(distances: Any) -> Any:
 
 def shifted_ratios(start: Array, offset: ArrayLike) -> Array:
     """Return the learnt ratios M₀ + tanh(offset)·M₀·(1 − M₀), which unlike free ones cannot run to 0 or 1."""
-    return start + jnp.tanh(offset) * start * (1 - start)
+    return start + namespace(start, offset).tanh(offset) * start * (1 - start)
 
 
 def allowed_pairs(groups: Any, among: str = "any", candidates: Any = None) -> Any:

@@ -20,6 +20,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
@@ -138,7 +139,9 @@ class Adversary(Method):
 
     def _init_params(self, setup: Setup, key: PRNGKeyArray) -> Any:
         network = Discriminator(setup.n_groups, self.width, self.sees_class)
-        return _init_all(network, self.count, (setup.hidden, setup.n_classes), key)
+        sizes = setup.hidden, setup.n_classes
+        each = [_init_one(network, sizes, key, np.uint32(number)) for number in range(self.count)]
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
 
     def _train_epoch(self, step: Step, train: BatchAndOutput) -> Any:
         n_rows = len(train[0].valid)
@@ -157,10 +160,10 @@ class Adversary(Method):
         return jax.lax.scan(one_step, step.state, order.reshape(-1, n_steps).T)[0]
 
 
-@partial(setup_jit, static_argnums=(0, 1, 2))
-def _init_all(network: Discriminator, count: int, sizes: tuple[int, int], key: PRNGKeyArray) -> Any:
+@partial(setup_jit, static_argnums=(0, 1))
+def _init_one(network: Discriminator, sizes: tuple[int, int], key: PRNGKeyArray, number: Array) -> Any:
     hidden, y = (jnp.zeros((1, size), jnp.float32) for size in sizes)
-    return jax.vmap(network.init, in_axes=(0, None, None))(jax.random.split(key, count), hidden, y)
+    return network.init(jax.random.fold_in(key, number), hidden, y)
 
 
 ENTRIES = {

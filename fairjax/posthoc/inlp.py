@@ -13,13 +13,13 @@ from functools import cache, partial
 from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.special import entr
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.parts.entry import Entry
-from fairjax.posthoc.linear import Linear, Problem, fit, matmul, pose, zeros
+from fairjax.posthoc.linear import Problem, fit, matmul, pose, zeros
 from fairjax.posthoc.memo import Predictions
 from fairjax.system.compiled import brief_jit
 
@@ -79,55 +79,64 @@ class INLP(PostHoc):
     def paths(self, models: Sequence[Trained]) -> list[Path]:
         """Return each model's candidates. All seeds step together."""
         setup, n_seeds = models[0].setup, len(models)
-        hidden = _stacked([m.outputs(m.rows.index, on_device=True).hidden for m in models])
+        hidden = jax.device_put(_stacked([m.outputs(m.rows.index, on_device=True).hidden for m in models]))
         y, g, weight = (_stacked([getattr(m.rows, name) for m in models]) for name in ("y", "g", "weight"))
 
         def problem(labels: Array, weight: Array, size: int) -> Problem:
-            return pose_each(hidden, labels, weight.astype(jnp.float32), size, self.ridge)
+            return pose_each(hidden, labels, weight.astype(np.float32), size, self.ridge)
 
         scopes = [y == label for label in range(setup.n_classes)] if self.by_class else [True]
         probing = [problem(g, weight * (g >= 0) * scope, setup.n_groups) for scope in scopes]
         task = problem(y, weight, setup.n_classes)
         no_head = _for_each(hidden, zeros(setup.n_classes, setup.hidden))
-        whole = _for_each(hidden, jnp.eye(setup.hidden, dtype=jnp.float32))
-        heads, directions = [_refit(hidden, task, whole, no_head)], []
+        whole = _for_each(hidden, np.eye(setup.hidden, dtype=np.float32))
+        heads, directions = [_fit_each(hidden, task, whole, no_head)[0]], []
         for direction, projection in removals(hidden, probing, self.max_rank):
             directions.append(direction)
-            heads.append(_refit(hidden, task, projection, heads[-1]))
-        directions, heads = jax.device_get((directions, heads))
+            heads.append(_fit_each(hidden, task, projection, heads[-1])[0])
+        heads = jax.device_get(heads)
         all_directions = np.array(directions, np.float32).reshape(-1, n_seeds, setup.hidden)
         kernels, biases = np.array([h.kernel for h in heads]), np.array([h.bias for h in heads])
         return [Path(all_directions[:, n], kernels[:, n], biases[:, n]) for n in range(n_seeds)]
 
 
-def removals(hidden: Array, probing: Sequence[Problem], max_rank: int) -> Iterator[tuple[Array, Array]]:
+def removals(
+    hidden: Array, probing: Sequence[Problem], max_rank: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield each round's direction and the projection after it, both with a first axis of seeds.
 
-    The probes' problems take turns, until none finds anything or `max_rank` is reached.
+    The probes' problems take turns, until none finds anything or `max_rank` is reached. A seed whose probe
+    finds nothing gets a direction of zeros.
     """
     n_seeds, _, width = hidden.shape
     probes = [_for_each(hidden, zeros(problem.targets.shape[1], width)) for problem in probing]
-    projection = _for_each(hidden, jnp.eye(width, dtype=jnp.float32))
+    entropies = [
+        entr(np.asarray(problem.targets).sum(axis=-1, dtype=float)).sum(axis=-1) for problem in probing
+    ]
+    projection = _for_each(hidden, np.eye(width, dtype=np.float32))
     room, idle = np.full(n_seeds, min(max_rank, width - 1)), 0
     for turn, problem in itertools.cycle(enumerate(probing)):
-        probes[turn], direction, projection = _remove(hidden, problem, projection, probes[turn], room > 0)
-        removed = np.asarray(direction).any(axis=1)
-        room, idle = room - removed, 0 if removed.any() else idle + 1
-        if removed.any():
+        probes[turn], loss = jax.device_get(_fit_each(hidden, problem, projection, probes[turn]))
+        found = (room > 0) & (loss < entropies[turn] - NOTHING)
+        room, idle = room - found, 0 if found.any() else idle + 1
+        if found.any():
+            direction = np.zeros((n_seeds, width), np.float32)
+            direction[found] = list(map(_strongest, probes[turn].kernel[found], projection[found]))
+            projection = projection - direction[:, :, None] * direction[:, None]
             yield direction, projection
         if idle == len(probing) or not room.any():
             return
 
 
 def _for_each(seeds: Array, tree: Any) -> Any:
-    return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, (len(seeds), *leaf.shape)), tree)
+    return jax.tree.map(lambda leaf: np.stack([leaf] * len(seeds)), tree)
 
 
-def _stacked(arrays: Sequence[np.ndarray | Array]) -> Array:
+def _stacked(arrays: Sequence[np.ndarray | Array]) -> Any:
     """Stack the seeds' arrays, which may differ in length. The padding is 0, and so weighs nothing."""
     xp, most = arrays[0].__array_namespace__(), max(map(len, arrays))
     padded = [xp.pad(one, [(0, most - len(one))] + [(0, 0)] * (one.ndim - 1)) for one in arrays]
-    return jnp.asarray(xp.stack(padded))
+    return xp.stack(padded)
 
 
 _read = brief_jit(lambda hidden, kernel, bias: matmul(hidden, kernel.T) + bias)
@@ -138,24 +147,13 @@ def pose_each(hidden: Array, labels: Array, weight: Array, n_classes: int, ridge
     return jax.vmap(partial(pose, n_classes=n_classes, ridge=ridge))(hidden, labels, weight)
 
 
-@brief_jit
-@jax.vmap
-def _refit(hidden: Array, task: Problem, projection: Array, head: Linear) -> Linear:
-    return fit(hidden, task, projection, head)[0]
+_fit_each = brief_jit(jax.vmap(fit))
 
 
-@brief_jit
-@jax.vmap
-def _remove(
-    hidden: Array, probing: Problem, projection: Array, probe: Linear, allowed: Array
-) -> tuple[Linear, Array, Array]:
-    """Return the next probe, its direction (zero if it found nothing), and the projection without it."""
-    probe, loss = fit(hidden, probing, projection, probe)
-    strongest = jnp.linalg.eigh(matmul(probe.kernel, probe.kernel.T))[1][:, -1]
-    direction = matmul(matmul(strongest, probe.kernel), projection)
-    found = allowed & (loss < probing.entropy - NOTHING)
-    direction = jnp.where(found, direction / jnp.linalg.norm(direction), 0.0)
-    return probe, direction, projection - jnp.outer(direction, direction)
+def _strongest(kernel: np.ndarray, projection: np.ndarray) -> np.ndarray:
+    """Return the unit direction along which a probe's logits differ most."""
+    direction = np.linalg.eigh(kernel @ kernel.T)[1][:, -1] @ kernel @ projection
+    return direction / np.linalg.norm(direction)
 
 
 ENTRIES = {

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jaxtyping import Array, Float
@@ -39,11 +40,6 @@ class Problem(struct.PyTreeNode):
     mean: Float[Array, " inputs"]
     covariance: Float[Array, "inputs inputs"]
     ridge: Array
-
-    @property
-    def entropy(self) -> Array:
-        """The loss of a model that ignores its inputs."""
-        return jax.scipy.special.entr(self.targets.sum(axis=-1)).sum(axis=-1)
 
 
 @partial(jax.jit, static_argnames="n_classes")
@@ -117,4 +113,4 @@ def _minimise(loss: Callable[[Linear], Array], first: Linear) -> tuple[Linear, A
 
 
 def zeros(n_classes: int, n_inputs: int) -> Linear:
-    return Linear(jnp.zeros((n_classes, n_inputs), jnp.float32), jnp.zeros(n_classes, jnp.float32))
+    return Linear(np.zeros((n_classes, n_inputs), np.float32), np.zeros(n_classes, np.float32))  # type: ignore[arg-type]

@@ -29,7 +29,7 @@ def device_name() -> str:
 
 def has_unused_gpu() -> bool:
     """Return whether there is an NVIDIA card that JAX does not use, though the user has not hidden it."""
-    is_hidden = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    is_hidden = os.environ.get("JAX_PLATFORMS") or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return not (is_hidden or is_accelerator()) and any(DEVICE_FILES.glob("nvidia[0-9]*"))
 
 

@@ -16,7 +16,7 @@ from fairjax.parts.settings import member, overrides, stated_values
 from fairjax.parts.wrappers import is_user_part
 from fairjax.system.compiled import is_eager
 from fairjax.system.files import digest
-from fairjax.train.optimizers import initial_params
+from fairjax.train.optimizers import initial_params, method_opt_states
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 from fairjax.train.step import end_epoch, forward, looped_step
@@ -84,8 +84,10 @@ class RunKeys:
         def everything(
             data: Data, state: TrainState, numbers: PyTree, index: Any, train: Any, dev: Any
         ) -> PyTree:
-            params, opt_state, method_opt_states = initial_params(state, numbers, data.frozen)
-            state = state.replace(params=params, opt_state=opt_state, method_opt_states=method_opt_states)
+            params, opt_state = initial_params(state, numbers, data.frozen)
+            state = state.replace(
+                params=params, opt_state=opt_state, method_opt_states=method_opt_states(state)
+            )
             stepped = looped_step(data, state, index, jnp.float32(1))
             return state, stepped, forward(data, state, dev)[1].logits, end_epoch(data, dev, state, train)
 

@@ -75,23 +75,23 @@ def evaluation_params(state: TrainState) -> PyTree:
     return state.params | classifier
 
 
-def initial_params(
-    state: TrainState, numbers: dict[str, Array], frozen: PyTree
-) -> tuple[PyTree, PyTree, PyTree]:
-    """Return the model's initial parameters, its `opt_state`, and those of the methods' optimisers."""
+def initial_params(state: TrainState, numbers: dict[str, Array], frozen: PyTree) -> tuple[PyTree, PyTree]:
+    """Return the model's initial parameters and its `opt_state`."""
     with under_revision(state.revision):
         params = state.params or state.network.init(state.key("weights"), frozen, numbers)
         classifier, transformer = _split(params)
         with blaming(_blame(state)):
-            opt_state = (
-                _for_classifier(state, 1.0).init(classifier),
-                _for_transformer(state, 1.0).init(transformer),
-            )
-            method_opt_states = tuple(
-                None if method_params is None else _for_method(method, state, 1.0).init(method_params)
-                for method, method_params in zip(state.methods, state.own_params, strict=True)
-            )
-    return params, opt_state, method_opt_states
+            first, second = _for_classifier(state, 1.0), _for_transformer(state, 1.0)
+            return params, (first.init(classifier), second.init(transformer))
+
+
+def method_opt_states(state: TrainState) -> tuple[PyTree, ...]:
+    """Return the initial `opt_state` of each method's own parameters."""
+    with under_revision(state.revision), blaming(_blame(state)):
+        return tuple(
+            None if method_params is None else _for_method(method, state, 1.0).init(method_params)
+            for method, method_params in zip(state.methods, state.own_params, strict=True)
+        )
 
 
 def descend(

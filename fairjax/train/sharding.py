@@ -18,7 +18,7 @@ from jaxtyping import Array
 from fairjax.data.dataset import Fold
 from fairjax.model.batch import PyTree
 from fairjax.system import hardware, progress
-from fairjax.system.compiled import TUNED, UNTUNED
+from fairjax.system.compiled import TUNED, UNOPTIMISED, UNTUNED
 from fairjax.train.epochs import DevRows, close_epoch, keep_best, tally_dev
 from fairjax.train.rows_last import rows_last
 from fairjax.train.state import Data, Info, TrainState
@@ -121,9 +121,9 @@ def shared_data(fold: Fold) -> Data:
 
 
 def _on_each_device(
-    function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any = (), is_tuned: bool = False
+    function: Callable[..., Any], mesh: Mesh, split: list[bool], donated: Any, compiling: Any
 ) -> Any:
-    options: Any = {"donate_argnums": donated, "compiler_options": TUNED if is_tuned else UNTUNED}
+    options: Any = {"donate_argnums": donated, "compiler_options": compiling}
     if mesh.size == 1:
         return jax.jit(function, **options)
     specs = tuple(BY_STREAM if one else WHOLE for one in split)
@@ -174,13 +174,18 @@ def train_block(
 
 @cache
 def _training_program(mesh: Mesh, is_tuned: bool) -> Any:
-    return _on_each_device(train_block, mesh, [False, False, True, True, True], 3, is_tuned)
+    return _on_each_device(
+        train_block, mesh, [False, False, True, True, True], 3, TUNED if is_tuned else UNTUNED
+    )
 
 
 @cache
 def _stacked(function: Callable[..., Any], mesh: Mesh, owners: tuple[int, ...], donated: Any = ()) -> Any:
     """Map a `function` of one run over every slot of every device."""
-    return _on_each_device(_over_slots(function, owners), mesh, [owner != ALL for owner in owners], donated)
+    compiling = UNTUNED if ALL in owners else UNOPTIMISED  # a program that reads no data only copies
+    return _on_each_device(
+        _over_slots(function, owners), mesh, [owner != ALL for owner in owners], donated, compiling
+    )
 
 
 @cache
@@ -211,9 +216,9 @@ def _slot_operations(mesh: Mesh, streams: int, runs_per_stream: int) -> tuple[An
         return jax.tree.map(lambda all_: lax.squeeze(slot_at(place, all_), [0]), stack)
 
     return (
-        _on_each_device(fill, mesh, [False]),
-        _on_each_device(put, mesh, [True, True, False, False], 0),
-        _on_each_device(take, mesh, [True, False]),
+        _on_each_device(fill, mesh, [False], (), UNOPTIMISED),
+        _on_each_device(put, mesh, [True, True, False, False], 0, UNOPTIMISED),
+        _on_each_device(take, mesh, [True, False], (), UNOPTIMISED),
     )
 
 

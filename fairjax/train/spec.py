@@ -28,12 +28,12 @@ from fairjax.system.compiled import setup_jit, under_revision
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest
 from fairjax.train import checks
-from fairjax.train.optimizers import initial_params
+from fairjax.train.optimizers import initial_params, method_opt_states
 from fairjax.train.state import MODEL_STREAMS, TrainState, stream
 
 T = TypeVar("T")
 ROWS_AT_ONCE = 4096
-_initial_params = setup_jit(initial_params)
+_initial_params, _method_opt_states = setup_jit(initial_params), setup_jit(method_opt_states)
 
 
 def build_finetuning(dataset: Dataset, finetune: Finetune | None) -> Finetuning | None:
@@ -271,8 +271,7 @@ class RunSpec:
 
     def start_of(self, method: Method, rows: Rows) -> tuple[PyTree, PyTree]:
         """Return a method's initial state and parameters."""
-        with hardware.on_host():
-            key = stream(self.seed, f"{method.name} init")
+        key = stream(self.seed, f"{method.name} init")
         state, method_params = self.on_host(method, "init", rows, key), None
         if overrides(method, Method, "init_own_params"):
             with hardware.on_host():
@@ -285,8 +284,7 @@ class RunSpec:
         size = len(self.fold.dataset.y)
         weight = np.bincount(rows.index, rows.weight, size) / np.bincount(rows.index, minlength=size).clip(1)
         names = [*MODEL_STREAMS, *(one.name + end for one in self.traced_methods for end in ("", " epoch"))]
-        with hardware.on_host():
-            streams = {name: np.asarray(jax.random.key_data(stream(self.seed, name))) for name in names}
+        streams = {name: np.asarray(jax.random.key_data(stream(self.seed, name))) for name in names}
         return jax.tree.map(_float32, TrainState(**self._settings)).replace(
             method_states=tuple(state for state, _ in starts),
             own_params=tuple(params for _, params in starts),
@@ -302,28 +300,19 @@ class RunSpec:
     def initial_state(self, rows: Rows) -> TrainState:
         starts = [self.start_of(method, rows) for method in self.traced_methods]
         state = self.without_params(rows, starts)
-        # Methods without parameters are left out, so that they share one compiled program.
-        owners = tuple(
-            None if method_params is None else method
-            for method, method_params in zip(state.methods, state.own_params, strict=True)
-        )
-        light = state.replace(method_states=(), weight=None, methods=owners)
-        if not any(owners):
-            light = light.without_methods
+        light, of_methods = state.without_methods.replace(weight=None), (None,) * len(starts)
         with hardware.on_host():
             if self.stacks_groups:
                 # Outside jit, each copy's weights are drawn by the same small programs.
                 key = stream(self.seed, "weights")
                 params = jax.device_get(self.network.init(key, self.fold.frozen))
                 light = light.replace(params=params | {"encoder": many_groups.stacked(params["encoder"])})
-            params, opt_state, method_opt_states = _initial_params(
-                light, self.module_numbers, self.fold.frozen
-            )
+            params, opt_state = _initial_params(light, self.module_numbers, self.fold.frozen)
+            if any(own is not None for own in state.own_params):
+                of_methods = _method_opt_states(state.replace(method_states=(), weight=None))
         if self.network.standardises:
             params["buffers"]["inputs"] = self.scaling
-        state = state.replace(
-            params=params, opt_state=opt_state, method_opt_states=method_opt_states or (None,) * len(owners)
-        )
+        state = state.replace(params=params, opt_state=opt_state, method_opt_states=of_methods)
         return jax.tree.map(np.asarray, state)
 
     def batches(self, rows: Rows, epoch: int) -> np.ndarray:

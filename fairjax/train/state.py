@@ -16,6 +16,8 @@ from fairjax.model.network import Network
 from fairjax.parts.method import Method
 from fairjax.parts.recipe import Finetune, Training
 from fairjax.parts.wrappers import Optimizer
+from fairjax.system import hardware
+from fairjax.system.compiled import setup_jit
 
 GENERATOR = "threefry2x32"
 MODEL_STREAMS = ("weights", "dropout")
@@ -99,6 +101,12 @@ class Info(struct.PyTreeNode):
     """For each method that samples, whether it took a row that is not for training."""
 
 
-def stream(seed: Array | int, name: str) -> PRNGKeyArray:
+def stream(seed: int, name: str) -> PRNGKeyArray:
     """Return a key for this name, so that adding a method changes no other's draws."""
-    return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), zlib.crc32(name.encode()))
+    with hardware.on_host():
+        return _folded(np.uint32(seed), np.uint32(zlib.crc32(name.encode())))
+
+
+@setup_jit
+def _folded(seed: Array, code: Array) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.key(seed, impl=GENERATOR), code)

@@ -51,7 +51,7 @@ def run(out, **options):
 
 
 def stored_figures(folder):
-    return pd.read_csv(Path(folder) / "runs.csv").drop(columns="seconds")
+    return pd.read_csv(Path(folder) / "runs.csv").drop(columns=["seconds", "device"])
 
 
 def interrupt(set_attribute, point, action):

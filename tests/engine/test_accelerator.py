@@ -99,8 +99,24 @@ def test_one_program_trains_all_seeds_and_settings_and_none_is_compiled_twice(sm
         return Counter(re.findall(r"Compiling jit\((\w+)\)", caplog.text))
 
     first = compiled({"lr": [1e-3, 1e-2], "epochs": 2})
-    assert [first[name] for name in ("train_block", "tally_dev", "close_epoch")] == [1, 1, 1]
+    assert [first[name] for name in ("train_block", "tally_dev", "keep_best")] == [1, 1, 1]
     assert not compiled({"lr": [2e-3, 2e-2], "dropout": 0.1, "epochs": 5})
+
+
+def test_methods_on_one_network_share_the_programs_that_initialise_and_score_it(small, caplog):
+    with jax.log_compiles():
+        quick(
+            small,
+            ["gap-penalty", "adv"],
+            {"width": 14, "epochs": 1, "adv.strength": 1, "gap-penalty.strength": 1},
+        )
+    compiled = Counter(re.findall(r"Compiling jit\((\w+)\)", caplog.text))
+    assert [compiled[name] for name in ("train_block", "initial_params", "tally_dev", "keep_best")] == [
+        3,
+        1,
+        1,
+        1,
+    ]
 
 
 class Lowered(BaseException):
@@ -121,8 +137,8 @@ def loops_for_cuda(data, method, monkeypatch):
     return text.count("stablehlo.while"), len(CONSTANT_BOUND.findall(text))
 
 
-# The others train as one of these does. Mixup draws its ratios by rejection, as docs/speed.md says.
-DISTINCT = set(OWN_AXIS) - {"mixup", "jtt", "rw-skew", "ds-skew", "adv", "dmix-same", "dmix-cross"}
+# The others train as one of these does.
+DISTINCT = set(OWN_AXIS) - {"jtt", "rw-skew", "ds-skew", "adv", "dmix-same", "dmix-cross"}
 
 
 @pytest.mark.parametrize("method", ["standard", "gate", "cells", *sorted(DISTINCT)])
@@ -160,6 +176,25 @@ def test_running_out_of_memory_halves_the_slots_and_goes_on(as_on_a_cpu, tmp_pat
     run_out_of_memory(monkeypatch, above=2)
     assert_same(job.run(tmp_path, progress=True), as_on_a_cpu)
     assert "Going on with --slots 2" in capsys.readouterr().err
+
+
+def test_the_slots_are_as_many_as_fit_by_the_compilers_analysis(small, monkeypatch):
+    opened, settings = (
+        count_calls(monkeypatch, devices.Slots, "open"),
+        {"lr": [1e-3, 3e-3, 1e-2, 3e-2], "epochs": 1},
+    )
+
+    def slots(free, **options):
+        monkeypatch.setattr(hardware, "free_device_bytes", lambda: free)
+        quick(small, [], settings, seeds=1, **options)
+        return opened[-1][0]
+
+    roomy = slots(2**30)
+    memory = next(iter(roomy._programs.values())).result().memory_analysis()
+    free = int(0.9 * memory.temp_size_in_bytes / devices.USABLE_MEMORY)
+    assert roomy.layout.per_device == 4
+    assert slots(free).layout.per_device < 4 <= devices.most_slots(roomy._filler[0]), "states alone would fit"
+    assert slots(free, slots=4).layout.per_device == 4
 
 
 def test_a_run_that_does_not_fit_alone_is_an_error(small, monkeypatch):

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 import fairjax
 from fairjax.model import many_groups
@@ -37,6 +38,30 @@ def test_values_gradients_and_dropout_are_those_of_the_plain_gate(combine, share
     )
     found = value, many_groups.unstacked(gradient)
     jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-4), found, expected)
+
+
+@pytest.mark.parametrize("sizes", [[5000, 5000], [100, 30_000], [700, 2000, 500]])
+def test_no_shuffled_batch_has_more_rows_of_a_group_than_it_has_room_for(sizes):
+    room, steps = np.array(many_groups.room_for(np.array(sizes), 512)), -(-sum(sizes) // 512)
+    rows = sum(sizes) // steps
+    assert room.sum() <= 0.75 * 512 * len(sizes)
+    assert (stats.hypergeom.sf(room - (512 - rows), sum(sizes), sizes, rows + 1)[room < 512] < 1e-17).all()
+    assert many_groups.room_for(np.array([5000, 5000]), 128) == ()
+
+
+def test_two_groups_in_a_tile_each_train_as_the_plain_gate(monkeypatch):
+    data, asked, room_for = fairjax.generate(train=2040, dev=100, test=100, width=8), [], many_groups.room_for
+
+    def trained(worthwhile):
+        monkeypatch.setattr(many_groups, "WORTHWHILE", worthwhile)
+        settings = {"batch_size": 512, "epochs": 2, "dropout": 0.3}
+        return quick(data, {"standard": "gate+rw-eo"}, settings, seeds=1).model("standard").params
+
+    monkeypatch.setattr(many_groups, "room_for", lambda *given: asked.append(room_for(*given)) or asked[-1])
+    tiled = trained(0.75)
+    assert len(asked[-1]) == 2
+    jax.tree.map(lambda *pair: np.testing.assert_allclose(*pair, atol=1e-4), tiled, trained(0))
+    assert asked[-1] == ()
 
 
 def test_the_program_does_not_grow_with_the_groups():

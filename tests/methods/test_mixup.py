@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 from fairjax import Batch, Output, Step, cross_entropy
-from fairjax.data.dataset import Fold
-from fairjax.methods.mixup import Mixup, blend
+from fairjax.methods.mixup import Mixup, blend, symmetric_beta
 
 
 def batch(x, y, g, weight, valid=None):
@@ -39,18 +38,23 @@ def test_token_states_mix_under_the_union_of_the_masks_without_their_padding():
     assert mixed["mask"].tolist() == [[True, True, False]]
 
 
-@pytest.mark.parametrize("alpha", [0.4, 2.0])
-def test_mixup_draws_beta_ratios_and_uniform_training_partners(alpha, small):
-    size, fold, method = 4000, Fold(small, 0), Mixup(alpha=alpha)
-    state = jax.tree.map(jnp.asarray, method.init(fold.rows(np.array([2, 5, 7])), fold.setup(1, []), None))
+@pytest.mark.parametrize("alpha", [0.01, 0.4, 1.0, 4.0])
+def test_the_sampler_without_a_loop_gives_the_draws_of_jax(alpha):
+    key = jax.random.key(1)
+    found = jax.jit(symmetric_beta, static_argnums=2)(key, alpha, 5000)
+    np.testing.assert_allclose(found, jax.random.beta(key, alpha, alpha, [5000]), atol=1e-4)
+
+
+def test_mixup_draws_beta_ratios_and_uniform_training_partners():
+    size, training = 4000, jnp.array([2, 5, 7])
 
     def fetch(index):
         return own.replace(x=jnp.column_stack([jnp.ones(size), index]))
 
     own = batch(np.zeros((size, 2)), [0] * size, [0] * size, [1] * size)
-    mixed = method.transform(Step(state, jax.random.key(0), fetch=fetch), own)
+    mixed = Mixup(alpha=2.0).transform(Step(training, jax.random.key(0), fetch=fetch), own)
     ratio, scaled_partner = np.asarray(mixed.x).T
-    assert stats.kstest(ratio, stats.beta(alpha, alpha).cdf).pvalue > 1e-3
+    assert stats.kstest(ratio, stats.beta(2, 2).cdf).pvalue > 1e-3
     assert stats.kstest(ratio, stats.beta(1, 1).cdf).pvalue < 1e-3
     partners, counts = np.unique((scaled_partner / ratio).round(), return_counts=True)
     assert partners.tolist() == [2, 5, 7]

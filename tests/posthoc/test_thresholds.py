@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from scipy.optimize import check_grad
@@ -8,6 +10,7 @@ from fairjax.metrics import METRICS
 from fairjax.metrics.tally import Tally
 from fairjax.posthoc.aims import aim_of
 from fairjax.posthoc.thresholds import RIDGE, Tiles, offset_path, soft_cost
+from fairjax.system import progress
 from tests.helpers import quick
 
 UNIT = 0.2
@@ -98,3 +101,12 @@ def test_a_trained_model_gets_fairer_also_after_leace():
     summary = quick(data, "thresholds,thresholds+leace", {"by_class": False}).summary
     assert summary["needs_group"].tolist() == [False, True, True]
     assert (summary["test_gap"][1:] < 0.6 * summary["test_gap"][0]).all()
+
+
+def test_progress_moves_with_every_seed_and_round_of_cross_fitting(small, monkeypatch):
+    steps = {}
+    monkeypatch.setattr(
+        progress, "bar", lambda title, *_, **__: nullcontext(steps.setdefault(title, []).append)
+    )
+    quick(small, ["thresholds"])
+    assert steps["Tuning post-hoc steps"] == pytest.approx([1 / 12] * 12)
