@@ -2,8 +2,8 @@
 
 python -m experiments.bench.host [--scale 0.1]
 
-The dev and test rows are of full size, and the training is cut short. fairjax is made to take an
-accelerator's paths, and to keep NumPy's work in the main thread. The figures are that thread's CPU time,
+The dev and test rows are of full size, and the training is cut short. fairjax is made to take a
+GPU's paths, and to keep NumPy's work in the main thread. The figures are that thread's CPU time,
 and so leave out its waiting for XLA.
 """
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
@@ -24,6 +25,7 @@ from fairjax.store.records import Record, scored
 from fairjax.system.compiled import under_revision
 from fairjax.system.errors import InputError, blaming
 from fairjax.system.files import atomic, digest, link_or_copy
+from fairjax.system.threads import one_blas_thread
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Tuner:
             judge.rule.metric,
             weights,
         )
-        with self.running(step):
+        with self.running(step), nullcontext() if is_user_part(step) else one_blas_thread():
             offered = step.candidates(_as_seen_by(step, before.model), fitted, dev)
             if isinstance(offered, Candidates):
                 return offered

@@ -15,6 +15,7 @@ from scipy.linalg import hadamard
 from scipy.special import chdtri, stdtrit
 
 from fairjax.metrics.tally import ratio
+from fairjax.system.threads import one_blas_thread
 
 ALPHA = 0.05
 # For a question with one side, an interval at this level errs 5% of the time.
@@ -162,7 +163,8 @@ def deal(units: np.ndarray) -> np.ndarray:
 
 def replicate(residuals: np.ndarray) -> np.ndarray:
     """Turn each block's contribution to a metric, [..., blocks], into its noise, [..., replicates]."""
-    noise = residuals.astype(np.float32).reshape(-1, BLOCKS) @ _signs().T
+    with one_blas_thread():
+        noise = residuals.astype(np.float32).reshape(-1, BLOCKS) @ _signs().T
     return noise.reshape(*residuals.shape[:-1], REPLICATES)
 
 
