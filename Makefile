@@ -27,7 +27,9 @@ demo: $(CORE)
 # The tests' models are so small that compiling takes most of their time, so XLA is told to optimise less.
 # pytest on its own, as in .ci/newest, compiles as a user's program does.
 test: $(READY)
-	JAX_DISABLE_MOST_OPTIMIZATIONS=1 XLA_FLAGS=--xla_cpu_use_fusion_emitters=false \
+	$(BIN)/python -m compileall -q fairjax experiments
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 \
+		XLA_FLAGS="--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1" \
 		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --quiet
 
 # A broken link fails the build. `make test` runs the pages' code and the docstrings' examples.

@@ -23,6 +23,9 @@ if jax.default_backend() != "cpu":
     jax.config.update("jax_default_matmul_precision", "highest")
     os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 
+# Traced programs pile up millions of objects, which Python would otherwise search for cycles again and again.
+gc.set_threshold(20_000, 20, 100)
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):

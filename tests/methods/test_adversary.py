@@ -162,7 +162,7 @@ def test_the_papers_schedule_learns_between_epochs_and_keeps_the_best_on_dev():
 
 
 def test_the_discriminators_have_two_layers_of_256():
-    state = jax.eval_shape(lambda: first_state(Adversary(count=3)))
+    state = first_state(Adversary(count=3))
     assert sum(leaf.size for leaf in jax.tree.leaves(state[0])) == 3 * (
         (HIDDEN + 1) * 256 + 257 * 256 + 257 * 2
     )
