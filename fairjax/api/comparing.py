@@ -26,7 +26,7 @@ from fairjax.reporting.files import write_report_files
 from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.system import hardware
-from fairjax.system.compiled import keeping_programs
+from fairjax.system.compiled import collecting_seldom, keeping_programs
 from fairjax.system.errors import InputError, about, unknown
 from fairjax.system.files import remove, temporary_folder, write_json
 from fairjax.system.progress import Clock, say, showing
@@ -45,6 +45,7 @@ UNUSED_GPU = (
 
 @hosts.together()
 @keeping_programs()
+@collecting_seldom()
 def compare(
     data: Dataset | MultiLabel,
     methods: Methods | None = None,

@@ -5,6 +5,7 @@ has changed. That goes for every jitted helper inside a user's code too. Under a
 them are traced again.
 """
 
+import gc
 import os
 import stat
 import uuid
@@ -55,6 +56,17 @@ def keeping_programs() -> Iterator[None]:
         yield
     finally:
         _configure(before)
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """Make Python's full searches for cycles rarer. Tracing sets off many, and each takes 0.1 s or more."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, max(old, 100))
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, middle, old)
 
 
 def _is_ours_alone(folder: Path) -> bool:
