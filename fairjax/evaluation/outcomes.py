@@ -95,7 +95,8 @@ class Outcome:
         """Return the probabilities of each fold's dev or test rows in turn, [seeds, rows, classes]."""
         pairs = zip(self.folds, self.selected, strict=True)
         logits = [[run.judged_logits(part, fold, self.code) for run in runs] for fold, runs in pairs]
-        scores = probabilities(np.concatenate(logits, axis=1), self.dataset)
+        by_seed = logits[0] if len(logits) == 1 else list(map(np.concatenate, zip(*logits, strict=True)))
+        scores = probabilities(by_seed, self.dataset)
         return np.nan_to_num(scores, copy=False) if self.failed else scores
 
     def _per_row(self, part: str) -> tuple[np.ndarray, np.ndarray]:

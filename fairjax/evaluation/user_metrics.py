@@ -132,7 +132,7 @@ def _takes_weights(function: UserMetric) -> bool:
 
 def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
     """Return probabilities in the usual layout, which a user's compiled code may count on."""
-    return np.ascontiguousarray(probabilities(logits, dataset))
+    return np.ascontiguousarray(probabilities([logits], dataset)[0])
 
 
 def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
 """What is kept of a finished run: one .npz file, whose checksums reveal damage."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 from flax.traverse_util import unflatten_dict
-from scipy.special import softmax
 
 from fairjax.data.dataset import Dataset, Fold
 from fairjax.metrics.ranking import ranking_evidence
@@ -208,19 +207,22 @@ def dev_ranking(logits: np.ndarray, fold: Fold) -> float:
     return ranking_evidence(logits, dataset.y[dev], dataset.g[dev], dataset.units[dev])
 
 
-def probabilities(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Return probabilities with a column for every class. One that training never saw gets 0."""
+def probabilities(logits: np.ndarray | Sequence[np.ndarray], dataset: Dataset) -> np.ndarray:
+    """Return each seed's probabilities, with a column for every class. One that training never saw gets 0."""
+    n_rows, n_trained = logits[0].shape
     # Each class's scores lie together in memory, since the metrics read them class by class.
-    by_class = np.zeros((*logits.shape[:-2], dataset.shape[0], logits.shape[-2]))
+    by_class = np.zeros((len(logits), dataset.shape[0], n_rows))
 
-    def fill(seed: tuple[int, ...]) -> None:
-        by_class[seed][: logits.shape[-1]] = in_float64(_softmax_by_class, logits[seed])
+    def fill(seed: int) -> None:
+        by_class[seed, :n_trained] = in_float64(_softmax_by_class, logits[seed])
 
-    side_by_side(fill, np.ndindex(logits.shape[:-2]), logits.shape[-2])
-    return by_class.swapaxes(-1, -2)
+    side_by_side(fill, range(len(logits)), n_rows)
+    return by_class.swapaxes(1, 2)
 
 
 def _softmax_by_class(logits: Any) -> Any:
     if isinstance(logits, jax.Array):
         return jax.nn.softmax(logits.T.astype(float), axis=0)
-    return softmax(logits.T.astype(float, order="C"), axis=0)
+    odds = logits.T.astype(float, order="C")  # in place from here: SciPy would make three more such arrays
+    odds -= odds.max(axis=0)
+    return np.divide(np.exp(odds, out=odds), odds.sum(axis=0), out=odds)
