@@ -44,16 +44,17 @@ class Job:
         return self.seeds * self.settings
 
 
-def _weights(shape: Shape, method: str) -> int:
-    encoders, hidden = (1 + GROUPS, 2 * WIDTH) if method == "gate" else (1, WIDTH)
+def _weights(shape: Shape, method: str, groups: int = GROUPS) -> int:
+    encoders, hidden = (1 + groups, 2 * WIDTH) if method == "gate" else (1, WIDTH)
     adversaries = ADVERSARIES * ADVERSARY_WIDTH * (WIDTH + ADVERSARY_WIDTH + GROUPS) * (method == "dadv")
     return encoders * WIDTH * (shape.inputs + WIDTH) + hidden * shape.classes + adversaries
 
 
 def flops_per_epoch(shape: Shape, method: str) -> float:
     """Matrix products only: forward, to the weights, and to each input that needs a gradient."""
-    first_layers = (1 + GROUPS if method == "gate" else 1) * shape.inputs * WIDTH
-    products = 3 * _weights(shape, method) - first_layers
+    # Under the gate, a row needs the shared encoder and its own group's.
+    first_layers = (2 if method == "gate" else 1) * shape.inputs * WIDTH
+    products = 3 * _weights(shape, method, groups=1) - first_layers
     if method == "dmix":
         products += first_layers  # the learnt ratios need the gradient of the input
     if method == "dadv":
