@@ -164,6 +164,28 @@ def test_a_column_of_lists(form, tmp_path):
     np.testing.assert_array_equal(np.transpose([data.tasks[name].y for name in LABELS]), TRUTH)
 
 
+@pytest.mark.parametrize("cell", ["long", '["long"', "[long]", "<b>['long']</b>"])
+def test_one_cell_that_is_no_list_does_not_turn_the_lists_into_classes(cell):
+    table = TABLE.assign(tags=list(map(str, TAGS)))
+    table.loc[4, "tags"] = cell
+    with pytest.raises(InputError, match=r"'tags' holds lists of labels, but it has .* in row 5"):
+        fairjax.load(table, label="tags", group="gender", columns=["a"])
+
+
+@pytest.mark.parametrize("spelling", ["[spam]", "(spam)", "{spam}", "('spam')", "{'spam'}"])
+def test_lists_in_another_spelling_do_not_become_classes(spelling):
+    each = (", ".join(spelling[1:-1].replace("spam", tag) for tag in tags) for tags in TAGS)
+    table = TABLE.assign(tags=[spelling[0] + tags + spelling[-1] for tags in each])
+    with pytest.raises(InputError, match="several tags in one cell"):
+        fairjax.load(table, label="tags", group="gender", columns=["a"])
+
+
+def test_bands_in_brackets_are_classes():
+    table = TABLE.assign(band=np.where(TABLE.index % 3, "[0,10]", "(10,20]"))
+    data = fairjax.load(table, label="band", group="gender", columns=["a"])
+    assert set(data.classes) == {"[0,10]", "(10,20]"}
+
+
 def test_an_empty_cell_drops_its_row_for_all_labels():
     table = TABLE.assign(long=TABLE["long"].mask(TABLE.index % 7 == 0))
     with pytest.raises(InputError, match="'long' is empty in 86 rows"):

@@ -22,6 +22,8 @@ from fairjax.system.errors import InputError, listing
 
 MOST_LABELS = 100
 JOINED = re.compile(r"[,;|]")
+# As in a printed tuple or set, or in PostgreSQL's {spam,abuse}.
+AROUND = "()[]{}'\" "
 
 
 def only(given: Any) -> Any:
@@ -74,10 +76,7 @@ def _lists(given: Any) -> pd.Series | None:
     filled = given[~is_blank(given)]
     if holds_lists(given) or (len(filled) and isinstance(filled.iloc[0], tuple)):
         cells = given.tolist()
-    elif given.dtype.kind in "OU" and len(filled) and filled.astype(str).str.fullmatch(r"\s*\[.*\]\s*").all():
-        spelt = {text: _parsed(str(text)) for text in filled.unique()}
-        if any(tags is None for tags in spelt.values()):
-            return None
+    elif given.dtype.kind in "OU" and (spelt := _written_lists(given)):
         cells = [spelt.get(text) for text in given.tolist()]
     else:
         return None
@@ -87,6 +86,23 @@ def _lists(given: Any) -> pd.Series | None:
         list(cell) if pd.api.types.is_list_like(cell) else None if pd.isna(cell) else [cell] for cell in cells
     ]
     return pd.Series(rows, given.index, object, given.name)
+
+
+def _written_lists(column: pd.Series) -> dict[Any, list[Any]]:
+    """Return the list that each text stands for, or nothing if the texts are classes."""
+    is_filled = ~is_blank(column)
+    bracketed = column[is_filled & column.astype(str).str.fullmatch(r"(?s)\s*\[.*\]\s*")]
+    spelt = {text: tags for text in bracketed.unique() if (tags := _parsed(str(text))) is not None}
+    if not (others := np.asarray(is_filled & ~column.isin(list(spelt)))).any():
+        return spelt
+    # One such text proves nothing: R names the first band of a cut "[0,10]", and the next "(10,20]".
+    if len(spelt) > 1 and 2 * others.sum() < is_filled.sum():
+        found = cells_at(column.reset_index(drop=True), others)
+        raise InputError(
+            f"Column {column.name!r} holds lists of labels, but it has {found}. Write each cell as a list "
+            'such as ["a", "b"].'
+        )
+    return {}
 
 
 def _parsed(text: str) -> list[Any] | None:
@@ -181,7 +197,7 @@ def number_by_label(given: Any, labels: Sequence[str], flag: str) -> dict[str, A
 def refuse_joined_tags(name: object, values: Sequence[Any]) -> None:
     """Refuse distinct values such as `spam`, `abuse` and `spam,abuse`, which are not three classes."""
     texts = [value for value in values if isinstance(value, str) and not is_number(value)]
-    split = [frozenset(filter(None, map(column_key, JOINED.split(text)))) for text in texts]
+    split = [frozenset(column_key(tag).strip(AROUND) for tag in JOINED.split(text)) - {""} for text in texts]
     counts = Counter(tag for tags in split for tag in tags)
     joined = [
         text
