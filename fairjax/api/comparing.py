@@ -96,7 +96,7 @@ def compare(
             methods are named.
         baseline: The row that the paired changes are taken from. Selection and the verdict still refer to
             `standard`.
-        test: If false, no test figure is computed, and the tables show the dev rows. A later call without
+        test: If false, no test metric is computed, and the tables show the dev rows. A later call without
             it trains nothing again.
         swap: Identity terms to swap in the texts: a file of two columns, `"he:she,muslim:christian"`, a
             list of pairs, or `"gender"` for the built-in English list, which `cda` and `mask` take

@@ -113,7 +113,7 @@ Distributed = Annotated[
 Baseline = Annotated[
     str | None, Option(help="The method that the paired changes are taken from.", show_default="standard")
 ]
-TEST = "With --no-test, no test figure is computed, and the tables show dev."
+TEST = "With --no-test, no test metric is computed, and the tables show dev."
 SELECT = "The rule that selects on dev: constrained, paper, dto (the least raw DTO) or accuracy."
 METRIC = "What the rule makes fair: gap, another that `fairjax metrics` lists, or a function from --code."
 TOLERANCE = "The performance that may be given up, as a fraction."

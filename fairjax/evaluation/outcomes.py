@@ -83,14 +83,6 @@ class Outcome:
             [scores.at(chosen) for scores, chosen in zip(self.scores, self.chosen, strict=True)]
         ).mean()
 
-    @property
-    def dev_tallies(self) -> list[Tally]:
-        """By fold, with a leading axis of seeds."""
-        return [
-            self.dataset.tally(split.dev, np.stack([record.dev_prediction for record in records]))
-            for split, records in zip(self.dataset.splits, self.selected, strict=True)
-        ]
-
     def scores_on(self, part: str) -> np.ndarray:
         """Return the probabilities of each fold's dev or test rows in turn, [seeds, rows, classes]."""
         pairs = zip(self.folds, self.selected, strict=True)

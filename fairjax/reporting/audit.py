@@ -155,7 +155,7 @@ def _metrics(found: Found) -> AuditTable:
         return AuditTable("All rows", ["metric", "%", "95% interval"], [row[:-1] for row in rows])
     note = "By chance: the mean GAP of a perfectly fair model on cells of these sizes."
     between = " Gaps are taken between the identities." if _are_identities(found) else ""
-    return AuditTable("All rows", ["figure", "%", "95% interval", "by chance"], rows, note + between)
+    return AuditTable("All rows", ["metric", "%", "95% interval", "by chance"], rows, note + between)
 
 
 def _disparities(found: Found) -> AuditTable:
@@ -284,7 +284,7 @@ def _changes(found: Found) -> AuditTable | None:
     )
     cut = "" if old["threshold"] is None else f", flagging from {_exact(old['threshold'])}"
     title = f"Change from the baseline ({old['name']}{cut})"
-    return AuditTable(title, ["figure", "baseline %", "change", "interval", "verdict"], rows, note)
+    return AuditTable(title, ["metric", "baseline %", "change", "interval", "verdict"], rows, note)
 
 
 def _groups(found: Found) -> AuditTable | None:

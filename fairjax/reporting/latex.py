@@ -1,4 +1,4 @@
-"""Tables as LaTeX, for a paper: they hold figures and what those mean, and no advice."""
+"""Tables as LaTeX, for a paper: they hold metrics and what those mean, and no advice."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence

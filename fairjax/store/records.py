@@ -36,7 +36,7 @@ class Record:
     dev_prediction: np.ndarray
     dev_loss: np.ndarray
     test_prediction: np.ndarray
-    """Empty, like `test_loss`, until a comparison asks for test figures."""
+    """Empty, like `test_loss`, until a comparison asks for test metrics."""
     test_loss: np.ndarray
     failed: bool
     needs_group: bool
