@@ -1,9 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
-import atexit
 import errno
 import functools
-import gc
 import io
 import os
 import re
@@ -131,7 +129,6 @@ def _root(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label need not fit the terminal's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(gc.freeze)  # Python would search all of JAX's objects for cycles as it exits
     app(prog_name="fairjax")
 
 
