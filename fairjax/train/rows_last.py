@@ -42,6 +42,8 @@ ELEMENTWISE = {
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 # A product that sums so few terms, such as the gradient through a binary head, is fused into its reader.
 FEW_TERMS = 2
+# After more operations than this, an activation is stored, and not recomputed.
+MOST_REPEATED = 64
 Axes = Sequence[int]
 
 
@@ -54,6 +56,8 @@ class Stored(NamedTuple):
     """The number of the latest product that it follows from, element by element."""
     again: Callable[[], Any] | None = None
     """Computes it a second time, if it follows from that product alone."""
+    depth: int = 0
+    """The longest chain of operations in `again`."""
 
     @staticmethod
     def plain(array: Any) -> "Stored":
@@ -175,8 +179,7 @@ class _Evaluator:
             product = reduce(operator.add, (a[:, :, None] * b[:, None] for a, b in zip(*terms, strict=True)))
             return Stored(shaped(product), axes, self.products)
         product = lax.dot_general(
-            _aligned(left.matrices),
-            _aligned(right.matrices),
+            *_aligned(left.matrices, right.matrices),
             (([left.summed], [right.summed]), ([0], [0])),
             params["precision"],
             params["preferred_element_type"],
@@ -190,17 +193,21 @@ class _Evaluator:
         )
 
 
-def _aligned(matrices: Any) -> Any:
+def _aligned(left: Any, right: Any) -> tuple[Any, Any]:
     """Pad bfloat16 to the sizes that tensor cores need. XLA's own padding takes a kernel to remove."""
-    if matrices.dtype != jnp.bfloat16:
-        return matrices
-    return jnp.pad(matrices, [(0, 0), *((0, -size % 8) for size in matrices.shape[1:])])
+
+    def padded(matrices: Any) -> Any:
+        return jnp.pad(matrices, [(0, 0), *((0, -size % 8) for size in matrices.shape[1:])])
+
+    return (padded(left), padded(right)) if left.dtype == right.dtype == jnp.bfloat16 else (left, right)
 
 
 def _elementwise(bind: Callable[..., list[Any]], operands: list[Stored], axes: tuple[int, ...]) -> Stored:
     """Apply an operation. An activation that meets a later gradient is recomputed, and need not be stored."""
     source = max(one.source for one in operands)
     [result] = bind(one.as_axes(axes, recomputed=one.source < source) for one in operands)
-    if not source or any(one.source and (one.source < source or not one.again) for one in operands):
+    is_mixed = any(one.source and (one.source < source or not one.again) for one in operands)
+    if not source or is_mixed or (depth := 1 + max(one.depth for one in operands)) > MOST_REPEATED:
         return Stored(result, axes, source)
-    return Stored(result, axes, source, cache(lambda: bind(one.as_axes(axes, True) for one in operands)[0]))
+    again = cache(lambda: bind(one.as_axes(axes, True) for one in operands)[0])
+    return Stored(result, axes, source, again, depth)

@@ -41,6 +41,26 @@ def test_any_product_and_its_gradient(left, right, random):
     assert_agree(jax.value_and_grad(function, (0, 1)), *factors, atol=1e-4)
 
 
+@pytest.mark.parametrize("dtypes", [("bfloat16", "float32"), ("float32", "bfloat16"), ("bfloat16",) * 2])
+def test_products_of_mixed_types(dtypes):
+    def function(a, b):
+        return jnp.sum(jnp.dot(a, b, preferred_element_type=jnp.float32) ** 2)
+
+    factors = map(jnp.asarray, (normal(ROWS, 12), normal(12, 5)), dtypes)
+    gradient = jax.value_and_grad(function, (0, 1))
+    assert_agree(lambda *both: jax.tree.map(jnp.float32, gradient(*both)), *factors, atol=1e-2)
+
+
+def test_a_long_chain_of_operations_on_one_activation():
+    def function(kernel, x):
+        h = u = x @ kernel
+        for _ in range(400):
+            h = 0.9 * h + u
+        return h * (h @ kernel[:5])
+
+    assert_agree(function, normal(INPUTS, 5) / 10, normal(ROWS, INPUTS), atol=1e-3)
+
+
 class Busy(nn.Module):
     """Has operations that the rewriting knows, and others between them."""
 
