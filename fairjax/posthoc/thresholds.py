@@ -26,6 +26,7 @@ from scipy.special import softmax
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
 from fairjax.parts.entry import Entry
 from fairjax.posthoc.aims import aim_of, by_rate, centred
+from fairjax.system.arrays import sums_by
 from fairjax.system.doubles import in_float64, is_compiled, near, power_of_two
 
 PRESSURES = (0, 0.3, 1, 3, 10, 30, 100)
@@ -52,9 +53,6 @@ class Tiles(NamedTuple):
     weight: Float[np.ndarray, "tiles rows"]
     cell: Int[np.ndarray, "tiles rows"]
     """Each row's place in the flattened offsets."""
-    cell_edges: Int[np.ndarray, " cells+1"]
-    group_edges: Int[np.ndarray, " groups+1"]
-    """The first tile of each group."""
     counts: Float[np.ndarray, "classes groups"]
 
     @staticmethod
@@ -76,8 +74,6 @@ class Tiles(NamedTuple):
             np.take_along_axis(odds, rows.y[index][:, None], axis=1)[:, 0],
             weight,
             cells[index],
-            np.append(place, weight.size)[np.searchsorted(cells[order], np.arange(base.size + 1))],
-            group_edges,
             np.bincount(cells, rows.weight, base.size).reshape(base.shape).T,
         )
 
@@ -90,22 +86,20 @@ def soft_cost(flat: Any, tiles: Tiles, class_weight: Any, pressure: Any) -> Any:
     xp, n_classes, n_rates = flat.__array_namespace__(), len(class_weight), len(pressure)
     factor, group = xp.exp(flat.reshape(-1, n_classes) - tiles.base), tiles.cell[:, 0] // n_classes
 
-    def between(edges: Any, values: Any) -> Any:
-        sums = xp.cumulative_sum(values, axis=0, include_initial=True)[edges]
-        return sums[1:] - sums[:-1]
+    def by_cell(cells: Any, values: Any) -> Any:
+        return sums_by(cells.ravel(), values.ravel(), len(flat)).reshape(-1, n_classes).T
 
     def over_classes(values: Any) -> Any:
         return ((factor * values)[group, None] @ tiles.odds)[:, 0]
 
     def over_rows(values: Any) -> Any:
         """Sum each row's soft decision times its value, [classes, groups]."""
-        return between(
-            tiles.group_edges, factor[group] * (tiles.odds @ (values / total)[..., None])[..., 0]
-        ).T
+        by_tile = factor[group] * (tiles.odds @ (values / total)[..., None])[..., 0]
+        return by_cell(group[:, None] * n_classes + xp.arange(n_classes), by_tile)
 
     total = over_classes(1)
     right = tiles.weight * tiles.of_label * factor.ravel()[tiles.cell] / total
-    hits = between(tiles.cell_edges, right.ravel()).reshape(-1, n_classes).T
+    hits = by_cell(tiles.cell, right)
     predicted = over_rows(tiles.weight) if n_rates > 1 else hits
     sizes = by_rate(tiles.counts, tiles.counts.sum(axis=0))[:n_rates]
     filled, sizes = sizes > 1e-9, sizes.clip(1e-9)

@@ -46,11 +46,12 @@ def test_the_rate_that_the_metric_names_is_the_one_that_is_equalised(metric):
 
 
 @pytest.mark.parametrize("rates", [1, 3])
-@pytest.mark.parametrize("base", [0, 60])
-def test_the_cost_is_its_formula_and_the_gradient_is_that_of_the_cost(rates, base):
+@pytest.mark.parametrize(("base", "of_first_group"), [(0, 1), (60, 1), (0, 1e12)])
+def test_the_cost_is_its_formula_and_the_gradient_is_that_of_the_cost(rates, base, of_first_group):
     _, logits, y, g = biased(3, size=200)
     rng, g = np.random.default_rng(1), np.where(y == 0, g % 2, g)  # with an empty cell, and an empty group
     weight, worth, pressure = rng.random(200), np.array([1, 2, 0.5]), 3 * rng.random((rates, 3))
+    weight[g == 0] *= of_first_group
     tiles = Tiles.of(logits, fairjax.Rows(y, weight, y, g), base * rng.uniform(-1, 1, (4, 3)))
     arguments, point = (tiles, worth, pressure), rng.normal(size=12)
     assert check_grad(*(lambda o, i=i: soft_cost(o, *arguments)[i] for i in range(2)), point) < 1e-5
