@@ -12,7 +12,7 @@ from scipy.stats import friedmanchisquare, rankdata
 import fairjax
 from fairjax import InputError
 from fairjax.evaluation.ranks import critical_difference, friedman
-from tests.helpers import quick, reviews, run_cli
+from tests.helpers import QUICK, quick, reviews, run_cli
 
 TABLE = reviews(900)
 PARTS = np.resize(["train"] * 5 + ["dev", "test", "test_ood", "Test balanced"], 900)
@@ -321,3 +321,27 @@ def test_the_two_dtos_have_two_names(results):
     rows = results.summary
     np.testing.assert_allclose(rows["dev_raw_dto"], np.hypot(1 - rows["dev_accuracy"], rows["dev_gap"]))
     np.testing.assert_allclose(rows["dto"], fairjax.metrics.dto(rows["test_accuracy"], rows["test_gap"]))
+
+
+def test_a_changed_data_set_is_refused_before_any_is_trained(small, tmp_path):
+    options = {"seeds": 1, "settings": QUICK, "out": tmp_path, "progress": False}
+    fairjax.study({"first": small, "last": small}, [], **options)
+    other, before = fairjax.generate(train=500, dev=200, test=200, width=8), set(tmp_path.rglob("*.npz"))
+    with pytest.raises(InputError, match=r"'last'.*holds results for other data"):
+        fairjax.study({"first": small, "last": other}, [], **options | {"seeds": 2})
+    assert set(tmp_path.rglob("*.npz")) == before
+
+
+def test_folds_without_the_test_rows_have_one_rank_and_a_warning():
+    data = fairjax.load(reviews(), label="label", group="gender", columns=["a", "b"], folds=2)
+    found = fairjax.study(
+        {"one": data}, ["rw-eo", "leace"], seeds=1, settings=QUICK, test=False, progress=False
+    )
+    assert found.ranks["mean_rank"].tolist() == found.ranks["dev_mean_rank"].tolist()
+    assert any("keeps no row unseen" in note for note in found.warnings)
+
+
+def test_the_split_in_distribution_serves_as_the_test_rows():
+    split = np.resize(["train", "train", "dev", "test_hard", "test_iid"], 400)
+    data = fairjax.load(reviews(), label="label", group="gender", columns=["a"], split=split)
+    assert data.further_tests == ("test_hard",)

@@ -10,7 +10,7 @@ from typing import Any
 from fairjax.api.planning import Request, Schedule, planned
 from fairjax.api.rerun import write_script
 from fairjax.api.results import Results
-from fairjax.api.studies import MultiLabelResults, Study, run_tasks
+from fairjax.api.studies import MultiLabelResults, Study, run_tasks, task_folders
 from fairjax.catalog.plan import Methods
 from fairjax.data.dataset import Dataset, MultiLabel
 from fairjax.data.inputs import Stored
@@ -186,10 +186,13 @@ def study(
 
 @hosts.together()
 def _each(key: str, tasks: Mapping[str, Dataset], options: dict[str, Any], out: str | Path | None) -> Any:
-    for name, data in tasks.items():  # so that a mistake in the last shows before the first is trained
-        with about(key, name), showing(False):
-            _checked(data, options, None if out is None else Path(out) / "unused")
     folder = None if out is None else Path(out)
+    # So that a mistake in the last shows before the first is trained.
+    for name, inner in task_folders(tasks, folder).items():
+        with about(key, name), showing(False):
+            request = _checked(tasks[name], options, inner)
+            if inner:
+                Store(inner).check_usable(request.fingerprint)
     found = run_tasks(
         key,
         tasks,

@@ -1,6 +1,6 @@
 """Several comparisons as one: a result folder for each task, and one table and report over them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -129,6 +129,13 @@ class Study(Several):
         return as_latex(self._record, columns, caption, label)
 
 
+def task_folders(tasks: Iterable[str], out: Path | None) -> dict[str, Path | None]:
+    names: dict[str, str] = {}
+    for task in tasks:
+        names[task] = file_name(task, [*RESERVED, *map(str.casefold, names.values())])
+    return {task: out / name if out else None for task, name in names.items()}
+
+
 def run_tasks(
     key: str,
     tasks: Mapping[str, Dataset],
@@ -138,9 +145,7 @@ def run_tasks(
     shows_progress: bool,
 ) -> tuple[Path | None, dict[str, Results], Comparisons]:
     """Compare on each task in its own folder, and write the files over all. `key` says what a task is."""
-    store, leads, folders = Store(out) if out else None, hosts.is_leader(), dict[str, str]()
-    for name in tasks:
-        folders[name] = file_name(name, [*RESERVED, *map(str.casefold, folders.values())])
+    store, leads, folders = Store(out) if out else None, hosts.is_leader(), task_folders(tasks, out)
     if store:
         store.check_usable(key)
     hosts.wait_for_all()
@@ -151,7 +156,7 @@ def run_tasks(
         for number, (name, dataset) in enumerate(tasks.items(), 1):
             progress.say(f"{name}, {number} of {len(tasks)}:")
             with about(key, name):
-                results[name] = compare_one(dataset, out / folders[name] if out else None)
+                results[name] = compare_one(dataset, folders[name])
         return out, results, finish(store if leads else None, key, results, command)
 
 

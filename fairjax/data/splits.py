@@ -58,7 +58,9 @@ def parse_split(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, tuple[
         )
     codes, values = pd.factorize(column)
     names = list(map(split_name, values))
-    further = sorted(set(names) - NAMES.keys(), key=lambda name: ("id" not in name.split("_"), name))
+    further = sorted(
+        set(names) - NAMES.keys(), key=lambda name: ({"id", "iid"}.isdisjoint(name.split("_")), name)
+    )
     if further and TEST not in map(NAMES.get, names):
         notes.append(f"No split is called test, so the test rows are those of {further.pop(0)}.")
     if len(further) > MOST_FURTHER_TESTS:

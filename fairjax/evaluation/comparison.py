@@ -53,7 +53,7 @@ class Comparison(Scorecard):
             part=dataset.final_part,
             of_scores=dataset.has_scores,
             metrics=metrics or UserMetrics(),
-            notes=[*notes_on_rule(rule), *notes],
+            notes=[*notes_on_rule(rule), *notes, *notes_on_folds(dataset)],
             folder=folder,
             command=command,
             outcomes=outcomes,
@@ -181,6 +181,15 @@ def notes_on_rule(rule: Rule) -> list[str]:
         "So the models are judged by balanced accuracy, and their decisions are set for it. --performance "
         "chooses another measure. A rare class is reported as the likeliest wherever it is predicted, which "
         "overstates its probability there: predict_proba(before_rule=True) gives the network's own."
+    ]
+
+
+def notes_on_folds(dataset: Dataset) -> list[str]:
+    if not dataset.hides_test or len(dataset.splits) == 1:
+        return []
+    return [
+        "With folds, each dev row is a test row of another fold, so --no-test keeps no row unseen. The table "
+        "pools the folds' dev rows. To prototype without the test rows, leave out --folds."
     ]
 
 

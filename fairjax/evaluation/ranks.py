@@ -31,7 +31,8 @@ class Ranking:
         ]
         by_data, on_dev = (
             pd.DataFrame({name: _ranks(one, methods, part) for name, one in comparisons.items()}, methods)
-            for part in ("test", "dev")
+            # Where the test rows are hidden, the columns `test_*` speak of the dev rows.
+            for part in ("test", "test" if first.dataset.hides_test else "dev")
         )
         p_value, least = friedman(by_data.to_numpy()), critical_difference(*by_data.shape)
         mean = by_data.mean(axis=1)
