@@ -8,6 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
 
 import fairjax
 from fairjax import InputError
@@ -247,6 +251,51 @@ def test_an_audit_of_the_multi_label_model(results):
     found = fairjax.audit(TABLE, label=LABELS[::-1], group="gender", text="text", model=model, swap="he:she")
     accuracy = (model.predict(TABLE) == TRUTH).mean(axis=0)
     assert [found["labels"][name]["accuracy"] for name in LABELS] == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_audit_of_a_multi_label_function(count, results):
+    labels, truth, roles = LABELS[:count], TRUTH[:, :count], {"group": "gender", "text": "text"}
+    pipeline = make_pipeline(CountVectorizer(), OneVsRestClassifier(LogisticRegression()))
+    accuracy = (pipeline.fit(TABLE["text"], truth).predict(TABLE["text"]) == truth).mean(axis=0)
+
+    def named(texts):
+        return pd.DataFrame(pipeline.predict_proba(texts), columns=labels).iloc[:, ::-1]
+
+    for model in (pipeline, pipeline.predict, named, lambda texts: named(texts).to_dict("records")):
+        found = fairjax.audit(TABLE, label=labels, **roles, model=model)["labels"]
+        assert [found[name]["accuracy"] for name in labels] == pytest.approx(accuracy)
+    from_one = {str(n + 1): column for n, column in enumerate(truth.T)}
+    found = fairjax.audit(TABLE, label=from_one, **roles, model=pipeline)["labels"]
+    assert [one["accuracy"] for one in found.values()] == pytest.approx(accuracy)
+    alone = fairjax.audit(TABLE, label="harsh", **roles, model=named)
+    assert alone["accuracy"] == pytest.approx(accuracy[0])
+    binary = make_pipeline(CountVectorizer(), LogisticRegression()).fit(TABLE["text"], truth[:, 0])
+    for model in (binary, binary.predict, results["harsh"].model("standard")):
+        with pytest.raises(InputError, match="gives one class for each text"):
+            fairjax.audit(TABLE, label=LABELS[:2], **roles, model=model)
+
+
+@pytest.mark.parametrize("command", [fairjax.audit, fairjax.repair])
+@pytest.mark.parametrize("label", ["tags", LABELS[::-1]])
+def test_thresholds_are_refused_where_two_orders_could_be_meant(command, label):
+    options = {"score": [f"p_{name}" for name in LABELS], "threshold": [0.3, 0.5, 0.7], "group": "gender"}
+    with pytest.raises(InputError, match="unclear which threshold is whose"):
+        command(SCORED.assign(tags=TAGS), label=label, **options)
+
+
+def test_a_repair_drops_rows_without_a_score_and_refuses_a_matrix_in_an_unclear_order():
+    scores = [f"p_{name}" for name in LABELS]
+    table = SCORED.assign(tags=TAGS, p_long=SCORED["p_long"].mask(SCORED.index < 5))
+    options = {"threshold": 0.5, "group": "gender", "missing": "drop", "progress": False}
+    repaired = fairjax.repair(table, label="tags", score=scores, **options)
+    assert any("'p_long' is empty in 5 rows, which were dropped" in note for note in repaired.warnings)
+    model = repaired.model("standard")
+    np.testing.assert_array_equal(
+        model.models["long"].predict(list(SCORED["p_long"])), SCORED["p_long"] >= 0.5
+    )
+    with pytest.raises(InputError, match="which column is which label"):
+        model.predict(SCORED[scores].to_numpy())
 
 
 def test_a_repair_of_each_label_is_exported_with_its_thresholds(tmp_path):

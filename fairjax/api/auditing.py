@@ -19,7 +19,7 @@ from fairjax.evaluation.audit import cautions, check_measured, judge, measure, p
 from fairjax.evaluation.audited import Audited, Choices, check_arguments, read
 from fairjax.intake.containers import as_table
 from fairjax.intake.labels import group_name
-from fairjax.intake.multilabel import by_label, flags, label_columns, number_by_label, only
+from fairjax.intake.multilabel import by_label, flags, label_columns, only, thresholds_by_label
 from fairjax.intake.names import column_key
 from fairjax.intake.roles import ColumnSpec, read_columns
 from fairjax.metrics.tally import FEW_ROWS
@@ -123,6 +123,8 @@ def audit(
         showing(progress),
         nullcontext() if model is None else asking(model, _open_saved, max_length) as asker,
     ):
+        if asker and None not in tasks:
+            asker.expect(list(map(str, tasks)))
         for name, task in tasks.items():
             with about("label", name):
                 audited = read(table, *task, asker)
@@ -164,9 +166,8 @@ def _tasks(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Ta
         role: {name: flags(one) for name, one in columns[role].items()}
         for role in {"prediction"} & columns.keys()
     }
-    own, old = (
-        number_by_label(one, names, "threshold") for one in (choices.threshold, choices.baseline_threshold)
-    )
+    own = thresholds_by_label(choices.threshold, names, spec.score)
+    old = thresholds_by_label(choices.baseline_threshold, names, spec.baseline)
     return {
         name: (
             replace(spec, label=labels[name], **{role: one[name] for role, one in columns.items()}),

@@ -12,6 +12,7 @@ import pandas as pd
 from fairjax.api.evaluating import Evaluation, evaluate
 from fairjax.api.presenting import Presented
 from fairjax.data.dataset import Dataset
+from fairjax.data.held_out import IfPresent
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.tables import history_table, over_candidates, over_settings
 from fairjax.metrics.probes import HIDDEN_LAYERS, leakage
@@ -93,7 +94,8 @@ class Results(Presented):
 
         Args:
             data: As in `fairjax.evaluate`, and so are the other arguments. With a table, the columns of the
-                label, the groups and the identities are by default those of training. So are the metrics.
+                label, the groups and the identities are by default those of training. So are the metrics,
+                and `sample_weight` and `split_by` if the table has their columns.
             methods: The methods to score beside `standard`. By default, all that were trained.
         """
         comparison, dataset = self._comparison, self._comparison.dataset
@@ -106,6 +108,10 @@ class Results(Presented):
         if not isinstance(data, Dataset):
             codes = {"positive": dataset.positive, "score_of": dataset.score_of}
             defaults |= {name: dataset.classes[code] for name, code in codes.items() if code is not None}
+            if dataset.weight is not None:
+                defaults["sample_weight"] = IfPresent(dataset.weight_column)
+            if dataset.unit_column:
+                defaults["split_by"] = IfPresent(dataset.unit_column)
             if data is not None:
                 defaults["label"] = dataset.label_column
             if data is not None and not arguments.keys() & {"group", "identity"}:

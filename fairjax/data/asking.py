@@ -21,6 +21,9 @@ from fairjax.system.errors import InputError, listing
 
 BATCH = 64
 NUMBERED, ONE_SCORE, DECISION = "column ", "score", "prediction"
+# A repair finds its scores in a table by this name, which no column of labels or of other scores has.
+REPAIRED = "fairjax_score"
+ASKED_AGAIN = 4
 FORMS = "a label for each text, a score for each text, or a row of scores with a column for each class"
 
 
@@ -46,14 +49,33 @@ class Asker:
     reads_groups: bool = False
     classes: Sequence[Label] = ()
     """Those of the data, which its answers must match. Empty for data without labels."""
+    labels: Sequence[str] = ()
+    """The data's labels, if it has several."""
     notes: list[str] = field(default_factory=list)
     _known: dict[Any, Any] = field(default_factory=dict)
     _columns: list[str] | None = None
+    _has_order: bool = True
+    """Whether the order of its outputs is the model's own."""
     _batch: int | None = None
+    """A function's batch size. Other models batch the texts themselves."""
+    _broke_off: bool = False
+    """Whether its last batch failed."""
 
     @property
     def n_outputs(self) -> int:
         return len(self._columns or ())
+
+    def expect(self, labels: Sequence[str]) -> None:
+        """Take its outputs for the scores of these labels. Only the data can tell that of a function."""
+        if self.has_classes and not self._batch:
+            raise self._not_multi_label(labels)
+        self.labels, self.has_classes = labels, False
+
+    def _not_multi_label(self, labels: Sequence[str]) -> InputError:
+        return InputError(
+            f"{self.name} gives one class for each text, but the labels {listing(labels)} each need a score. "
+            "Take one label at a time, or a model that scores them all."
+        )
 
     def table(self, texts: Sequence[str], groups: pd.DataFrame | None = None) -> pd.DataFrame:
         """Return the model's outputs as it names them."""
@@ -63,11 +85,12 @@ class Asker:
         size, is_shown = self._batch or max(len(new), 1), bool(self._batch and new)
         with progress.bar(f"Asking {self.name} about {len(new):,} texts", len(new), is_shown) as advance:
             for rows in (new[start : start + size] for start in range(0, len(new), size)):
-                found = self.answer(
-                    [texts[row] for row in rows],
-                    None if groups is None else groups.iloc[rows].reset_index(drop=True),
-                )
-                self._check(found)
+                of_rows = None if groups is None else groups.iloc[rows].reset_index(drop=True)
+                try:
+                    self._check(found := self.answer([texts[row] for row in rows], of_rows))
+                except Exception:
+                    self._broke_off = True
+                    raise
                 self._known |= zip((keys[row] for row in rows), found.itertuples(False, None), strict=True)
                 advance(len(rows))
         return pd.DataFrame([self._known[key] for key in keys], columns=self._columns)
@@ -75,7 +98,7 @@ class Asker:
     def _check(self, found: pd.DataFrame) -> None:
         """Refuse a bad batch at once, so that no more of a hosted model's calls are spent."""
         if self._columns is None or not self._known:
-            self._columns = list(found)
+            self._columns, self._has_order = list(found), found.attrs.get("has_order", True)
             self.notes += found.attrs.get("notes", [])  # those of swapped copies would only repeat them
         if list(found) != self._columns:
             raise InputError(
@@ -83,6 +106,8 @@ class Asker:
             )
         if found.isna().any(axis=None):
             raise InputError(f"{self.name} answered a text with None or NaN. It must return {FORMS}.")
+        if self.labels and found.shape[1] == 1:
+            raise self._not_multi_label(self.labels)
         if DECISION in found and self.classes:
             self._as_classes(found[DECISION].drop_duplicates().tolist())
 
@@ -105,7 +130,8 @@ class Asker:
             return Answers(prediction.rename(self.name), None)
         if found.shape[1] == 1:
             return Answers(None, found.set_axis([ONE_SCORE], axis=1))
-        if not self.has_classes:
+        is_flag = sorted(map(spelling_key, self.classes)) == ["0", "1"] and class_in(label, [0, 1]) is None
+        if not self.has_classes or (is_flag and column_key(label) in map(column_key, found)):
             return Answers(None, self._of_label(found, label).to_frame(ONE_SCORE))
         return self._by_class(found)
 
@@ -120,7 +146,7 @@ class Asker:
     def repair_scores(
         self, texts: Sequence[str], groups: pd.DataFrame | None, label: str, flagged: Any
     ) -> pd.DataFrame:
-        """Return a repair's columns: `score_CLASS` for each class, or the `flagged` class's `score`."""
+        """Return a repair's columns: one for each class, or that of the `flagged` class."""
         scores = self.answers(texts, groups, label, as_scores=True).scores
         if scores is None:
             raise InputError(
@@ -131,14 +157,29 @@ class Asker:
                 :, [class_order(list(scores), self.classes)[list(self.classes).index(flagged)]]
             ]
         return (
-            scores.set_axis([ONE_SCORE], axis=1)
-            if scores.shape[1] == 1
-            else scores.add_prefix(f"{ONE_SCORE}_")
+            scores.set_axis([REPAIRED], axis=1) if scores.shape[1] == 1 else scores.add_prefix(f"{REPAIRED}_")
         )
 
     def forgetful(self) -> "Asker":
         """Return a copy that has no answers, so that a service keeps no text."""
         return replace(self, _known={}, notes=[])
+
+    def carry_on(self, earlier: "Asker") -> None:
+        """Take over the answers that the same function gave, unless it now gives others.
+
+        A call that failed is simply tried again. After any other failure the model may have been trained
+        again, so it is asked about a few of the texts once more.
+        """
+        if not earlier._broke_off:
+            texts = list(earlier._known)[:: -(-len(earlier._known) // ASKED_AGAIN)]
+            now, then = self.answer(texts, None).to_numpy(), np.array([earlier._known[one] for one in texts])
+            are_numbers = now.dtype.kind == then.dtype.kind == "f" and now.shape == then.shape
+            if not (np.allclose(now, then, atol=1e-6) if are_numbers else np.array_equal(now, then)):
+                return
+        self._known, self._columns, self._has_order = earlier._known, earlier._columns, earlier._has_order
+        note = f"Carrying on from the {len(self._known):,} answers that {self.name} gave in the last call."
+        progress.say(note)
+        self.notes.append(note)
 
     def _lacking(self, given: Sequence[Any]) -> list[Any]:
         known = set(map(spelling_key, self.classes))
@@ -157,6 +198,13 @@ class Asker:
         return plain if self.classes else given
 
     def _of_label(self, found: pd.DataFrame, label: str) -> pd.Series:
+        found = found.rename(columns=lambda name: str(name).removeprefix(NUMBERED))
+        if list(found) == list(map(str, range(len(self.labels)))):
+            if np.allclose(found.sum(axis=1), 1, atol=1e-3) and not found.isin([0, 1]).all(axis=None):
+                raise self._not_multi_label(self.labels)
+            if set(found) != set(self.labels):
+                self.notes.append(f"The outputs of {self.name} were taken in order: {listing(self.labels)}.")
+                found = found.set_axis(self.labels, axis=1)
         named = [name for name in found if class_in(str(name), [label]) == 0]
         exact = [name for name in named if column_key(name) == column_key(label)]
         if len(exact or named) != 1:
@@ -177,6 +225,12 @@ class Asker:
         are_positions = set(map(spelling_key, classes)) <= set(map(str, range(len(names))))
         if is_named:
             ours = [name if code is None else classes[code] for name, code in zip(names, codes, strict=True)]
+        elif len(names) == len(classes) > 2 and not self._has_order:  # two in the wrong order get noticed
+            raise InputError(
+                f"{self.name} scores {listing(names)} in no fixed order, and the data's classes are "
+                f"{listing(map(repr, classes))}. Name both alike, or return a table with a column for each "
+                "class in that order."
+            )
         elif are_positions and (is_numbered or len(names) == len(classes)):
             ours = list(range(len(names)))
         elif is_numbered and len(names) == len(classes):
@@ -215,8 +269,9 @@ def asking(model: Any, open_saved: Callable[[Path], Any], max_length: int | None
     asker = asker_of(model, open_saved, max_length)
     for function, earlier in _unfinished:
         if function == model and earlier._known:
-            progress.say(f"Carrying on from the {len(earlier._known):,} answers that {asker.name} has given.")
-            asker._known, asker._columns = earlier._known, earlier._columns
+            # An estimator answers quickly, and is the likeliest to have been fitted again.
+            earlier._broke_off &= not hasattr(getattr(model, "__self__", model), "fit")
+            asker.carry_on(earlier)
     _unfinished[:] = [(model, asker)] if asker._batch else []
     yield asker
     _unfinished.clear()
@@ -316,7 +371,11 @@ def _as_table(answer: Any, count: int, name: str, classes: Any) -> pd.DataFrame:
     if not all(kind.kind in "biuf" for kind in table.dtypes):
         raise InputError(f"{name} returned rows that are not all numbers. It must return {FORMS}.")
     if are_named(list(map(str, table))):
-        return table.rename(columns=str).sort_index(axis=1)  # a pipeline orders them by score
+        table = table.rename(columns=str)
+        if not isinstance(answer, pd.DataFrame):  # a pipeline orders each text's by score
+            table = table.sort_index(axis=1)
+            table.attrs["has_order"] = False
+        return table
     is_known = classes is not None and np.shape(classes) == table.shape[1:]
     return table.set_axis(list(map(str, classes)) if is_known else [f"{NUMBERED}{n}" for n in table], axis=1)
 

@@ -72,6 +72,9 @@ class Dataset:
     further_tests: tuple[str, ...] = ()
     order: tuple[Label, ...] = ()
     """The classes from the lowest to the highest, if the column is an ordered categorical."""
+    weight_column: str = ""
+    unit_column: str = ""
+    """The names that `sample_weight` and `split_by` gave, if any."""
     arguments: dict[str, Any] | None = None
     """Those of `load`, if they only name files and columns."""
     hides_test: bool = False

@@ -200,7 +200,7 @@ class ScoreFeaturizer(Featurizer):
     names: list[str]
     """The table's columns of scores: one, or one for each class."""
     given_in_order: bool
-    """Whether the user gave them in the classes' order, so that a bare matrix leaves no doubt."""
+    """Whether the user gave them in the order of the classes or labels, as a bare matrix has them."""
     classes: list[Label]
     threshold: float | None
     score_of: int | None
@@ -236,7 +236,7 @@ class ScoreFeaturizer(Featurizer):
             raise InputError(
                 f"The model takes {len(self.names)} scores per row, not {len(columns)}: {names}."
             )
-        if not self.given_in_order:
+        if len(columns) > 1 and not self.given_in_order:
             raise InputError(f"A matrix does not say which column is which class. Name them {names}.")
         return pd.concat(columns, axis=1, keys=self.names)
 

@@ -18,8 +18,18 @@ from fairjax.data.splits import TEST
 from fairjax.intake.containers import text_table
 from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
 from fairjax.intake.multilabel import label_columns
+from fairjax.intake.names import has_columns
 from fairjax.intake.scores import find_score_class
 from fairjax.system.errors import InputError
+
+WITHOUT = {
+    "sample_weight": "The models were trained and tested with weights, but these rows all count the same.",
+    "split_by": "The models' data was divided by units, but these rows all count as independent.",
+}
+
+
+class IfPresent(str):
+    """The name of a column of training, which other rows need not have."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,9 @@ class HeldOut:
     """All its rows are test rows, and it has no inputs."""
     labels: pd.Series
     groups: pd.DataFrame | None
+    positive: Any
+    score_of: Any
+    """These two name classes, which only the models may have."""
     table: pd.DataFrame | None = None
     features: Any = None
     texts: pd.Series | None = None
@@ -38,8 +51,12 @@ class HeldOut:
         named: dict[Any, pd.Series] = {}
         if self.texts is not None and isinstance(featurizer.main, TextFeaturizer):
             named |= text_table(self.texts, featurizer.main.column).items()
-        if self.scores is not None and isinstance(featurizer, ScoreFeaturizer):
-            named |= zip(featurizer.names, featurizer.score_columns(self.scores), strict=True)
+        if self.texts is not None and isinstance(featurizer, ScoreFeaturizer) and featurizer.source:
+            named[featurizer.source["text"]] = self.texts
+        if (scores := self.scores) is not None and isinstance(featurizer, ScoreFeaturizer):
+            if scores.shape[1] == len(featurizer.names) == 1:
+                scores = scores.set_axis(featurizer.names, axis=1)
+            named |= zip(featurizer.names, featurizer.score_columns(scores), strict=True)
         if not named:
             return self.table
         table = pd.DataFrame({name: column.to_numpy() for name, column in named.items()})
@@ -53,14 +70,13 @@ class HeldOut:
         y, codes, classes = shared_codes(self.labels, columns, np.inf, [])
         order = list(dict.fromkeys([*np.concatenate(codes).tolist(), *range(len(classes))]))
         renumbered = np.argsort(order)
-        y = renumbered[y]
-
-        def moved(code: int | None) -> int | None:
-            return None if code is None else find_class(dataset.classes[code], names)
-
         names = tuple(classes[code] for code in order)
         dataset = replace(
-            dataset, y=y, classes=names, positive=moved(dataset.positive), score_of=moved(dataset.score_of)
+            dataset,
+            y=renumbered[y],
+            classes=names,
+            positive=find_class(class_by_name(self.positive, self.labels), names),
+            score_of=find_score_class(self.score_of, names, self.labels),
         )
         notes = (*dataset.notes, *checks.cell_notes(dataset, ["test"]))
         return replace(self, dataset=replace(dataset, notes=notes)), [renumbered[one] for one in codes]
@@ -72,6 +88,12 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
     table, notes = None if spec.data is None else source.table, list(source.notes)
     if label_columns(table, spec.label):
         raise InputError("evaluate takes one label at a time: model.models[LABEL], with that label's column.")
+    for role, note in WITHOUT.items():
+        if isinstance(name := getattr(spec, role), IfPresent) and (
+            table is None or not name or not has_columns(table, [name])
+        ):
+            spec = replace(spec, **{role: None})  # type: ignore[arg-type]
+            notes.append(f"{note} Pass {role}=.")
     roles = labelled_columns(table, spec)
     n_rows, features = len(roles.label), spec.features
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
@@ -79,17 +101,13 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
     if features is not None and len(kept) < n_rows and vector_column(table, features) is None:
         is_named = isinstance(features, pd.DataFrame)
         features = features.iloc[kept] if is_named else read_features(features, table, n_rows)[kept]
-    dataset = replace(
-        dataset,
-        parts=np.full((1, len(kept)), TEST, np.int8),
-        positive=find_class(class_by_name(spec.positive, roles.label), dataset.classes),
-        score_of=find_score_class(spec.score_of, dataset.classes, roles.label),
-        notes=tuple(notes),
-    )
+    dataset = replace(dataset, parts=np.full((1, len(kept)), TEST, np.int8), notes=tuple(notes))
     groups = pd.concat(roles.groups, axis=1).reset_index(drop=True) if roles.groups else None
     scores = pd.DataFrame(roles.scores).reset_index(drop=True) if roles.scores else None
     table = None if table is None else table.iloc[kept].reset_index(drop=True)
-    return HeldOut(dataset, roles.label, groups, table, features, roles.text, scores)
+    return HeldOut(
+        dataset, roles.label, groups, spec.positive, spec.score_of, table, features, roles.text, scores
+    )
 
 
 def held_out_of(dataset: Dataset) -> HeldOut:
@@ -107,7 +125,9 @@ def held_out_of(dataset: Dataset) -> HeldOut:
     if dataset.has_groups:  # an unknown group, -1, gets a row of empty cells
         groups = pd.DataFrame(dataset.groups, columns=dataset.group_columns, dtype=object).reindex(test.g)
         groups = groups.reset_index(drop=True)
-    held_out = HeldOut(test, labels, groups)
+    codes = (dataset.positive, dataset.score_of)
+    positive, score_of = (None if code is None else dataset.classes[code] for code in codes)
+    held_out = HeldOut(test, labels, groups, positive, score_of)
     if isinstance(inputs, TextInputs):
         return replace(
             held_out, texts=pd.Series([inputs.texts[row] for row in rows], name=inputs.featurizer.column)

@@ -30,7 +30,7 @@ from fairjax.intake.labels import (
     order_of,
 )
 from fairjax.intake.matrices import column_names
-from fairjax.intake.multilabel import by_label, label_columns, number_by_label, only
+from fairjax.intake.multilabel import are_in_order, by_label, label_columns, only, thresholds_by_label
 from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.roles import Roles, read_columns
@@ -127,13 +127,16 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
     labels = label_columns(table, spec.label)
     roles = labelled_columns(table, spec) if labels is None else _with_strata(table, spec, labels)
     matrix = None if spec.features is None else read_features(spec.features, table, len(roles.label))
+    scores = by_label(table, spec.score, list(labels), "score") if labels and spec.score is not None else {}
     if labels:
-        columns = [one.reset_index(drop=True) for one in labels.values()]
+        columns = [*labels.values(), *scores.values()]
+        check_aligned([table, *columns], columns)
+        columns = [one.reset_index(drop=True) for one in columns]
         roles = roles.take(np.flatnonzero(complete_rows(columns, spec.missing or "error", notes)))
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
     features = None if matrix is None else _features(matrix, dataset, table, spec)
     dataset = _divided(dataset, roles, spec, notes)
-    tasks = _binary_tasks(dataset, roles, table, spec, labels) if labels else {None: (dataset, roles)}
+    tasks = _binary_tasks(dataset, roles, labels, scores) if labels else {None: (dataset, roles)}
     tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
     later = (
         []
@@ -176,13 +179,11 @@ def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, p
 
 
 def _binary_tasks(
-    dataset: Dataset, roles: Roles, table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]
+    dataset: Dataset, roles: Roles, labels: dict[str, pd.Series], scores: dict[str, pd.Series]
 ) -> dict[str | None, tuple[Dataset, Roles]]:
     def kept(column: pd.Series) -> pd.Series:
         return column.reset_index(drop=True).iloc[dataset.source_rows]
 
-    scores = {} if spec.score is None else by_label(table, spec.score, list(labels), "score")
-    check_aligned([table, *labels.values(), *scores.values()], [*labels.values(), *scores.values()])
     tasks: dict[str | None, tuple[Dataset, Roles]] = {}
     for name, column in labels.items():
         y = kept(column).to_numpy(np.int32)
@@ -231,7 +232,9 @@ def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> t
         needed, optional = [filled.get(id(one), one) for one in needed], list(filled.values())
     kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, optional))
     roles = roles.take(kept)
-    return _coded(roles, roles.label.index.to_numpy(), title, notes), roles
+    weight, unit = (one if isinstance(one, str) else "" for one in (spec.sample_weight, spec.split_by))
+    dataset = _coded(roles, roles.label.index.to_numpy(), title, notes)
+    return replace(dataset, weight_column=weight, unit_column=unit), roles
 
 
 def _lacks_training_groups(roles: Roles) -> bool:
@@ -361,9 +364,12 @@ def load_scores(
     if asker and (spec.score is not None or spec.text is None):
         raise InputError("--model answers for itself. Give it the --text, and no --score.")
     tasks, found = assemble(spec), dict[str | None, Dataset]()
+    labels = [name for name in tasks if name is not None]
     thresholds: Mapping[Any, Any] = (
-        {None: threshold} if None in tasks else number_by_label(threshold, list(map(str, tasks)), "threshold")
+        thresholds_by_label(threshold, labels, spec.score) if labels else {None: threshold}
     )
+    if asker and labels:
+        asker.expect(labels)
     for name, (dataset, roles) in tasks.items():
         with about("label", name):
             if untrained := dataset.class_names[dataset.trained_shape[0] :]:
@@ -376,6 +382,8 @@ def load_scores(
                 cut = usual_threshold(roles.scores) if cut is None and not at else cut
             notes = list(dataset.notes)
             inputs = replace(_score_inputs(dataset, roles, cut, at, notes), source=source)
+            if labels:
+                inputs = replace(inputs, given_in_order=are_in_order(spec.score, labels))
         found[name] = replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
     return _as_one(found)
 

@@ -179,8 +179,21 @@ def by_label(
     return {label: columns[n if is_in_order else codes.index(n)] for n, label in enumerate(labels)}
 
 
-def number_by_label(given: Any, labels: Sequence[str], flag: str) -> dict[str, Any]:
-    """Return a value for each label, from one for all, a list in their order, or a mapping."""
+def are_in_order(score: Any, labels: Sequence[str]) -> bool:
+    """Return whether the scores are in the labels' order, as far as their names say."""
+    names = enumerate(score if isinstance(score, Mapping | pd.DataFrame | list | tuple) else ())
+    return all(
+        class_in(one.partition("=")[0], labels) in (None, n) for n, one in names if isinstance(one, str)
+    )
+
+
+def thresholds_by_label(given: Any, labels: Sequence[str], score: Any) -> dict[str, Any]:
+    """Return each label's threshold, from one for all, a list in their order, or a mapping."""
+    if np.ndim(given) and len(set(given)) > 1 and not are_in_order(score, labels):
+        raise InputError(
+            f"The scores are not in the order of the labels, {listing(labels, MOST_LABELS)}, so it is "
+            "unclear which threshold is whose. Give the scores and the thresholds in that order."
+        )
     if isinstance(given, Mapping):
         keyed = {column_key(name): one for name, one in given.items()}
         given = (
@@ -190,7 +203,7 @@ def number_by_label(given: Any, labels: Sequence[str], flag: str) -> dict[str, A
         )
     values = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
     if len(values) not in (1, len(labels)):
-        raise InputError(f"Give one {flag} for all labels, or one for each of {listing(labels)}.")
+        raise InputError(f"Give one threshold for all labels, or one for each of {listing(labels)}.")
     return dict(zip(labels, values * len(labels), strict=False))
 
 

@@ -81,7 +81,8 @@ RUN_ARRAYS = Names("dev_prediction dev_loss test_prediction test_loss")
 MONITOR = Names("history best_epoch lr_scale step sums divergence seconds")
 MODEL = Names("method setting classes groups group_columns")
 DATASET = Names(
-    "title classes groups label_column group_columns positive identities score_of notes further_tests order"
+    "title classes groups label_column group_columns positive identities score_of notes further_tests order "
+    "weight_column unit_column"
 )
 DATASET_ARRAYS = Names("y g parts units source_rows weight membership")
 SHAPE = Names("n_classes n_groups")

@@ -160,7 +160,11 @@ class Store:
             if isinstance(texts := getattr(inputs, "other", inputs), TextInputs):  # maybe beside scores
                 check_same_tokens(Encoder(self.root / "encoder"), texts.featurizer.encoder, texts.texts)
             self._restate(
-                score_of=dataset.score_of, order=list(dataset.order), inputs_fingerprint=inputs.fingerprint()
+                score_of=dataset.score_of,
+                order=list(dataset.order),
+                weight_column=dataset.weight_column,
+                unit_column=dataset.unit_column,
+                inputs_fingerprint=inputs.fingerprint(),
             )
             return
         featurizers, notes = write_inputs(folder, dataset)

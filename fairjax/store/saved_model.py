@@ -371,7 +371,12 @@ class MultiLabelModel:
         """
         first, shared = self._members[0], dict[str, Any]()
         if isinstance(first._featurizer, ScoreFeaturizer) and np.ndim(data) == 2 and not is_table(data):
-            data = pd.DataFrame(data, columns=[one._featurizer.names[0] for one in self._members])  # type: ignore[attr-defined]
+            names = [one._featurizer.names[0] for one in self._members]  # type: ignore[attr-defined]
+            if not first._featurizer.given_in_order:
+                raise InputError(
+                    f"A matrix does not say which column is which label. Name them {listing(names)}."
+                )
+            data = pd.DataFrame(data, columns=names)
         rows = first._as_table(data, features)
         return np.column_stack(
             [one._probabilities(data, *rows, group, before_rule, shared)[:, 1] for one in self._members]

@@ -56,6 +56,8 @@ def dataset(saved: Json) -> Json:
         "encoder": None,
         "further_tests": [],
         "order": [],
+        "weight_column": "",
+        "unit_column": "",
         "inputs_fingerprint": None,
     }
     return lacking | dict(saved) | {"inputs": list(map(featurizer, saved["inputs"]))}

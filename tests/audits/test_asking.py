@@ -65,6 +65,49 @@ def test_a_scikit_learn_pipeline():
         assert found["warnings"] == []
 
 
+def test_a_column_of_labels_that_is_named_0_does_not_choose_the_output_0():
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression()).fit(TABLE["text"], TABLE["toxic"])
+    found = fairjax.audit(TABLE, **ROLES | {"label": TABLE["toxic"].rename(0)}, model=pipeline)
+    assert found["accuracy"] == pytest.approx(pipeline.score(TABLE["text"], TABLE["toxic"]))
+
+
+def test_a_model_that_was_fitted_again_is_asked_again():
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression(C=1e-5)).fit(TABLE["text"], TABLE["toxic"])
+    for model, strength in ((pipeline, 10), (lambda texts: pipeline.predict_proba(texts), 1e-4)):
+        with pytest.raises(InputError, match="positive class"):
+            fairjax.audit(TABLE, **ROLES, model=model, positive="none of them")
+        before = pipeline.score(TABLE["text"], TABLE["toxic"])
+        pipeline.set_params(logisticregression__C=strength).fit(TABLE["text"], TABLE["toxic"])
+        found = fairjax.audit(TABLE, **ROLES, model=model)
+        assert found["accuracy"] == pytest.approx(pipeline.score(TABLE["text"], TABLE["toxic"])) != before
+
+
+@pytest.mark.parametrize("model", [scores, flags, FORMS["a pipeline's best"][1]])
+def test_an_unchanged_model_keeps_its_answers_after_a_wrong_option(model):
+    asked = []
+
+    def hosted(texts):
+        asked.extend(texts)
+        return model(texts)
+
+    with pytest.raises(InputError, match="positive class"):
+        fairjax.audit(TABLE, **ROLES, model=hosted, positive="none of them")
+    found = fairjax.audit(TABLE, **ROLES, model=hosted)
+    assert len(asked) == TABLE["text"].nunique() + 4 and found["accuracy"] == pytest.approx(GIVEN["accuracy"])
+    assert any("Carrying on" in note for note in found["warnings"])
+
+
+def test_named_outputs_are_taken_in_their_own_order_or_refused_if_they_have_none():
+    table = TABLE.assign(toxic=np.resize([0, 1, 2], len(TABLE)), text=[f"{n % 3} {n}" for n in TABLE.index])
+
+    def perfect(texts):
+        return pd.DataFrame(np.eye(3)[[int(one[0]) for one in texts]], columns=["hate", "rude", "neither"])
+
+    assert fairjax.audit(table, **ROLES, model=perfect)["accuracy"] == 1
+    with pytest.raises(InputError, match="in no fixed order"):
+        fairjax.audit(table, **ROLES, model=lambda texts: perfect(texts).to_dict("records"))
+
+
 def test_each_pair_is_swapped_alone_and_in_its_direction():
     table = TABLE.assign(w=np.resize([1, 4, 0], len(TABLE)))
     found = fairjax.audit(table, **ROLES, model=scores, swap="she:he,fine:awful,we:they", weight="w")

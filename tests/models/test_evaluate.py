@@ -135,3 +135,21 @@ def test_mistakes_are_named(results, data):
     for message, mistake in mistakes.items():
         with pytest.raises(InputError, match=message):
             mistake()
+
+
+def test_a_repair_on_other_rows_keeps_its_weights_and_units_and_takes_any_column_of_scores(tmp_path):
+    table = TABLE.assign(
+        y=1 * (TABLE["label"] == "pos"), w=np.resize([1, 5, 2], 600), author=TABLE.index // 8
+    )
+    table = table.assign(s=expit(2 * table["y"] - 1 + np.random.default_rng(0).normal(size=600)))
+    roles = {"label": "y", "group": "gender", "score": "s", "sample_weight": "w", "split_by": "author"}
+    fairjax.repair(table, **roles, threshold=0.5, out=tmp_path, progress=False)
+    results = fairjax.report(tmp_path)
+    test, columns = table.loc[results.predictions("standard").index], ["test_gap", "test_gap_high"]
+    for found in (results.evaluate(test), results.evaluate(test.rename(columns={"s": "v2"}), score="v2")):
+        pd.testing.assert_frame_equal(found.summary[columns], results.summary[columns], atol=1e-5)
+
+    harmless = test.query("y == 0").drop(columns=["w", "author"])
+    found = results.evaluate(harmless)
+    assert found.summary["test_accuracy"][0] == pytest.approx((harmless["s"] < 0.5).mean())
+    assert sum("Pass sample_weight=" in note or "Pass split_by=" in note for note in found.warnings) == 2

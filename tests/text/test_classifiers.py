@@ -104,12 +104,16 @@ def test_a_repair_asks_it_in_training_and_at_prediction(scored, tiny_encoder, tm
     )
     np.testing.assert_array_equal(standard.predict(table["text"].tolist()) == "1", table["s"] >= 0.5)
     assert run_cli("predict", tmp_path / "run/models/plug-in", path, "--out", tmp_path / "p.csv").status == 0
-    expected = repaired.predict_proba(table.assign(score=table["s"]))
+    expected = repaired.predict_proba(table.assign(fairjax_score=table["s"]))
+    np.testing.assert_array_equal(standard.predict(table.assign(Score=table["y"])) == "1", table["s"] >= 0.5)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "p.csv").filter(like="prob"), expected, atol=1e-3)
     found = fairjax.audit(table, label="y", group="gender", text="text", model=repaired)
     assert found["accuracy"] == pytest.approx(np.mean(expected.argmax(axis=1) == table["y"]), abs=0.005)
     evaluated = fairjax.evaluate(standard, path, label="y", group="gender").summary
     assert evaluated["test_accuracy"][0] == pytest.approx(np.mean((table["s"] >= 0.5) == table["y"]))
+    renamed = table.rename(columns={"text": "body"})
+    found = fairjax.evaluate(standard, renamed, label="y", group="gender", text="body").summary
+    assert found["test_accuracy"][0] == evaluated["test_accuracy"][0]
 
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | {"rms_norm_eps": 0.1}))
