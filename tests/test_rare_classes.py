@@ -114,3 +114,15 @@ def test_the_offsets_give_the_bayes_rule_whatever_prior_a_model_was_trained_unde
     logits = log_softmax(likelihood + np.log(trained_prior), axis=1)
     total = class_offsets(logits, y, np.ones(len(y)), 1 / prior) + np.log(trained_prior)
     assert np.ptp(total) < 0.06
+
+
+def test_the_weights_of_the_test_rows_reach_no_model():
+    x, y, g = rows(1.5, size=1500)
+    split, weight = np.resize(["train", "train", "dev", "test"], 1500), np.resize([1, 2, 5], 1500)
+    each = (weight * np.where(split == "test", factor, 1) for factor in (1, 1000))
+    light, heavy = (
+        quick(fairjax.load(features=x, label=y, group=g, split=split, sample_weight=one), ["inlp"], seeds=1)
+        for one in each
+    )
+    for method in ("standard", "inlp"):
+        np.testing.assert_allclose(light.logits(method, "dev"), heavy.logits(method, "dev"), atol=1e-4)

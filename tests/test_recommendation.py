@@ -2,6 +2,7 @@
 
 import io
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from rich.console import Console
 from fairjax import InputError
 from fairjax.catalog.defaults import PREFERRED, WITH_GROUPS, WITH_IDENTITIES, WITH_TERMS
 from fairjax.catalog.plan import plan_methods, preferred_order
+from fairjax.evaluation.recommendation import Recommender
 from fairjax.evaluation.selection import Rule
+from fairjax.metrics.uncertainty import Estimate
 from fairjax.reporting import wording
 from fairjax.reporting.terminal import render
 from tests.reporting import made_up
@@ -149,3 +152,17 @@ def test_the_longest_default_name_stays_whole_in_80_columns(metric):
     console = Console(file=io.StringIO(), width=80)
     console.print(render(results._comparison))
     assert re.search(rf"^ +{re.escape(name)} +\d", console.file.getvalue(), re.MULTILINE)
+
+
+@pytest.mark.parametrize(("masked_gap", "expected"), [(0.33, "leader"), (0.6, "preferred")])
+def test_a_method_does_not_tie_if_a_fairer_one_flips_significantly_less(masked_gap, expected):
+    gaps = {"standard": 0.6, "leader": 0.2, "preferred": 0.25, "masked": masked_gap}
+    flips = {"standard": 0.2, "leader": 0.11, "preferred": 0.13, "masked": 0.0}
+    noise, estimates = np.random.default_rng(0), {}
+    for name in gaps:
+        for metric, value in (("accuracy", 0.8), ("gap", gaps[name]), ("flip_rate", flips[name])):
+            estimates[name, metric] = Estimate(np.array([value]), noise.normal(0, 0.025, 512), 500, (0, 1))
+    rule = Rule(order=("preferred", "masked", "leader"), counts_flips=True)
+    recommender = Recommender({"standard": SimpleNamespace(failed=False)}, rule, estimates)
+    sums = {name: gaps[name] + flips[name] for name in gaps}
+    assert recommender._among_ties("leader", list(gaps), sums).method == expected

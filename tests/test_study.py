@@ -1,5 +1,7 @@
 """Studies, and what a paper needs of any comparison: a baseline, hidden and further test rows, and output."""
 
+import runpy
+import shutil
 import subprocess
 import sys
 
@@ -345,3 +347,40 @@ def test_the_split_in_distribution_serves_as_the_test_rows():
     split = np.resize(["train", "train", "dev", "test_hard", "test_iid"], 400)
     data = fairjax.load(reviews(), label="label", group="gender", columns=["a"], split=split)
     assert data.further_tests == ("test_hard",)
+
+
+def test_a_report_on_the_test_rows_replaces_one_on_the_dev_rows(small, tmp_path):
+    quick(small, [], seeds=1, test=False, out=tmp_path)
+    on_dev = (tmp_path / "plots/tradeoff.png").read_bytes()
+    quick(small, [], seeds=1, out=tmp_path)
+    assert (tmp_path / "plots/tradeoff.png").read_bytes() != on_dev
+    assert (tmp_path / "earlier/1/plots/tradeoff.png").read_bytes() == on_dev
+
+
+def test_the_script_follows_the_rule_of_a_later_report(tmp_path, monkeypatch):
+    data = fairjax.load(reviews(), label="label", group="gender", columns=["a", "b"], score_of="pos")
+    quick(data, [], seeds=1, at="recall=0.6", max_gap=0.9, out=tmp_path / "run")
+    expected = fairjax.report(tmp_path / "run", at="recall=0.95", max_gap="none", progress=False)
+    monkeypatch.setattr(sys, "argv", ["rerun.py", str(tmp_path / "again")])
+    again = runpy.run_path(str(tmp_path / "run/rerun.py"))["results"]
+    assert again._comparison.rule == expected._comparison.rule
+    pd.testing.assert_frame_equal(again.predictions("standard"), expected.predictions("standard"))
+
+
+def test_an_interrupted_command_leaves_the_finished_result_as_it_was(tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    first, second = (
+        fairjax.load(reviews(), label="label", group="gender", columns=["a", "b"], score_of=one)
+        for one in ("pos", "neg")
+    )
+    finished = quick(first, [], seeds=1, at="recall=0.9", out=tmp_path).predictions("standard")
+    with pytest.raises(KeyboardInterrupt):
+        quick(second, [], at="recall=0.9", out=tmp_path, on_epoch=interrupt)
+    pd.testing.assert_frame_equal(fairjax.report(tmp_path).predictions("standard"), finished)
+    other = quick(second, [], seeds=1, at="recall=0.9", out=tmp_path).predictions("standard")
+    assert not other.equals(finished) and other.equals(fairjax.report(tmp_path).predictions("standard"))
+    shutil.rmtree(tmp_path / "models")
+    with pytest.raises(InputError, match="writes it again"):
+        fairjax.load_model(tmp_path)

@@ -23,7 +23,7 @@ from fairjax.evaluation.tables import history_row
 from fairjax.evaluation.user_metrics import UserMetric
 from fairjax.parts.code import Code
 from fairjax.reporting.files import write_report_files
-from fairjax.store.codec import Plan
+from fairjax.store.codec import RESTATED, Plan
 from fairjax.store.folder import Store
 from fairjax.system import hardware
 from fairjax.system.compiled import collecting_seldom, keeping_programs
@@ -253,7 +253,7 @@ def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[
             terms = store.adopt_terms(data, request.masks)
         elif request.pairs:
             terms = store.save_terms(data, request.pairs, request.trains_on_swapped, request.masks)
-    stored = replace(store.load_dataset(), hides_test=data.hides_test)
+    stored = replace(store.load_dataset(), hides_test=data.hides_test, **RESTATED.read(RESTATED.write(data)))
     stored, data = (
         store.with_terms(replace(one, swapped=None, masked=None), *terms) for one in (stored, data)
     )
@@ -277,10 +277,12 @@ def evaluated(
         if plan.metrics:  # they are measured now, while their code is what it was
             _ = comparison.summary, comparison.runs
     if saves_plan:
+        store.restate(selector.dataset)
         store.save_plan(plan, metrics.kept)
     if writes_report:
         with clock.timing("reporting"):
-            write_report_files(comparison, [plan.methods, plan.rule])
+            further = filter(None, (plan.hides_test, plan.swapped, plan.metrics))
+            write_report_files(comparison, [plan.methods, plan.rule, *further])
     return Results(store.folder, plan.command, clock.seconds, comparison)
 
 

@@ -55,9 +55,11 @@ def model_folder(folder: Path, code: Any = None) -> Path:
         raise InputError(
             f"{folder} recommends no model: see its report. To use one anyway, name {inside or 'it'}."
         )
+    if not (path := folder / "models" / chosen["folder"]).exists():
+        raise InputError(f"{path} is missing. `fairjax report {folder}` writes it again.")
     caution = "" if chosen["verdict"] == "ship" else f" The report's verdict is: {chosen['title']}."
     progress.say(f"{folder} stands for its recommended model, {chosen['method']}.{caution}")
-    return folder / "models" / chosen["folder"]
+    return path
 
 
 def _recommended_again(store: Store, code: Any) -> dict[str, str] | None:

@@ -8,6 +8,7 @@ from typing import Any
 from fairjax import catalog
 from fairjax.api.comparing import evaluated
 from fairjax.api.planning import says_none
+from fairjax.api.rerun import restate_script
 from fairjax.api.results import Results
 from fairjax.api.studies import MultiLabelResults, Several, Study, finish
 from fairjax.catalog.plan import find_row
@@ -60,10 +61,7 @@ def report(
     if "tasks" in store.manifest():
         return _report_tasks(store, options, out)
     store.load_plan()  # refuses a folder that is not ours, before the lock is made in it
-    changes: dict[str, Any] = {"select": select, "metric": metric, "tolerance": tolerance}
-    changes |= {"performance": performance, "at": at, "max_gap": max_gap, "blind": blind}
-    changes = {name: value for name, value in changes.items() if value is not None}
-    changes |= {name: None for name in ("at", "max_gap") if says_none(changes.get(name))}
+    changes = _changes(options)
     if out is not None:
         check_copy(Path(out))
     with showing(progress), store.locked():
@@ -92,9 +90,18 @@ def report(
         metrics = UserMetrics(plan.metrics, given, kept)
         selector = Selector(store, dataset, plan, codes, metrics, same_rule)
         results = evaluated(selector, Clock(), saves_plan=True, writes_report=True, notes=_outdated(plan))
+        restate_script(store.folder, changes)
         if out is not None:
             copy_report_files(store.folder, Path(out))
         return results
+
+
+def _changes(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options of the rule that were given, with None for those that are cleared."""
+    changes = {
+        name: one for name, one in options.items() if one is not None and name not in ("code", "progress")
+    }
+    return changes | {name: None for name in ("at", "max_gap") if says_none(changes.get(name))}
 
 
 def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None) -> Several:
@@ -112,6 +119,7 @@ def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None)
             again and f"\nfairjax report {again}"
         )
         record = finish(store, manifest["data"], results, command)
+        restate_script(store.folder, _changes(options))
         if out is not None:
             copy_report_files(store.folder, Path(out), folders.values())
     return (MultiLabelResults if record.key == LABEL else Study)(store.folder, results, record)

@@ -43,6 +43,7 @@ import fairjax
 
 HERE = Path(__file__).parent
 '''
+CALL, OUT = "results = fairjax.", "out=sys.argv[1] if sys.argv[1:] else HERE"
 MISSING = """def missing(what):
     sys.exit(f"fairjax could not write out {what}. Put it in place of missing(...) in {__file__}.")"""
 
@@ -74,14 +75,26 @@ def write_script(
     for name, value in options.items():
         is_file = name == "swap" and isinstance(value, str | Path) and os.path.isfile(value)  # noqa: PTH113
         lines.append(f"{name}={script.text(str(Path(value).absolute()) if is_file else value)}")
-    lines.append("out=sys.argv[1] if sys.argv[1:] else HERE")
-    call = (
-        f"results = fairjax.{function}(\n" + "".join(f"    {line},\n" for line in lines) + ")\nprint(results)"
-    )
+    lines.append(OUT)
+    call = f"{CALL}{function}(\n" + "".join(f"    {line},\n" for line in lines) + ")\nprint(results)"
     futures = ["from __future__ import annotations\n"] if script.postpones_annotations else []
     opening = OPENING.replace("import sys", "\n".join([*futures, "import sys"]))
     with atomic(folder / "rerun.py") as scratch:
         scratch.write_text("\n\n".join([opening, *script.definitions, call]) + "\n", encoding="utf-8")
+
+
+def restate_script(folder: Path, options: Mapping[str, Any]) -> None:
+    """Put these options of the rule into the script's call. None removes one."""
+    if not options or not (path := folder / "rerun.py").is_file():
+        return
+    before, found, call = path.read_text("utf-8").rpartition(CALL)
+    if found and OUT in call:  # or else the user has rewritten it
+        kept = [line for line in call.split("\n") if line.strip().partition("=")[0] not in options]
+        new = "".join(
+            f"{name}={Script().text(one)},\n    " for name, one in options.items() if one is not None
+        )
+        with atomic(path) as scratch:
+            scratch.write_text(before + CALL + "\n".join(kept).replace(OUT, new + OUT), encoding="utf-8")
 
 
 class Script:

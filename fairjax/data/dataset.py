@@ -268,15 +268,16 @@ class Fold:
         encoder = self.dataset.inputs.encoder
         return encoder.weights if encoder and self.dataset.inputs.finetune else None
 
+    @cached_property
+    def _weight(self) -> np.ndarray:
+        """With a mean of 1 over the training rows, so that the test rows' weights reach no model."""
+        weight = np.ones(len(self.dataset.y)) if self.dataset.weight is None else self.dataset.weight
+        return (weight / weight[self.split.train].mean()).astype(np.float32)
+
     def rows(self, index: np.ndarray, weight: np.ndarray | None = None) -> Rows:
         """Return the rows at these positions, by default with the data's weights."""
         if weight is None:
-            data_weight = self.dataset.weight
-            weight = (
-                np.ones(len(index), np.float32)
-                if data_weight is None
-                else data_weight[index].astype(np.float32)
-            )
+            weight = self._weight[index]
         return Rows(index, weight, self.dataset.y[index], self.dataset.g[index])
 
     def setup(self, hidden: int, notes: list[str]) -> Setup:

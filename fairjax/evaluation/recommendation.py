@@ -58,19 +58,24 @@ class Recommender:
         can_tie = self.rule.select in ("constrained", "paper") and not self.rule.has_user_metric
         if not (self.rule.order and can_tie and leader in rivals):
             return Choice(leader, leader)
-        return self._among_ties(leader, rivals)
+        return self._among_ties(leader, rivals, dict(zip(names, scores.unfairness, strict=True)))
 
-    def _among_ties(self, leader: str, rivals: list[str]) -> Choice:
+    def _among_ties(self, leader: str, rivals: list[str], unfairness: Mapping[str, float]) -> Choice:
         # The leader is the best of several, so its lead needs a stricter level.
         alpha, ranked = ONE_SIDED / max(len(rivals) - 1, 1), list(self.rule.order)
-        metrics = [*self.rule.headline, *([FLIP_RATE] if self.rule.counts_flips else [])]
+
+        def is_beaten(name: str) -> bool:
+            # The leader may flip as often, so flips are tested against every method that is fairer in all.
+            fairer = [one for one in rivals if one == leader or unfairness[one] < unfairness[name]]
+            return any(self.beats(leader, name, metric, alpha) for metric in self.rule.headline) or (
+                self.rule.counts_flips
+                and name != leader
+                and any(self.beats(one, name, FLIP_RATE, alpha) for one in fairer)
+            )
+
         # Having no rank is no evidence against a method, so one that leads keeps its lead.
         order = dict.fromkeys([*([] if leader in ranked else [leader]), *ranked, *rivals])
-        ties = [
-            name
-            for name in order
-            if name in rivals and not any(self.beats(leader, name, metric, alpha) for metric in metrics)
-        ]
+        ties = [name for name in order if name in rivals and not is_beaten(name)]
         preferred = ties
         if self.has_no_gap and "standard" in rivals:
             # With nothing to close, only better performance is a reason to leave the standard model.

@@ -84,6 +84,8 @@ DATASET = Names(
     "title classes groups label_column group_columns positive identities score_of notes further_tests order "
     "weight_column unit_column"
 )
+# These change no run, so a later command in the same folder may change them.
+RESTATED = Names("score_of order weight_column unit_column")
 DATASET_ARRAYS = Names("y g parts units source_rows weight membership")
 SHAPE = Names("n_classes n_groups")
 NETWORK = Names(

@@ -159,13 +159,7 @@ class Store:
         if (folder / "dataset.json").exists():
             if isinstance(texts := getattr(inputs, "other", inputs), TextInputs):  # maybe beside scores
                 check_same_tokens(Encoder(self.root / "encoder"), texts.featurizer.encoder, texts.texts)
-            self._restate(
-                score_of=dataset.score_of,
-                order=list(dataset.order),
-                weight_column=dataset.weight_column,
-                unit_column=dataset.unit_column,
-                inputs_fingerprint=inputs.fingerprint(),
-            )
+            self._restate({"inputs_fingerprint": inputs.fingerprint()})
             return
         featurizers, notes = write_inputs(folder, dataset)
         if inputs.encoder and not (self.root / "encoder").exists():
@@ -180,11 +174,14 @@ class Store:
         }
         write_json(folder / "dataset.json", names)
 
-    def _restate(self, **facts: Any) -> None:
-        """Keep facts that change no run, and which a later command may therefore change."""
+    def restate(self, dataset: Dataset) -> None:
+        """Keep the facts of a comparison that has finished, in place of the last one's."""
+        self._restate(codec.RESTATED.write(dataset))
+
+    def _restate(self, facts: dict[str, Any]) -> None:
         with reading(path := self.root / "data" / "dataset.json"):
             saved = upgrade.dataset(read_json(path))
-        if any(saved[name] != value for name, value in facts.items()):
+        if codec.hashable({name: saved[name] for name in facts}) != facts:
             self._write_manifest(self.manifest())
             write_json(path, {**saved, **facts})
 

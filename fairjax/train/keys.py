@@ -52,6 +52,8 @@ class RunKeys:
     def identify(self, run: RunSpec) -> None:
         """Set its key, and the revision by which its compiled programs are found."""
         computed: list[Any] = [stage.key for stage in run.first_stages.values()]
+        if run.fold.dataset.weight is not None:  # the version of `Fold.rows`' scaling
+            computed.append("weights 1")
         swapped = run.fold.dataset.swapped
         if swapped and (run.uses_user_code or run.recipe.swaps_terms):
             computed.append(swapped.key)
