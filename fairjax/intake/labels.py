@@ -253,9 +253,16 @@ def _as_names(column: pd.Series, labels: pd.Series) -> pd.Series:
     if not class_names(labels) or holds_lists(column):
         return column
     keys = column.astype(object).map(spelling_key)
-    if not are_codes(keys.unique(), labels):
-        return column
-    return keys.map({"-1": "-1"} | {str(code): name for code, name in enumerate(class_names(labels))})
+    by_code = {"-1": "-1"} | {str(code): name for code, name in enumerate(class_names(labels))}
+    if are_codes(distinct := keys.unique(), labels):
+        return keys.map(by_code)
+    may_be_codes = column.infer_objects().dtype.kind in "iuf" and by_code.keys() >= set(distinct)
+    if may_be_codes and any(spelling_key(by_code[key]) != key for key in distinct):
+        raise InputError(
+            f"The classes of {labels.name!r} are named {listing(class_names(labels))}, so the numbers in "
+            f"{column.name!r} may be those names or their codes from 0. Give the names, as texts."
+        )
+    return column
 
 
 def _why_not_classes(

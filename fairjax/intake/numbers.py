@@ -102,9 +102,14 @@ def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
         raise InputError(f"Column {column.name!r} holds lists, but each row needs one {what}.")
     numbers = parse_numbers(column)
     if (bad := ~np.isfinite(numbers)).any():
+        are_percentages = str(column[bad].iloc[0]).rstrip().endswith("%")
         raise InputError(
             f"Each {what} must be a finite number, but column {column.name!r} has {cells_at(column, bad)}. "
-            "Fill in or remove those rows."
+            + (
+                "Save the column without percent signs."
+                if are_percentages
+                else "Fill in or remove those rows."
+            )
         )
     return numbers
 

@@ -23,7 +23,7 @@ from scipy.special import logsumexp
 
 from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import as_table, column_of, group_columns, is_table
-from fairjax.intake.labels import Label, class_by_name, find_class, spelling_key
+from fairjax.intake.labels import LOOKS_MISSING, Label, class_by_name, find_class, spelling_key
 from fairjax.intake.names import UNNAMED_GROUP, column_key, find_column, has_columns
 from fairjax.intake.numbers import finite_numbers
 from fairjax.system.errors import InputError, listing
@@ -86,7 +86,9 @@ def find_score_class(score_of: Any, classes: Sequence[Label], labels: pd.Series 
     """Return the code of the class that a high score stands for: `score_of`, 1 or true, or else None."""
     if labels is not None and class_names(labels):
         is_binary = len(class_names(labels)) == len(classes) == 2
-        score_of = class_by_name(1 if score_of is None and is_binary else score_of, labels)
+        score_of = (
+            class_names(labels)[1] if score_of is None and is_binary else class_by_name(score_of, labels)
+        )
     if score_of is not None:
         return find_class(score_of, classes, "class for --score-of")
     keys = list(map(spelling_key, classes))
@@ -148,6 +150,8 @@ def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
     found = [class_in(name, classes) for name in names]
     advice = "Give each class one column, as in --score CLASS=COLUMN."
     if lacking := [repr(label) for code, label in enumerate(classes) if code not in found]:
+        if marks := [label for label in classes if spelling_key(label) in LOOKS_MISSING]:
+            advice += f" If the label {marks[0]!r} means unknown, empty those cells and pass --missing drop."
         raise InputError(
             f"With {len(classes)} classes, each needs its own scores, but among {listing(map(repr, names))} "
             f"no name says {listing(lacking)}. {advice}"

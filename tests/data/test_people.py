@@ -23,6 +23,7 @@ def stored(dataset, folder):
     store = Store(folder)
     store.claim(dataset.fingerprint(), "")
     store.save_dataset(dataset)
+    store.restate(dataset)
     return store.load_dataset()
 
 

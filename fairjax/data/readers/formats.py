@@ -25,6 +25,7 @@ from fairjax.system.files import reading
 PARQUET, ARROW_FILE, ARROW_STREAM, OLD_WORKBOOK = b"PAR1", b"ARROW1", b"\xff" * 4, b"\xd0\xcf\x11\xe0"
 NOT_TABLES = {
     rb"\x93NUMPY": "a NumPy array. Pass it as --features, beside a table of labels and groups",
+    rb"(?s).{257}ustar(\x0000|  \0)": "a tar archive. Unpack it first",
     rb"%PDF": "a PDF document, not a table",
     rb"\x80[\2-\5]": "a pickle, which can run code. Save the table as Parquet",
 }
