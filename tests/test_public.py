@@ -12,7 +12,8 @@ ROOT = Path(fairjax.__file__).parent
 PUBLIC = ("fairjax", *(f"fairjax.{name}" for name in ("erasers", "geometry", "losses", "metrics", "nn")))
 # What a catalogue entry is made of, and a cheaper `jax.jit`. A user's method needs neither.
 EXEMPT = {"Entry", "Cells", "Gate", "Combination", "brief_jit", "setup_jit"}
-EXEMPT |= {"is_compiled", "power_of_two", "in_float64", "near"}  # which only choose where a formula runs
+# These only choose whether NumPy or JAX computes a formula.
+EXEMPT |= {"is_compiled", "power_of_two", "in_float64", "near", "sums_by"}
 # A user's step has `apply` in place of a transform that can be exported, and its errors need no culprit.
 EXEMPT |= {"Transform", "Prediction", "Context", "blaming"}
 FOLDERS = {
