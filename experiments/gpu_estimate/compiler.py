@@ -60,7 +60,7 @@ class _Twice:
         # Autotuning would need the card itself.
         untuned = (options.get("compiler_options") or {}) | {"xla_gpu_autotune_level": 0}
         self._there = _jit(function, **options | {"compiler_options": untuned})
-        update_wrapper(self, function)
+        update_wrapper(self, function, updated=())  # `vmap` passes on the attributes of an inner stand-in
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._here, name)
