@@ -15,7 +15,7 @@ from fairjax.intake.cells import texts_of
 from fairjax.intake.labels import Label, spelling_key
 from fairjax.intake.names import are_named, column_key
 from fairjax.intake.roles import Roles
-from fairjax.intake.scores import class_in, class_order
+from fairjax.intake.scores import class_in, class_order, find_score_class
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing
 
@@ -130,7 +130,7 @@ class Asker:
             return Answers(prediction.rename(self.name), None)
         if found.shape[1] == 1:
             return Answers(None, found.set_axis([ONE_SCORE], axis=1))
-        is_flag = sorted(map(spelling_key, self.classes)) == ["0", "1"] and class_in(label, [0, 1]) is None
+        is_flag = find_score_class(None, self.classes) is not None and class_in(label, [0, 1]) is None
         if not self.has_classes or (is_flag and column_key(label) in map(column_key, found)):
             return Answers(None, self._of_label(found, label).to_frame(ONE_SCORE))
         return self._by_class(found)

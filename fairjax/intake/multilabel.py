@@ -73,10 +73,10 @@ def _lists(given: Any) -> pd.Series | None:
         given = pd.Series(given, dtype=object, name="label")
     if not isinstance(given, pd.Series) or not len(given) or class_names(given):
         return None
-    filled = given[~is_blank(given)]
+    filled = given[is_filled := ~is_blank(given)]
     if holds_lists(given) or (len(filled) and isinstance(filled.iloc[0], tuple)):
         cells = given.tolist()
-    elif given.dtype.kind in "OU" and (spelt := _written_lists(given)):
+    elif given.dtype.kind in "OU" and (spelt := _written_lists(given, is_filled)):
         cells = [spelt.get(text) for text in given.tolist()]
     else:
         return None
@@ -88,9 +88,8 @@ def _lists(given: Any) -> pd.Series | None:
     return pd.Series(rows, given.index, object, given.name)
 
 
-def _written_lists(column: pd.Series) -> dict[Any, list[Any]]:
+def _written_lists(column: pd.Series, is_filled: np.ndarray) -> dict[Any, list[Any]]:
     """Return the list that each text stands for, or nothing if the texts are classes."""
-    is_filled = ~is_blank(column)
     bracketed = column[is_filled & column.astype(str).str.fullmatch(r"(?s)\s*\[.*\]\s*")]
     spelt = {text: tags for text in bracketed.unique() if (tags := _parsed(str(text))) is not None}
     if not (others := np.asarray(is_filled & ~column.isin(list(spelt)))).any():
