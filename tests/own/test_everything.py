@@ -56,7 +56,9 @@ def test_logits_are_those_of_the_predictions_and_of_each_seeds_model(results, sm
 
 def test_a_listed_seed_is_that_seed(small):
     listed, counted = (quick(small, [], seeds=seeds).runs.set_index("seed") for seeds in ([1], 2))
-    assert listed.test_loss_gap.to_dict() == {1: counted.test_loss_gap[1]}
+    # A GPU stacks the two seeds, and so rounds differently.
+    assert listed.test_loss_gap.to_dict() == {1: pytest.approx(counted.test_loss_gap[1], abs=1e-5)}
+    assert counted.test_loss_gap[0] != pytest.approx(counted.test_loss_gap[1], abs=1e-4)
 
 
 def test_the_metric_has_columns_and_selects(results, small):
