@@ -28,6 +28,7 @@ from fairjax.train.streaming import Streamed
 MOST_SLOTS_PER_DEVICE = 128
 # The rest of the free memory is for scoring finished runs, and for gaps between allocations.
 USABLE_MEMORY = 0.75
+PIECE_BYTES = 2**26
 # In runs: what it costs a stream to gather its batch, and a round to launch its kernels.
 STREAM_COST, ROUND_COST = 0.7, 2
 
@@ -254,18 +255,30 @@ class Slots:
 
     def fitting(self) -> int:
         """Return the slots per device that fit, by the compiler's analysis of each program's memory."""
-        held = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(self._held))
         working = max(
             one.temp_size_in_bytes + one.output_size_in_bytes - one.alias_size_in_bytes
             for name, program in self._programs.items()
             if name != FILL and (one := program.result().memory_analysis())  # what FILL makes is `held`
         )
-        return max(self.layout.per_device * _usable_bytes() // (held // self.layout.devices + working), 1)
+        return max(self.layout.per_device * _usable_bytes() // (self._held_bytes + working), 1)
+
+    @property
+    def _held_bytes(self) -> int:
+        """On each device."""
+        return self.layout.per_device * sum(leaf.nbytes for leaf in jax.tree.leaves(self._filler))
 
     def open(self) -> None:
         for program in self._programs.values():
             program.result()
-        self._held = self._alone(self._filler) if self._is_single else self._moving(FILL, self._filler)()
+        if self._is_single:
+            self._held = self._alone(self._filler)
+            return
+        # If a program's outputs do not fit, XLA never frees those that did, and then no fewer slots fit.
+        # So the memory is tried first, in pieces. It may be short despite `fitting` on a shared card.
+        whole, pieces = NamedSharding(self._mesh, WHOLE), range(self._held_bytes // PIECE_BYTES)
+        trial = [jnp.zeros(PIECE_BYTES, jnp.uint8, device=whole).block_until_ready() for _ in pieces]
+        del trial
+        self._held = self._moving(FILL, self._filler)()
 
     def close(self) -> None:
         self._held = None

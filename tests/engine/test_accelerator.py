@@ -18,7 +18,7 @@ from fairjax.train import sharding as devices
 from fairjax.train import spec as runs
 from fairjax.train.sharding import Layout, lay_out
 from tests.engine import job
-from tests.helpers import QUICK, quick
+from tests.helpers import QUICK, quick, run_python
 
 pytestmark = pytest.mark.usefixtures("without_plots")
 
@@ -176,6 +176,21 @@ def test_running_out_of_memory_halves_the_slots_and_goes_on(as_on_a_cpu, tmp_pat
     run_out_of_memory(monkeypatch, above=2)
     assert_same(job.run(tmp_path, progress=True), as_on_a_cpu)
     assert "Going on with --slots 2" in capsys.readouterr().err
+
+
+TOO_MANY_SLOTS = """
+import fairjax
+data = fairjax.generate(train=600, dev=200, test=200, width=8)
+settings = {"width": 2048, "epochs": 1, "lr": [1e-4 * n for n in range(1, 9)]}
+print(len(fairjax.compare(data, [], settings=settings, seeds=5, slots=40).runs))
+"""
+
+
+@pytest.mark.skipif(jax.default_backend() != "gpu", reason="needs a GPU's allocator")
+def test_slots_whose_states_do_not_fit_leave_the_memory_free_for_fewer():
+    """The states take 2.7 GB, and the process gets 2."""
+    share = 2e9 / (jax.devices()[0].memory_stats()["bytes_limit"] / 0.75)
+    assert run_python("-c", TOO_MANY_SLOTS, XLA_PYTHON_CLIENT_MEM_FRACTION=str(share)).split()[-1] == "40"
 
 
 def test_the_slots_are_as_many_as_fit_by_the_compilers_analysis(small, monkeypatch):
