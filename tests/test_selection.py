@@ -8,8 +8,8 @@ import pytest
 
 import fairjax
 from fairjax import InputError, metrics
-from fairjax.evaluation.selection import OF_ORDER, Rule
-from fairjax.metrics.registry import with_role
+from fairjax.evaluation.selection import Rule
+from fairjax.metrics.registry import OF_ORDER, with_role
 from fairjax.metrics.tally import Tally
 from tests.helpers import quick, run_cli
 

@@ -25,7 +25,7 @@ from fairjax.intake.roles import ColumnSpec, read_columns
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.metrics.uncertainty import ALPHA
 from fairjax.system.errors import InputError, about, listing, shared_first
-from fairjax.system.files import atomic, write_json
+from fairjax.system.files import write_file, write_json
 from fairjax.system.progress import showing
 
 Tasks = dict[str | None, tuple[ColumnSpec, Choices]]
@@ -257,8 +257,7 @@ def _write(folder: Path, found: dict[str, Any], each: dict[str | None, tuple[Any
     models = dict.fromkeys(audited.model.name for _, audited in each.values())
     page = audit_page(listing(models, 3), found, {name: curves(*one) for name, one in each.items()})
     write_json(folder / "audit.json", found)
-    with atomic(folder / "report.html") as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    write_file(folder / "report.html", page)
 
 
 def _lines(audited: Audited) -> dict[str, dict[str, np.ndarray]]:

@@ -45,9 +45,7 @@ class Comparison(Scorecard):
         return Comparison(
             dataset=dataset,
             rule=rule,
-            models={
-                name: outcome.predictions(dataset.final_part, metrics) for name, outcome in outcomes.items()
-            },
+            models={name: one.predictions(dataset.final_part, metrics) for name, one in outcomes.items()},
             facts={name: facts_of(outcome) for name, outcome in outcomes.items()},
             baseline=rule.baseline,
             part=dataset.final_part,
@@ -157,11 +155,9 @@ class Comparison(Scorecard):
 
     def notes_on(self, outcome: Outcome) -> list[str]:
         notes = notes_on_runs(outcome, self.rule, float(self.outcomes["standard"].dev.performance))
-        rows, metric = self.summary.set_index("method"), self.rule.headline[1]
-        claims_gain = (
-            outcome.name == self.recommended or rows.at[outcome.name, f"{metric}_verdict"] == "lower"
-        )
-        is_fairer = rows.at[outcome.name, f"test_{metric}"] < rows.at["standard", f"test_{metric}"]
+        row, metric = self.rows[outcome.name], self.rule.headline[1]
+        claims_gain = outcome.name == self.recommended or row[f"{metric}_verdict"] == "lower"
+        is_fairer = row[f"test_{metric}"] < self.rows["standard"][f"test_{metric}"]
         if claims_gain and is_fairer and isinstance(gap := METRICS[metric], RateGap):
             notes += levelling_down(self.outcomes["standard"], outcome, gap)
         return notes + changes_nothing(self.outcomes["standard"], outcome)
@@ -262,9 +258,9 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
     if lost + gained < NEGLIGIBLE or gained > LITTLE * (lost + gained):
         return []
     return [
-        "Its gap closed only because the better-served groups got worse. On the "
-        f"{outcome.dataset.final_part} rows they lose "
-        f"{100 * lost:.1f} points, and the worse-served change by {100 * gained:+.1f}."
+        f"Its gap closed only because the better-served groups got worse. On the "
+        f"{outcome.dataset.final_part} rows they lose {100 * lost:.1f} points, and the worse-served change by "
+        f"{100 * gained:+.1f}."
     ]
 
 

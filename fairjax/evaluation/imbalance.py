@@ -1,6 +1,5 @@
 """Rare classes: noticing that accuracy rewards finding nothing, and deciding for another measure."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -52,25 +51,20 @@ def _beats_majority(store: Store, plan: Plan, dataset: Dataset) -> bool:
     """Return whether the standard model significantly beats the majority class on dev, or need not."""
     sizes, points = _class_sizes(dataset), next(m["points"] for m in plan.methods if m["name"] == "standard")
     settings = ([[Record.load(store.run_path(key)) for key in keys] for keys in p["runs"]] for p in points)
-    predictions = [
-        _dev_prediction(folds) for folds in settings if not any(r.failed for f in folds for r in f)
-    ]
+    finite = (folds for folds in settings if not any(run.failed for runs in folds for run in runs))
+    predictions = [np.hstack([[run.dev_prediction for run in runs] for runs in folds]) for folds in finite]
     rows = np.bincount(dataset.y[dataset.splits[0].train])
     # Weights that alone make a class the commonest are the user's own costs, which balancing would undo.
     if sizes.max() < LEAST_IMBALANCE * sizes.min() or rows[sizes.argmax()] < LEAST_IMBALANCE * rows.min():
         return True
     if not predictions:
         return False
-    sample = dataset.sample(np.concatenate([split.dev for split in dataset.splits]))
+    sample = dataset.sample(dataset.rows_of("dev"))
     best = max(predictions, key=lambda prediction: sample.values("accuracy", prediction).mean())
     majority = sample.share(sample.y[None] == sizes.argmax())
     gain = sample.estimate("accuracy", best).over_rows().minus(majority).interval(ONE_SIDED)
     is_large = gain.value >= LEAST_GAIN * (1 - majority.by_seed.mean())
     return bool(gain.low > 0 and is_large and variety(sample.tally(best)).mean() >= LEAST_VARIETY)
-
-
-def _dev_prediction(folds: Sequence[Sequence[Record]]) -> np.ndarray:
-    return np.hstack([[run.dev_prediction for run in runs] for runs in folds])
 
 
 def class_offsets(

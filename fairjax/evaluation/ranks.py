@@ -26,9 +26,7 @@ class Ranking:
     @staticmethod
     def of(comparisons: Mapping[str, Comparison]) -> "Ranking":
         first = next(iter(comparisons.values()))
-        methods = [
-            name for name in first.outcomes if all(name in one.outcomes for one in comparisons.values())
-        ]
+        methods = [m for m in first.outcomes if all(m in one.outcomes for one in comparisons.values())]
         by_data, on_dev = (
             pd.DataFrame({name: _ranks(one, methods, part) for name, one in comparisons.items()}, methods)
             # Where the test rows are hidden, the columns `test_*` speak of the dev rows.
@@ -38,12 +36,11 @@ class Ranking:
         mean = by_data.mean(axis=1)
         ahead = (mean[first.baseline] - mean) * (p_value <= ALPHA)
         verdicts = np.select([ahead > least, ahead < -least], ["better", "worse"], "unclear")
-        table = pd.DataFrame({"mean_rank": mean, "dev_mean_rank": on_dev.mean(axis=1)}).assign(
-            verdict=pd.Series(verdicts, methods).drop(first.baseline),
-            needs_group=[
-                any(one.outcomes[name].needs_group for one in comparisons.values()) for name in methods
-            ],
-        )
+        table = pd.DataFrame({"mean_rank": mean, "dev_mean_rank": on_dev.mean(axis=1)})
+        table["verdict"] = pd.Series(verdicts, methods).drop(first.baseline)
+        table["needs_group"] = [
+            any(one.outcomes[m].needs_group for one in comparisons.values()) for m in methods
+        ]
         table = table.sort_values("mean_rank", kind="stable").rename_axis("method").reset_index()
         return Ranking(by_data, table, p_value, least)
 
@@ -53,12 +50,8 @@ def _ranks(comparison: Comparison, methods: list[str], part: str) -> np.ndarray:
 
     A model that could not be recommended comes last.
     """
-    rule, dataset, rows = (
-        comparison.rule,
-        comparison.dataset,
-        comparison.summary.set_index("method").loc[methods],
-    )
-    performance, fairness = (rows[f"{part}_{name}"].to_numpy(float) for name in rule.headline)
+    rule, dataset, rows = comparison.rule, comparison.dataset, [comparison.rows[name] for name in methods]
+    performance, fairness = (np.array([row[f"{part}_{key}"] for row in rows], float) for key in rule.headline)
     metric = METRICS[rule.headline[1]]
     gap = 1 - fairness if metric.higher_is_better else fairness
     gap = gap if metric.is_share or dataset.scale is None else (gap / np.ptp(dataset.scale)).clip(max=1)
@@ -80,7 +73,5 @@ def critical_difference(n_methods: int, n_data: int) -> float:
     """Return the least difference in mean rank that is significant by Nemenyi's test."""
     if min(n_methods, n_data) < 2:
         return np.nan
-    return float(
-        scipy.stats.studentized_range.ppf(1 - ALPHA, n_methods, np.inf)
-        * np.sqrt(n_methods * (n_methods + 1) / (12 * n_data))
-    )
+    quantile = scipy.stats.studentized_range.ppf(1 - ALPHA, n_methods, np.inf)
+    return float(quantile * np.sqrt(n_methods * (n_methods + 1) / (12 * n_data)))

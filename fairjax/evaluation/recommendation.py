@@ -10,7 +10,7 @@ from fairjax.evaluation.imbalance import majority_class
 from fairjax.evaluation.outcomes import Outcome
 from fairjax.evaluation.scorecard import VERDICTS, Scorecard
 from fairjax.evaluation.selection import Rule, Scores
-from fairjax.metrics.evaluation import FLIP_RATE, changes
+from fairjax.metrics.evaluation import FLIP_RATE, changes, is_gain
 from fairjax.metrics.registry import METRICS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.uncertainty import ONE_SIDED, Estimate, Interval
@@ -41,13 +41,16 @@ class Recommender:
         usable = [name for name, one in self.outcomes.items() if not (blind and one.needs_group)]
         return self.choice_among(usable or list(self.outcomes))
 
+    def _dev_scores(self, names: Sequence[str]) -> Scores:
+        return Scores.stack([self.outcomes[name].dev for name in names])
+
     def choice_among(self, names: Sequence[str]) -> Choice:
         names = [name for name in names if self.outcomes[name].dev.is_usable]
         if "standard" in names:
             names = [name for name in names if name == "standard" or not self.changes_nothing(name)]
         if not names:
             return Choice(None)
-        scores = Scores.stack([self.outcomes[name].dev for name in names])
+        scores = self._dev_scores(names)
         if self.rule.max_gap is not None:
             return self._under_limit(names, scores, self.rule.max_gap)
         if self.rule.counts_flips and not self.rule.has_user_metric:
@@ -88,30 +91,16 @@ class Recommender:
         outcome, standard = self.outcomes[method], self.outcomes["standard"]
         if self.rule.has_user_metric or self.rule.needs_scores:  # other probabilities may be the gain
             return False
-        if not (
-            outcome.dataset.has_scores or outcome.selected[0][0].history == standard.selected[0][0].history
-        ):
+        is_same_network = outcome.selected[0][0].history == standard.selected[0][0].history
+        if not (outcome.dataset.has_scores or is_same_network):
             return False
-        # The stored dev predictions are cross-fitted, and so not those of the model that would be shipped.
-        after, before = (
-            np.hstack(
-                [
-                    [run.logits("dev", fold, one.code).argmax(axis=1) for run in runs]
-                    for fold, runs in zip(one.folds, one.selected, strict=True)
-                ]
-            )
-            for one in (outcome, standard)
-        )
-        return bool((after == before).all())
+
+        return bool((_dev_decisions(outcome) == _dev_decisions(standard)).all())
 
     def best_with_group(self) -> str | None:
         """Return what the rule picks among the methods that need the group, if any of them learnt."""
         aware = [name for name, one in self.outcomes.items() if one.needs_group and one.dev.is_usable]
-        if not aware:
-            return None
-        return aware[
-            self.rule.choose(Scores.stack([self.outcomes[name].dev for name in aware]), self._reference)
-        ]
+        return aware[self.rule.choose(self._dev_scores(aware), self._reference)] if aware else None
 
     def best_without_inference(self) -> str | None:
         """Return what the rule picks among the methods that neither need the group nor infer it."""
@@ -158,10 +147,8 @@ class Recommender:
         return Choice(usable[best], leader, limit="shown")
 
     def beats(self, one: str, other: str, metric: str, alpha: float = ONE_SIDED) -> bool:
-        if one == other:
-            return False
-        verdict = self._estimate(one, metric).minus(self._estimate(other, metric)).interval(alpha).verdict
-        return verdict == ("higher" if metric != FLIP_RATE and METRICS[metric].higher_is_better else "lower")
+        change = self._estimate(one, metric).minus(self._estimate(other, metric))
+        return one != other and is_gain(metric, change.interval(alpha).verdict)
 
     def _estimate(self, method: str, metric: str) -> Estimate:
         if (method, metric) not in self._estimates:
@@ -173,7 +160,15 @@ class Recommender:
     def _sample(self) -> Sample:
         """A row that is dev in several folds keeps its unit, and so counts once."""
         dataset = self.outcomes["standard"].dataset
-        return dataset.sample(np.concatenate([split.dev for split in dataset.splits]))
+        return dataset.sample(dataset.rows_of("dev"))
+
+
+def _dev_decisions(outcome: Outcome) -> np.ndarray:
+    """Return those of the models that would be shipped. The stored dev predictions are cross-fitted."""
+    pairs = zip(outcome.folds, outcome.selected, strict=True)
+    return np.hstack(
+        [[run.logits("dev", fold, outcome.code).argmax(1) for run in runs] for fold, runs in pairs]
+    )
 
 
 SHIP, KEEP, UNDECIDED = "ship", "keep", "not enough evidence"
@@ -200,12 +195,8 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
         return Verdict(UNDECIDED, {})
     if tested.dataset.hides_test:
         return Verdict(UNDECIDED, {})
-    row = tested.summary.set_index("method").loc[choice.method]
-    misses_limit = (
-        rule.max_gap is not None
-        and choice.limit != "shown"
-        and not row[f"test_{rule.metric}_high"] <= rule.max_gap
-    )
+    meets_limit = rule.max_gap is None or choice.limit == "shown"
+    misses_limit = not (meets_limit or tested.rows[choice.method][f"test_{rule.metric}_high"] <= rule.max_gap)
     if choice.method == "standard":
         is_open = misses_limit or (recommender.shows_no_gap and not recommender.has_no_gap)
         return Verdict(UNDECIDED if is_open else KEEP, {}, misses_limit=misses_limit)
@@ -218,20 +209,14 @@ def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> V
         change = changes(pair, "standard", [rule.metric], tests)[choice.method][rule.metric]
         changed = {rule.metric: change} | {name: one for name, one in changed.items() if name != "gap"}
 
-    def is_better(name: str, side: str) -> bool:
-        return side == ("higher" if name in METRICS and METRICS[name].higher_is_better else "lower")
-
     significant = {name: one.verdict for name, one in changed.items() if one.verdict != "unclear"}
-    gains = tuple(name for name, side in significant.items() if is_better(name, side))
+    gains = tuple(name for name, side in significant.items() if is_gain(name, side))
     # The other rules, and a limit, may give up any performance on purpose.
     allowed = rule.tolerance if rule.select == "constrained" and rule.max_gap is None else np.inf
     ends = np.array(changed[rule.performance])
     gained = rule.as_performance(ends, tested.dataset) - rule.as_performance(0, tested.dataset)
-    harms = tuple(
-        name
-        for name in significant
-        if name not in gains and (name != rule.performance or gained.max() < -allowed)
-    )
+    is_tolerated = not gained.max() < -allowed
+    harms = tuple(n for n in significant if n not in gains and not (n == rule.performance and is_tolerated))
     # A method may use up the tolerance on dev, and so exceeds it a little on half of all test sets.
     may_cost_more = gained[0] < -(allowed + max(allowed, LEAST_SLACK))
     if harms:

@@ -5,7 +5,7 @@ The tables and plots of a report are made from a `Scorecard`. A `Comparison` is 
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,7 @@ from fairjax.evaluation.selection import Rule
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.evaluation import (
     FLIP_RATE,
+    OF_LOSSES,
     Estimates,
     Predictions,
     change_columns,
@@ -136,12 +137,10 @@ class Scorecard:
         worst = "worst_identity_recall" if self.dataset.identities else "worst_cell_recall"
         metrics = [*self._compared, *self.score_metrics, worst, *self.metrics.names]
         metrics += [] if self.dataset.scale is None else OF_ORDER
-        metrics += [
-            name for name, has in ((FLIP_RATE, self.has_flips), ("log_loss", self.has_log_loss)) if has
-        ]
-        return evaluate(
-            self.sample, {name: self.models[name] for name in self.trained or [self.baseline]}, metrics
-        )
+        metrics += [FLIP_RATE] if self.has_flips else []
+        metrics += ["log_loss"] if self.has_log_loss else []
+        models = {name: self.models[name] for name in self.trained or [self.baseline]}
+        return evaluate(self.sample, models, metrics)
 
     @property
     def _compared(self) -> list[str]:
@@ -157,9 +156,7 @@ class Scorecard:
             name: self._row(name) | change_columns(built_in[name], "unclear") | change_columns(of_users[name])
             for name in self.estimates
         }
-        rows = {
-            name: row if name in self.trained else dict.fromkeys(row, np.nan) for name, row in rows.items()
-        }
+        rows |= {name: dict.fromkeys(rows[name], np.nan) for name in rows if name not in self.trained}
         table = pd.DataFrame({"method": name} | facts for name, facts in self.facts.items())
         table = table.join(pd.DataFrame.from_dict(rows, orient="index"), on="method")
         table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
@@ -170,6 +167,11 @@ class Scorecard:
             if not end or name + end not in COLUMNS
         )
         return table[list(dict.fromkeys([*filter(table.__contains__, first), *table]))]
+
+    @cached_property
+    def rows(self) -> dict[str, Row]:
+        """The summary's rows, by model."""
+        return {row["method"]: row for row in self.summary.to_dict("records")}
 
     @cached_property
     def published(self) -> pd.DataFrame:
@@ -195,9 +197,8 @@ class Scorecard:
             for key in of_counts
         }
         by_seed |= {"loss_gap": signed_loss_gap(losses), "loss_range": spread(losses)}
-        row = interval_columns(estimates, "test_") | {
-            f"test_{key}": one.mean() for key, one in by_seed.items()
-        }
+        row = interval_columns(estimates, "test_")
+        row |= {f"test_{key}": one.mean() for key, one in by_seed.items()}
         for key in (*self._compared, *self.metrics.names):  # one seed has no standard deviation
             values = by_seed.get(key, estimates[key].by_seed)
             row[f"test_{key}_std"] = np.std(values, ddof=1) if len(values) > 1 else np.nan
@@ -210,8 +211,7 @@ class Scorecard:
         dataset, columns = self.dataset, self.dataset.group_columns
         for position, column in enumerate(columns if len(columns) > 1 else ()):
             codes = pd.factorize(pd.Series([group[position] for group in dataset.groups], dtype=object))[0]
-            g = np.append(codes, -1)[dataset.g[self.test_rows]]
-            yield column, replace(self.sample, g=g, shape=(dataset.shape[0], codes.max() + 1))
+            yield column, self.sample.grouped_by(np.append(codes, -1)[dataset.g[self.test_rows]])
 
     def cells(self, model: str) -> pd.DataFrame:
         """Return each class's recall and precision in each group and identity, and the baseline's recall."""
@@ -221,6 +221,12 @@ class Scorecard:
         precision = list(table.filter(like="precision"))
         recall = table.drop(columns=precision).assign(**{column: before}, change=table["recall"] - before)
         return recall.join(table[precision])
+
+    @property
+    def all_cells(self) -> pd.DataFrame:
+        """The `cells` of every model that did not diverge, as in cells.csv."""
+        each = {name: self.cells(name) for name in self.trained}
+        return pd.concat(each, names=["method"]).reset_index("method") if each else pd.DataFrame()
 
     def disparities(self, model: str) -> Row:
         """Return the gaps that have a ratio, and those ratios, with intervals."""
@@ -260,12 +266,8 @@ class Scorecard:
 
 def column_prefix(part: str) -> str:
     """Return what a part's columns begin with. `test_balanced` must not take `test_balanced_accuracy`."""
-    names = (*METRICS, "log_loss", "loss_gap", "flip_rate")
-    return (
-        f"{part}_split"
-        if any(f"test_{name}".startswith(f"{part}_") for name in names) and part != "test"
-        else part
-    )
+    is_taken = any(f"test_{name}".startswith(f"{part}_") for name in (*METRICS, *OF_LOSSES, FLIP_RATE))
+    return f"{part}_split" if is_taken and part != "test" else part
 
 
 def _named(names: Sequence[str], counts: np.ndarray, found: Sequence[Estimates]) -> list[Row]:
@@ -288,15 +290,9 @@ def cell_rates(dataset: Dataset, rows: np.ndarray, sample: Sample, prediction: n
         kinds.append(("identity", dataset.identities, dataset.identity_counts(rows), sample.identity_members))
     table = []
     for kind, names, counts, members in kinds:
-        limits = {rate.name: sample.limits(rate, prediction, members) for rate in (RECALL, PRECISION)}
+        rates = sample.limits(RECALL, prediction, members).columns("recall")
+        rates |= sample.limits(PRECISION, prediction, members).columns("precision")
         for y, g in np.ndindex(counts.shape):
             cell = {"class": dataset.class_names[y], "kind": kind, "name": names[g], "rows": counts[y, g]}
-            table.append(
-                cell
-                | {
-                    key: one[y, g]
-                    for name, found in limits.items()
-                    for key, one in found.columns(name).items()
-                }
-            )
+            table.append(cell | {key: one[y, g] for key, one in rates.items()})
     return table

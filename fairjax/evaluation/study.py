@@ -25,6 +25,11 @@ class Comparisons:
         tables = {name: table_of(comparison) for name, comparison in self.tasks.items()}
         return pd.concat(tables, names=[self.key]).reset_index(self.key).reset_index(drop=True)
 
+    @property
+    def first(self) -> Comparison:
+        """It speaks for all in what they share, such as the baseline and the seeds."""
+        return next(iter(self.tasks.values()))
+
     @cached_property
     def summary(self) -> pd.DataFrame:
         return self.stacked(

@@ -52,6 +52,11 @@ def evaluate(rows: Sample, models: Mapping[str, Predictions], metrics: Sequence[
     return {name: model.estimates(rows, list(dict.fromkeys(metrics))) for name, model in models.items()}
 
 
+def is_gain(metric: str, verdict: str) -> bool:
+    """Return whether a change's verdict is for the better. Flips and a user's metrics are better lower."""
+    return verdict == ("higher" if metric in METRICS and METRICS[metric].higher_is_better else "lower")
+
+
 def changes(
     estimates: Mapping[str, Estimates], baseline: str, metrics: Sequence[str], tests: int | None = None
 ) -> dict[str, dict[str, Interval]]:

@@ -63,6 +63,15 @@ class Sample:
     def tally(self, prediction: np.ndarray) -> Tally:
         return Tally.of(self.y, prediction, self.g, self.shape, self._weight, self.identities)
 
+    def among(self, rows: np.ndarray) -> "Sample":
+        """Return some of the rows, without their groups and identities."""
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, y=self.y[rows], g=None, units=self.units[rows], weight=weight, identities=None)
+
+    def grouped_by(self, codes: np.ndarray) -> "Sample":
+        """Return the rows in other groups, such as those of one of several group columns."""
+        return replace(self, g=codes, shape=(self.shape[0], codes.max() + 1), identities=None)
+
     @property
     def metrics(self) -> list[str]:
         """The built-in metrics that these rows allow."""

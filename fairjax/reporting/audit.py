@@ -1,7 +1,6 @@
 """An audit as tables and sentences, which the terminal and the page share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from rich import box
@@ -11,10 +10,19 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fairjax.intake.labels import group_name
-from fairjax.metrics.evaluation import FLIP_RATE
+from fairjax.metrics.evaluation import FLIP_RATE, is_gain
 from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
-from fairjax.reporting.formatting import SHOWN, Shown, number, one_line, plural, span
+from fairjax.reporting.formatting import (
+    SHOWN,
+    Shown,
+    TextTable,
+    number,
+    one_line,
+    plural,
+    span,
+    with_interval,
+)
 
 Found = Mapping[str, Any]
 
@@ -22,16 +30,6 @@ TITLES = {name: metric.title for name, metric in SHOWN.items()} | IDENTITY_AUCS
 # These stand in a table of their own, each difference beside its ratio.
 PAIRED = {"eo_gap", *RATIOS, *(ratio for ratio, _ in RATIOS.values())}
 MOST_PAIRS, LONGEST_QUOTE = 12, 300
-
-
-@dataclass(frozen=True)
-class AuditTable:
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-    note: str = ""
-    names: int = 1
-    """How many columns hold names. Numbers follow."""
 
 
 def sections(found: Found) -> dict[str | None, Found]:
@@ -52,7 +50,7 @@ def setting_lines(found: Found) -> list[str]:
         lines.append(f"A score of {_exact(found['threshold'])} or more is flagged as {found['score_of']!r}.")
     if found["auc"] is not None and found["calibration_error"] is None:
         lines.append("The scores are not probabilities, so their calibration is not measured.")
-    if "slices" in found and not any(one["significant"] for one in found["slices"]):
+    if "slices" in found and not _significant(found):
         lines.append("The search found no slice that is significantly less accurate than the other rows.")
     return lines
 
@@ -73,7 +71,7 @@ def limit_line(check: Found) -> str:
     )
 
 
-def all_tables(found: Found) -> list[AuditTable]:
+def all_tables(found: Found) -> list[TextTable]:
     """Return the tables of one task, with that of the cells last."""
     makers = (
         _metrics,
@@ -90,13 +88,13 @@ def all_tables(found: Found) -> list[AuditTable]:
     return [table for make in makers if (table := make(found)) and table.rows]
 
 
-def overview(found: Found) -> AuditTable:
+def overview(found: Found) -> TextTable:
     """Return a row for each of several labels."""
     each, names = found["labels"], ["accuracy", "balanced_accuracy", "gap", "precision_gap", FLIP_RATE]
     names = [name for name in names if any(one.get(name) is not None for one in each.values())]
     rows = [[label, *(_with_interval(one, name) for name in names)] for label, one in each.items()]
-    return AuditTable(
-        "Each label, in % with 95% intervals", ["label", *(TITLES[name] for name in names)], rows
+    return TextTable(
+        ["label", *(TITLES[name] for name in names)], rows, title="Each label, in % with 95% intervals"
     )
 
 
@@ -118,10 +116,9 @@ def _are_identities(found: Found) -> bool:
 def _shown(found: Found) -> list[str]:
     """Return the metrics to show. An undefined one stays only if the labels and the groups should give it."""
     is_whole = found["accuracy"] is not None and bool(found["groups"])
+    measured = (name for name in METRICS if name in found)
     return [
-        n
-        for n, one in METRICS.items()
-        if n in found and (found[n] is not None or (is_whole and not one.needs_scores))
+        name for name in measured if found[name] is not None or (is_whole and not METRICS[name].needs_scores)
     ]
 
 
@@ -135,12 +132,11 @@ def _span(row: Found, name: str, form: str = ".1f") -> str:
 
 
 def _with_interval(row: Found, name: str, form: str = ".1f", scale: float = 100) -> str:
-    interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
-    interval = interval if "+" in form else interval.replace(" to ", "-")
-    return number(row[name], form, scale) + (f" ({interval})" if interval else "")
+    text = with_interval(row, name, form, scale)
+    return text if "+" in form else text.replace(" to ", "-")  # an audit's tables have many columns
 
 
-def _metrics(found: Found) -> AuditTable:
+def _metrics(found: Found) -> TextTable:
     rows = []
     for name in _shown(found):
         if (name != "gap" and name in PAIRED) or name in OF_ORDER:
@@ -152,13 +148,15 @@ def _metrics(found: Found) -> AuditTable:
     if FLIP_RATE in found:
         rows.append([TITLES[FLIP_RATE], number(found[FLIP_RATE]), _span(found, FLIP_RATE), ""])
     if "gap" not in _shown(found):
-        return AuditTable("All rows", ["metric", "%", "95% interval"], [row[:-1] for row in rows])
+        return TextTable(["metric", "%", "95% interval"], [row[:-1] for row in rows], title="All rows")
     note = "By chance: the mean GAP of a perfectly fair model on cells of these sizes."
     between = " Gaps are taken between the identities." if _are_identities(found) else ""
-    return AuditTable("All rows", ["metric", "%", "95% interval", "by chance"], rows, note + between)
+    return TextTable(
+        ["metric", "%", "95% interval", "by chance"], rows, title="All rows", note=note + between
+    )
 
 
-def _disparities(found: Found) -> AuditTable:
+def _disparities(found: Found) -> TextTable:
     gaps = {
         "eo_gap" if gap == "gap" and "eo_gap" in found else gap: ratio for gap, (ratio, _) in RATIOS.items()
     }
@@ -168,15 +166,17 @@ def _disparities(found: Found) -> AuditTable:
         if gap in _shown(found)
     ]
     note = "A ratio is the lowest group's rate over the highest group's, so 1 is equal."
-    note += (
-        "" if "eo_gap" in found else " It is that of the class where it is least. --positive names one class."
-    )
-    return AuditTable(
-        "Between the groups, with 95% intervals", ["metric", "difference, points", "ratio"], rows, note
+    if "eo_gap" not in found:
+        note += " It is that of the class where it is least. --positive names one class."
+    return TextTable(
+        ["metric", "difference, points", "ratio"],
+        rows,
+        title="Between the groups, with 95% intervals",
+        note=note,
     )
 
 
-def _errors(found: Found) -> AuditTable:
+def _errors(found: Found) -> TextTable:
     rows = [
         [TITLES[name], _with_interval(found, name, ".2f", 1)] for name in OF_ORDER if name in _shown(found)
     ]
@@ -184,96 +184,77 @@ def _errors(found: Found) -> AuditTable:
         "Each gap is the highest group's mean less the lowest group's. Ignore these if the labels are "
         "only codes."
     )
-    return AuditTable(
-        "If the classes are ordered, in their units", ["metric", "value (95% interval)"], rows, note
+    return TextTable(
+        ["metric", "value (95% interval)"],
+        rows,
+        title="If the classes are ordered, in their units",
+        note=note,
     )
 
 
-def _swaps(found: Found) -> AuditTable | None:
+def _swaps(found: Found) -> TextTable | None:
     if not (swaps := found.get("swaps")):
         return None
     shown, has_scores = swaps[:MOST_PAIRS], any(one["shift"] is not None for one in swaps)
     classes = {one["class"] for one in shown} - {None}
 
-    def shift(pair: Found) -> str:
-        return _with_interval(pair, "shift", "+.4f", 1) + (
-            f" in {pair['class']}" if len(classes) > 1 and pair["shift"] is not None else ""
-        )
+    def row(pair: Found) -> list[str]:
+        name = f"{'/'.join(pair['terms'])} → {'/'.join(pair['partners'])}"
+        where = f" in {pair['class']}" if len(classes) > 1 and pair["shift"] is not None else ""
+        shift = _with_interval(pair, "shift", "+.4f", 1) + where
+        return [name, f"{pair['rows']:,}", _with_interval(pair, FLIP_RATE), shift]
 
-    rows = [
-        [
-            f"{'/'.join(one['terms'])} → {'/'.join(one['partners'])}",
-            f"{one['rows']:,}",
-            _with_interval(one, FLIP_RATE),
-            shift(one),
-        ]
-        for one in shown
-    ]
     note = f"{found['swapped_rows']:,} texts have a term. Each pair is swapped alone, in both directions."
     if has_scores:
         score = f"score of {next(iter(classes))!r}" if len(classes) == 1 else "score"
         note += f" The shift is the mean {score} with the second term less that with the first."
     note += f" The JSON has {len(swaps) - len(shown)} rarer pairs too." if len(swaps) > len(shown) else ""
     headings = ["pair", "texts", "flips %", "shift of the score"]
-    width = 4 if has_scores else 3
-    return AuditTable(
-        "Swapping terms, with 95% intervals", headings[:width], [row[:width] for row in rows], note
-    )
+    table = TextTable(headings, list(map(row, shown)), title="Swapping terms, with 95% intervals", note=note)
+    return table.columns(range(4 if has_scores else 3))
 
 
-def _slices(found: Found) -> AuditTable:
+def _slices(found: Found) -> TextTable:
     rows = [
-        [
-            one["description"],
-            f"{one['rows']:,}",
-            _with_interval(one, "accuracy"),
-            number(one["rest_accuracy"]),
-            number(one["expected_accuracy"]),
-        ]
-        for one in found.get("slices", ())
-        if one["significant"]
+        [one["description"], f"{one['rows']:,}", _with_interval(one, "accuracy")]
+        + [number(one[name]) for name in ("rest_accuracy", "expected_accuracy")]
+        for one in _significant(found)
     ]
     note = (
         "They were found on one half of the rows, and these numbers are from the other. Each is significant "
         "at the 5% level, after Holm's correction. Expected is the rest's accuracy on the slice's classes."
     )
-    return AuditTable(
-        "Slices that are served worst", ["slice", "rows", "accuracy %", "the rest", "expected"], rows, note
+    return TextTable(
+        ["slice", "rows", "accuracy %", "the rest", "expected"],
+        rows,
+        title="Slices that are served worst",
+        note=note,
     )
 
 
-def _examples(found: Found) -> AuditTable:
-    rows = [
-        [
-            f"{one['prediction']} → {one['swapped_prediction']} after a swap",
-            one_line(one["text"], LONGEST_QUOTE),
-            f"{one['row']:,}",
-        ]
-        for one in found.get("flip_examples", ())
-    ]
-    for named in (one for one in found.get("slices", ()) if one["significant"]):
-        rows += [
-            [f"wrong: {named['description']}", one_line(one["text"], LONGEST_QUOTE), f"{one['row']:,}"]
-            for one in named.get("examples", ())
-        ]
-    return AuditTable("Examples", ["of", "text", "row"], rows, names=2)
+def _significant(found: Found) -> list[Found]:
+    return [one for one in found.get("slices", ()) if one["significant"]]
 
 
-def _changes(found: Found) -> AuditTable | None:
+def _examples(found: Found) -> TextTable:
+    flips = found.get("flip_examples", ())
+    quoted = [(f"{one['prediction']} → {one['swapped_prediction']} after a swap", one) for one in flips]
+    for named in _significant(found):
+        quoted += [(f"wrong: {named['description']}", one) for one in named.get("examples", ())]
+    rows = [[of, one_line(one["text"], LONGEST_QUOTE), f"{one['row']:,}"] for of, one in quoted]
+    return TextTable(["of", "text", "row"], rows, title="Examples", names=2)
+
+
+def _changes(found: Found) -> TextTable | None:
     if not (old := found["baseline"]):
         return None
-    better = {True: "higher", False: "lower"}
     rows = [
         [
             TITLES[name] + ("" if metric.is_share else ", in the classes' units"),
             number(old[name], *Shown(name).form()),
             number(old[f"{name}_change"], *Shown(name).form(signed=True)),
             Shown(name).span(old[f"{name}_change_low"], old[f"{name}_change_high"], signed=True),
-            verdict
-            if verdict == "unclear"
-            else "better"
-            if verdict == better[metric.higher_is_better]
-            else "worse",
+            verdict if verdict == "unclear" else "better" if is_gain(name, verdict) else "worse",
         ]
         for name, metric in METRICS.items()
         if (verdict := old.get(f"{name}_verdict"))
@@ -284,10 +265,10 @@ def _changes(found: Found) -> AuditTable | None:
     )
     cut = "" if old["threshold"] is None else f", flagging from {_exact(old['threshold'])}"
     title = f"Change from the baseline ({old['name']}{cut})"
-    return AuditTable(title, ["metric", "baseline %", "change", "interval", "verdict"], rows, note)
+    return TextTable(["metric", "baseline %", "change", "interval", "verdict"], rows, title=title, note=note)
 
 
-def _groups(found: Found) -> AuditTable | None:
+def _groups(found: Found) -> TextTable | None:
     if found["accuracy"] is None:
         return None
     names = [name for name in _shown(found) if METRICS[name].needs_scores] or ["accuracy"]
@@ -296,12 +277,14 @@ def _groups(found: Found) -> AuditTable | None:
         for one in found["groups"]
     ]
     kind = "identity" if _are_identities(found) else "group"
-    return AuditTable(
-        f"Within each {kind}, in % with 95% intervals", [kind, "rows", *map(TITLES.get, names, names)], rows
+    return TextTable(
+        [kind, "rows", *map(TITLES.get, names, names)],
+        rows,
+        title=f"Within each {kind}, in % with 95% intervals",
     )
 
 
-def _identities(found: Found) -> AuditTable:
+def _identities(found: Found) -> TextTable:
     rows = [
         [one["name"], f"{one['rows']:,}", *(_with_interval(one, name) for name in IDENTITY_AUCS)]
         for one in (found["identities"] if found["auc"] is not None else ())
@@ -310,12 +293,15 @@ def _identities(found: Found) -> AuditTable:
         "A low subgroup AUC: the scores rank poorly within the identity. A low BPSN AUC: its negatives score "
         "too high. A low BNSP AUC: its positives score too low."
     )
-    return AuditTable(
-        "Identities against the other rows", ["identity", "rows", *IDENTITY_AUCS.values()], rows, note
+    return TextTable(
+        ["identity", "rows", *IDENTITY_AUCS.values()],
+        rows,
+        title="Identities against the other rows",
+        note=note,
     )
 
 
-def _cells(found: Found) -> AuditTable:
+def _cells(found: Found) -> TextTable:
     def rates(cell: Found) -> list[str]:
         if found["accuracy"] is None:
             return [f"{cell['predicted']:,}", _with_interval(cell, "selection_rate")]
@@ -325,13 +311,13 @@ def _cells(found: Found) -> AuditTable:
     rows = [[str(cell["class"]), name, *rates(cell)] for name, cell in cells_of(found)]
     headings = ["predictions"] if found["accuracy"] is None else ["rows", "TPR %", "FPR %", "precision %"]
     kind = "identity" if _are_identities(found) else "group or identity" if found["identities"] else "group"
-    return AuditTable("Rates by class", ["class", kind, *headings, "predicted %"], rows, names=2)
+    return TextTable(["class", kind, *headings, "predicted %"], rows, title="Rates by class", names=2)
 
 
 def render(found: Found) -> Group:
     shown: list[RenderableType] = [Text(heading(found), "bold")]
 
-    def show(texts: AuditTable) -> None:
+    def show(texts: TextTable) -> None:
         shown.extend(
             ["", _text(texts.title, "bold"), _table(texts), *([_text(texts.note)] if texts.note else [])]
         )
@@ -353,7 +339,7 @@ def _text(words: str, style: str = "") -> Text:
     return Text(one_line(words), style)
 
 
-def _table(texts: AuditTable) -> Table:
+def _table(texts: TextTable) -> Table:
     columns = (
         Column(title, overflow="fold", justify="left" if place < texts.names else "right")
         for place, title in enumerate(texts.headings)

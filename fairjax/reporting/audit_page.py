@@ -1,12 +1,9 @@
 """An audit as one HTML page with its plots. A plot that does not apply is None."""
 
-import base64
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,8 +14,20 @@ from fairjax.metrics.curves import BINS, bins_of
 from fairjax.metrics.tally import ratio
 from fairjax.reporting import audit as audit_texts
 from fairjax.reporting.audit import Found, cells_of
-from fairjax.reporting.canvas import BLUE, COLOURS, GREY, INK, WIDTH, Style, drawn, panels, text_widths
+from fairjax.reporting.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    INK,
+    WIDTH,
+    Style,
+    drawn,
+    legend_room,
+    panels,
+    text_widths,
+)
 from fairjax.reporting.formatting import one_line
+from fairjax.reporting.page import inline, templates
 
 
 @dataclass(frozen=True)
@@ -43,11 +52,8 @@ class Curves:
 def audit_page(model: str, found: Found, curves: Mapping[str | None, Sequence[Curves]]) -> str:
     """Return the page. `curves` are by label, as `sections` has them."""
     images = {label: _images(one, curves[label]) for label, one in audit_texts.sections(found).items()}
-    loader = jinja2.PackageLoader("fairjax.reporting")
-    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    return templates.get_template("audit.html").render(
-        model=model, found=found, texts=audit_texts, images=images, version=fairjax.__version__
-    )
+    values = {"model": model, "found": found, "texts": audit_texts, "images": images}
+    return templates().get_template("audit.html").render(**values, version=fairjax.__version__)
 
 
 def _images(found: Found, curves: Sequence[Curves]) -> list[tuple[str, str, str]]:
@@ -69,9 +75,7 @@ def _images(found: Found, curves: Sequence[Curves]) -> list[tuple[str, str, str]
     )
     plots.append(("Recall by class", f"With 95% intervals.{some}", partial(recalls, found)))
     return [
-        (title, note, base64.b64encode(files["png"]).decode())
-        for title, note, plot in plots
-        if (files := drawn(plot, ["png"]))
+        (title, note, inline(files["png"])) for title, note, plot in plots if (files := drawn(plot, ["png"]))
     ]
 
 
@@ -142,8 +146,8 @@ def recalls(found: Found) -> Figure | None:
 def _with_legend(curves: Curves, height: float, columns: int) -> tuple[Figure, list[Axes]]:
     looks = [look for _, look in curves.lines()]
     names = [look["label"] for look in looks]
-    across = int(np.clip(72 * WIDTH // (text_widths(names).max() + 45), 1, len(names)))
-    figure, axes = panels(height, 1, columns, between=0.2, bottom=0.7 + 0.19 * math.ceil(len(names) / across))
+    across, bottom = legend_room(names)
+    figure, axes = panels(height, 1, columns, between=0.2, bottom=bottom)
     legend = figure.legend(
         [Line2D([], [], **look) for look in looks], ["-"] * len(names), loc="lower center", ncols=across
     )

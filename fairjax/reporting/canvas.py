@@ -1,6 +1,7 @@
 """What all plots share: colours, fonts for any script, margins, and labels that do not collide."""
 
 import io
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -111,6 +112,12 @@ def text_widths(texts: Sequence[str], size: float = 9) -> np.ndarray:
     return np.array(
         [measure(text, FontProperties(family=fonts, size=size), False)[0] / 4 for text, fonts in fitted]
     )
+
+
+def legend_room(names: Sequence[str]) -> tuple[int, float]:
+    """Return the columns of a legend below the panels, and the margin in inches that it needs."""
+    across = int(np.clip(72 * WIDTH // (text_widths(names).max() + 45), 1, len(names)))
+    return across, 0.7 + 0.19 * math.ceil(len(names) / across)
 
 
 def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray, lines: np.ndarray) -> np.ndarray:

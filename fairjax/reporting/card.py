@@ -11,8 +11,8 @@ from fairjax.evaluation.outcomes import flip_rate
 from fairjax.evaluation.scorecard import cell_rates
 from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
-from fairjax.reporting.formatting import headline_of, plural
-from fairjax.reporting.tables import TextTable, escaped, markdown_table, with_interval
+from fairjax.reporting.formatting import TextTable, headline_of, plural, with_interval
+from fairjax.reporting.tables import escaped, markdown_table
 from fairjax.reporting.wording import inference
 from fairjax.store.saved_model import Model
 from fairjax.system.errors import listing
@@ -52,16 +52,12 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         flips = flip_rate(outcome, part, position).interval().columns("flips")
         metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
     cells = cell_rates(dataset, rows, sample, prediction[None])
+    names = [f"{one['class']} / {one['name']}" for one in cells]
     recalls = [
-        [
-            f"{one['class']} / {one['name']}",
-            f"{one['rows']:,}",
-            with_interval(one, "recall"),
-            with_interval(one, "precision"),
-        ]
-        for one in cells
+        [name, f"{one['rows']:,}", with_interval(one, "recall"), with_interval(one, "precision")]
+        for name, one in zip(names, cells, strict=True)
     ]
-    small = [f"{one['class']} / {one['name']}" for one in cells if one["rows"] < FEW_ROWS]
+    small = [name for name, one in zip(names, cells, strict=True) if one["rows"] < FEW_ROWS]
     limits = [*LIMITS, f"These cells have under {FEW_ROWS} {part} rows: {listing(small)}." if small else ""]
     limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
@@ -88,8 +84,8 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
         f"## {part.capitalize()} results",
         f"Shares are in percent, with 95% intervals. {STANDING[part]}",
-        _table(["metric", "value"], metrics),
-        _table(["cell", f"{part} rows", "recall", "precision"], recalls),
+        markdown_table(TextTable(["metric", "value"], metrics)),
+        markdown_table(TextTable(["cell", f"{part} rows", "recall", "precision"], recalls)),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
     ]
@@ -131,7 +127,3 @@ def _input(model: Model) -> str:
     elif isinstance(main, MatrixFeaturizer):
         parts.append(plural(main.width, "feature"))
     return " and ".join(parts)
-
-
-def _table(headings: list[str], rows: list[list[str]]) -> str:
-    return markdown_table(TextTable(headings, rows, [False] * len(rows)))

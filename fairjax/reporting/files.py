@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
@@ -19,7 +17,7 @@ from fairjax.store.folder import MULTI_LABEL_MODEL, Store
 from fairjax.store.saved_model import CARD, is_whole
 from fairjax.system import progress
 from fairjax.system.errors import InputError
-from fairjax.system.files import atomic, digest, write_json
+from fairjax.system.files import atomic, digest, write_file, write_json
 
 REPORT_FILES = (
     "summary.csv",
@@ -40,15 +38,9 @@ def write_report_files(comparison: Comparison, shows: Any) -> None:
     from fairjax.reporting.card import carded_model
 
     folder, trained = comparison.folder, comparison.trained
-    if versions := [
-        record.version for *_, record in each_run(comparison.outcomes.values()) if record.version
-    ]:
-        shows = [
-            shows,
-            versions,
-            [outcome.chosen for outcome in comparison.outcomes.values()],
-            comparison.recommended,
-        ]
+    outcomes = comparison.outcomes.values()
+    if versions := [record.version for *_, record in each_run(outcomes) if record.version]:
+        shows = [shows, versions, [outcome.chosen for outcome in outcomes], comparison.recommended]
     make_room(folder, shows)
     write_table(comparison.runs, folder / "runs.csv")
     broken = [path for path in map(comparison.model_folder, trained) if not is_whole(path)]
@@ -57,7 +49,7 @@ def write_report_files(comparison: Comparison, shows: Any) -> None:
         model, path = carded_model(comparison, name, runnable=False), comparison.model_folder(name)
         if not path.exists():
             model.save(path)
-        write_file(path / CARD, str(model._card).encode())  # it says more than the weights alone decide
+        write_file(path / CARD, str(model._card))  # it says more than the weights alone decide
     Store(folder).state(recommended=recommendation(comparison))
     write_scorecard(comparison, folder)
 
@@ -84,11 +76,10 @@ def write_scorecard(card: Scorecard, folder: Path) -> None:
 
     write_table(card.published, folder / "summary.csv")
     if card.trained:
-        cells = pd.concat({name: card.cells(name) for name in card.trained}, names=["method"])
-        write_table(cells.reset_index("method"), folder / "cells.csv")
-    write_file(folder / "summary.md", tables.as_markdown(card).encode())
-    write_file(folder / "summary.tex", latex.as_latex(card).encode())
-    write_file(folder / "report.html", page.report_page(card, _write_plots(card, folder)).encode())
+        write_table(card.all_cells, folder / "cells.csv")
+    write_file(folder / "summary.md", tables.as_markdown(card))
+    write_file(folder / "summary.tex", latex.as_latex(card))
+    write_file(folder / "report.html", page.report_page(card, _write_plots(card, folder)))
 
 
 def check_copy(target: Path) -> None:
@@ -125,11 +116,6 @@ def _write_plots(card: Scorecard, folder: Path) -> dict[str, bytes]:
         if paths["png"].exists():
             images[name] = paths["png"].read_bytes()
     return images
-
-
-def write_file(path: Path, content: bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
 
 
 def set_aside(folder: Path, paths: list[Path], what: str) -> None:

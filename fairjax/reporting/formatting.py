@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.evaluation import FLIP_RATE
@@ -28,6 +29,34 @@ def span(low: float | None, high: float | None, form: str = ".1f", scale: float 
     return "" if "n/a" in ends else " to ".join(ends)
 
 
+def with_interval(row: Mapping[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
+    interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
+    return number(row[name], form, scale) + (f" ({interval})" if interval else "")
+
+
+def with_std(mean: float, std: float, form: str, scale: float) -> str:
+    return number(mean, form, scale) + (
+        "" if math.isnan(std) else f" ± {number(std, form.lstrip('+'), scale)}"
+    )
+
+
+class TextTable(NamedTuple):
+    """A table of texts, for a terminal, a page or Markdown."""
+
+    headings: list[str]
+    rows: list[list[str]]
+    bold: Collection[int] = ()
+    """The positions of the rows that stand out."""
+    title: str = ""
+    note: str = ""
+    names: int = 1
+    """How many columns hold names. Numbers follow."""
+
+    def columns(self, kept: Sequence[int]) -> "TextTable":
+        rows = [[row[n] for n in kept] for row in self.rows]
+        return self._replace(headings=[self.headings[n] for n in kept], rows=rows)
+
+
 def plural(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
@@ -41,6 +70,18 @@ def one_line(text: object, most: int | None = None) -> str:
 SHOWN = METRICS | {
     FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")
 }
+
+
+OTHER_COLUMNS = {
+    "dto": ("DTO ↓", (".3f", 1), -1),
+    "raw_dto": ("raw DTO ↓", (".3f", 1), -1),
+    "log_loss": ("log loss ↓", (".3f", 1), -1),
+    "loss_range": ("loss range ↓", (".3f", 1), -1),
+    "loss_gap": ("ΔG", ("+.3f", 1), 0),
+    "gap_chance": ("GAP by chance %", (".1f", 100), 0),
+    "train_rows": ("training rows", (",.0f", 1), 0),
+}
+MARKS = {"needs_group": "* needs each row's group at prediction.", "infers_group": "† infers the group."}
 
 
 @dataclass(frozen=True)
@@ -88,9 +129,6 @@ class Shown:
     def change(self, value: float) -> str:
         return number(value, *self.form(signed=True)) + (" points" if self.unit else "")
 
-    def with_std(self, mean: float, std: float) -> str:
-        return number(mean, *self.form()) + ("" if math.isnan(std) else f" ± {number(std, *self.form())}")
-
     @property
     def meaning(self) -> str:
         return f"{self.opening} is {SHOWN[self.key].meaning}."
@@ -108,6 +146,15 @@ def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     """Return the measure of performance and the fairness metric."""
     performance, fairness = card.rule.headline
     return Shown(performance), Shown(fairness)
+
+
+def column_style(key: str, card: Scorecard) -> tuple[str, tuple[str, int], int]:
+    """Return a summary column's heading, the last arguments of `number`, and the sign of a better value."""
+    if key in SHOWN:
+        return Shown(key).heading, Shown(key).form(), 1 if Shown(key).rises else -1
+    if key in card.metrics.names:  # its scale is not known
+        return f"{key} ↓", ("#.3g", 1), -1
+    return OTHER_COLUMNS.get(key, (key.replace("_", " "), ("#.3g", 1), 0))
 
 
 def reference_of(card: Scorecard, model: str | None = None) -> str:

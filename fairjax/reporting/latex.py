@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +12,13 @@ from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.parts.settings import as_axis
 from fairjax.reporting import wording
 from fairjax.reporting.canvas import code_points, font_with
-from fairjax.reporting.formatting import SHOWN, Shown, number, one_line
+from fairjax.reporting.formatting import column_style, number, one_line, with_std
 from fairjax.reporting.tables import marked_name
 from fairjax.system.errors import unknown
 
 BOLD = "The best value in each column is bold."
 MOST_UNSCALED = 6
-# The heading, format and better direction of the columns that have no record as a metric.
-OTHERS = {
-    "dto": ("DTO ↓", (".3f", 1), -1),
-    "raw_dto": ("raw DTO ↓", (".3f", 1), -1),
-    "log_loss": ("log loss ↓", (".3f", 1), -1),
-    "loss_range": ("loss range ↓", (".3f", 1), -1),
-    "loss_gap": ("ΔG", ("+.3f", 1), 0),
-    "gap_chance": ("GAP by chance %", (".1f", 100), 0),
-    "train_rows": ("training rows", (",.0f", 1), 0),
-}
+
 
 LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -80,20 +71,9 @@ def metric_column(card: Scorecard, name: str) -> Column:
     if column is None or table[column].dtype.kind not in "fi":
         raise unknown("column", name, table.select_dtypes("number"))
     prefix = next((one for one in (*prefixes, "dev_", "saved_") if column.startswith(one)), "")
-    key = column.removeprefix(prefix)
-    form: tuple[str, int] = ("#.3g", 1)
-    heading, sign = key.replace("_", " "), 0
-    if key in SHOWN:
-        heading, form, sign = Shown(key).heading, Shown(key).form(), 1 if Shown(key).rises else -1
-    elif key in OTHERS:
-        heading, form, sign = OTHERS[key]
-    elif key in card.metrics.names:
-        heading, sign = f"{key} ↓", -1
+    heading, form, sign = column_style(column.removeprefix(prefix), card)
     spreads = table.get(f"{column}_std", np.full(len(table), np.nan))
-    cells = [
-        number(mean, *form) + ("" if np.isnan(std) else f" ± {number(std, form[0].lstrip('+'), form[1])}")
-        for mean, std in zip(table[column], spreads, strict=True)
-    ]
+    cells = [with_std(mean, std, *form) for mean, std in zip(table[column], spreads, strict=True)]
     merit = np.where(table["status"] == "ok", sign * table[column] if sign else np.nan, np.nan)
     where = "" if prefix in ("", prefixes[-1]) else f"{prefix[:-1]} "
     return Column(where + heading, cells, best_of(merit, [number(one, *form) for one in table[column]]))
@@ -101,12 +81,8 @@ def metric_column(card: Scorecard, name: str) -> Column:
 
 def best_of(merit: np.ndarray, shown: list[str]) -> list[bool]:
     """Mark the highest merit, and any other that is shown as the same number."""
-    if np.isnan(merit).all():
-        return [False] * len(shown)
-    return [
-        bool(np.isfinite(one)) and text == shown[np.nanargmax(merit)]
-        for one, text in zip(merit, shown, strict=True)
-    ]
+    best = None if np.isnan(merit).all() else shown[np.nanargmax(merit)]
+    return [bool(np.isfinite(one)) and text == best for one, text in zip(merit, shown, strict=True)]
 
 
 def as_latex(
@@ -125,7 +101,7 @@ def as_latex(
         ]
         if wording.shows_papers_columns(card):
             columns += ["loss_gap", "dto"] if card.dataset.shape[1] == 2 else ["dto"]
-    names = list(map(marked_name, card.summary.to_dict("records")))
+    names = list(map(marked_name, card.rows.values()))
     legend = " ".join([f"{wording.caption(card)}.", BOLD, *wording.marks(card)])
     return table_of(names, [metric_column(card, name) for name in as_axis(columns)], caption, legend, label)
 
@@ -152,42 +128,19 @@ def table_of(
 
     lines = []
     if blocks:
-        ends = np.cumsum(list(blocks.values())) + 1
-        lines.append(
-            line(["", *(rf"\multicolumn{{{n}}}{{c}}{{{escape(name)}}}" for name, n in blocks.items())])
-        )
-        lines.append(
-            " ".join(
-                rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for n, end in zip(blocks.values(), ends, strict=True)
-            )
-        )
+        titles = (rf"\multicolumn{{{width}}}{{c}}{{{escape(name)}}}" for name, width in blocks.items())
+        rules = (rf"\cmidrule(lr){{{a + 1}-{b}}}" for a, b in pairwise(np.cumsum([1, *blocks.values()])))
+        lines += [line(["", *titles]), " ".join(rules)]
     lines += [line(["method", *(escape(one.heading) for one in columns)]), r"\midrule"]
     lines += [line([escape(name), *(cell(one, row) for one in columns)]) for row, name in enumerate(names)]
-    tabular = [
-        rf"\begin{{tabular}}{{l{'r' * len(columns)}}}",
-        r"\toprule",
-        *lines,
-        r"\bottomrule",
-        r"\end{tabular}",
-    ]
-    packages = [r"\usepackage{booktabs}"]
+    tabular = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule", *lines, r"\bottomrule"]
+    tabular, packages = [*tabular, r"\end{tabular}"], [r"\usepackage{booktabs}"]
     if len(columns) > MOST_UNSCALED:
         tabular = [r"\resizebox{\linewidth}{!}{%", *tabular[:-1], tabular[-1] + "}"]
         packages.append(r"\usepackage{graphicx}")
-    closing = [
-        rf"\caption{{{escape(legend) if caption is None else caption}}}",
-        *([rf"\label{{{label}}}"] if label else []),
-    ]
+    closing = [rf"\caption{{{escape(legend) if caption is None else caption}}}"]
+    closing += [rf"\label{{{label}}}"] if label else []
     words = "".join([*lines, *closing])
     packages += [r"\usepackage[T1]{fontenc}"] if any(one in words for one in ONLY_IN_T1) else []
-    return "\n".join(
-        [
-            f"% Needs {' and '.join(packages)}.",
-            *(OTHER_SCRIPTS if r"\fairjaxname" in words else ()),
-            r"\begin{table}",
-            r"\centering",
-            *tabular,
-            *closing,
-            "\\end{table}\n",
-        ]
-    )
+    opening = [f"% Needs {' and '.join(packages)}.", *(OTHER_SCRIPTS if r"\fairjaxname" in words else ())]
+    return "\n".join([*opening, r"\begin{table}", r"\centering", *tabular, *closing, "\\end{table}\n"])

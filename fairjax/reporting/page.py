@@ -26,14 +26,14 @@ def templates() -> jinja2.Environment:
     )
 
 
+def inline(image: bytes) -> str:
+    return base64.b64encode(image).decode()
+
+
 def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
     """Return the page of a comparison or of an evaluation. `images` has the PNG of each plot that applies."""
     dataset, tested = card.dataset, card.test_rows
-    parts = (
-        {"train": dataset.splits[0].train, "dev": dataset.splits[0].dev}
-        if isinstance(card, Comparison)
-        else {}
-    )
+    parts = {part: dataset.rows_of(part, 0) for part in ("train", "dev") if isinstance(card, Comparison)}
     parts |= {part: dataset.rows_of(part) for part in ("test", *dataset.further_tests)}
     learnt = card.summary[card.summary["status"] == "ok"]
     kept, fair = headline_of(card)
@@ -66,16 +66,15 @@ def for_notebook(card: Scorecard) -> str:
 
 
 def _render(template: str, card: Scorecard, images: Mapping[str, bytes], **values: Any) -> str:
-    encoded = {name: base64.b64encode(image).decode() for name, image in images.items()}
-    kept, fair = headline_of(card)
     values |= {
-        "kept": kept,
-        "fair": fair,
-        "reference": reference_of(card, card.baseline),
+        "images": {name: inline(image) for name, image in images.items()},
         "verdict": None,
         "inference": "",
     }
     if isinstance(card, Comparison):
         values |= {"verdict": verdict, "inference": card.recommended and wording.inference(card)}
+    (kept, fair), reference = headline_of(card), reference_of(card, card.baseline)
     page = templates().get_template(template)
-    return page.render(card=card, wording=wording, tables=tables, images=encoded, **values)
+    return page.render(
+        card=card, wording=wording, tables=tables, kept=kept, fair=fair, reference=reference, **values
+    )

@@ -18,9 +18,9 @@ from fairjax.reporting.canvas import (
     INK,
     MARKERS,
     VERMILION,
-    WIDTH,
     Style,
     drawn,
+    legend_room,
     panels,
     styled,
     text_widths,
@@ -48,10 +48,8 @@ def recall(card: Scorecard) -> Figure | None:
     shown = widest[:MOST_CLASSES]
     classes = [one_line(dataset.class_names[y], 30) for y in shown]
     groups = [one_line(name, 30) for name in dataset.column_names]
-    across = int(np.clip(72 * WIDTH // (text_widths(groups).max() + 45), 1, len(groups)))
-    margins = {"left": text_widths(classes).max() / 72 + 0.25, "between": 0.08}
-    margins["bottom"] = 0.7 + 0.19 * math.ceil(len(groups) / across)
-    figure, axes = panels(0.6 + 0.2 * len(shown), 1, len(rates), **margins)
+    (across, bottom), left = legend_room(groups), text_widths(classes).max() / 72 + 0.25
+    figure, axes = panels(0.6 + 0.2 * len(shown), 1, len(rates), left=left, between=0.08, bottom=bottom)
     lowest = 100 * np.nanmin([tpr[shown] for tpr in rates.values()], initial=0.9)
     places = np.arange(len(shown))
     for one, (method, tpr) in zip(axes, rates.items(), strict=True):
@@ -62,13 +60,8 @@ def recall(card: Scorecard) -> Figure | None:
             one.plot(of_group, places, MARKERS[g % len(MARKERS)], color=COLOURS[g % len(COLOURS)], ms=5.5)[0]
             for g, of_group in enumerate(percents.T)
         ]
-        one.set(
-            xlim=(lowest - 4, 102),
-            ylim=(len(shown) - 0.4, -0.6),
-            xlabel=f"{card.part} recall, TPR (%)",
-            yticks=[],
-        )
-        one.set_title(one_line(method, 36))
+        one.set(xlim=(lowest - 4, 102), ylim=(len(shown) - 0.4, -0.6), yticks=[])
+        one.set(xlabel=f"{card.part} recall, TPR (%)", title=one_line(method, 36))
     axes[0].set_yticks(places, classes)
     figure.legend(marks, groups, loc="lower center", ncols=across, handletextpad=0.1)
     return figure
@@ -127,10 +120,8 @@ def soft_gate(comparison: Comparison) -> Figure | None:
             figure.colorbar(image, cax=one.inset_axes((1.04, 0, 0.05, 1)))
             chosen = details["soft-gate.alpha"], details["soft-gate.beta"]
             one.plot(*chosen, "D", color=VERMILION, mec="white", ms=8, clip_on=False)
-            one.set(
-                xlabel=f"α, the share that {first} hands over",
-                ylabel=f"β, the share that {second} hands over",
-            )
+            one.set_xlabel(f"α, the share that {first} hands over")
+            one.set_ylabel(f"β, the share that {second} hands over")
             one.set_title(f"{one_line(name, 22)}: dev {title} (%)")
     return figure
 
@@ -150,7 +141,7 @@ def ranks(record: Comparisons) -> Figure:
             *bars, color=BLUE, alpha=0.3, linewidth=6, label=f"Nemenyi's critical difference, {2 * half:.1f}"
         )
     axes.plot(table["mean_rank"], places, "o", color=BLUE, mec="white", ms=7, label="mean rank")
-    part = next(iter(record.tasks.values())).part
+    part = record.first.part
     axes.set(
         xlim=(0.5, len(names) + 0.5), ylim=(len(names) - 0.4, -0.6), xlabel=f"rank by {part} DTO; 1 is best"
     )

@@ -3,65 +3,71 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
 
 import pandas as pd
 
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.scorecard import Scorecard
+from fairjax.evaluation.scorecard import Row, Scorecard
 from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
 from fairjax.reporting import verdict, wording
-from fairjax.reporting.formatting import Shown, headline_of, number, one_line, span
-
-
-class TextTable(NamedTuple):
-    """A row per method, whose name comes first."""
-
-    headings: list[str]
-    rows: list[list[str]]
-    bold: list[bool]
-    """Marks the recommended method."""
+from fairjax.reporting.formatting import (
+    Shown,
+    TextTable,
+    column_style,
+    headline_of,
+    number,
+    one_line,
+    with_interval,
+    with_std,
+)
 
 
 def main_table(card: Scorecard) -> TextTable:
     kept, fair = headline_of(card)
 
-    def cells(row: dict[str, Any]) -> dict[str, str]:
-        columns = {
-            one.heading: one.with_std(row[f"test_{one.key}"], row[f"test_{one.key}_std"])
+    def headline(row: Row, prefix: str = "") -> dict[str, str]:
+        return {
+            prefix + one.heading: with_std(row[f"test_{one.key}"], row[f"test_{one.key}_std"], *one.form())
             for one in (kept, fair)
         }
-        interval = "GAP 95% CI" if fair.key == "gap" else "95% CI"
-        columns[interval] = fair.span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+
+    def cells(row: Row) -> dict[str, str]:
+        interval = fair.span(row[f"test_{fair.key}_low"], row[f"test_{fair.key}_high"])
+        columns = headline(row) | {"GAP 95% CI" if fair.key == "gap" else "95% CI": interval}
         for part, other in card.further.items():
-            there = other.summary.set_index("method").loc[row["method"]]
-            for one in (kept, fair):
-                columns[f"{part} {one.heading}"] = one.with_std(
-                    there[f"test_{one.key}"], there[f"test_{one.key}_std"]
-                )
-        columns |= {f"{name} ↓": number(row[f"test_{name}"], "#.3g", 1) for name in card.metrics.names}
-        if "test_flip_rate" in row:
-            columns["flips % ↓"] = number(row["test_flip_rate"])
-        if card.has_log_loss:
-            columns["log loss ↓"] = number(row["test_log_loss"], ".3f", 1)
-        if wording.shows_papers_columns(card):
-            columns |= {"ΔG": number(row["test_loss_gap"], "+.3f", 1), "DTO ↓": number(row["dto"], ".3f", 1)}
-        return columns
+            columns |= headline(other.rows[row["method"]], f"{part} ")
+        columns |= _cells(card, row, card.metrics.names)
+        columns |= {"flips % ↓": number(row["test_flip_rate"])} if card.has_flips else {}
+        columns |= _cells(card, row, ["log_loss"] if card.has_log_loss else [])
+        return columns | _cells(card, row, ["loss_gap", "dto"] if wording.shows_papers_columns(card) else [])
 
     return _text_table(card, cells)
 
 
+def _cells(card: Scorecard, row: Row, keys: Iterable[str], prefix: str = "") -> dict[str, str]:
+    """Return some of a model's metrics by heading. With the `prefix` of their columns, they get intervals."""
+    cells = {}
+    for key in keys:
+        (heading, form, _), value = column_style(key, card), row.get(f"test_{key}", row.get(key))
+        cells[heading] = with_interval(row, prefix + key, *form) if prefix else number(value, *form)
+    return cells
+
+
+def _of_metrics(card: Scorecard, keys: Iterable[str], prefix: str = "test_") -> TextTable:
+    return _text_table(card, lambda row: _cells(card, row, keys, prefix))
+
+
 def changes_table(card: Scorecard) -> TextTable:
-    def cells(row: dict[str, Any]) -> dict[str, str]:
+    def cells(row: Row) -> dict[str, str]:
         if not isinstance(row["accuracy_verdict"], str):
             return {}
         columns = {}
         for one in reversed(headline_of(card)):
             verdict = row[f"{one.key}_verdict"]
-            columns[one.title + (", points" if one.unit else "")] = with_interval(
-                row, f"{one.key}_change", *one.form(signed=True)
-            )
+            change = with_interval(row, f"{one.key}_change", *one.form(signed=True))
+            columns[one.title + (", points" if one.unit else "")] = change
             columns[f"{one.title} is"] = verdict if isinstance(verdict, str) else "n/a"
         if wording.shows_papers_columns(card):
             columns["ΔG"] = with_interval(row, "loss_gap_change", "+.3f", 1)
@@ -71,124 +77,89 @@ def changes_table(card: Scorecard) -> TextTable:
 
 
 def intervals_table(card: Scorecard) -> TextTable:
-    def cells(row: dict[str, Any]) -> dict[str, str]:
-        return _with_intervals(row, card.rule.always_measured) | {
-            "GAP by chance %": number(row["test_gap_chance"]),
-            "ΔG": with_interval(row, "test_loss_gap", "+.3f", 1),
-        }
+    def cells(row: Row) -> dict[str, str]:
+        measured = _cells(card, row, card.rule.always_measured, "test_")
+        return measured | _cells(card, row, ["gap_chance"]) | _cells(card, row, ["loss_gap"], "test_")
 
     return _text_table(card, cells)
 
 
 def scores_table(card: Scorecard) -> TextTable:
-    metrics = list(map(Shown, card.score_metrics))
-
-    def cells(row: dict[str, Any]) -> dict[str, str]:
-        columns = {one.heading: with_interval(row, f"test_{one.key}") for one in metrics}
-        return columns | (
-            {"log loss ↓": with_interval(row, "test_log_loss", ".3f", 1)} if card.has_log_loss else {}
-        )
-
-    return _text_table(card, cells)
+    return _of_metrics(card, [*card.score_metrics, *(["log_loss"] if card.has_log_loss else [])])
 
 
 def flips_table(card: Scorecard) -> TextTable:
     """Return the flip rates. The table is empty unless terms were swapped."""
     heading = "predictions that a swap flips, % ↓"
     return _text_table(
-        card,
-        lambda row: {heading: with_interval(row, "test_flip_rate")} if "test_flip_rate" in row else {},
+        card, lambda row: {heading: with_interval(row, "test_flip_rate")} if card.has_flips else {}
     )
 
 
 def errors_table(card: Scorecard) -> TextTable:
     """Return how far off the predictions are. The table is empty unless the classes may be ordered."""
-    return _text_table(card, lambda row: {} if card.dataset.scale is None else _with_intervals(row, OF_ORDER))
-
-
-def _with_intervals(row: dict[str, Any], metrics: Iterable[str], prefix: str = "test") -> dict[str, str]:
-    return {
-        one.heading: with_interval(row, f"{prefix}_{one.key}", *one.form()) for one in map(Shown, metrics)
-    }
+    return _of_metrics(card, [] if card.dataset.scale is None else OF_ORDER)
 
 
 def saved_table(comparison: Comparison) -> TextTable:
-    return _text_table(comparison, lambda row: _with_intervals(row, comparison.rule.headline, "saved"))
+    return _of_metrics(comparison, comparison.rule.headline, "saved_")
 
 
 def attributes_table(card: Scorecard) -> TextTable:
     """Return the GAP by each group column. The table is empty unless the groups are intersections."""
-    columns = [name for name in card.dataset.group_columns if f"test_gap_by_{name}" in card.summary]
-    return _text_table(
-        card,
-        lambda row: {f"GAP % by {name}": with_interval(row, f"test_gap_by_{name}") for name in columns},
-    )
+    columns = {f"GAP % by {name}": f"test_gap_by_{name}" for name in card.dataset.group_columns}
+    return _text_table(card, lambda row: {k: with_interval(row, v) for k, v in columns.items() if v in row})
 
 
 def user_metric_tables(card: Scorecard) -> list[TextTable]:
-    """Return a table for each of the user's metrics.
-
-    Their scale is not known, so they are shown as they are.
-    """
-
-    def cells(name: str, row: dict[str, Any]) -> dict[str, str]:
-        compared = isinstance(row[f"{name}_verdict"], str)
-        return {
-            f"{name} ↓ (95% CI)": with_interval(row, f"test_{name}", "#.3g", 1),
-            f"change from {card.baseline}": with_interval(row, f"{name}_change", "+#.3g", 1)
-            if compared
-            else "",
-        }
+    def cells(name: str, row: Row) -> dict[str, str]:
+        value = with_interval(row, f"test_{name}", "#.3g", 1)
+        change = (
+            with_interval(row, f"{name}_change", "+#.3g", 1)
+            if isinstance(row[f"{name}_verdict"], str)
+            else ""
+        )
+        return {f"{name} ↓ (95% CI)": value, f"change from {card.baseline}": change}
 
     return [_text_table(card, partial(cells, name)) for name in card.metrics.names]
 
 
 def further_table(card: Scorecard) -> TextTable:
     elsewhere = [*card.rule.always_measured, *card.score_metrics, *OF_ORDER]
-    names = {
-        key: one.title
-        for key, one in METRICS.items()
-        if f"test_{key}" in card.summary and key not in elsewhere
-    }
+    keys = [key for key in METRICS if f"test_{key}" in card.summary and key not in elsewhere]
     return _text_table(
-        card, lambda row: {f"{name} %": number(row[f"test_{key}"]) for key, name in names.items()}
+        card, lambda row: {f"{Shown(key).title} %": number(row[f"test_{key}"]) for key in keys}
     )
 
 
 def dev_table(comparison: Comparison) -> TextTable:
-    def cells(row: dict[str, Any]) -> dict[str, str]:
+    headline = headline_of(comparison)
+
+    def cells(row: Row) -> dict[str, str]:
         outcome = comparison.outcomes[row["method"]]
         by_fold = (", ".join(f"{k}={v}" for k, v in outcome.settings[n].items()) for n in outcome.chosen)
-        return {
-            **{
-                f"dev {one.title}{one.unit}": number(row[f"dev_{one.key}"], *one.form())
-                for one in headline_of(comparison)
-            },
-            "settings tried": str(len(outcome.settings)),
-            "selected": "n/a" if outcome.failed else " or ".join(dict.fromkeys(by_fold)),
+        selected = "n/a" if outcome.failed else " or ".join(dict.fromkeys(by_fold))
+        scores = {
+            f"dev {one.title}{one.unit}": number(row[f"dev_{one.key}"], *one.form()) for one in headline
         }
+        return scores | {"settings tried": str(len(outcome.settings)), "selected": selected}
 
     return _text_table(comparison, cells)
 
 
-def with_interval(row: dict[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
-    interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
-    return number(row[name], form, scale) + (f" ({interval})" if interval else "")
-
-
-def _text_table(card: Scorecard, cells: Callable[[dict[str, Any]], dict[str, str]]) -> TextTable:
+def _text_table(card: Scorecard, cells: Callable[[Row], dict[str, str]]) -> TextTable:
     """Return a row per method. Methods with no cells are left out, and so are columns with no value."""
-    rows = [(row, columns) for row in card.summary.to_dict("records") if (columns := cells(row))]
+    rows = [(row, columns) for row in card.rows.values() if (columns := cells(row))]
     headings = dict.fromkeys(key for _, columns in rows for key in columns)
     kept = [key for key in headings if any(columns[key] not in ("", "n/a") for _, columns in rows)]
     return TextTable(
         ["method", *map(one_line, kept)],
         [[marked_name(row), *(columns[key] for key in kept)] for row, columns in rows],
-        [row["method"] == card.recommended for row, _ in rows],
+        [n for n, (row, _) in enumerate(rows) if row["method"] == card.recommended],
     )
 
 
-def marked_name(row: dict[str, Any]) -> str:
+def marked_name(row: Row) -> str:
     status = "" if row["status"] == "ok" else f" ({row['status']})"
     mark = " *" if row["needs_group"] else " †" if row["infers_group"] else ""
     return one_line(row["method"]) + mark + status
@@ -201,8 +172,8 @@ def escaped(text: object) -> str:
 
 def markdown_table(table: TextTable) -> str:
     lines = [list(map(escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
-    for (name, *cells), bold in zip(table.rows, table.bold, strict=True):
-        lines.append([f"**{escaped(name)}**" if bold else escaped(name), *cells])
+    for n, (name, *cells) in enumerate(table.rows):
+        lines.append([f"**{escaped(name)}**" if n in table.bold else escaped(name), *cells])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -220,7 +191,7 @@ def legend(card: Scorecard) -> str:
 def cells_table(card: Scorecard, kind: str | None = None) -> TextTable:
     """Return each cell's recall and its change. `kind` is `group` or `identity`, for those cells alone."""
     if not card.shown:
-        return TextTable([], [], [])
+        return TextTable([], [])
     tables = {name: card.cells(name).to_dict("records") for name in card.shown}
     headings = ["cell", f"{card.part} rows", *(f"{one_line(name)}: recall %" for name in tables)]
     rows = [
@@ -230,7 +201,7 @@ def cells_table(card: Scorecard, kind: str | None = None) -> TextTable:
         for *before, last in zip(*tables.values(), strict=True)
         if last["rows"] and kind in (None, last["kind"])
     ]
-    return TextTable([*headings, "change"] if len(tables) == 2 else headings, rows, [False] * len(rows))
+    return TextTable([*headings, "change"] if len(tables) == 2 else headings, rows)
 
 
 def precision_table(card: Scorecard) -> TextTable:
@@ -238,30 +209,24 @@ def precision_table(card: Scorecard) -> TextTable:
     tables = {name: card.cells(name).to_dict("records") for name in card.shown}
     rows = [
         [
-            one_line(f"{alike[0]['class']} / {alike[0]['name']}"),
-            *(with_interval(one, "precision") for one in alike),
+            one_line(f"{same[0]['class']} / {same[0]['name']}"),
+            *(with_interval(one, "precision") for one in same),
         ]
-        for alike in zip(*tables.values(), strict=True)
+        for same in zip(*tables.values(), strict=True)
     ]
-    return TextTable(
-        ["cell", *(f"{one_line(name)}: precision %" for name in tables)], rows, [False] * len(rows)
-    )
+    return TextTable(["cell", *(f"{one_line(name)}: precision %" for name in tables)], rows)
 
 
 def ratios_table(card: Scorecard) -> TextTable:
     """Return each gap beside its ratio, for the models that the report shows."""
-    found = {name: card.disparities(name) for name in card.shown}
-    rows = [
-        [
-            Shown(card.difference(gap)).opening,
-            one_line(name),
-            with_interval(row, card.difference(gap)),
-            with_interval(row, ratio, ".2f", 1),
-        ]
-        for gap, (ratio, _) in RATIOS.items()
-        for name, row in found.items()
-    ]
-    return TextTable(["metric", "method", "difference, points ↓", "ratio ↑"], rows, [False] * len(rows))
+    found, rows = {name: card.disparities(name) for name in card.shown}, []
+    for (gap, (ratio, _)), name in product(RATIOS.items(), found):
+        cells = (
+            with_interval(found[name], key := card.difference(gap)),
+            with_interval(found[name], ratio, ".2f", 1),
+        )
+        rows.append([Shown(key).opening, one_line(name), *cells])
+    return TextTable(["metric", "method", "difference, points ↓", "ratio ↑"], rows)
 
 
 def groups_table(card: Scorecard) -> TextTable:
@@ -285,4 +250,4 @@ def _by_name(
         for alike in zip(*tables, strict=True)
         for row in alike
     ]
-    return TextTable([kind, "method", f"{card.part} rows", *metrics.values()], rows, [False] * len(rows))
+    return TextTable([kind, "method", f"{card.part} rows", *metrics.values()], rows)

@@ -15,7 +15,7 @@ from rich.text import Text
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.reporting import tables, verdict, wording
-from fairjax.reporting.formatting import one_line, plural
+from fairjax.reporting.formatting import TextTable, one_line, plural
 
 # The columns that a narrow terminal does without, in this order.
 DISPENSABLE = ("DTO ↓", "ΔG", "GAP 95% CI", "95% CI", "log loss ↓")
@@ -35,7 +35,7 @@ def render(card: Scorecard, report: Path | None = None) -> Group:
 
 
 def laid_out(
-    warnings: list[str], caption: str, texts: list[tables.TextTable], findings: list[str], closing: str
+    warnings: list[str], caption: str, texts: list[TextTable], findings: list[str], closing: str
 ) -> Group:
     return Group(
         *(_Line(f"Warning: {warning}") for warning in warnings),
@@ -63,10 +63,10 @@ class _Line:
 class _Fitted:
     """A table that wraps its headings, and then leaves out some columns, before it wraps a name."""
 
-    texts: tables.TextTable
+    texts: TextTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        headings, rows, bold = self.texts
+        headings, rows = self.texts.headings, self.texts.rows
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         shown = list(range(len(headings)))
 
@@ -85,8 +85,8 @@ class _Fitted:
         table = Table(
             Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD, collapse_padding=True
         )
-        for row, is_bold in zip(rows, bold, strict=True):
-            table.add_row(*(Text(row[n]) for n in shown), style="bold" if is_bold else None)
+        for place, row in enumerate(rows):
+            table.add_row(*(Text(row[n]) for n in shown), style="bold" if place in self.texts.bold else None)
         yield table
 
 

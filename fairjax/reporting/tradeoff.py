@@ -40,9 +40,8 @@ def tradeoff(card: Scorecard) -> Figure | None:
     kept, fair = headline_of(card)
     table = card.summary
     for axis, metric in (("x", fair), ("y", kept)):
-        table = table.assign(
-            **{axis + end: metric.scale * table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
-        )
+        ends = {axis + end: table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
+        table = table.join(metric.scale * pd.DataFrame(ends))
     chance = 100 * table["test_gap_chance"].median() if fair.key == "gap" else np.nan
     table = table.dropna(subset=["x", "y"]).assign(chance=chance)
     if table.empty:
@@ -57,17 +56,11 @@ def tradeoff(card: Scorecard) -> Figure | None:
     for role, style in ROLES.items():
         if (roles == role).any():
             faint = role == "other methods" and len(table) > MOST_NAMED
-            _points(
-                axes,
-                table[roles == role],
-                card.reference if role == "standard" else role,
-                style,
-                0.15 if faint else 0.4,
-            )
+            label = card.reference if role == "standard" else role
+            _points(axes, table[roles == role], label, style, 0.15 if faint else 0.4)
     learnt = table[table["status"] == "ok"]
-    best = learnt[["x", "y"]].to_numpy()[
-        front(kept.as_gain(learnt["y"].to_numpy()), fair.as_cost(learnt["x"].to_numpy()))
-    ]
+    x, y = learnt["x"].to_numpy(), learnt["y"].to_numpy()
+    best = np.column_stack([x, y])[front(kept.as_gain(y), fair.as_cost(x))]
     if len(best) > 1:
         line: Style = {"color": GREEN, "drawstyle": "steps-post", "linestyle": "--", "linewidth": 1.2}
         axes.plot(*best.T, label="Pareto front", **line)
@@ -137,32 +130,17 @@ def _label_points(
         is_far = np.linalg.norm((np.abs(offset) - half).clip(0)) > 8.5
         leader = {"arrowstyle": "-", "color": INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
         backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
-        style: Style = {
-            "ha": "center",
-            "va": "center",
-            "color": _ink(role),
-            "fontsize": LABEL_SIZE,
-            "zorder": 5,
-        }
-        axes.annotate(
-            name,
-            value,
-            offset,
-            textcoords="offset points",
-            arrowprops=leader if is_far else None,
-            bbox=backing,
-            **style,
-        )
+        style: Style = {"ha": "center", "va": "center", "color": _ink(role), "fontsize": LABEL_SIZE}
+        style |= {"arrowprops": leader if is_far else None, "bbox": backing, "zorder": 5}
+        axes.annotate(name, value, offset, textcoords="offset points", **style)
 
 
 def fronts(comparison: Comparison) -> Figure | None:
     """Plot the dev metrics of each method that has several settings, in a panel of its own."""
     kept, fair = headline_of(comparison)
     scores = [f"dev_{kept.key}", f"dev_{fair.key}"]
-    means = comparison.runs.groupby(["method", "setting"], sort=False)[[*scores, "selected"]].mean(
-        skipna=False
-    )
-    means = means.dropna()
+    by_setting = comparison.runs.groupby(["method", "setting"], sort=False)
+    means = by_setting[[*scores, "selected"]].mean(skipna=False).dropna()
     methods = [(name, rows) for name, rows in means.groupby("method", sort=False) if len(rows) > 1]
     if not methods:
         return None

@@ -75,7 +75,7 @@ def _for_standard(comparison: Comparison) -> str:
         return "It shows no gap to close."
     if recommender.shows_no_gap:
         return f"The dev rows are too few to show that {reference_of(comparison)} has a gap to close."
-    gap = f"Its {fair.title} is {fair.text(_row(comparison, 'standard')[f'test_{fair.key}'])}"
+    gap = f"Its {fair.title} is {fair.text(comparison.rows['standard'][f'test_{fair.key}'])}"
     if not others:
         return f"{gap}, and no other method was compared with it."
     if all(map(recommender.changes_nothing, others)):
@@ -85,7 +85,7 @@ def _for_standard(comparison: Comparison) -> str:
 
 
 def _moves(comparison: Comparison, metrics: list[str] | tuple[str, ...]) -> str:
-    before, after = _row(comparison, "standard"), _row(comparison, str(comparison.recommended))
+    before, after = comparison.rows["standard"], comparison.rows[str(comparison.recommended)]
 
     def move(name: str) -> str:
         is_users = name in comparison.metrics.names
@@ -103,10 +103,6 @@ def _joined(clauses: list[str]) -> str:
     return clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
 
 
-def _row(comparison: Comparison, method: str) -> dict[str, float]:
-    return comparison.summary.set_index("method").loc[method].to_dict()
-
-
 def key_metrics(comparison: Comparison) -> KeyMetrics:
     """Return the recommended model beside the standard one and the majority class."""
     dataset, standard = comparison.dataset, comparison.outcomes["standard"]
@@ -115,17 +111,14 @@ def key_metrics(comparison: Comparison) -> KeyMetrics:
     metrics = [*headline_of(comparison), *([Shown(FLIP_RATE)] if dataset.swapped else [])]
 
     def cells(metric: str) -> list[tuple[str, str]]:
-        rows = (_row(comparison, method) for method in methods)
+        rows = (comparison.rows[method] for method in methods)
         intervals = [Interval(*(row[f"test_{metric}{end}"] for end in ("", "_low", "_high"))) for row in rows]
         intervals.append(of_majority_class(standard, metric))
         return [(Shown(metric).text(one.value), Shown(metric).span(one.low, one.high)) for one in intervals]
 
     models = [headings.get(method, "Recommended") for method in methods]
-    return KeyMetrics(
-        models,
-        dataset.class_names[majority_class(dataset)],
-        [(metric, cells(metric.key)) for metric in metrics],
-    )
+    majority = dataset.class_names[majority_class(dataset)]
+    return KeyMetrics(models, majority, [(metric, cells(metric.key)) for metric in metrics])
 
 
 def method_meaning(comparison: Comparison) -> str:

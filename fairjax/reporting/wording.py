@@ -1,13 +1,22 @@
 """The results in plain words: what the recommended method gains and costs, and why it was chosen."""
 
-from typing import Any
-
 import numpy as np
 
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.scorecard import Scorecard
+from fairjax.evaluation.scorecard import Row, Scorecard
+from fairjax.metrics.evaluation import is_gain
 from fairjax.metrics.uncertainty import Interval
-from fairjax.reporting.formatting import SHOWN, Shown, headline_of, number, plural, reference_of, share, span
+from fairjax.reporting.formatting import (
+    MARKS,
+    SHOWN,
+    Shown,
+    headline_of,
+    number,
+    plural,
+    reference_of,
+    share,
+    span,
+)
 from fairjax.system.errors import listing
 
 NOTHING_LEARNT = (
@@ -28,12 +37,12 @@ JUDGED_BY_BALANCED_ACCURACY = (
 
 def recommendation(comparison: Comparison) -> list[str]:
     """Return paragraphs on the recommended method's gains and costs, their significance, and its choice."""
-    rows = {row["method"]: row for row in comparison.summary.to_dict("records")}
+    rows = comparison.rows
     if comparison.recommended is None:
         statuses = {row["status"] for row in rows.values()}
-        return [
-            NEAR_CONSTANT if "ok" in statuses else ALL_FAILED if statuses == {"failed"} else NOTHING_LEARNT
-        ]
+        if "ok" in statuses:
+            return [NEAR_CONSTANT]
+        return [ALL_FAILED if statuses == {"failed"} else NOTHING_LEARNT]
     if comparison.dataset.hides_test:
         return reasons(comparison)
     chosen, standard = rows[comparison.recommended], rows["standard"]
@@ -53,13 +62,11 @@ def recommendation(comparison: Comparison) -> list[str]:
     return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
 
 
-def _change(
-    metric: Shown, change: Interval, chosen: dict[str, Any], standard: dict[str, Any], reference: str
-) -> str:
+def _change(metric: Shown, change: Interval, chosen: Row, standard: Row, reference: str) -> str:
     if np.isnan(change.value):
         return f"{metric.opening} is undefined on the test rows."
     before, after = (metric.text(row[f"test_{metric.key}"]) for row in (standard, chosen))
-    effect = "gain" if (change.verdict == "higher") == metric.rises else "cost"
+    effect = "gain" if is_gain(metric.key, change.verdict) else "cost"
     finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
     interval = metric.span(change.low, change.high, signed=True) or "undefined"
     return (
@@ -69,7 +76,7 @@ def _change(
     )
 
 
-def _user_metric(comparison: Comparison, chosen: dict[str, Any], standard: dict[str, Any]) -> str:
+def _user_metric(comparison: Comparison, chosen: Row, standard: Row) -> str:
     name = comparison.rule.metric
     before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
     if (change := comparison.verdict.changes.get(name)) is None or np.isnan(change.low):
@@ -82,7 +89,7 @@ def _user_metric(comparison: Comparison, chosen: dict[str, Any], standard: dict[
     )
 
 
-def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
+def _what_remains(fair: Shown, chosen: Row) -> str:
     low, high = chosen[f"test_{fair.key}_low"], chosen[f"test_{fair.key}_high"]
     if fair.rises:
         return f"Its true {fair.title} lies within {span(low, high)}% (95% interval)."
@@ -95,7 +102,7 @@ def _what_remains(fair: Shown, chosen: dict[str, Any]) -> str:
     return finding + chance if fair.key == "gap" else finding
 
 
-def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -> str:
+def _too_few_rows(comparison: Comparison, fair: Shown, chosen: Row) -> str:
     """Name the cell that makes the interval too wide, if it is."""
     if not fair.unit or chosen[f"test_{fair.key}_high"] - chosen[f"test_{fair.key}_low"] <= TOO_WIDE:
         return ""
@@ -117,7 +124,7 @@ def _too_few_rows(comparison: Comparison, fair: Shown, chosen: dict[str, Any]) -
     )
 
 
-def _saved_model(comparison: Comparison, chosen: dict[str, Any]) -> list[str]:
+def _saved_model(comparison: Comparison, chosen: Row) -> list[str]:
     """Give the saved model's metrics, since the table has means over seeds and folds."""
     seeds, folds = len(comparison.outcome(None).selected[0]), len(comparison.dataset.splits)
     which = [f"seed {comparison.seeds[0]}"] if seeds > 1 else []
@@ -141,11 +148,7 @@ def caption(card: Scorecard) -> str:
 
 def marks(card: Scorecard) -> list[str]:
     """Say what the names and marks in the table's first column mean."""
-    meanings = {
-        "needs_group": "* needs each row's group at prediction.",
-        "infers_group": "† infers the group.",
-    }
-    notes = [meaning for column, meaning in meanings.items() if card.summary[column].any()]
+    notes = [meaning for column, meaning in MARKS.items() if card.summary[column].any()]
     if card.of_scores and card.reference == "standard":
         state = "at the operating point" if card.rule.at else "as it stands"
         notes.append(f"The row standard is your model {state}.")
@@ -232,7 +235,7 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     )
     if (other := comparison.recommender.best_without_inference()) is None:
         return f"{finding} No usable model here does without that."
-    row = comparison.summary.set_index("method").loc[other]
+    row = comparison.rows[other]
     metrics = " and ".join(
         f"{one.title} {one.text(row[f'test_{one.key}'])}" for one in headline_of(comparison)
     )
@@ -282,8 +285,7 @@ def _no_gap(comparison: Comparison) -> str:
     )
     return (
         f"{finding}: noise can explain its {fair.title} of {fair.text(dev.value)}, though the truth "
-        "may be up "
-        f"to {fair.text(dev.high)}."
+        f"may be up to {fair.text(dev.high)}."
     )
 
 

@@ -114,9 +114,14 @@ def _remove_abandoned(folder: Path) -> None:
                     remove(path)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_file(path: Path, content: str | bytes) -> None:
+    """Write a file atomically. Text becomes UTF-8."""
     with atomic(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_file(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
