@@ -206,9 +206,7 @@ class _Scorer:
         runs = [self._run(name, model, known) for model, known in zip(seeds, codes, strict=True)]
         classes, loss, scores, flips = (np.stack(arrays) for arrays in zip(*runs, strict=True))
         dataset, rows = self.dataset, np.arange(len(self.dataset.y))
-        of_scores = partial(
-            self._metrics.estimate, dataset=dataset, rows=rows, scores=lambda: scores, key=name
-        )
+        of_scores = partial(self._metrics.estimate, dataset, rows, lambda: scores, name)
         others = {metric: partial(of_scores, metric) for metric in self._metrics.names}
         if dataset.swapped:
             others[FLIP_RATE] = partial(dataset.sample(rows[dataset.swapped.changed]).share, flips)

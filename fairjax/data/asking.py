@@ -153,11 +153,10 @@ class Asker:
                 f"A repair needs a score for each of the data's classes, but {self.name} gives labels."
             )
         if scores.shape[1] == 2 and np.allclose(scores.sum(axis=1), 1, atol=1e-3):
-            scores = scores.iloc[
-                :, [class_order(list(scores), self.classes)[list(self.classes).index(flagged)]]
-            ]
-        return (
-            scores.set_axis([REPAIRED], axis=1) if scores.shape[1] == 1 else scores.add_prefix(f"{REPAIRED}_")
+            position = class_order(list(scores), self.classes)[list(self.classes).index(flagged)]
+            scores = scores.iloc[:, [position]]
+        return scores.set_axis(
+            [REPAIRED] if scores.shape[1] == 1 else [f"{REPAIRED}_{n}" for n in scores], axis=1
         )
 
     def forgetful(self) -> "Asker":
@@ -245,9 +244,8 @@ class Asker:
             pairs = listing(f"{name} for {one!r}" for name, one in zip(names, ours, strict=True))
             self.notes.append(f"The outputs of {self.name} were taken in order: {pairs}.")
         if len(ours) > len(classes):  # no row has some of its classes, so those scores cannot be judged
-            return Answers(
-                pd.Series(np.array(ours, object)[found.to_numpy().argmax(axis=1)], name=self.name), None
-            )
+            prediction = np.array(ours, object)[found.to_numpy().argmax(axis=1)]
+            return Answers(pd.Series(prediction, name=self.name), None)
         return Answers(None, found.set_axis(list(map(str, ours)), axis=1))
 
 
@@ -298,11 +296,8 @@ def asker_of(
         )
     if hasattr(owner := getattr(function, "__self__", None), "_checksum"):
         return _of_ours(owner)
-    name, classes = (
-        getattr(function, "__name__", "").strip("<>") or type(function).__name__,
-        getattr(owner, "classes_", None),
-    )
-    name = "the model" if name == "lambda" else name
+    name = getattr(function, "__name__", "").strip("<>") or type(function).__name__
+    name, classes = "the model" if name == "lambda" else name, getattr(owner, "classes_", None)
     return Asker(name, lambda texts, _: _as_table(function(texts), len(texts), name, classes), _batch=BATCH)
 
 
@@ -318,22 +313,17 @@ def _of_classifier(name: Any, max_length: int | None, cached: bool) -> Asker:
         table.attrs["notes"] = reading.notes()
         return table
 
-    source: dict[str, Any] = {
-        "name": encoder.origin or str(encoder.folder.resolve()),
-        "checksum": encoder.fingerprint,
-    }
-    source["max_length"] = classifier.embedder.max_length
-    return Asker(
-        str(name) if encoder.origin else encoder.folder.resolve().name, answer, source, classifier.has_classes
-    )
+    source: dict[str, Any] = {"name": encoder.origin or str(encoder.folder.resolve())}
+    source |= {"checksum": encoder.fingerprint, "max_length": classifier.embedder.max_length}
+    title = str(name) if encoder.origin else encoder.folder.resolve().name
+    return Asker(title, answer, source, classifier.has_classes)
 
 
 def _of_ours(model: Any) -> Asker:
     if not model._reads_texts:
         raise InputError(
             f"The model {model.method} does not read single texts alone. Run fairjax predict with it, "
-            "and audit "
-            "that file's predictions."
+            "and audit that file's predictions."
         )
     has_classes = hasattr(model, "classes")
     names = list(map(str, model.classes if has_classes else model.models))
@@ -347,9 +337,8 @@ def _of_ours(model: Any) -> Asker:
 def _as_table(answer: Any, count: int, name: str, classes: Any) -> pd.DataFrame:
     """Read what a function returned for `count` texts."""
     answer = list(answer) if isinstance(answer, Iterator) else answer
-    answer = (
-        pd.DataFrame(answer) if isinstance(answer, Mapping) and all(map(np.ndim, answer.values())) else answer
-    )
+    if isinstance(answer, Mapping) and all(map(np.ndim, answer.values())):
+        answer = pd.DataFrame(answer)
     if isinstance(answer, str | Mapping) or not hasattr(answer, "__len__") or getattr(answer, "ndim", 1) == 0:
         raise InputError(
             f"{name} returned one {type(answer).__name__} for {count} texts. It must return {FORMS}."

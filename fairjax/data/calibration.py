@@ -38,9 +38,8 @@ class Calibration:
     def log_probabilities(self, scores: Any, score_of: int | None) -> Any:
         xp = namespace(scores)
         logits = log_softmax(self.slope * self._evidence(scores) + np.array(self.bias), axis=1)
-        return (
-            xp.stack([logits[:, 1], logits[:, 0]], axis=1) if scores.ndim == 1 and score_of == 0 else logits
-        )
+        is_reversed = scores.ndim == 1 and score_of == 0
+        return xp.stack([logits[:, 1], logits[:, 0]], axis=1) if is_reversed else logits
 
     def decision_logits(self, scores: Any, threshold: float | None, score_of: int | None) -> Any:
         """Return logits whose argmax is the user's own decision, and which rank the rows as the scores do."""
@@ -65,10 +64,8 @@ class Calibration:
         """Return the compressed scores, [rows, classes]."""
         xp, largest = namespace(scores), np.finfo(float).max
         with np.errstate(over="ignore"):
-            standard = ((self._linked(scores) - self.centre) / (self.spread * self.knee)).clip(
-                -largest, largest
-            )
-        evidence = self.knee * xp.arcsinh(standard)
+            standard = (self._linked(scores) - self.centre) / (self.spread * self.knee)
+        evidence = self.knee * xp.arcsinh(standard.clip(-largest, largest))
         return evidence if scores.ndim == 2 else xp.stack([xp.zeros_like(evidence), evidence], axis=1)
 
 
@@ -88,10 +85,8 @@ def calibrate(
     y, n_classes = (y, scores.shape[1]) if scores.ndim == 2 else ((y == score_of).astype(int), 2)
     doubt = 1 / (np.bincount(y)[y, None] + 2)
     target = np.where(np.eye(n_classes, dtype=bool)[y], 1 - doubt, doubt / (n_classes - 1))
-    fits = {
-        knee: _fit(replace(start, knee=knee)._evidence(scores), target, weight / weight.sum())
-        for knee in KNEES
-    }
+    share = weight / weight.sum()
+    fits = {knee: _fit(replace(start, knee=knee)._evidence(scores), target, share) for knee in KNEES}
     knee = min(fits, key=lambda knee: fits[knee].fun)
     slope, *bias = fits[knee].x.tolist()
     return replace(start, knee=knee, slope=slope, bias=bias)

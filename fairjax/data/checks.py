@@ -77,12 +77,6 @@ def cell_notes(dataset: Dataset, parts: Sequence[str] = ("training", "dev", "tes
     return notes
 
 
-def _parts(dataset: Dataset) -> dict[str, np.ndarray]:
-    first = dataset.splits[0]
-    tested = np.concatenate([split.test for split in dataset.splits])
-    return {"training": first.train, "dev": first.dev, "test": tested}
-
-
 def _small_cells(counts: np.ndarray, classes: Sequence[str], columns: Sequence[str], part: str) -> list[str]:
     cells = [(int(counts[y, g]), f"{classes[y]} / {columns[g]}") for y, g in np.argwhere(counts < FEW_ROWS)]
     notes = []
@@ -98,7 +92,12 @@ def row_notes(dataset: Dataset) -> list[str]:
     """Return notes on rows of unknown group, and on a small effective sample size."""
     notes, known = [], dataset.g >= 0
     if not known.all():
-        shares = (f"{known[rows].sum():,} of {len(rows):,} {part}" for part, rows in _parts(dataset).items())
+        parts = {
+            "training": dataset.rows_of("train", 0),
+            "dev": dataset.rows_of("dev", 0),
+            "test": dataset.rows_of("test"),
+        }
+        shares = (f"{known[rows].sum():,} of {len(rows):,} {part}" for part, rows in parts.items())
         notes.append(
             "The group is known for {}, {} and {} rows. Those measure fairness, and all rows measure "
             "the task.".format(*shares)

@@ -224,11 +224,8 @@ class ScoreFeaturizer(Featurizer):
 
     @property
     def wanted(self) -> list[Any]:
-        return [
-            *(self.other.wanted if self.other else ()),
-            *self.names,
-            *([self.source["text"]] if self.source else []),
-        ]
+        text = [self.source["text"]] if self.source else []
+        return [*(self.other.wanted if self.other else ()), *self.names, *text]
 
     def as_table(self, values: Any) -> pd.DataFrame:
         columns, names = group_columns(None, values), listing(map(repr, self.names))
@@ -248,9 +245,8 @@ class ScoreFeaturizer(Featurizer):
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
         if table is None:
             raise InputError(f"This model needs the scores {listing(map(repr, self.names))}.")
-        columns = [
-            finite_scores(one, self.threshold) for one in self.score_columns(table.reset_index(drop=True))
-        ]
+        table = table.reset_index(drop=True)
+        columns = [finite_scores(one, self.threshold) for one in self.score_columns(table)]
         scores = columns[0] if len(columns) == 1 else np.column_stack(columns)
         notes = self._scale_notes(scores)
         other = self.other.encode(table, features, groups) if self.other else Encoded(None)
@@ -276,11 +272,11 @@ class ScoreFeaturizer(Featurizer):
         floor, ceiling = low - FAR * (high - low), high + FAR * (high - low)
         if are_probabilities:
             floor, ceiling = max(floor, min(low, 0)), min(ceiling, max(high, 1))
-        outside = (scores < low) | (scores > high)
-        narrow = 0 < np.ptp(scores) < NARROW * (high - low) and not are_probabilities
-        suspect = len(scores) >= TELLING_ROWS and (
-            outside.mean() > 0.5 or (narrow and abs(scores).max() <= 1)
+        are_outside = ((scores < low) | (scores > high)).mean() > 0.5
+        are_narrow = (
+            0 < np.ptp(scores) < NARROW * (high - low) and not are_probabilities and abs(scores).max() <= 1
         )
+        suspect = len(scores) >= TELLING_ROWS and (are_outside or are_narrow)
         if not suspect and floor <= scores.min() and scores.max() <= ceiling:
             return []
         return [

@@ -89,9 +89,8 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
     if label_columns(table, spec.label):
         raise InputError("evaluate takes one label at a time: model.models[LABEL], with that label's column.")
     for role, note in WITHOUT.items():
-        if isinstance(name := getattr(spec, role), IfPresent) and (
-            table is None or not name or not has_columns(table, [name])
-        ):
+        name = getattr(spec, role)
+        if isinstance(name, IfPresent) and (table is None or not name or not has_columns(table, [name])):
             spec = replace(spec, **{role: None})  # type: ignore[arg-type]
             notes.append(f"{note} Pass {role}=.")
     roles = labelled_columns(table, spec)
@@ -113,10 +112,8 @@ def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
 def held_out_of(dataset: Dataset) -> HeldOut:
     """Return the test rows of a data set, or of its first fold."""
     rows, inputs = dataset.splits[0].test, dataset.inputs
-    per_row = {
-        name: getattr(dataset, name) for name in ("y", "g", "units", "source_rows", "weight", "membership")
-    }
-    taken: dict[str, Any] = {name: array[rows] for name, array in per_row.items() if array is not None}
+    per_row = ("y", "g", "units", "source_rows", "weight", "membership")
+    taken = {name: array[rows] for name in per_row if (array := getattr(dataset, name)) is not None}
     test = replace(
         dataset, **taken, parts=dataset.parts[:1, rows], notes=(), inputs=NoInputs(), further_tests=()
     )
@@ -129,9 +126,8 @@ def held_out_of(dataset: Dataset) -> HeldOut:
     positive, score_of = (None if code is None else dataset.classes[code] for code in codes)
     held_out = HeldOut(test, labels, groups, positive, score_of)
     if isinstance(inputs, TextInputs):
-        return replace(
-            held_out, texts=pd.Series([inputs.texts[row] for row in rows], name=inputs.featurizer.column)
-        )
+        texts = pd.Series([inputs.texts[row] for row in rows], name=inputs.featurizer.column)
+        return replace(held_out, texts=texts)
     if isinstance(inputs, Columns):
         return replace(held_out, table=pd.concat(inputs.columns, axis=1).iloc[rows].reset_index(drop=True))
     if not isinstance(inputs, Features):

@@ -89,9 +89,7 @@ class Columns(Inputs):
         self.columns, self._splits, self._reads_identity = columns, splits, reads_identity
         self.featurizer = fitted = self.fit(splits[0].train)
         fitted.transform(columns)  # which is quick, and finds bad cells before any training
-        self.notes = [
-            note for pair in zip(columns, fitted.fitted, strict=True) for note in column_notes(*pair)
-        ]
+        self.notes = [note for notes in map(column_notes, columns, fitted.fitted) for note in notes]
 
     def fingerprint(self) -> str:
         cells = [[column.name, column.astype(str).tolist()] for column in self.columns]
@@ -117,9 +115,8 @@ class TextInputs(Inputs):
         if precision == self.featurizer.embedder.precision:
             return self
         if not self.finetune and precision not in self._by_precision:
-            self._by_precision[precision] = TextInputs(
-                self.texts, self.featurizer.in_precision(precision), self.groups
-            )
+            featurizer = self.featurizer.in_precision(precision)
+            self._by_precision[precision] = TextInputs(self.texts, featurizer, self.groups)
         return self._by_precision.get(precision)
 
     def fingerprint(self) -> str:
@@ -217,38 +214,34 @@ class Scores(Inputs):
         return Encoded(self.fit(train).transform(self.scores, other.x), other.notes)
 
 
+@dataclass(eq=False)
 class Stored(Inputs):
     """Inputs that a result folder holds, already encoded. `read` takes a fold's number."""
 
-    def __init__(
-        self,
-        featurizers: Sequence[Featurizer],
-        splits: Sequence[Split],
-        read: Callable[[int], Encoded],
-        root: Path,
-        fingerprint: str | None,
-    ):
-        self.root, self._fingerprint = root, fingerprint
-        self.featurizer = featurizers[0]
-        self._featurizers = featurizers
-        self._splits = splits
-        self._read = read
+    featurizers: Sequence[Featurizer]
+    splits: Sequence[Split]
+    read: Callable[[int], Encoded]
+    root: Path
+    stored_fingerprint: str | None
+
+    def __post_init__(self) -> None:
+        self.featurizer = self.featurizers[0]
 
     def fingerprint(self) -> str:
-        if self._fingerprint is None:
+        if self.stored_fingerprint is None:
             raise InputError(f"{self.root.parent} is from an earlier release. Run its command again first.")
-        return self._fingerprint
+        return self.stored_fingerprint
 
     def in_precision(self, precision: str) -> "Stored":
         return self
 
     def fit(self, train: np.ndarray) -> Featurizer:
-        return self._featurizers[self._fold(train)]
+        return self.featurizers[self._fold(train)]
 
     def encode(self, train: np.ndarray) -> Encoded:
-        return self._read(self._fold(train))
+        return self.read(self._fold(train))
 
     def _fold(self, train: np.ndarray) -> int:
         """Return the fold's number. Inputs that do not depend on the split are stored once, as fold 0."""
-        fold = next(n for n, split in enumerate(self._splits) if np.array_equal(split.train, train))
-        return fold % len(self._featurizers)
+        fold = next(n for n, split in enumerate(self.splits) if np.array_equal(split.train, train))
+        return fold % len(self.featurizers)

@@ -35,14 +35,12 @@ from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
 from fairjax.intake.roles import Roles, read_columns
 from fairjax.intake.scores import (
+    Task,
     by_class_name,
-    check_confidence,
-    check_direction,
     check_threshold,
     class_order,
     find_score_class,
     per_class,
-    read_scores,
 )
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point
@@ -138,11 +136,9 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
     dataset = _divided(dataset, roles, spec, notes)
     tasks = _binary_tasks(dataset, roles, labels, scores) if labels else {None: (dataset, roles)}
     tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
-    later = (
-        []
-        if roles.split_by is None
-        else checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
-    )
+    later: list[str] = []
+    if roles.split_by is not None:
+        later += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
     inputs = _inputs(dataset, roles, spec, features, later)
     return {
         name: (replace(one, notes=(*notes, *one.notes, *later), inputs=inputs), of_task)
@@ -154,14 +150,10 @@ def _checked(name: str | None, dataset: Dataset, roles: Roles, spec: DataSpec) -
     """Return a task with the classes that the options name, and with the notes on its cells."""
     with about("label", name):
         positive = find_class(class_by_name(spec.positive, roles.label), dataset.classes)
-        dataset = replace(
-            dataset, positive=positive, score_of=find_score_class(spec.score_of, dataset.classes, roles.label)
-        )
-        checks.refuse_unusable(dataset)
-    return replace(
-        dataset,
-        notes=(*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset)),
-    )
+        score_of = find_score_class(spec.score_of, dataset.classes, roles.label)
+        checks.refuse_unusable(dataset := replace(dataset, positive=positive, score_of=score_of))
+    notes = (*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset))
+    return replace(dataset, notes=notes)
 
 
 def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]) -> Roles:
@@ -170,9 +162,8 @@ def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, p
     check_aligned([table, *columns], columns)
     present = np.column_stack([one.to_numpy(bool, na_value=False) for one in columns])
     rarest = strata(alike := np.zeros(len(first), int), alike, present)
-    roles = labelled_columns(
-        table, replace(spec, label=pd.Series(rarest, first.index, name="labels"), score=None)
-    )
+    as_one = replace(spec, label=pd.Series(rarest, first.index, name="labels"), score=None)
+    roles = labelled_columns(table, as_one)
     if taken := [one.name for one in roles.of()[1:] if one.name in labels]:
         raise InputError(f"Column {taken[0]!r} is a label, so it cannot play another part too.")
     return roles
@@ -192,10 +183,8 @@ def _binary_tasks(
                 f"The label {name!r} is the same in every training row. Leave it out, or bring more rows."
             )
         of_label = {str(scores[name].name): kept(scores[name])} if scores else {}
-        tasks[name] = (
-            replace(dataset, y=y, classes=(0, 1), label_column=name),
-            replace(roles, label=kept(column), scores=of_label),
-        )
+        task = replace(dataset, y=y, classes=(0, 1), label_column=name)
+        tasks[name] = task, replace(roles, label=kept(column), scores=of_label)
     return tasks
 
 
@@ -239,8 +228,8 @@ def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> t
 
 def _lacks_training_groups(roles: Roles) -> bool:
     is_train = np.zeros(0, bool) if roles.split is None else split_codes(roles.split) == TRAIN
-    return bool(is_train.any() and roles.groups) and all(
-        is_blank(one)[is_train].all() for one in roles.groups
+    return bool(
+        is_train.any() and roles.groups and all(is_blank(one)[is_train].all() for one in roles.groups)
     )
 
 
@@ -365,9 +354,7 @@ def load_scores(
         raise InputError("--model answers for itself. Give it the --text, and no --score.")
     tasks, found = assemble(spec), dict[str | None, Dataset]()
     labels = [name for name in tasks if name is not None]
-    thresholds: Mapping[Any, Any] = (
-        thresholds_by_label(threshold, labels, spec.score) if labels else {None: threshold}
-    )
+    thresholds: Any = thresholds_by_label(threshold, labels, spec.score) if labels else {None: threshold}
     if asker and labels:
         asker.expect(labels)
     for name, (dataset, roles) in tasks.items():
@@ -409,10 +396,9 @@ def _score_inputs(
     dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
 ) -> Scores:
     classes, score_of = dataset.classes, dataset.score_of
-    named = by_class_name(list(roles.scores), roles.label)
-    scores = read_scores(roles.of("scores"), classes, score_of, named, threshold)
-    check_confidence(scores, dataset.y, score_of, notes)
-    check_direction(scores, dataset.y, classes, score_of, notes)
+    scores = Task(roles.label, dataset.y, classes, score_of, dataset.weight).scores(
+        roles.scores, notes, threshold
+    )
     if threshold is None and at and scores.ndim == 1:
         threshold = float(scores.mean())  # any would do
     else:
@@ -421,7 +407,7 @@ def _score_inputs(
         flagged = per_class(scores, score_of)[:, score_of]
         for split in dataset.splits:
             _check_point(dataset, at, flagged[split.dev], split.dev, notes)
-    order = [0] if scores.ndim == 1 else class_order(named, classes)
+    order = [0] if scores.ndim == 1 else class_order(by_class_name(roles.scores, roles.label), classes)
     if scores.ndim == 2 and threshold is not None:  # of two columns, one decides
         scores, order = scores[:, score_of], [order[score_of or 0]]
     names = [str(roles.of("scores")[position].name) for position in order]
@@ -448,9 +434,8 @@ def check_stored_point(dataset: Dataset, at: str | None) -> None:
     if at and dataset.has_scores and dataset.score_of is not None and len(dataset.classes) == 2:
         for split in dataset.splits:
             logits = dataset.inputs.encode(split.train).x.logits[split.dev]
-            _check_point(
-                dataset, at, logits[:, dataset.score_of] - logits[:, 1 - dataset.score_of], split.dev, []
-            )
+            margin = logits[:, dataset.score_of] - logits[:, 1 - dataset.score_of]
+            _check_point(dataset, at, margin, split.dev, [])
 
 
 def _check_point(dataset: Dataset, at: str, scores: np.ndarray, dev: np.ndarray, notes: list[str]) -> None:

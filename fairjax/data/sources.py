@@ -91,7 +91,7 @@ def file_pieces(
     """Return a reader of a file or shards in pieces, or None for what only `open_source` handles."""
     path = Path(data).expanduser()
     is_named = not path.exists() and (data.lower() in NAMED or data.startswith("tfds:"))
-    if is_named or bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS):
+    if is_named or _is_layout(path):
         return None
     options = _names_among(wanted), encoding, _character(delimiter)
     if path.exists() and not path.is_dir():
@@ -105,10 +105,13 @@ def file_pieces(
 def source_files(data: str) -> list[Path]:
     """Return the files that reading `data` may open."""
     path = Path(data).expanduser()
-    in_layout = bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS)
     patterns = ("*.pickle", "*.pkl", "**/???_???.npy", civil_comments.FILE, "united_states*")
-    published = [file for pattern in patterns for file in path.glob(pattern)] if in_layout else []
+    published = [file for pattern in patterns for file in path.glob(pattern)] if _is_layout(path) else []
     return [path, *published, *shard_files(path)]
+
+
+def _is_layout(path: Path) -> bool:
+    return bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS)
 
 
 def _character(delimiter: str | None) -> str | None:

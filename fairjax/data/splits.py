@@ -58,9 +58,8 @@ def parse_split(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, tuple[
         )
     codes, values = pd.factorize(column)
     names = list(map(split_name, values))
-    further = sorted(
-        set(names) - NAMES.keys(), key=lambda name: ({"id", "iid"}.isdisjoint(name.split("_")), name)
-    )
+    further = sorted(set(names) - NAMES.keys())
+    further.sort(key=lambda name: {"id", "iid"}.isdisjoint(name.split("_")))
     if further and TEST not in map(NAMES.get, names):
         notes.append(f"No split is called test, so the test rows are those of {further.pop(0)}.")
     if len(further) > MOST_FURTHER_TESTS:
@@ -77,9 +76,7 @@ def divide(cells: np.ndarray, units: np.ndarray, shares: tuple[float, ...]) -> n
     A unit counts in the cell of its first row. Units are taken in random order, and each goes to
     the part that is furthest below its share.
     """
-    _, first, unit_of_row, sizes = np.unique(
-        units, return_index=True, return_inverse=True, return_counts=True
-    )
+    _, first, unit_of_row, sizes = np.unique_all(units)
     order = np.random.default_rng(0).permutation(len(first))
     order = order[np.argsort(cells[first[order]], kind="stable")]
     target = [share / sum(shares) for share in shares]

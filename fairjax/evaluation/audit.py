@@ -17,6 +17,7 @@ from fairjax.metrics.evaluation import (
     changes,
     evaluate,
     interval_columns,
+    is_gain,
 )
 from fairjax.metrics.operating import SLACK, parse_share
 from fairjax.metrics.ranking import CLEARLY, decision_evidence
@@ -28,20 +29,10 @@ from fairjax.system.errors import InputError, listing, unknown
 Row = dict[str, Any]
 
 OF_SCORES = [name for name, metric in METRICS.items() if metric.needs_scores]
-WITHOUT_LABELS = [
-    name for name, metric in METRICS.items() if getattr(metric, "rates", ()) == (rates.SELECTION,)
-]
+WITHOUT_LABELS = [name for name, one in METRICS.items() if getattr(one, "rates", ()) == (rates.SELECTION,)]
+ENDS = ("", "_low", "_high")
 # What an audit without labels keeps of each group, identity and cell.
-LABEL_FREE = (
-    "group",
-    "name",
-    "class",
-    "cells",
-    "predicted",
-    "selection_rate",
-    "selection_rate_low",
-    "selection_rate_high",
-)
+LABEL_FREE = ("group", "name", "class", "cells", "predicted", *(f"selection_rate{end}" for end in ENDS))
 
 
 def measure(audited: Audited) -> Row:
@@ -51,16 +42,12 @@ def measure(audited: Audited) -> Row:
     estimates = evaluate(sample, models, sample.metrics)
     headline = {name: estimates["model"][name] for name in ("accuracy", "gap")}
     found = {"rows": len(sample.y)} | interval_columns(headline)
-    found |= {"gap_chance": sample.chance_gap(model.prediction == sample.y)} | interval_columns(
-        estimates["model"]
-    )
+    found["gap_chance"] = sample.chance_gap(model.prediction == sample.y)
+    found |= interval_columns(estimates["model"])
+    known = audited.checked if audited.identities and sample.g is None else np.any(sample.group_members, 0)
     is_binary = model.scores is not None and model.scores.shape[-1] == 2
     found |= {
-        "known_rows": (
-            audited.checked
-            if audited.identities and sample.g is None
-            else np.any(sample.group_members, axis=0)
-        ).sum(),
+        "known_rows": known.sum(),
         "threshold": None if model.threshold is None else float(model.threshold),
         "score_of": audited.classes[1 if sample.score_of is None else sample.score_of] if is_binary else None,
         "attributes": {name: _alone(sample, codes, model) for name, codes in audited.attributes.items()},
@@ -83,19 +70,14 @@ def _without_labels(found: Row) -> Row:
         cells = {"cells": [blanked(cell, LABEL_FREE) for cell in row["cells"]]} if "cells" in row else {}
         return {name: value if name in kept else None for name, value in row.items()} | cells
 
-    metrics = [name + end for name in WITHOUT_LABELS for end in ("", "_low", "_high")]
-    lists = {
-        name: [blanked(one, (*LABEL_FREE, "rows")) for one in found[name]]
-        for name in ("groups", "identities")
-    }
-    return (
-        blanked(found, ["rows", "known_rows", "threshold", "score_of", *metrics]) | lists | {"attributes": {}}
-    )
+    kept = ["rows", "known_rows", "threshold", "score_of", *(n + end for n in WITHOUT_LABELS for end in ENDS)]
+    lists = {n: [blanked(one, (*LABEL_FREE, "rows")) for one in found[n]] for n in ("groups", "identities")}
+    return blanked(found, kept) | lists | {"attributes": {}}
 
 
 def _alone(sample: Sample, codes: np.ndarray, model: AuditedModel) -> Row:
     """Return the GAP between the values of one of several group columns."""
-    rows = replace(sample, g=codes, shape=(sample.shape[0], codes.max() + 1), identities=None)
+    rows = sample.grouped_by(codes)
     gap = interval_columns(rows.estimates(["gap"], model.prediction, None))
     return gap | {"gap_chance": rows.chance_gap(model.prediction == rows.y)}
 
@@ -126,11 +108,8 @@ def _cells(sample: Sample, model: AuditedModel) -> list[list[Row]]:
     for name, rate in kinds.items():
         limits = sample.limits(rate, model.prediction, sample.group_members)
         arrays |= {f"{name}_low": limits.low, f"{name}_high": limits.high}
-    n_classes, n_columns = tally.rows.shape
-    return [
-        [{name: one[y, g] for name, one in arrays.items()} for g in range(n_columns)]
-        for y in range(n_classes)
-    ]
+    classes, columns = map(range, tally.rows.shape)
+    return [[{name: one[y, g] for name, one in arrays.items()} for g in columns] for y in classes]
 
 
 def _identity_rows(audited: Audited) -> list[Row]:
@@ -143,11 +122,7 @@ def _identity_rows(audited: Audited) -> list[Row]:
         {"name": audited.identities[k], "rows": sample.identity_members[k].sum()}
         | interval_columns(aucs[k])
         | of_scores
-        | {
-            "cells": [
-                {"class": name} | by_column[k] for name, by_column in zip(audited.classes, cells, strict=True)
-            ]
-        }
+        | {"cells": [{"class": name} | cells[y][k] for y, name in enumerate(audited.classes)]}
         for k, of_scores in enumerate(_of_scores(sample, model, [n for n in OF_SCORES if n != "auc"]))
     ]
 
@@ -196,10 +171,8 @@ def _small_cells(sample: Sample, classes: Sequence[Label], columns: Sequence[str
     for name, rows in zip(columns, sample.group_members, strict=True):
         sizes, squares = (np.bincount(sample.y[rows], weight[rows] ** power) for power in (1, 2))
         effective = np.rint(ratio(sizes**2, squares))
-        small += [
-            (int(effective[y]), f"{classes[y]} / {name}")
-            for y in np.flatnonzero(effective < FEW_ROWS).tolist()
-        ]
+        few = np.flatnonzero(effective < FEW_ROWS).tolist()
+        small += [(int(effective[y]), f"{classes[y]} / {name}") for y in few]
     return small
 
 
@@ -224,15 +197,11 @@ def parse_limits(given: Any) -> list[tuple[str, float]]:
 def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) -> None:
     """Refuse a limit on a metric that these arguments do not give."""
     for name, _ in limits:
-        needs = (
-            ["identity", "score"]
-            if name in IDENTITY_AUCS
-            else ["swap" if name == FLIP_RATE else METRICS[name].needs]
-        )
+        needs: list[Any] = ["identity", "score"]
+        if name not in IDENTITY_AUCS:
+            needs = ["swap" if name == FLIP_RATE else METRICS[name].needs]
         needs += [] if name in (FLIP_RATE, *WITHOUT_LABELS) else ["label"]
-        if lacking := [
-            f"--{argument}" for argument in needs if argument and given.get(argument, True) is None
-        ]:
+        if lacking := [f"--{one}" for one in needs if given.get(one, True) is None]:
             raise InputError(f"A limit on {name} needs {' and '.join(lacking)}.")
 
 
@@ -243,17 +212,11 @@ def judge(limits: list[tuple[str, float]], found: Mapping[str, Any]) -> list[dic
     """
     checks = []
     for name, limit in limits:
-        is_floor = name in IDENTITY_AUCS or (name != FLIP_RATE and METRICS[name].higher_is_better)
+        is_floor = name in IDENTITY_AUCS or is_gain(name, "higher")
+        bound = {"bound": "at least" if is_floor else "at most", "limit": limit}
         for result in found["identities"] if name in IDENTITY_AUCS else [found]:
             value = result.get(name)
             met = None if value is None else (limit - value if is_floor else value - limit) <= SLACK
-            checks.append(
-                {
-                    "figure": name,
-                    "identity": result.get("name"),
-                    "bound": "at least" if is_floor else "at most",
-                }
-                | {"limit": limit, "value": value, "low": result.get(f"{name}_low")}
-                | {"high": result.get(f"{name}_high"), "met": met}
-            )
+            measured = {"value": value, "low": result.get(f"{name}_low"), "high": result.get(f"{name}_high")}
+            checks.append({"figure": name, "identity": result.get("name")} | bound | measured | {"met": met})
     return checks

@@ -29,6 +29,7 @@ from fairjax.intake.labels import (
 from fairjax.intake.numbers import parse_numbers
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.roles import ColumnSpec, Roles, read_columns
+from fairjax.intake.scores import Task
 from fairjax.intake.truth import checked_labels
 from fairjax.metrics.evaluation import Predictions
 from fairjax.metrics.operating import check_reach, parse_point, threshold_at
@@ -54,82 +55,6 @@ class AuditedModel:
     def in_order(self, order: np.ndarray) -> "AuditedModel":
         scores = None if self.scores is None else self.scores[:, order]
         return replace(self, prediction=self.prediction[:, order], scores=scores)
-
-
-@dataclass(frozen=True)
-class Task:
-    """What scores are read against."""
-
-    labels: pd.Series
-    y: np.ndarray
-    classes: list[Label]
-    score_of: int | None
-    weight: np.ndarray | None
-
-    def scores(
-        self,
-        named: Mapping[str, pd.Series],
-        notes: list[str],
-        threshold: Any = None,
-        prediction: np.ndarray | None = None,
-    ) -> np.ndarray:
-        if len(self.classes) < 2:
-            raise InputError(f"Every row has the label {self.classes[0]!r}, but scores need two classes.")
-        names = reader.by_class_name(named, self.labels)
-        scores = reader.read_scores(named.values(), self.classes, self.score_of, names, threshold)
-        if prediction is None:
-            reader.check_confidence(scores, self.y, self.score_of, notes)
-        else:
-            scores = reader.own_class_scores(scores, self.y, prediction, self.score_of, notes)
-        counted = slice(None) if self.weight is None else self.weight > 0
-        reader.check_direction(scores[counted], self.y[counted], self.classes, self.score_of, notes)
-        return scores
-
-    def per_class(self, scores: np.ndarray) -> np.ndarray:
-        return reader.per_class(scores, self.score_of)[None]
-
-    def model(
-        self,
-        named: Mapping[str, pd.Series],
-        threshold: Any,
-        point: tuple[str, float] | None,
-        notes: list[str],
-    ) -> AuditedModel:
-        """Return the model that decides by the threshold, else at the point, else by its top score."""
-        scores = self.scores(named, notes, threshold)
-        if threshold is None and point:
-            if len(self.classes) > 2:
-                raise InputError("With more than two classes the highest score decides. Leave --at out.")
-            code = reader.need_score_class(self.score_of, self.classes)
-            of_class = self.per_class(scores)[0, :, code]
-            check_reach(*point, of_class, self.y == code, self.weight, notes)
-            threshold = threshold_at(*point, of_class, self.y == code, self.weight)
-            prediction = np.where(of_class >= threshold, code, 1 - code)
-        else:
-            reader.check_threshold(scores, threshold, self.score_of, notes)
-            prediction = reader.decide(scores, threshold, self.score_of)
-        name = ", ".join(str(column.name) for column in named.values())
-        return AuditedModel(name, prediction[None], self.per_class(scores), threshold)
-
-    def like(self, model: AuditedModel, roles: Roles, at_point: bool) -> AuditedModel:
-        """Return the model's decisions from other answers. One that is none of the classes gets -1."""
-        if roles.prediction is not None:
-            codes = {label_key(name): code for code, name in enumerate(self.classes)}
-            keys = [label_key(one) for one in roles.prediction]
-            return AuditedModel(model.name, np.array([[codes.get(key, -1) for key in keys]]))
-        scores = reader.read_scores(roles.of("scores"), self.classes, self.score_of, roles.scores)
-        by_class = self.per_class(scores)
-        decisive = by_class[0, :, self.score_of] if at_point else scores
-        return replace(
-            model, prediction=reader.decide(decisive, model.threshold, self.score_of)[None], scores=by_class
-        )
-
-    def holds_scores(self, column: pd.Series) -> bool:
-        """Return whether a column holds numbers that are not all labels."""
-        distinct, labels = column.drop_duplicates(), set(map(label_key, self.classes))
-        if all(label_key(value) in labels for value in distinct) or are_codes(distinct, self.labels):
-            return False
-        return len(self.classes) == 2 and bool(np.isfinite(parse_numbers(column)).mean() > 0.5)
 
 
 @dataclass(frozen=True)
@@ -222,7 +147,7 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
         task, classes, model, baseline = _models(roles, weight, choices, notes)
     else:
         task, model = _unlabelled(roles, weight, choices, notes)
-        classes, baseline = task.classes, None
+        classes, baseline = list(task.classes), None
     members, checked = _identities(roles.identities, len(task.y), notes)
     identities = [str(column.name) for column in roles.identities]
     in_their_place: list[tuple[Label, ...]] = [(name,) for name in identities]
@@ -233,8 +158,9 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     if roles.text is not None and isinstance(roles.text.name, tuple):
         raise InputError("An audit takes one column of texts. For sentence pairs, audit the model's scores.")
     texts = None if roles.text is None else texts_of(roles.text)
+    of_texts = None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0]
     keys = [
-        None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0],
+        of_texts,
         *_keys(baseline),
         *alone.values(),
         checked,
@@ -244,7 +170,10 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
     units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
-    positive = find_class(class_by_name(choices.positive, task.labels), classes)
+    shape, positive = (
+        (len(classes), len(groups)),
+        find_class(class_by_name(choices.positive, task.labels), classes),
+    )
 
     scale = scale_of(classes, order_of(roles.label)) if has_labels and len(classes) > 2 else None
 
@@ -252,20 +181,10 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
         assert asker
         taken = roles.take(order[rows])
         answered = asker.filled(replace(taken, text=pd.Series(texts, taken.label.index, object)), as_scores)
-        return replace(task, classes=classes).like(model, answered, at_point=choices.at is not None)
+        return _asked_again(replace(task, classes=classes), model, answered, choices.at is not None)
 
     return Audited(
-        Sample(
-            task.y[order],
-            g,
-            (len(classes), len(groups)),
-            units,
-            weight,
-            members,
-            positive,
-            task.score_of,
-            scale,
-        ),
+        Sample(task.y[order], g, shape, units, weight, members, positive, task.score_of, scale),
         replace(model, name=asker.name if asker else model.name).in_order(order),
         baseline.in_order(order) if baseline else None,
         classes,
@@ -282,9 +201,6 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
 
 
 def _usable_rows(roles: Roles, missing: str, choices: Choices, notes: list[str]) -> Roles:
-    names = [str(column.name) for column in roles.identities]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"The identity {twice[0]!r} is named twice. Name each one once.")
     if not (people := roles.of("groups", "identities")) and not (choices.swaps or choices.slices):
         raise InputError(NO_PEOPLE)
     guesses, old = roles.of("prediction"), roles.of("baseline")
@@ -308,7 +224,7 @@ def _models(
     task = Task(labels, y, classes, reader.find_score_class(choices.score_of, classes, labels), weight)
     old_scored = len(old) > 1 or choices.baseline_threshold is not None
     for column in old.values():  # beside predictions, a few other numbers are stray predictions
-        old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and task.holds_scores(column)
+        old_scored |= (bool(scored) or column.nunique() > MOST_NUMBERS) and _holds_scores(task, column)
     if choices.score_of is not None and (len(classes) > 2 or not (scored or old_scored)):
         raise InputError(
             f"--score-of is for the scores of two classes, and {labels.name!r} holds "
@@ -318,18 +234,64 @@ def _models(
     guesses = [*roles.of("prediction"), *([] if old_scored else old.values())]
     _, predicted, classes = shared_codes(labels, guesses, MOST_CLASSES, notes)
     plain = [AuditedModel(str(one.name), codes[None]) for one, codes in zip(guesses, predicted, strict=True)]
-    point = None if choices.at is None else parse_point(choices.at)
     if roles.prediction is None:
-        model = task.model(scored, choices.threshold, point, notes)
+        model = _of_scores(task, scored, choices.threshold, choices.at, notes)
     else:
         model = plain.pop(0)
         if scored:
-            model = replace(model, scores=task.per_class(task.scores(scored, notes, prediction=predicted[0])))
+            scores = task.scores(scored, notes, prediction=predicted[0])
+            model = replace(model, scores=reader.per_class(scores, task.score_of)[None])
     if not old_scored:
         return task, classes, model, plain[0] if plain else None
     threshold = choices.threshold if choices.baseline_threshold is None else choices.baseline_threshold
     with _about_baseline(notes) as own_notes:
-        return task, classes, model, task.model(old, threshold, point, own_notes)
+        return task, classes, model, _of_scores(task, old, threshold, choices.at, own_notes)
+
+
+def _of_scores(
+    task: Task, named: Mapping[str, pd.Series], threshold: Any, at: str | None, notes: list[str]
+) -> AuditedModel:
+    """Return the model that decides by the threshold, else at the operating point, else by its top score."""
+    by_class = reader.per_class(scores := task.scores(named, notes, threshold), task.score_of)
+    if threshold is None and at:
+        if len(task.classes) > 2:
+            raise InputError("With more than two classes the highest score decides. Leave --at out.")
+        code = reader.need_score_class(task.score_of, task.classes)
+        point = *parse_point(at), by_class[:, code], task.y == code, task.weight
+        check_reach(*point, notes)
+        threshold = threshold_at(*point)
+        prediction = np.where(by_class[:, code] >= threshold, code, 1 - code)
+    else:
+        reader.check_threshold(scores, threshold, task.score_of, notes)
+        prediction = reader.decide(scores, threshold, task.score_of)
+    return AuditedModel(_name(named), prediction[None], by_class[None], threshold)
+
+
+def _name(scores: Mapping[str, pd.Series]) -> str:
+    return ", ".join(str(column.name) for column in scores.values())
+
+
+def _asked_again(task: Task, model: AuditedModel, roles: Roles, at_point: bool) -> AuditedModel:
+    """Return the model's decisions from other answers. One that is none of the classes gets -1."""
+    if roles.prediction is not None:
+        codes = {label_key(name): code for code, name in enumerate(task.classes)}
+        return AuditedModel(
+            model.name, np.array([[codes.get(label_key(one), -1) for one in roles.prediction]])
+        )
+    scores = reader.read_scores(roles.of("scores"), task.classes, task.score_of, roles.scores)
+    by_class = reader.per_class(scores, task.score_of)
+    decided = reader.decide(
+        by_class[:, task.score_of] if at_point else scores, model.threshold, task.score_of
+    )
+    return replace(model, prediction=decided[None], scores=by_class[None])
+
+
+def _holds_scores(task: Task, column: pd.Series) -> bool:
+    """Return whether a column holds numbers that are not all labels."""
+    distinct, labels = column.drop_duplicates(), set(map(label_key, task.classes))
+    if all(label_key(value) in labels for value in distinct) or are_codes(distinct, task.labels):
+        return False
+    return len(task.classes) == 2 and bool(np.isfinite(parse_numbers(column)).mean() > 0.5)
 
 
 def _unlabelled(
@@ -338,20 +300,19 @@ def _unlabelled(
     """Return a task whose labels are the model's predictions, and the model."""
     if roles.prediction is not None:
         y, classes = encode(roles.prediction, MOST_CLASSES, notes)
-        return Task(roles.prediction, y, classes, None, weight), AuditedModel(
-            str(roles.prediction.name), y[None]
-        )
+        model = AuditedModel(str(roles.prediction.name), y[None])
+        return Task(roles.prediction, y, classes, None, weight), model
     named = choices.score_of
-    classes = (
-        list(roles.scores) if len(roles.scores) > 1 else [0, 1] if named is None else [f"not {named}", named]
-    )
+    of_one_score: list[Label] = [0, 1] if named is None else [f"not {named}", named]
+    classes = list(roles.scores) if len(roles.scores) > 1 else of_one_score
     code = reader.find_score_class(named, classes)
     scores = reader.read_scores(roles.of("scores"), classes, code, roles.scores, choices.threshold)
     reader.check_threshold(scores, choices.threshold, code, notes)
     y = reader.decide(scores, choices.threshold, code)
     task = Task(pd.Series(classes).iloc[y], y, classes, code, weight)
-    name = ", ".join(str(column.name) for column in roles.of("scores"))
-    return task, AuditedModel(name, y[None], task.per_class(scores), choices.threshold)
+    return task, AuditedModel(
+        _name(roles.scores), y[None], reader.per_class(scores, code)[None], choices.threshold
+    )
 
 
 @contextmanager

@@ -257,11 +257,9 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
     )
     if lost + gained < NEGLIGIBLE or gained > LITTLE * (lost + gained):
         return []
-    return [
-        f"Its gap closed only because the better-served groups got worse. On the "
-        f"{outcome.dataset.final_part} rows they lose {100 * lost:.1f} points, and the worse-served change by "
-        f"{100 * gained:+.1f}."
-    ]
+    change = f"they lose {100 * lost:.1f} points, and the worse-served change by {100 * gained:+.1f}"
+    part = outcome.dataset.final_part
+    return [f"Its gap closed only because the better-served groups got worse. On the {part} rows {change}."]
 
 
 def _service(tally: Tally, metric: RateGap, positive: int | None) -> np.ndarray:

@@ -89,10 +89,7 @@ class Judge:
         ranking = [
             dev_ranking(r.logits("dev", fold, code), fold) if r.ranking is None else r.ranking for r in runs
         ]
-        scores = self._with_errors(
-            self._scores(dataset.tally(fold.split.dev, prediction)), fold.split.dev, prediction
-        )
-        scores = replace(scores, ranking=np.array(ranking))
+        scores = replace(self._of_predictions(fold.split.dev, prediction), ranking=np.array(ranking))
         if rule.needs_scores:
             values = dataset.sample(fold.split.dev).values(rule.performance, prediction, predicted)
             scores = replace(scores, performance=values)
@@ -134,9 +131,7 @@ class Judge:
         if offered.tally and not (moves or dataset.identities or set(rule.headline) & set(OF_ORDER)):
             scores = self._scores(offered.tally)
         else:
-            decided_by_each = np.stack(list(map(decisions, range(offered.count))))
-            scores = self._scores(dataset.tally(rows.index, decided_by_each))
-            scores = self._with_errors(scores, rows.index, decided_by_each)
+            scores = self._of_predictions(rows.index, np.stack(list(map(decisions, range(offered.count)))))
         if rule.needs_scores:
             sample, each = dataset.sample(rows.index), (logits(n)[None] for n in range(offered.count))
             values = [
@@ -191,8 +186,9 @@ class Judge:
             return replace(scores, variety=1.0 * (scores.variety > 1e-9))
         return scores
 
-    def _with_errors(self, scores: Scores, rows: np.ndarray, prediction: np.ndarray) -> Scores:
-        """Fill in the metrics of ordered classes, which no tally gives."""
+    def _of_predictions(self, rows: np.ndarray, prediction: np.ndarray) -> Scores:
+        """Score predictions, also in the metrics of ordered classes, which no tally gives."""
+        scores = self._scores(self.fold.dataset.tally(rows, prediction))
         rule, sample = self.rule, self.fold.dataset.sample(rows)
         if rule.performance in OF_ORDER:
             errors = sample.values(rule.performance, prediction)

@@ -79,9 +79,7 @@ class Outcome:
     @property
     def dev(self) -> Scores:
         """The selected setting's dev scores, averaged over folds."""
-        return Scores.stack(
-            [scores.at(chosen) for scores, chosen in zip(self.scores, self.chosen, strict=True)]
-        ).mean()
+        return Scores.stack(list(map(Scores.at, self.scores, self.chosen))).mean()
 
     def scores_on(self, part: str) -> np.ndarray:
         """Return the probabilities of each fold's dev or test rows in turn, [seeds, rows, classes]."""
@@ -124,17 +122,9 @@ class Outcome:
         if metrics and metrics.names:
             key = digest([[record.path.stem, record.version] for runs in self.selected for record in runs])
             key += "" if part == "test" else f" {part}"
-            of_runs = partial(
-                metrics.estimate,
-                dataset=self.dataset,
-                rows=self.dataset.rows_of(part),
-                scores=scores,
-                key=key,
-            )
-            others |= {
-                name: partial(undefined, 1) if self.failed else partial(of_runs, name)
-                for name in metrics.names
-            }
+            of_runs = partial(metrics.estimate, self.dataset, self.dataset.rows_of(part), scores, key)
+            for name in metrics.names:
+                others[name] = partial(undefined, 1) if self.failed else partial(of_runs, name)
         return Predictions(prediction, scores, loss, others)
 
 
@@ -157,10 +147,9 @@ class Selector:
         rule, methods = Rule.read(self.plan.rule), {method["name"]: method for method in self.plan.methods}
         if rule.has_user_metric and not self.trusted:
             self.metrics.require(rule.metric)
+        points = [point for method in methods.values() for point in method["points"]]
         adjusted = len(self.dataset.splits) * sum(
-            bool(point["post_hoc"] or rule.moves_decisions)
-            for one in methods.values()
-            for point in one["points"]
+            bool(one["post_hoc"] or rule.moves_decisions) for one in points
         )
 
         @cache
@@ -168,13 +157,10 @@ class Selector:
             return [Fold(self.dataset.as_read(masks), number) for number in range(len(self.dataset.splits))]
 
         with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
-            plain, standard_folds = (
-                replace(rule, select="accuracy", max_gap=None),
-                folds("masks" in methods["standard"]),
-            )
-            standard = self._outcome(
-                methods["standard"], [Judge(f, plain, self.metrics) for f in standard_folds], advance
-            )
+            plain = replace(rule, select="accuracy", max_gap=None)
+            standard_folds = folds("masks" in methods["standard"])
+            by_accuracy = [Judge(fold, plain, self.metrics) for fold in standard_folds]
+            standard = self._outcome(methods["standard"], by_accuracy, advance)
 
             @cache
             def judges(masks: bool) -> list[Judge]:
@@ -207,10 +193,8 @@ class Selector:
             adjusters.append(steps)
             scores.append(Scores.stack([judge.of_runs(runs, code) for runs in of_fold]))
             chosen.append(judge.choose(scores[-1], judge.everyone))
-        settings = [point["setting"] for point in method["points"]]
-        return Outcome(
-            method["name"], judges[0].fold.dataset, settings, records, scores, chosen, seeds, code, adjusters
-        )
+        settings, dataset = [point["setting"] for point in method["points"]], judges[0].fold.dataset
+        return Outcome(method["name"], dataset, settings, records, scores, chosen, seeds, code, adjusters)
 
 
 def flip_rate(outcome: Outcome, part: str, position: int | None = None) -> Estimate:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from scipy.special import softmax
 
 from fairjax import catalog
 from fairjax.evaluation.judging import Judge
+from fairjax.model.batch import Rows
 from fairjax.model.predictor import Average
-from fairjax.model.transforms import AsProbabilities, LeastCost, OperatingPoint, UserStep
+from fairjax.model.transforms import AsProbabilities, LeastCost, OperatingPoint, Transform, UserStep
 from fairjax.parts.code import Code
 from fairjax.parts.method import Trained, predictor_of, with_predictor
 from fairjax.parts.posthoc import Adjustment, Candidates, Dev, Ensemble, PostHoc, adjusted, is_tuned
@@ -38,6 +39,13 @@ class Adjusted:
     is_balanced: bool = False
     """Whether a step that was told the class weights has set its decisions."""
 
+    def logits(self, rows: Rows) -> np.ndarray:
+        return np.asarray(self.model.outputs(rows.index, hidden=False).logits)
+
+    def with_transform(self, transform: Transform, params: Any) -> "Adjusted":
+        predictor = predictor_of(self.model).with_transform(transform, params)
+        return replace(self, model=with_predictor(self.model, predictor))
+
 
 @dataclass(frozen=True)
 class Tuner:
@@ -56,15 +64,11 @@ class Tuner:
     def after(self, step: PostHoc, before: Adjusted, change: Adjustment) -> Adjusted:
         predictor = adjusted(predictor_of(_as_seen_by(step, before.model)), step, change, self.revision)
         with blaming(f"The details of the step {step.name} must be single numbers, and reading them"):
-            details = {
-                name if "." in name else key_of(step, name): float(v) for name, v in change.details.items()
-            }
+            details = {n if "." in n else key_of(step, n): float(one) for n, one in change.details.items()}
         arrays = {name: np.asarray(array) for name, array in change.arrays.items()}
-        decides = is_tuned(step) and change.is_decision_rule
+        is_balanced = before.is_balanced or (is_tuned(step) and change.is_decision_rule)
         model = with_predictor(before.model, predictor)
-        return Adjusted(
-            model, before.details | details, before.arrays | arrays, before.is_balanced or decides
-        )
+        return Adjusted(model, before.details | details, before.arrays | arrays, is_balanced)
 
     def tuned(
         self,
@@ -90,30 +94,21 @@ class Tuner:
         """Add the operating point that `--at` or the measure of performance asks for, if any."""
         rule = self.judge.rule
         if rule.median and not before.is_balanced:
-            predictor = predictor_of(before.model).with_transform(LeastCost(), self.judge.absolute_errors)
-            return replace(before, model=with_predictor(before.model, predictor))
+            return before.with_transform(LeastCost(), self.judge.absolute_errors)
         if not (rule.at or (rule.balance and not before.is_balanced)):
             return before
         rows = self.judge.rows(marked)
-        point = self.judge.point(np.asarray(before.model.outputs(rows.index, hidden=False).logits), rows)
-        model = with_predictor(
-            before.model, predictor_of(before.model).with_transform(OperatingPoint(), point)
-        )
+        point = self.judge.point(before.logits(rows), rows)
         details = {"at.offset": float(point.sum())} if rule.at else {}
-        return replace(before, model=model, details=before.details | details)
+        return replace(before.with_transform(OperatingPoint(), point), details=before.details | details)
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
         judge, rows = self.judge, self.judge.rows(marked)
-        weights = judge.class_weights(
-            lambda: np.asarray(before.model.outputs(rows.index, hidden=False).logits), rows
+        weights, choose = (
+            judge.class_weights(lambda: before.logits(rows), rows),
+            partial(self._choose, marked),
         )
-        dev = Dev(
-            rows,
-            judge.fold.dataset.shape,
-            lambda others: self._choose(others, marked),
-            judge.rule.metric,
-            weights,
-        )
+        dev = Dev(rows, judge.fold.dataset.shape, choose, judge.rule.metric, weights)
         with self.running(step), nullcontext() if is_user_part(step) else one_blas_thread():
             offered = step.candidates(_as_seen_by(step, before.model), fitted, dev)
             if isinstance(offered, Candidates):
@@ -126,9 +121,8 @@ class Tuner:
             )
 
         def logits(position: int) -> np.ndarray:
-            return np.asarray(
-                predictor_of(self.after(step, before, listed[position]).model).outputs(*inputs).logits
-            )
+            after = self.after(step, before, listed[position])
+            return np.asarray(predictor_of(after.model).outputs(*inputs).logits)
 
         inputs, kept = (judge.fold.near_x, judge.fold.dataset.g, rows.index), None
         if any(isinstance(one, Adjustment) and one.is_decision_rule for one in listed):
@@ -137,12 +131,12 @@ class Tuner:
 
     def _after_best(self, step: PostHoc, model: Adjusted, fitted: Any, marked: np.ndarray) -> Adjusted:
         offered = self.candidates(step, model, fitted, marked)
-        return self.after(step, model, offered.adjustment(self._choose(offered, marked)))
+        return self.after(step, model, offered.adjustment(self._choose(marked, offered)))
 
-    def _choose(self, offered: Candidates, marked: np.ndarray) -> int:
-        return (
-            0 if offered.count == 1 else self.judge.choose(self.judge.of_candidates(offered, marked), marked)
-        )
+    def _choose(self, marked: np.ndarray, offered: Candidates) -> int:
+        if offered.count == 1:
+            return 0
+        return self.judge.choose(self.judge.of_candidates(offered, marked), marked)
 
 
 def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
@@ -205,27 +199,20 @@ class Adjuster:
     ) -> list[Record]:
         """Return the setting's records after the steps: one for each seed, or the ensemble's.
 
-        The store keeps them.
-
-        Nothing tells what a user's step or metric would do but running it. So its stored results serve
-        only where they are `trusted`. With `refit`, no stored result does. `advance` is told each share
-        of the work that is done.
+        The store keeps them. Only running a user's step or metric tells what it does, so its stored results
+        serve only where they are `trusted`. With `refit`, none does. `advance` takes shares of the work.
         """
         judge, bases = self.tuner.judge, [_together(runs)] if self.is_ensemble else runs
         paths = [self._path(base) for base in bases]
-        user_code = any("class" in step for step in self.described) or (
-            self.uses_dev and judge.rule.has_user_metric
-        )
+        has_user_step = any("class" in step for step in self.described)
+        user_code = has_user_step or (self.uses_dev and judge.rule.has_user_metric)
         # A user's metric needs cross-fitted logits, which a record without a version lacks.
         needs_logits = bool(judge.metrics.names) and self.uses_dev
 
         def is_stale(path: Path) -> bool:
-            return (
-                refit
-                or not path.exists()
-                or (user_code and not trusted)
-                or (needs_logits and not Record.load(path).version)
-            )
+            if refit or not path.exists() or (user_code and not trusted):
+                return True
+            return needs_logits and not Record.load(path).version
 
         if stale := [n for n, base in enumerate(bases) if not base.failed and is_stale(paths[n])]:
             started, used = time.perf_counter(), range(len(runs)) if self.is_ensemble else stale

@@ -61,9 +61,8 @@ def _holders(words: Sequence[list[str]], least: int) -> dict[str, np.ndarray]:
     for row, text in enumerate(words):
         for first, second in set(pairwise(text)):
             if first in common and second in common:
-                holders.setdefault(first + ("" if re.match(UNSPACED, first) else " ") + second, []).append(
-                    row
-                )
+                between = "" if re.match(UNSPACED, first) else " "
+                holders.setdefault(first + between + second, []).append(row)
     phrases = common | {pair: rows for pair, rows in sorted(holders.items()) if len(rows) >= least}
     return {phrase: np.array(rows) for phrase, rows in phrases.items()}
 
@@ -89,15 +88,11 @@ def _of_column(column: pd.Series) -> Iterator[tuple[str, np.ndarray]]:
     yield f"{column.name} is empty", np.flatnonzero(blank)
     if column.dtype.kind == "M":
         column = column.dt.strftime("%Y-%m")
-    n_values = column.nunique()
-    numbers = (
-        pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-        if n_values > FEW_NUMBERS
-        else None
-    )
-    if numbers is not None and np.isfinite(numbers).sum() > (~blank).sum() / 2:
-        yield from ((f"{column.name} is {band}", rows) for band, rows in _bands(numbers))
-        return
+    if column.nunique() > FEW_NUMBERS:
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        if np.isfinite(numbers).sum() > (~blank).sum() / 2:
+            yield from ((f"{column.name} is {band}", rows) for band, rows in _bands(numbers))
+            return
     codes, values = pd.factorize(column.astype(str).str.strip().mask(blank), sort=True)
     order = np.argsort(codes, kind="stable")
     each = np.split(order, np.searchsorted(codes[order], np.arange(len(values))))[1:]
@@ -112,16 +107,10 @@ def _clusters(vectors: np.ndarray, holders: dict[str, np.ndarray]) -> Iterator[t
     with warnings.catch_warnings(action="ignore"):  # about a cluster that went empty
         codes = kmeans2(points, np.random.default_rng(0).permutation(distinct)[:count], 20, minit="matrix")[1]
     words = [word for word in holders if " " not in word]
-    inside = np.array([np.bincount(codes[holders[word]], minlength=count) for word in words]).reshape(
-        -1, count
-    )
+    inside = np.reshape([np.bincount(codes[holders[word]], minlength=count) for word in words], (-1, count))
     expected = inside.sum(axis=1, keepdims=True) * np.bincount(codes, minlength=count) / len(codes)
     surplus = (inside - expected) / np.sqrt(expected + 1)
     for code in range(count):
-        telling = ", ".join(
-            f"“{words[n]}”" for n in np.argsort(-surplus[:, code], kind="stable")[:TELLING_WORDS]
-        )
-        yield (
-            f"a cluster of similar texts, often with {telling or 'rare words'}",
-            np.flatnonzero(codes == code),
-        )
+        leading = np.argsort(-surplus[:, code], kind="stable")[:TELLING_WORDS]
+        telling = ", ".join(f"“{words[n]}”" for n in leading) or "rare words"
+        yield f"a cluster of similar texts, often with {telling}", np.flatnonzero(codes == code)

@@ -46,10 +46,8 @@ class Half:
         """Return each slice's weighted excess of errors, in standard errors (Mantel and Haenszel 1959)."""
         rates, sizes = self.class_means(self.wrong), self.by_class @ self.weight
         inside, squares = ((self.by_class * self.weight**power @ members).toarray() for power in (1, 2))
-        share, all_squares = (
-            np.nan_to_num(ratio(inside, sizes[:, None])),
-            (self.by_class @ self.weight**2)[:, None],
-        )
+        share = np.nan_to_num(ratio(inside, sizes[:, None]))
+        all_squares = (self.by_class @ self.weight**2)[:, None]
         variance = rates * (1 - rates) @ (squares * (1 - share) ** 2 + (all_squares - squares) * share**2)
         return np.nan_to_num(ratio(self.weight * (self.wrong - rates[self.y]) @ members, np.sqrt(variance)))
 
@@ -61,19 +59,12 @@ class Half:
         """
         rows, errors, drawn = (self.by_class @ one for one in (np.ones(len(inside)), self.wrong, inside))
         cells = [(int(n), int(k), int(m)) for n, k, m in zip(rows, errors, drawn, strict=True) if 0 < m < n]
-        null = reduce(
-            np.convolve, (hypergeom.pmf(np.arange(min(k, m) + 1), n, k, m) for n, k, m in cells), np.ones(1)
-        )
-        observed, counts = (
-            sum(self.wrong[inside & (self.y == y)].sum() for y in np.flatnonzero(drawn < rows)),
-            np.arange(len(null)),
-        )
+        by_cell = (hypergeom.pmf(np.arange(min(k, m) + 1), n, k, m) for n, k, m in cells)
+        counts = np.arange(len(null := reduce(np.convolve, by_cell, np.ones(1))))
+        observed = sum(self.wrong[inside & (self.y == y)].sum() for y in np.flatnonzero(drawn < rows))
         if np.ptp(self.weight) or len(np.unique(self.units)) < len(self.units):
-            terms = (
-                self.weight
-                * (inside - self.class_means(inside)[self.y])
-                * (self.wrong - self.class_means(self.wrong)[self.y])
-            )
+            centred, surplus = (one - self.class_means(one)[self.y] for one in (inside, self.wrong))
+            terms = self.weight * centred * surplus
             robust = np.nan_to_num(ratio(terms.sum(), np.sqrt(np.sum(np.bincount(self.units, terms) ** 2))))
             z, mean = min(robust, self.evidence(sparse.csc_array(1.0 * inside[:, None]))[0]), null @ counts
             observed = np.floor(mean + z * np.sqrt(null @ (counts - mean) ** 2) + 1e-6)
@@ -83,9 +74,8 @@ class Half:
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Return the p-values after Holm's (1979) correction."""
     order = np.argsort(p_values, kind="stable")
-    return np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)[
-        np.argsort(order)
-    ]
+    corrected = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return corrected.clip(max=1)[np.argsort(order)]
 
 
 def find_slices(
@@ -102,11 +92,8 @@ def find_slices(
     search, test = (Half(sample.y[rows], wrong[rows], weight[rows], units[rows]) for rows in (first, second))
     slices = candidates(len(wrong), texts, vectors, columns, FEW_ROWS)
     chosen = _best_distinct(search, slices.members[first])
-    members = {
-        n: inside
-        for n in chosen
-        if (inside := slices.members[:, [n]].toarray()[second, 0] > 0).any() and not inside.all()
-    }
+    members = {n: slices.members[:, [n]].toarray()[second, 0] > 0 for n in chosen}
+    members = {n: inside for n, inside in members.items() if inside.any() and not inside.all()}
     corrected = holm(np.array([test.p_value(inside) for inside in members.values()]))
 
     def accuracy(rows: np.ndarray, name: str) -> dict[str, float]:
@@ -117,9 +104,8 @@ def find_slices(
     for (n, inside), p_value in zip(members.items(), corrected, strict=True):
         rows, rest = second[inside], second[~inside]
         # What the rest would score on the slice's classes.
-        others = Half(sample.y, wrong, weight * np.isin(np.arange(len(wrong)), rest), units).class_means(
-            wrong
-        )
+        in_rest = np.isin(np.arange(len(wrong)), rest)
+        others = Half(sample.y, wrong, weight * in_rest, units).class_means(wrong)
         row = {"description": slices.descriptions[n], "kind": slices.kinds[n], "rows": len(rows)}
         row |= accuracy(rows, "accuracy") | accuracy(rest, "rest_accuracy")
         row["expected_accuracy"] = 1 - np.average(others[sample.y[rows]], weights=weight[rows])

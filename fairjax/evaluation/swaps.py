@@ -1,8 +1,6 @@
 """How a model's answers move when the identity terms in a text are swapped."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +19,8 @@ def swap_findings(audited: Audited, pairs: Pairs, n_examples: int) -> Row:
     """Return the flip rate with all terms swapped at once, and the effect of each pair alone."""
     assert audited.texts is not None and audited.ask
     texts, weight = audited.texts, audited.sample.weight
-    changed = changed_texts(
-        [text if weight is None or weight[n] else "" for n, text in enumerate(texts)], pairs
-    )
+    counted = [text if weight is None or weight[n] else "" for n, text in enumerate(texts)]
+    changed = changed_texts(counted, pairs)
     # For each pair, the rows that hold it, with how many more of its first terms than of its second.
     leanings: dict[frozenset[str], dict[int, int]] = defaultdict(lambda: defaultdict(int))
     for row in changed:
@@ -35,9 +32,8 @@ def swap_findings(audited: Audited, pairs: Pairs, n_examples: int) -> Row:
     before, after = audited.model.in_order(rows), audited.ask([text for _, text in asked], rows)
     flips = before.prediction != after.prediction
 
-    every, *each = np.split(
-        np.arange(len(rows)), np.cumsum([len(changed), *map(len, leanings.values())])[:-1]
-    )
+    ends = np.cumsum([len(changed), *map(len, leanings.values())])
+    every, *each = np.split(np.arange(len(rows)), ends[:-1])
     found: Row = {"swapped_rows": len(changed)} | _flip_rate(audited.sample, rows[every], flips[:, every])
     found["swaps"] = [
         {"terms": sorted(terms & pairs.firsts), "partners": sorted(terms - pairs.firsts), "rows": len(at)}
@@ -47,26 +43,18 @@ def swap_findings(audited: Audited, pairs: Pairs, n_examples: int) -> Row:
     ]
     found["swaps"].sort(key=lambda pair: (-pair["rows"], pair["terms"]))
     if n_examples:
-        names: Sequence[Any] = [*audited.classes, None]
+        names, old, new = [*audited.classes, None], before.prediction[0], after.prediction[0]
         flipped = np.random.default_rng(0).permutation(np.flatnonzero(flips[0, every]))[:n_examples]
         found["flip_examples"] = [
             {"row": audited.source_rows[rows[n]] + 1, "text": texts[rows[n]], "swapped_text": asked[n][1]}
-            | {
-                "prediction": names[before.prediction[0, n]],
-                "swapped_prediction": names[after.prediction[0, n]],
-            }
+            | {"prediction": names[old[n]], "swapped_prediction": names[new[n]]}
             for n in flipped
         ]
     return found
 
 
-def _among(sample: Sample, rows: np.ndarray) -> Sample:
-    weight = None if sample.weight is None else sample.weight[rows]
-    return replace(sample, y=sample.y[rows], g=None, units=sample.units[rows], weight=weight, identities=None)
-
-
 def _flip_rate(sample: Sample, rows: np.ndarray, flips: np.ndarray) -> Row:
-    return _among(sample, rows).rare_share(flips).interval().columns(FLIP_RATE)
+    return sample.among(rows).rare_share(flips).interval().columns(FLIP_RATE)
 
 
 def _shift(
@@ -78,10 +66,8 @@ def _shift(
     """
     if before.scores is None or after.scores is None or not signs.any():
         return dict.fromkeys(("class", "shift", "shift_low", "shift_high"))
-    sample, moves = (
-        _among(audited.sample, rows[signs != 0]),
-        ((after.scores - before.scores) * signs[:, None])[:, signs != 0],
-    )
+    sample = audited.sample.among(rows[signs != 0])
+    moves = ((after.scores - before.scores) * signs[:, None])[:, signs != 0]
     n_classes, flagged = moves.shape[-1], audited.sample.score_of
     codes = range(n_classes) if n_classes > 2 else [1 if flagged is None else flagged]
     shifts = {code: sample.mean(moves[..., code]).interval(ALPHA / len(codes)) for code in codes}

@@ -34,7 +34,7 @@ def saved_model_metrics(outcome: Outcome, sample: Sample, rule: Rule, position: 
 def dev_means(outcome: Outcome, rule: Rule, metrics: UserMetrics) -> dict[str, float]:
     """Return the dev metrics of the selected setting, averaged over its runs."""
     each = [
-        _values(outcome, record, fold, "dev", rule)
+        _values(rule, fold, "dev", *_predicted(outcome, record, fold, "dev", rule))
         | {f"dev_{name}": metrics.of_run(name, record, "dev", fold, outcome.code) for name in metrics.names}
         for fold, records in zip(outcome.folds, outcome.selected, strict=True)
         for record in records
@@ -65,13 +65,8 @@ def each_run(
                 if outcome.is_ensemble and members:
                     runs = outcome.adjusters[fold.number][number][1]
                 for seed, record in zip(seeds if len(runs) == len(seeds) else [None], runs, strict=True):
-                    names = {
-                        "method": outcome.name,
-                        "setting": setting_text(setting),
-                        "seed": seed,
-                        "fold": fold.number,
-                    }
-                    yield names, outcome, number, fold, record
+                    names = {"method": outcome.name, "setting": setting_text(setting)}
+                    yield names | {"seed": seed, "fold": fold.number}, outcome, number, fold, record
 
 
 def runs_table(outcomes: Mapping[str, Outcome], rule: Rule, metrics: UserMetrics) -> pd.DataFrame:
@@ -117,17 +112,17 @@ def facts_of(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _values(outcome: Outcome, record: Record, fold: Fold, part: str, rule: Rule) -> dict[str, float]:
-    sample = fold.dataset.sample(fold.rows_of(part))
-    predicted = _predicted(outcome, record, fold, part, rule)
-    return {
-        f"{column_prefix(part)}_{name}": sample.values(name, *predicted)[0] for name in rule.always_measured
-    }
+def _values(rule: Rule, fold: Fold, part: str, *predicted: Any) -> dict[str, float]:
+    """Return the rule's metrics of one run, from what `_predicted` gives."""
+    sample, prefix = fold.dataset.sample(fold.rows_of(part)), column_prefix(part)
+    return {f"{prefix}_{name}": sample.values(name, *predicted)[0] for name in rule.always_measured}
 
 
 def _run_row(outcome: Outcome, record: Record, fold: Fold, rule: Rule) -> dict[str, Any]:
-    each = (_values(outcome, record, fold, part, rule) for part in fold.dataset.scored_parts)
-    values, part = {name: value for one in each for name, value in one.items()}, fold.dataset.final_part
+    values: dict[str, float] = {}
+    for part in fold.dataset.scored_parts:
+        values |= _values(rule, fold, part, *_predicted(outcome, record, fold, part, rule))
+    part = fold.dataset.final_part
     losses = mean_losses(record.scores_on(part, fold)[1], fold.dataset.sample(fold.rows_of(part)))
     values[f"{part}_loss_gap"] = float(signed_loss_gap(losses))
     return (
@@ -147,9 +142,8 @@ def over_settings(outcome: Outcome, runs: pd.DataFrame, rule: Rule, metrics: Use
     values = [f"{part}_{name}" for name in (*rule.always_measured, *metrics.names) for part in parts]
     axes = pd.DataFrame(outcome.settings, by_setting.size().index)
     table = axes.loc[:, axes.nunique() > 1].join(by_setting[values].mean(skipna=False))
-    dev = Scores.stack(
-        [Scores.stack([one.at(n) for one in outcome.scores]).mean() for n in range(len(table))]
-    )
+    by_fold = (Scores.stack([one.at(n) for one in outcome.scores]) for n in range(len(table)))
+    dev = Scores.stack([one.mean() for one in by_fold])
     on_front = np.isin(np.arange(len(table)), _front(dev))
     table = table.assign(on_front=on_front, selected=by_setting["selected"].any(), setting=table.index)
     return table.reset_index(drop=True)
@@ -180,16 +174,13 @@ def over_candidates(outcome: Outcome, position: int, metrics: UserMetrics) -> pd
         after = tuner.after(steps[last], models[0], offered.adjustment(number))
         after = tuner.at_point(tuner.tuned(steps[last + 1 :], [after], None, every)[0], every)
         values = dict(after.details)
-        for part, rows in ((column_prefix(one), fold.rows_of(one)) for one in dataset.scored_parts):
+        for part, rows in ((one, fold.rows_of(one)) for one in dataset.scored_parts):
             logits = predictor_of(after.model).logits(fold.near_x, dataset.g, rows)
-            sample = dataset.sample(rows)
-            predicted = logits.argmax(axis=1)[None], probabilities(logits[None], dataset)
-            values |= {
-                f"{part}_{name}": sample.values(name, *predicted)[0] for name in judge.rule.always_measured
-            }
-            values |= {
-                f"{part}_{name}": metrics.of_logits(name, dataset, rows, logits) for name in metrics.names
-            }
+            values |= _values(
+                judge.rule, fold, part, logits.argmax(1)[None], probabilities([logits], dataset)
+            )
+            for name in metrics.names:
+                values[f"{column_prefix(part)}_{name}"] = metrics.of_logits(name, dataset, rows, logits)
         return values | {"selected": number == selected}
 
     return pd.DataFrame(map(row, dict.fromkeys([*_front(scores).tolist(), selected])))

@@ -66,22 +66,18 @@ class UserMetrics:
         if record.failed:
             return np.nan
         if key not in self.kept[name] and self.code.metric(name):
-            rows = fold.rows_of(part)
-            self.kept[name][key] = self.of_logits(
-                name, fold.dataset, rows, record.judged_logits(part, fold, code)
-            )
+            logits = record.judged_logits(part, fold, code)
+            self.kept[name][key] = self.of_logits(name, fold.dataset, fold.rows_of(part), logits)
         return self.kept[name].get(key, np.nan)
 
     def estimate(
-        self, name: str, dataset: Dataset, rows: np.ndarray, scores: Callable[[], np.ndarray], key: str
+        self, dataset: Dataset, rows: np.ndarray, scores: Callable[[], np.ndarray], key: str, name: str
     ) -> Estimate:
         """Return it by a bootstrap that all models and seeds share. `key` names the model in `kept`."""
         if key not in self.kept[name] and self.code.metric(name):
             y, g, seeds = dataset.y[rows], dataset.g[rows], np.ascontiguousarray(scores())
             samples = [np.arange(len(rows)), *_resamples(y * (dataset.shape[1] + 1) + g, dataset.units[rows])]
-            values = np.array(
-                [[self._call(name, dataset, rows[s], one[s]) for one in seeds] for s in samples]
-            )
+            values = np.array([[self._call(name, dataset, rows[s], p[s]) for p in seeds] for s in samples])
             self.kept[name][key] = [values[0].tolist(), values[1:].mean(axis=1).tolist()]
         if key not in self.kept[name]:
             self.gaps[name] = "its code was not given. Pass it with --code or code="
@@ -94,9 +90,8 @@ class UserMetrics:
     def notes(self, dataset: Dataset) -> list[str]:
         """Return what the metrics' columns lack, and what the metrics are not told."""
         notes = [f"The metric {name} has empty cells, because {why}." for name, why in self.gaps.items()]
-        unweighted = [
-            name for name in self.names if (one := self.code.metric(name)) and not _takes_weights(one)
-        ]
+        given = filter(self.code.metric, self.names)
+        unweighted = [name for name in given if not _takes_weights(self.require(name))]
         if unweighted and dataset.weight is not None:
             notes.append(
                 f"The metric {listing(unweighted)} has no argument sample_weight, so it ignores the weights."
@@ -115,10 +110,8 @@ class UserMetrics:
         function, weights = self.require(name), {}
         if _takes_weights(function):
             weights["sample_weight"] = np.ones(len(rows)) if dataset.weight is None else dataset.weight[rows]
-        with (
-            blaming(f"The metric {name}, called as {name}(y, probabilities, group),"),
-            under_revision(self.code.revision),
-        ):
+        culprit = f"The metric {name}, called as {name}(y, probabilities, group),"
+        with blaming(culprit), under_revision(self.code.revision):
             value = function(dataset.y[rows], predicted, dataset.g[rows], **weights)
         if not isinstance(value, Real) and getattr(value, "shape", None) != ():
             found = f"an array of shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
@@ -139,9 +132,8 @@ def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:
     """Draw units with replacement, within the cell of their first row, so that no cell goes empty."""
     _, first, unit_of_row = np.unique(units, return_index=True, return_inverse=True)
     order = np.argsort(cells[first], kind="stable")
-    starts, ends = (
-        np.searchsorted(cells[first][order], cells[first][order], side) for side in ("left", "right")
-    )
+    ordered = cells[first][order]
+    starts, ends = (np.searchsorted(ordered, ordered, side) for side in ("left", "right"))
     rng = np.random.default_rng(0)
     copies = (np.bincount(order[rng.integers(starts, ends)], minlength=len(first)) for _ in range(RESAMPLES))
     return [np.repeat(np.arange(len(units)), count[unit_of_row]) for count in copies]

@@ -114,15 +114,11 @@ def text_columns(table: pd.DataFrame | None, given: Any) -> list[pd.Series]:
         columns = group_columns(None, given) if is_list or as_table(given).shape[1] > 1 else []
     else:
         is_matrix = not isinstance(given, str | pd.Series) and _as_array(given).shape[1:] == (2,)
-        columns = [
-            column_of(None, one, f"text_{n + 1}")
-            for n, one in enumerate(_as_array(given).T if is_matrix else ())
-        ]
+        halves = _as_array(given).T if is_matrix else ()
+        columns = [column_of(None, one, f"text_{n + 1}") for n, one in enumerate(halves)]
     if len(columns) > 2 or len({column.name for column in columns}) < len(columns):
-        raise InputError(
-            "The texts are one column, or two for sentence pairs, not "
-            f"{listing(one.name for one in columns)}."
-        )
+        names = listing(one.name for one in columns)
+        raise InputError(f"The texts are one column, or two for sentence pairs, not {names}.")
     return columns or [column_of(table, given, "text")]
 
 
@@ -142,12 +138,8 @@ def text_column(table: pd.DataFrame | None, given: Any) -> pd.Series:
 def text_table(texts: pd.Series, name: Any) -> pd.DataFrame:
     """Return what `text_column` would turn into these texts, under a name or a pair of names."""
     if isinstance(name, tuple) != isinstance(texts.name, tuple):
-        wanted = (
-            "sentence pairs, as two columns or rows of two texts"
-            if isinstance(name, tuple)
-            else "one text for each row"
-        )
-        raise InputError(f"The model takes {wanted}.")
+        pairs = "sentence pairs, as two columns or rows of two texts"
+        raise InputError(f"The model takes {pairs if isinstance(name, tuple) else 'one text for each row'}.")
     if not isinstance(name, tuple):
         return texts.to_frame(name)
     return texts.str.split(BETWEEN_PAIR, expand=True).reindex(columns=[0, 1]).set_axis(list(name), axis=1)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -106,9 +107,8 @@ def _written_lists(column: pd.Series, is_filled: np.ndarray) -> dict[Any, list[A
 
 def _parsed(text: str) -> list[Any] | None:
     if "," not in text:  # NumPy prints a list without commas, and Python would join its strings
-        text = re.sub(
-            r"""(?<=['"])\s+(?=['"])""" if re.search("['\"]", text) else r"(?<=\d)\s+(?=\d)", ",", text
-        )
+        between = r"""(?<=['"])\s+(?=['"])""" if re.search("['\"]", text) else r"(?<=\d)\s+(?=\d)"
+        text = re.sub(between, ",", text)
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
         return found if isinstance(found := ast.literal_eval(text.strip()), list) else None
     return None
@@ -138,12 +138,12 @@ def _tagged(given: Any) -> dict[str, pd.Series] | None:
 
 
 def _members(lists: pd.Series, names: Sequence[str]) -> dict[str, pd.Series]:
-    keys = [None if tags is None else set(map(spelling_key, tags)) for tags in lists]
+    rows = [None if tags is None else set(map(spelling_key, tags)) for tags in lists]
+    flagged = (
+        [None if tags is None else int(key in tags) for tags in rows] for key in map(spelling_key, names)
+    )
     return {
-        name: pd.Series(
-            [None if tags is None else int(key in tags) for tags in keys], lists.index, "Int64", name
-        )
-        for name, key in zip(names, map(spelling_key, names), strict=True)
+        name: pd.Series(one, lists.index, "Int64", name) for name, one in zip(names, flagged, strict=True)
     }
 
 
@@ -151,12 +151,9 @@ def by_label(
     table: pd.DataFrame | None, given: Any, labels: Sequence[str], role: str
 ) -> dict[str, pd.Series]:
     """Return a model's column for each label: from lists of tags, by the columns' names, or else in order."""
-    given = only(given)
-    column = (
-        find_column(table, given)
-        if table is not None and isinstance(given, str) and has_columns(table, [given])
-        else given
-    )
+    column = given = only(given)
+    if table is not None and isinstance(given, str) and has_columns(table, [given]):
+        column = find_column(table, given)
     if role != "score" and (lists := _lists(column)) is not None:
         known = set(map(spelling_key, labels))
         if strange := {str(tag) for tags in lists.dropna() for tag in tags if spelling_key(tag) not in known}:
@@ -194,12 +191,8 @@ def thresholds_by_label(given: Any, labels: Sequence[str], score: Any) -> dict[s
             "unclear which threshold is whose. Give the scores and the thresholds in that order."
         )
     if isinstance(given, Mapping):
-        keyed = {column_key(name): one for name, one in given.items()}
-        given = (
-            [keyed[key] for key in map(column_key, labels)]
-            if keyed.keys() == set(map(column_key, labels))
-            else []
-        )
+        keyed, keys = {column_key(name): one for name, one in given.items()}, list(map(column_key, labels))
+        given = [keyed[key] for key in keys] if keyed.keys() == set(keys) else []
     values = list(given) if isinstance(given, list | tuple | np.ndarray) else [given]
     if len(values) not in (1, len(labels)):
         raise InputError(f"Give one threshold for all labels, or one for each of {listing(labels)}.")
@@ -211,11 +204,8 @@ def refuse_joined_tags(name: object, values: Sequence[Any]) -> None:
     texts = [value for value in values if isinstance(value, str) and not is_number(value)]
     split = [frozenset(column_key(tag).strip(AROUND) for tag in JOINED.split(text)) - {""} for text in texts]
     counts = Counter(tag for tags in split for tag in tags)
-    joined = [
-        text
-        for text, tags in zip(texts, split, strict=True)
-        if len(tags) > 1 and min(map(counts.__getitem__, tags)) > 1
-    ]
+    recurs = [len(tags) > 1 and all(counts[tag] > 1 for tag in tags) for tags in split]
+    joined = list(compress(texts, recurs))
     if joined and len(counts) < len(texts) and len(set(map(len, split))) > 1:
         joiner = {",": "commas", ";": "semicolons", "|": "bars"}[JOINED.findall(joined[0])[0]]
         raise InputError(

@@ -103,14 +103,11 @@ def finite_numbers(column: pd.Series, what: str) -> np.ndarray:
     numbers = parse_numbers(column)
     if (bad := ~np.isfinite(numbers)).any():
         are_percentages = str(column[bad].iloc[0]).rstrip().endswith("%")
-        raise InputError(
-            f"Each {what} must be a finite number, but column {column.name!r} has {cells_at(column, bad)}. "
-            + (
-                "Save the column without percent signs."
-                if are_percentages
-                else "Fill in or remove those rows."
-            )
+        advice = (
+            "Save the column without percent signs." if are_percentages else "Fill in or remove those rows."
         )
+        found = f"column {column.name!r} has {cells_at(column, bad)}"
+        raise InputError(f"Each {what} must be a finite number, but {found}. {advice}")
     return numbers
 
 

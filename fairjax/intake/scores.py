@@ -1,19 +1,12 @@
 """Reading and checking the scores of a user's model, on any scale, and deciding from them.
 
 Scores are an array of [rows] for two classes, where a high one stands for the class `score_of`, or of
-[rows, classes]. A caller takes these steps:
-
-    named = score_columns(table, score)           # then align the columns, and drop rows
-    code = find_score_class(score_of, classes, labels)
-    scores = read_scores(named.values(), classes, code, by_class_name(named, labels), threshold)
-    check_confidence(scores, y, code, notes)
-    check_direction(scores, y, classes, code, notes)
-    check_threshold(scores, threshold, code, notes)
-    prediction = decide(scores, threshold, code)
+[rows, classes].
 """
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -85,10 +78,9 @@ def _named_column(table: pd.DataFrame, name: str) -> tuple[str, pd.Series]:
 def find_score_class(score_of: Any, classes: Sequence[Label], labels: pd.Series | None = None) -> int | None:
     """Return the code of the class that a high score stands for: `score_of`, 1 or true, or else None."""
     if labels is not None and class_names(labels):
-        is_binary = len(class_names(labels)) == len(classes) == 2
-        score_of = (
-            class_names(labels)[1] if score_of is None and is_binary else class_by_name(score_of, labels)
-        )
+        names = class_names(labels)
+        is_default = score_of is None and len(names) == len(classes) == 2
+        score_of = names[1] if is_default else class_by_name(score_of, labels)
     if score_of is not None:
         return find_class(score_of, classes, "class for --score-of")
     keys = list(map(spelling_key, classes))
@@ -222,6 +214,33 @@ def decide(scores: np.ndarray, threshold: float | None, score_of: int | None) ->
     return 1 * (flagged if score_of else ~flagged)
 
 
+@dataclass(frozen=True)
+class Task:
+    """What a model's scores are read against, in an audit and in a repair."""
+
+    labels: pd.Series
+    y: np.ndarray
+    classes: Sequence[Label]
+    score_of: int | None
+    weight: np.ndarray | None
+
+    def scores(
+        self, named: Mapping[str, pd.Series], notes: list[str], threshold: Any = None, prediction: Any = None
+    ) -> np.ndarray:
+        """Read the result of `score_columns`, and check that the scores run the right way."""
+        if len(self.classes) < 2:
+            raise InputError(f"Every row has the label {self.classes[0]!r}, but scores need two classes.")
+        names = by_class_name(named, self.labels)
+        scores = read_scores(named.values(), self.classes, self.score_of, names, threshold)
+        if prediction is None:
+            check_confidence(scores, self.y, self.score_of, notes)
+        else:
+            scores = own_class_scores(scores, self.y, prediction, self.score_of, notes)
+        counted = slice(None) if self.weight is None else self.weight > 0
+        check_direction(scores[counted], self.y[counted], self.classes, self.score_of, notes)
+        return scores
+
+
 # Scores are reversed if their AUC is below WRONG_AUC, and WRONG_ERRORS standard errors below a half.
 WRONG_AUC, WRONG_ERRORS = 0.45, 3.0
 # Scores with this AUC against the predictions belong to the flagged class, whatever the decision rule.
@@ -236,9 +255,8 @@ def _auc(scores: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
     """Return the AUC and its standard error under the null, or NaNs if all rows are of one class."""
     if not (pairs := int(positive.sum()) * int((~positive).sum())):
         return math.nan, math.nan
-    auc = (pd.Series(scores).rank().to_numpy()[positive].mean() - (positive.sum() + 1) / 2) / (
-        ~positive
-    ).sum()
+    mean_rank = pd.Series(scores).rank().to_numpy()[positive].mean()
+    auc = (mean_rank - (positive.sum() + 1) / 2) / (~positive).sum()
     return float(auc), math.sqrt((len(positive) + 1) / (12 * pairs))
 
 

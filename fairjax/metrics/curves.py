@@ -124,11 +124,8 @@ def _measured(areas: tuple[Area, ...], data: Scored, contest: Contest) -> tuple[
     if is_compiled(scores):  # repeats that weigh nothing let most classes share a program
         size = power_of_two(len(rows))
         own = np.resize(own, max(power_of_two(len(own)), size // 8))
-        rows, positive, weight = (
-            np.resize(rows, size),
-            np.resize(positive, size),
-            np.pad(weight, (0, size - len(rows))),
-        )
+        weight = np.pad(weight, (0, size - len(rows)))
+        rows, positive = np.resize(rows, size), np.resize(positive, size)
     return in_float64(_formula(areas), scores.take(rows, axis=1), own, positive, weight, data.blocks[rows])
 
 
@@ -144,9 +141,8 @@ def _formula(areas: tuple[Area, ...]) -> Callable[..., Any]:
             places = 2 * passed + (steps[passed] == score) + n_levels * positive
             levels = sums_by(places, weight, 2 * n_levels).reshape(2, -1)
             values, *gradients = map(xp.stack, zip(*(area(*levels) for area in areas), strict=True))
-            return xp.where(xp.isnan(score).any(), np.nan, values.clip(max=1)), xp.hstack(gradients).take(
-                places, axis=1
-            )
+            values = xp.where(xp.isnan(score).any(), np.nan, values.clip(max=1))
+            return values, xp.hstack(gradients).take(places, axis=1)
 
         def by_side_and_block(values: Any) -> Any:
             return sums_by(blocks + BLOCKS * positive, values, 2 * BLOCKS).reshape(2, BLOCKS)
@@ -173,9 +169,8 @@ def bins_of(probability: np.ndarray) -> np.ndarray:
 
 def calibration_values(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
     """Return each seed's calibration error: of one class's scores, or with several, of each row's highest."""
-    return np.abs(_surplus(data, scores, chosen).sum(axis=2)).sum(axis=1) / (
-        data.weight[chosen].sum() or np.nan
-    )
+    errors = np.abs(_surplus(data, scores, chosen).sum(axis=2)).sum(axis=1)
+    return errors / (data.weight[chosen].sum() or np.nan)
 
 
 def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
@@ -209,9 +204,7 @@ def _surplus(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) ->
         highest = (stacked := np.stack(columns)).max(axis=0)
         valid = stacked.min(initial=0) >= 0 and (highest <= 1 + 1e-6).all()
         # Columns that were rounded to two decimals do not quite add up.
-        valid = valid and (
-            len(stacked) == 1 or np.abs(stacked.sum(axis=0) - 1).max() <= 0.00501 * len(stacked)
-        )
+        valid &= len(stacked) == 1 or np.abs(stacked.sum(axis=0) - 1).max() <= 0.00501 * len(stacked)
         stated, true = highest[chosen], codes[(stacked == highest).argmax(axis=0)[chosen]] == y
         sums = np.bincount(bins_of(stated) * BLOCKS + blocks, weight * (true - stated), BINS * BLOCKS)
         return sums.reshape(BINS, BLOCKS) * (1.0 if valid else np.nan)

@@ -29,7 +29,7 @@ from fairjax.metrics.arguments import (
 from fairjax.metrics.evaluation import Predictions, change_columns, changes, evaluate, interval_columns
 from fairjax.metrics.rates import ACCURACY, PRECISION, SELECTION, Rate
 from fairjax.metrics.registry import METRICS, NO_ORDER, RateGap, RateRatio, WorstRate
-from fairjax.metrics.tally import count_cells, group_losses, signed_loss_gap, spread
+from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.system.errors import InputError
 
 Weights = ArrayLike | None
@@ -75,9 +75,8 @@ def function_of(name: str) -> Callable[..., float]:
         *,
         sample_weight: Weights = None,
     ) -> float:
-        return _value(
-            key, ColumnSpec(label=y, group=needed(group), sample_weight=sample_weight), prediction, positive
-        )
+        spec = ColumnSpec(label=y, group=needed(group), sample_weight=sample_weight)
+        return _value(key, spec, prediction, positive)
 
     function: Callable[..., float] = of_groups
     detail = ""
@@ -125,11 +124,8 @@ def _scored(
     if not is_table(score) and np.ndim(score) == 2 and (width := np.shape(score)[1]) > 1:
         numbered = dict(zip(map(str, range(width)), np.asarray(score).T, strict=True))
         rows = labelled(ColumnSpec(label=y, score=numbered))
-        if (
-            set(map(spelling_key, rows.classes)) <= set(numbered)
-            or len(class_names(rows.roles.label)) == width
-        ):
-            score = numbered
+        are_numbers = set(map(spelling_key, rows.classes)) <= set(numbered)
+        score = numbered if are_numbers or len(class_names(rows.roles.label)) == width else score
     rows = labelled(ColumnSpec(label=y, score=score, identity=identities, sample_weight=weight))
     classes, labels, notes = rows.classes, rows.roles.label, list[str]()
     if len(classes) < 2:
@@ -213,12 +209,7 @@ def intervals(
     spec = ColumnSpec(label=y, group=needed(group), sample_weight=sample_weight)
     rows = labelled(spec, as_given(predictions), units=units, beside=as_given(losses or {}))
     sample, coded = rows.sample, iter(rows.predictions)
-    assert sample.g is not None
-    warn(
-        empty_cell_notes(
-            count_cells(sample.y, sample.g, sample.shape, sample.weight), rows.classes, rows.groups
-        )
-    )
+    warn(empty_cell_notes(sample.tally(sample.y).rows, rows.classes, rows.groups))
     models = {
         name: Predictions(np.stack([next(coded) for _ in columns]), loss=stacks.get(name))
         for name, columns in seeds.items()

@@ -40,9 +40,8 @@ def leakage(
     beside = [(hidden, pd.Series(range(len(x)), name="hidden"))]
     if held_out is not None:
         beside.append((held_out, held_out := column_of(None, held_out, "held_out")))
-    g, groups = group_codes(
-        read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside)
-    )
+    roles = read_arrays(ColumnSpec(label=range(len(x)), group=needed(group)), "hidden", beside)
+    g, groups = group_codes(roles)
     rng = np.random.default_rng(0)
     order = rng.permutation(len(g))
     scored = np.zeros(len(g), bool) if held_out is None else np.array(held_out, bool)

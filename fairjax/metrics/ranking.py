@@ -81,9 +81,8 @@ def variety(tally: Tally) -> np.ndarray:
     """Divide the predictions outside the commonest answer by the rows outside the commonest class."""
     counts = tally.whole or tally
     predicted, rows = counts.predicted.sum(axis=-1), counts.rows.sum(axis=-1)
-    return (predicted.sum(axis=-1) - predicted.max(axis=-1)) / (rows.sum(axis=-1) - rows.max(axis=-1)).clip(
-        1e-9
-    )
+    other_answers, other_classes = (one.sum(axis=-1) - one.max(axis=-1) for one in (predicted, rows))
+    return other_answers / other_classes.clip(1e-9)
 
 
 def _strata(tally: Tally) -> Tally:
@@ -93,9 +92,8 @@ def _strata(tally: Tally) -> Tally:
     if tally.whole and not tally.overlapping:
         for i, (name, array) in enumerate(zip(names, arrays, strict=True)):
             unknown = (getattr(tally.whole, name) - array.sum(axis=-1, keepdims=True)).clip(0)
-            arrays[i] = np.concatenate(
-                [np.broadcast_to(array, unknown.shape[:-1] + array.shape[-1:]), unknown], -1
-            )
+            known = np.broadcast_to(array, unknown.shape[:-1] + array.shape[-1:])
+            arrays[i] = np.concatenate([known, unknown], axis=-1)
     rows, hits, predicted = (one / tally.row_weight for one in arrays)
     return Tally(rows, hits, predicted)
 

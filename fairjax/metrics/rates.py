@@ -126,10 +126,8 @@ def gap_estimate(
             above = max(above, np.fmax.reduce(pairs[~np.eye(len(mean), dtype=bool)], None) - by_seed.mean())
         return (1 - share) * by_seed.mean(), above
 
-    unbiased = (
-        np.interp(by_seed.mean(), np.maximum.accumulate(shrunken.mean(axis=1)), SHARES) * by_seed.mean()
-    )
-    bias = max(measured.mean() - by_seed.mean(), 0), by_seed.mean() - unbiased
+    share = np.interp(by_seed.mean(), np.maximum.accumulate(shrunken.mean(axis=1)), SHARES)
+    bias = max(measured.mean() - by_seed.mean(), 0), by_seed.mean() - share * by_seed.mean()
     return Estimate(by_seed, measured, n_units, (0, 1), margins, bias)
 
 
@@ -183,14 +181,11 @@ def ratio_estimate(groups: Iterable[Rates], n_units: int) -> Estimate:
             logs, top = np.log(rates), np.log(rates + above)
             down, up = logs - np.log((rates - below).clip(0)), top - logs
             centre = logs[..., first] - logs[..., second]
-            lower = np.where(
-                rates[..., first] == 0, -np.inf, centre - np.hypot(down[..., first], up[..., second])
-            )
+            lower = centre - np.hypot(down[..., first], up[..., second])
+            lower = np.where(rates[..., first] == 0, -np.inf, lower)
             # A rate of 0 has no logarithm, so its upper limit stands in.
-            upper = np.fmin(
-                centre + np.hypot(up[..., first], down[..., second]),
-                top[..., first] - (logs - down)[..., second],
-            )
+            stand_in = top[..., first] - (logs - down)[..., second]
+            upper = np.fmin(centre + np.hypot(up[..., first], down[..., second]), stand_in)
         return np.exp(lower).reshape(len(rates), -1), np.exp(upper).reshape(len(rates), -1)
 
     def margins(critical: float) -> tuple[float, float]:
