@@ -162,10 +162,8 @@ def _tasks(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices) -> Ta
         for role in ("prediction", "score", "baseline")
         if (given := getattr(spec, role)) is not None
     }
-    columns |= {
-        role: {name: flags(one) for name, one in columns[role].items()}
-        for role in {"prediction"} & columns.keys()
-    }
+    if "prediction" in columns:
+        columns["prediction"] = {name: flags(one) for name, one in columns["prediction"].items()}
     own = thresholds_by_label(choices.threshold, names, spec.score)
     old = thresholds_by_label(choices.baseline_threshold, names, spec.baseline)
     return {

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -147,11 +148,8 @@ def compare(
         return results
 
 
-DEFAULTS = {
-    name: one.default
-    for name, one in inspect.signature(compare).parameters.items()
-    if name not in ("data", "out")
-}
+DEFAULTS = {name: one.default for name, one in list(inspect.signature(compare).parameters.items())[1:]}
+del DEFAULTS["out"]
 
 
 def study(
@@ -174,11 +172,10 @@ def study(
         raise InputError('study takes data sets by name, as in {"bios": fairjax.load(...)}.')
     tasks: dict[str, Any] = {}
     for name, one in data.items():
-        tasks |= (
-            {f"{name} {label}": task for label, task in one.tasks.items()}
-            if isinstance(one, MultiLabel)
-            else {str(name): one}
-        )
+        if isinstance(one, MultiLabel):
+            tasks |= {f"{name} {label}": task for label, task in one.tasks.items()}
+        else:
+            tasks[str(name)] = one
     options = DEFAULTS | options | {"methods": methods}
     options["seeds"] = list(options["seeds"]) if isinstance(options["seeds"], Iterable) else options["seeds"]
     return Study(*_each(DATA, tasks, options, out))
@@ -194,17 +191,11 @@ def _each(key: str, tasks: Mapping[str, Dataset], options: dict[str, Any], out: 
             if inner:
                 Store(inner).check_usable(request.fingerprint)
     found = run_tasks(
-        key,
-        tasks,
-        lambda data, inner: compare(data, out=inner, **options),
-        folder,
-        options["command"],
-        options["progress"],
+        key, tasks, partial(compare, **options), folder, options["command"], options["progress"]
     )
     if folder and hosts.is_leader():
-        write_script(
-            folder, "compare" if key == LABEL else "study", tasks if key == DATA else None, _given(options)
-        )
+        function, data = ("compare", None) if key == LABEL else ("study", tasks)
+        write_script(folder, function, data, _given(options))
     return found
 
 
@@ -217,17 +208,7 @@ def _checked(data: Dataset, options: dict[str, Any], out: str | Path | None) -> 
     if out is None and not hosts.is_alone():
         raise InputError("Several hosts need `out`, a folder that they all can write to.")
     data = _in_precision(data, options["encoder_precision"], out)
-    data = data if options["test"] else replace(data, hides_test=True)
-    blind = (
-        options["methods"] is None and not data.reads_group if options["blind"] is None else options["blind"]
-    )
-    asked = (options[name] for name in ("select", "metric", "tolerance", "performance", "at", "max_gap"))
-    rule = replace(Rule.asked(data, *asked), blind=blind, baseline=str(options["baseline"]))
-    given = {
-        name: options[name]
-        for name in ("methods", "settings", "search", "seeds", "swap", "metrics", "command")
-    }
-    return planned(data, rule=rule, chooses_measure=options["performance"] is None, **given)
+    return planned(data if options["test"] else replace(data, hides_test=True), options)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -254,9 +235,8 @@ def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[
         elif request.pairs:
             terms = store.save_terms(data, request.pairs, request.trains_on_swapped, request.masks)
     stored = replace(store.load_dataset(), hides_test=data.hides_test, **RESTATED.read(RESTATED.write(data)))
-    stored, data = (
-        store.with_terms(replace(one, swapped=None, masked=None), *terms) for one in (stored, data)
-    )
+    bare = (replace(one, swapped=None, masked=None) for one in (stored, data))
+    stored, data = (store.with_terms(one, *terms) for one in bare)
     if data.inputs.depends_on_split:  # a release may encode columns anew, and a folder's runs must agree
         data = replace(data, inputs=stored.inputs)
     schedule = Schedule(data, request.points, request.seeds, store)
@@ -271,9 +251,8 @@ def evaluated(
     store, plan, metrics = selector.store, selector.plan, selector.metrics
     with clock.timing("selecting"):
         rule, notes = Rule.read(plan.rule), [*plan.notes, *notes]
-        comparison = Comparison.of(
-            store.folder, plan.command, selector.dataset, rule, selector.outcomes(), metrics, notes
-        )
+        outcomes, dataset = selector.outcomes(), selector.dataset
+        comparison = Comparison.of(store.folder, plan.command, dataset, rule, outcomes, metrics, notes)
         if plan.metrics:  # they are measured now, while their code is what it was
             _ = comparison.summary, comparison.runs
     if saves_plan:

@@ -133,24 +133,13 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"Some classes are two spellings of one label: {listing(classes)}. Merge them.")
 
         name = Combination.of(self.method).name
+        labels = pd.Categorical(y, dtype=kind) if getattr(kind, "ordered", False) else y
+        data = self._hold_out(X, labels, groups, names, weight, named)
+        options = {
+            key: getattr(self, key) for key in ("settings", "select", "metric", "tolerance", "performance")
+        }
         results = compare(
-            self._hold_out(
-                X,
-                pd.Categorical(y, dtype=kind) if getattr(kind, "ordered", False) else y,
-                groups,
-                names,
-                weight,
-                named,
-            ),
-            {name: self.method},
-            settings=self.settings,
-            seeds=1,
-            encoder_precision="float32",
-            select=self.select,
-            metric=self.metric,
-            tolerance=self.tolerance,
-            performance=self.performance,
-            progress=False,
+            data, {name: self.method}, seeds=1, encoder_precision="float32", progress=False, **options
         )
         try:
             row = results.summary.iloc[-1]
@@ -180,9 +169,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         order = check_random_state(self.random_state).permutation(len(y))
         alike = np.zeros(len(y), int)
         g = encode_groups(groups, len(y), [])[0] if groups else alike
-        membership = (
-            read_identities([one.reset_index(drop=True) for one in identities]) if identities else None
-        )
+        by_position = [one.reset_index(drop=True) for one in identities]
+        membership = read_identities(by_position) if identities else None
         within = strata(alike, alike, membership, weight)
         cells = np.unique(np.asarray(y), return_inverse=True)[1] * (g.max() + 2) + g + 1
         cells = (cells * (within.max() + 1) + within)[order]
@@ -196,11 +184,8 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
         rows = np.concatenate([train, dev, dev])
 
         def taken(series: Sequence[pd.Series]) -> pd.DataFrame | None:
-            return (
-                pd.concat([one.iloc[rows].reset_index(drop=True) for one in series], axis=1)
-                if series
-                else None
-            )
+            columns = [one.iloc[rows].reset_index(drop=True) for one in series]
+            return pd.concat(columns, axis=1) if columns else None
 
         dataset = load(
             features=X[rows],

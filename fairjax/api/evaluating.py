@@ -49,32 +49,10 @@ class Evaluation(Presented):
     def _scorecard(self) -> Scorecard:
         return self._card
 
-    @property
-    def summary(self) -> pd.DataFrame:
-        """A row per model, with the test columns of summary.csv."""
-        return self._card.summary
-
-    @property
-    def warnings(self) -> list[str]:
-        """All that a reader of the results should know."""
-        return self._card.warnings
-
-    def cells(self, model: str) -> pd.DataFrame:
-        """Return each class's recall in each group and identity, and its change from the baseline."""
-        return self._card.cells(self._known(model))
-
-    def groups(self, model: str) -> pd.DataFrame:
-        """Return AUC, average precision and calibration error within each group, with intervals."""
-        return self._card.groups(self._known(model))
-
-    def identities(self, model: str) -> pd.DataFrame:
-        """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
-        return self._card.identities(self._known(model))
-
-    def _known(self, model: str) -> str:
-        if model not in self._card.models:
-            raise unknown("model", model, self._card.models)
-        return model
+    def _name(self, method: str | None) -> str:
+        if method is None or method not in self._card.models:
+            raise unknown("model", method, self._card.models)
+        return method
 
 
 def evaluate(
@@ -136,7 +114,7 @@ def evaluate(
     user_metrics, every = UserMetrics.of(metrics), [model for of_name in seeds.values() for model in of_name]
     with showing(progress):
         rows, codes = _rows(spec, every).with_classes([model.classes for model in every])
-        rule = Rule.asked(rows.dataset, metric=metric, performance=performance)
+        rule = Rule.asked(rows.dataset, {"metric": metric, "performance": performance})
         rule.check(rows.dataset, user_metrics.names)
         scorer, each = _Scorer(rows, swap, user_metrics), iter(codes)
         scored = {name: scorer.scored(name, some, [next(each) for _ in some]) for name, some in seeds.items()}
@@ -218,11 +196,9 @@ class _Scorer:
                 f"The scores of {name} are near chance within the groups, so a low GAP means nothing."
             )
         first = seeds[0]
+        infers = not first.needs_group and any(one.infers_group for one in first._predictor.transforms)
         facts = {"needs_group": first.needs_group, "status": "ok" if learnt else "learnt nothing"}
-        facts["infers_group"] = not first.needs_group and any(
-            one.infers_group for one in first._predictor.transforms
-        )
-        facts["ensemble"] = "members" in first._predictor.params
+        facts |= {"infers_group": infers, "ensemble": "members" in first._predictor.params}
         return Predictions(classes, lambda: scores, loss, others), facts
 
     def _run(self, name: str, model: Model, codes: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -251,17 +227,14 @@ class _Scorer:
         flips = np.zeros(0, bool)
         if self.dataset.swapped:
             changed = self.dataset.swapped.changed
-            flips = (
-                model._logits(swapped, None if g is None else g[changed]).argmax(axis=1) != predicted[changed]
-            )
+            after = model._logits(swapped, None if g is None else g[changed]).argmax(axis=1)
+            flips = after != predicted[changed]
         return codes[predicted], loss, scores, flips
 
     def _inputs(self, model: Model, table: pd.DataFrame | None) -> tuple[Any, Any]:
         """Return the model's input for all rows, and for the texts that a swap changes."""
-        featurizer = model._featurizer
-        key = digest(
-            codec.write_featurizer(featurizer), featurizer.encoder and featurizer.encoder.fingerprint
-        )
+        featurizer, encoder = model._featurizer, model._featurizer.encoder
+        key = digest(codec.write_featurizer(featurizer), encoder and encoder.fingerprint)
         if key not in self._encoded:
             scored = model._with_scores(table, self._rows.groups, {}) if model._source else table
             scored = table if scored is table or scored is None or table is None else scored.join(table)
@@ -279,6 +252,5 @@ class _Scorer:
         texts = changed_texts(featurizer.texts_in(table), self._pairs)
         changed = np.isin(np.arange(len(table)), list(texts))
         self.dataset = replace(self.dataset, swapped=Swapped("", np.empty(0), changed))
-        return featurizer.encode(
-            text_table(pd.Series(texts, name=featurizer.column), featurizer.column), None
-        ).x
+        swapped = text_table(pd.Series(texts, name=featurizer.column), featurizer.column)
+        return featurizer.encode(swapped, None).x

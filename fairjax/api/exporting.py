@@ -34,10 +34,8 @@ def export(model: AnyModel | str | Path, out: str | Path) -> float:
     if (folder := Path(out)).exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the export.")
     opened: AnyModel = model if isinstance(model, AnyModel) else load_model(model)
-    refusal, predictors = (
-        f"The model {opened.method} cannot be exported",
-        [one._predictor for one in opened._members],
-    )
+    refusal = f"The model {opened.method} cannot be exported"
+    predictors = [one._predictor for one in opened._members]
     if steps := dict.fromkeys(step.name for one in predictors for step in one.all(UserStep)):
         raise InputError(f"{refusal}: the step {listing(steps)} runs your own Python at prediction.")
     with atomic(folder) as scratch:

@@ -1,14 +1,15 @@
 """From the arguments of `compare` to its runs, and to the plan that the store keeps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 from fairjax import catalog
 from fairjax.catalog.defaults import default_methods
 from fairjax.catalog.plan import (
-    Methods,
     Planned,
     check_groups,
     check_size,
@@ -23,7 +24,7 @@ from fairjax.data.dataset import Dataset, Fold
 from fairjax.data.pairs import BUILT_IN, gendered_terms_matter, read_pairs, swapped_texts
 from fairjax.evaluation.selection import Rule
 from fairjax.evaluation.tables import setting_text
-from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
+from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.parts.code import Code
 from fairjax.parts.method import Method, Trained
 from fairjax.parts.posthoc import PostHoc
@@ -83,25 +84,21 @@ class Request:
         """Return what the store keeps, once the runs have their keys."""
         notes = [note for method in self.methods for note in method.notes]
         asked = self.rule.described(), self.command, self.seeds, list(self.metrics.names)
-        return Plan(
-            schedule.methods(), *asked, notes, swapped, masked, self.chooses_measure, self.data.hides_test
-        )
+        terms = swapped, masked
+        return Plan(schedule.methods(), *asked, notes, *terms, self.chooses_measure, self.data.hides_test)
 
 
-def planned(
-    data: Dataset,
-    methods: Methods | None,
-    settings: Mapping[str, Any] | None,
-    search: int | None,
-    seeds: int | Iterable[int],
-    rule: Rule,
-    chooses_measure: bool,
-    swap: Any,
-    metrics: Mapping[str, UserMetric] | None,
-    command: str | None,
-) -> Request:
-    """Check the arguments of `compare`, and fill in its default methods and terms."""
-    user_metrics, seed_list, is_default = UserMetrics.of(metrics), seeds_of(seeds), methods is None
+def planned(data: Dataset, options: dict[str, Any]) -> Request:
+    """Check the arguments of `compare`, and fill in its default methods, rule and terms."""
+    methods, search, swap, blind = (options[name] for name in ("methods", "search", "swap", "blind"))
+    user_metrics, seeds, is_default = (
+        UserMetrics.of(options["metrics"]),
+        seeds_of(options["seeds"]),
+        methods is None,
+    )
+    rule = Rule.asked(
+        data, options | {"blind": is_default and not data.reads_group if blind is None else blind}
+    )
     rule.check(data, user_metrics.names)
     user_metrics.try_out(data)
     if is_default and swap is None and (data.swapped or gendered_terms_matter(data)):
@@ -109,7 +106,7 @@ def planned(
     has_terms = swap is not None and not says_none(swap)
     if methods is None:
         methods = default_methods(data.has_groups, bool(data.identities), has_terms, data.has_training_groups)
-    rows = plan_methods(methods, settings or {}, data.inputs.finetune)
+    rows = plan_methods(methods, options["settings"] or {}, data.inputs.finetune)
     if not data.has_groups:
         check_groups(rows)
     if not data.has_training_groups:
@@ -120,23 +117,21 @@ def planned(
         swap, has_terms = BUILT_IN, True
     if (pairs := read_pairs(swap) if has_terms else None) and not data.swapped:
         swapped_texts(data, pairs)  # refuses pairs that change nothing, before any text is embedded
-    check_size(rows, search, len(seed_list), len(data.splits))
+    check_size(rows, search, len(seeds), len(data.splits))
 
-    options: dict[str, Any] = {
-        "settings": settings,
-        "search": search,
-        "seeds": seeds if isinstance(seeds, int) else seed_list,
-    }
-    options |= rule.described() | {"performance": None if chooses_measure else rule.performance}
-    options |= {"swap": swap if isinstance(swap, str) else None, "test": False if data.hides_test else None}
-    given = ", ".join(f"{name}={value!r}" for name, value in options.items() if value is not None)
-    command = (
-        command or f"fairjax.compare(data, {None if is_default else [row.name for row in rows]}, {given})"
+    quoted = {"settings": options["settings"], "search": search}
+    quoted |= {"seeds": len(seeds) if np.ndim(options["seeds"]) == 0 else seeds} | rule.described()
+    quoted |= {"performance": options["performance"], "swap": swap if isinstance(swap, str) else None}
+    quoted["test"] = False if data.hides_test else None
+    names = [row.name for row in rows]
+    given = ", ".join(f"{name}={value!r}" for name, value in quoted.items() if value is not None)
+    command = options["command"] or f"fairjax.compare(data, {None if is_default else names}, {given})"
+    baseline = find_row(str(rule.baseline), names, "baseline")
+    rule = replace(
+        rule, order=preferred_order(rows), counts_flips=is_default and has_terms, baseline=baseline
     )
-    rule = replace(rule, order=preferred_order(rows), counts_flips=is_default and has_terms)
-    rule = replace(rule, baseline=find_row(rule.baseline, [row.name for row in rows], "baseline"))
-    points = _points(data, rows, search)
-    return Request(data, rows, points, seed_list, rule, chooses_measure, pairs, user_metrics, command)
+    points, chooses_measure = _points(data, rows, search), options["performance"] is None
+    return Request(data, rows, points, seeds, rule, chooses_measure, pairs, user_metrics, command)
 
 
 def says_none(option: Any) -> bool:
@@ -183,9 +178,8 @@ class Schedule:
         for point, runs in zip(self._points, self._runs, strict=True):
             steps = [catalog.describe_step(step, point.method) for step in point.stages[0].all(PostHoc)]
             keys = [[run.key for run in of_fold] for of_fold in runs]
-            by_name.setdefault(point.method, []).append(
-                {"setting": point.setting, "post_hoc": steps, "runs": keys}
-            )
+            described = {"setting": point.setting, "post_hoc": steps, "runs": keys}
+            by_name.setdefault(point.method, []).append(described)
         marks = {point.method: {"masks": True} for point in self._points if point.stages[0].one(Mask)}
         return [{"name": name, "points": points} | marks.get(name, {}) for name, points in by_name.items()]
 
@@ -194,23 +188,12 @@ class Schedule:
     ) -> list[RunSpec]:
         rows = self._fold(bool(stages[0].one(Mask)), fold)
         label, shared = {"method": method, "setting": setting}, dict[str, Any]()
-        firsts = {
-            name: self._of_seeds(staged, fold, f"{method} (first stage)", setting)
-            for name, staged in stages[1].items()
-        }
-        return [
-            RunSpec(
-                stages[0],
-                rows,
-                seed,
-                self._revision,
-                label,
-                shared,
-                {name: runs[n] for name, runs in firsts.items()},
-                self._read,
-            )
-            for n, seed in enumerate(self._seeds)
-        ]
+        first = partial(self._of_seeds, fold=fold, method=f"{method} (first stage)", setting=setting)
+        firsts, runs = {name: first(staged) for name, staged in stages[1].items()}, []
+        for n, seed in enumerate(self._seeds):
+            of_seed = {name: each[n] for name, each in firsts.items()}
+            runs.append(RunSpec(stages[0], rows, seed, self._revision, label, shared, of_seed, self._read))
+        return runs
 
     def _trained(self, run: RunSpec) -> Trained:
         record = Record.load(self._store.run_path(run.key))

@@ -58,9 +58,8 @@ def predict_file(
     names = _new_names(list(model._output_columns(example)), survey.column_keys)
 
     def added(probabilities: np.ndarray, index: pd.Index | None = None) -> pd.DataFrame:
-        return pd.DataFrame(
-            dict(zip(names, model._output_columns(probabilities).values(), strict=True)), index
-        )
+        columns = model._output_columns(probabilities).values()
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), index)
 
     def predicted() -> Generator[pd.DataFrame, None, None]:
         nonlocal done
@@ -107,18 +106,9 @@ def _survey(model: AnyModel, pieces: Pieces, writer: Writer) -> Survey:
 
 
 def _copied(model: AnyModel, table: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns to copy.
-
-    Beside a model that predicts a ClassLabel's codes, its labels stay codes.
-    """
-    categories = table.select_dtypes("category").items()
-    return table.assign(
-        **{
-            name: as_codes(column)
-            for name, column in categories
-            if are_codes(model._members[0].classes, column)
-        }
-    )
+    """Return the columns to copy. A ClassLabel stays codes beside a model that predicts them."""
+    categories, classes = table.select_dtypes("category").items(), model._members[0].classes
+    return table.assign(**{name: as_codes(one) for name, one in categories if are_codes(classes, one)})
 
 
 def _with_features(

@@ -1,7 +1,9 @@
-"""What every table of models offers to a paper: its plots as figures, and itself as LaTeX."""
+"""What the results of `compare` and of `evaluate` share: their tables, their plots, and LaTeX."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from fairjax.evaluation.scorecard import Scorecard
 
@@ -13,6 +15,32 @@ class Presented:
     @property
     def _scorecard(self) -> Scorecard:
         raise NotImplementedError
+
+    def _name(self, method: str | None) -> str:
+        """Return the row that `method` stands for, or raise an InputError."""
+        raise NotImplementedError
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row per method, as in summary.csv. In a comparison, that of its selected setting."""
+        return self._scorecard.published
+
+    @property
+    def warnings(self) -> list[str]:
+        """All that a reader of the results should know."""
+        return self._scorecard.warnings
+
+    def cells(self, method: str | None = None) -> pd.DataFrame:
+        """Return each class's test recall in each group and identity, as in cells.csv."""
+        return self._scorecard.cells(self._name(method))
+
+    def groups(self, method: str | None = None) -> pd.DataFrame:
+        """Return AUC, average precision and calibration error within each group, with intervals."""
+        return self._scorecard.groups(self._name(method))
+
+    def identities(self, method: str | None = None) -> pd.DataFrame:
+        """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
+        return self._scorecard.identities(self._name(method))
 
     def __repr__(self) -> str:
         from fairjax.reporting.terminal import as_text

@@ -12,6 +12,7 @@ from fairjax.api.rerun import restate_script
 from fairjax.api.results import Results
 from fairjax.api.studies import MultiLabelResults, Several, Study, finish
 from fairjax.catalog.plan import find_row
+from fairjax.data.dataset import Dataset
 from fairjax.data.loading import check_stored_point
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
@@ -24,6 +25,9 @@ from fairjax.store.codec import Plan
 from fairjax.store.folder import Store
 from fairjax.system.errors import listing
 from fairjax.system.progress import Clock, showing
+
+# What follows the first command, in the one that a report quotes.
+AGAIN = "\nfairjax report "
 
 
 def report(
@@ -81,14 +85,9 @@ def report(
             rule = settled_rule(rule, store, plan, dataset)
             plan = replace(plan, methods=_with_current_steps(plan.methods))
         if rule != stored:
-            first_command = plan.command.partition("\nfairjax report ")[0]
-            command = f"{first_command}\nfairjax report {folder} {_as_flags(rule, stored)}"
+            command = f"{plan.command.partition(AGAIN)[0]}{AGAIN}{folder} {_as_flags(rule, stored)}"
             plan = replace(plan, rule=rule.described(), command=command)
-        codes = {method["name"]: given for method in plan.methods}
-        kept = store.load_metrics() if plan.metrics else {}
-        kept = {name: values for name, values in kept.items() if same_rule or not given.metric(name)}
-        metrics = UserMetrics(plan.metrics, given, kept)
-        selector = Selector(store, dataset, plan, codes, metrics, same_rule)
+        selector = _selector(store, dataset, plan, given, same_rule)
         results = evaluated(selector, Clock(), saves_plan=True, writes_report=True, notes=_outdated(plan))
         restate_script(store.folder, changes)
         if out is not None:
@@ -112,12 +111,9 @@ def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None)
         folders = {name: Path(inner).name for name, inner in manifest["tasks"].items()}
         results = {name: report(store.folder / inner, **options) for name, inner in folders.items()}
         first = next(iter(results.values()))
-        again = first.command.partition("\nfairjax report ")[2].replace(
-            str(first.folder), str(store.folder), 1
-        )
-        command = manifest["command"].partition("\nfairjax report ")[0] + (
-            again and f"\nfairjax report {again}"
-        )
+        command = manifest["command"].partition(AGAIN)[0]
+        if flags := first.command.partition(AGAIN)[2]:
+            command += AGAIN + flags.replace(str(first.folder), str(store.folder), 1)
         record = finish(store, manifest["data"], results, command)
         restate_script(store.folder, _changes(options))
         if out is not None:
@@ -127,13 +123,16 @@ def _report_tasks(store: Store, options: dict[str, Any], out: str | Path | None)
 
 def stored_results(store: Store, code: Any) -> Results:
     """Return a folder's results under its stored rule, and leave its report files as they are."""
-    plan, given = store.load_plan(), Code.of(code)
-    dataset = store.planned_dataset(plan)
-    metrics = UserMetrics(plan.metrics, given, store.load_metrics() if plan.metrics else {})
-    selector = Selector(
-        store, dataset, plan, {method["name"]: given for method in plan.methods}, metrics, True
-    )
+    selector = _selector(store, store.planned_dataset(plan := store.load_plan()), plan, Code.of(code), True)
     return evaluated(selector, Clock(), saves_plan=False, writes_report=False)
+
+
+def _selector(store: Store, dataset: Dataset, plan: Plan, code: Code, same_rule: bool) -> Selector:
+    """Return the selector of stored runs. Under another rule, the user's metrics are measured again."""
+    kept = store.load_metrics() if plan.metrics else {}
+    kept = {name: values for name, values in kept.items() if same_rule or not code.metric(name)}
+    codes = {method["name"]: code for method in plan.methods}
+    return Selector(store, dataset, plan, codes, UserMetrics(plan.metrics, code, kept), same_rule)
 
 
 def _outdated(plan: Plan) -> list[str]:

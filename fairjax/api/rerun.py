@@ -11,6 +11,7 @@ import inspect
 import linecache
 import math
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+import jax
 import numpy as np
 
 import fairjax
@@ -26,7 +28,7 @@ from fairjax.data.dataset import Dataset
 from fairjax.model.body import class_of, is_nnx
 from fairjax.parts.settings import Combination, NamedFunction, Part, Space, is_plain, key_of, values_of
 from fairjax.parts.wrappers import FLAX_FIELDS, Function, Module, Wrapped
-from fairjax.system.files import atomic
+from fairjax.system.files import write_file
 
 # A longer array may well describe the rows, and so is not written out.
 MOST_ENTRIES = 256
@@ -52,23 +54,19 @@ def write_script(
     folder: Path, function: str, data: Dataset | Mapping[str, Dataset] | None, options: Mapping[str, Any]
 ) -> None:
     """Write the script that calls `fairjax.FUNCTION`. Data that came from no file is read from the folder."""
-    if (
-        getattr(sys.modules["__main__"], "__file__", None)
-        and Path(sys.argv[0]).resolve() == (folder / "rerun.py").resolve()
-    ):
+    is_script = getattr(sys.modules["__main__"], "__file__", None)
+    if is_script and Path(sys.argv[0]).resolve() == (folder / "rerun.py").resolve():
         return  # the user may have completed it
     script = Script()
 
     def load(one: Dataset | None, stored: str) -> str:
-        return (
-            stored if one is None or one.arguments is None else script.call("fairjax.load", (), one.arguments)
-        )
+        arguments = None if one is None else one.arguments
+        return stored if arguments is None else script.call("fairjax.load", (), arguments)
 
     stored = "fairjax.load_data(HERE)"
     if isinstance(data, Mapping):
-        rows = "".join(
-            f"        {name!r}: {load(one, f'{stored}[{name!r}]')},\n" for name, one in data.items()
-        )
+        loads = {name: load(one, f"{stored}[{name!r}]") for name, one in data.items()}
+        rows = "".join(f"        {name!r}: {one},\n" for name, one in loads.items())
         lines = [f"{{\n{rows}    }}"]
     else:
         lines = [load(data, stored)]
@@ -79,8 +77,7 @@ def write_script(
     call = f"{CALL}{function}(\n" + "".join(f"    {line},\n" for line in lines) + ")\nprint(results)"
     futures = ["from __future__ import annotations\n"] if script.postpones_annotations else []
     opening = OPENING.replace("import sys", "\n".join([*futures, "import sys"]))
-    with atomic(folder / "rerun.py") as scratch:
-        scratch.write_text("\n\n".join([opening, *script.definitions, call]) + "\n", encoding="utf-8")
+    write_file(folder / "rerun.py", "\n\n".join([opening, *script.definitions, call]) + "\n")
 
 
 def restate_script(folder: Path, options: Mapping[str, Any]) -> None:
@@ -90,11 +87,8 @@ def restate_script(folder: Path, options: Mapping[str, Any]) -> None:
     before, found, call = path.read_text("utf-8").rpartition(CALL)
     if found and OUT in call:  # or else the user has rewritten it
         kept = [line for line in call.split("\n") if line.strip().partition("=")[0] not in options]
-        new = "".join(
-            f"{name}={Script().text(one)},\n    " for name, one in options.items() if one is not None
-        )
-        with atomic(path) as scratch:
-            scratch.write_text(before + CALL + "\n".join(kept).replace(OUT, new + OUT), encoding="utf-8")
+        new = (f"{name}={Script().text(one)},\n    " for name, one in options.items() if one is not None)
+        write_file(path, before + CALL + "\n".join(kept).replace(OUT, "".join(new) + OUT))
 
 
 class Script:
@@ -116,29 +110,19 @@ class Script:
         return f"{function}({', '.join(arguments)})"
 
     def text(self, value: Any) -> str:
-        value = value.function if isinstance(value, NamedFunction) else value
-        value = (
-            value.item()
-            if isinstance(value, np.generic)
-            else str(value)
-            if isinstance(value, Path)
-            else value
-        )
+        if isinstance(value, NamedFunction):
+            return self.text(value.function)
+        if isinstance(value, np.generic | Path):
+            return self.text(str(value) if isinstance(value, Path) else value.item())
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"float({str(value)!r})"
         if value is None or type(value) in (bool, int, float, str, bytes, range):
-            return (
-                f"float({str(value)!r})"
-                if isinstance(value, float) and not math.isfinite(value)
-                else repr(value)
-            )
+            return repr(value)
         if type(value) in (list, tuple, set) and len(value) <= MOST_ENTRIES:
             items = ", ".join(map(self.text, value))
-            return (
-                f"[{items}]"
-                if type(value) is list
-                else f"({items},)"
-                if value and type(value) is tuple
-                else f"{type(value).__name__}([{items}])"
-            )
+            if value and type(value) is tuple:
+                return f"({items},)"
+            return f"[{items}]" if type(value) is list else f"{type(value).__name__}([{items}])"
         if isinstance(value, Mapping):
             return "{" + ", ".join(f"{self.text(key)}: {self.text(one)}" for key, one in value.items()) + "}"
         if isinstance(value, Combination):
@@ -150,23 +134,13 @@ class Script:
         if isinstance(value, Space):
             return f"fairjax.{value!r}"
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            fields = {one.name: getattr(value, one.name) for one in dataclasses.fields(value) if one.init}
             skipped = FLAX_FIELDS if hasattr(value, "init_with_output") else ()
-            return self.call(
-                self.text(type(value)), (), {k: v for k, v in fields.items() if k not in skipped}
-            )
-        if (
-            hasattr(value, "shape")
-            and not isinstance(value, type)
-            and hasattr(value, "dtype")
-            and not hasattr(value, "index")
-        ):
-            library = "numpy" if isinstance(value, np.ndarray) else "jax.numpy"
-            if math.prod(value.shape) <= MOST_ENTRIES and str(value.dtype) in np.sctypeDict:
-                return (
-                    f"{self._imported(library)}.array({self.text(np.asarray(value).tolist())}, "
-                    f"{str(value.dtype)!r})"
-                )
+            names = [one.name for one in dataclasses.fields(value) if one.init and one.name not in skipped]
+            return self.call(self.text(type(value)), (), {name: getattr(value, name) for name in names})
+        is_small = isinstance(value, np.ndarray | jax.Array) and value.size <= MOST_ENTRIES
+        if is_small and str(value.dtype) in np.sctypeDict:
+            library = self._imported("numpy" if isinstance(value, np.ndarray) else "jax.numpy")
+            return self.call(f"{library}.array", [np.asarray(value).tolist(), str(value.dtype)], {})
         return self._code(value) or self._missing(f"a {type(value).__name__}")
 
     def _sum(self, method: Combination) -> str:
@@ -211,11 +185,8 @@ class Script:
         """Return an expression for a module, a function or a class: by import, or else by its source."""
         if isinstance(value, ModuleType):
             return self._imported(value.__name__) if _is_installed(value) else None
-        name, home = (
-            getattr(value, "__name__", None),
-            sys.modules.get(getattr(value, "__module__", None) or ""),
-        )
-        if not isinstance(name, str):
+        home = sys.modules.get(getattr(value, "__module__", None) or "")
+        if not isinstance(name := getattr(value, "__name__", None), str):
             return None
         if home and _is_installed(home):
             parts = home.__name__.split(".")
@@ -247,18 +218,13 @@ class Script:
         elif isinstance(value, ModuleType):
             self._names[name], text = value, None
             if not _is_installed(value):  # a file of the user's own, which stays where it is
-                root = Path(value.__file__ or "").parents[
-                    value.__name__.count(".") + hasattr(value, "__path__")
-                ]
+                depth = value.__name__.count(".") + hasattr(value, "__path__")
+                root = Path(value.__file__ or "").parents[depth]
                 self.definitions[f"sys.path.insert(0, {str(root)!r})"] = None
-            self.definitions[
-                f"import {value.__name__}" + (f" as {name}" if name != value.__name__ else "")
-            ] = None
+            alias = f" as {name}" if name != value.__name__ else ""
+            self.definitions[f"import {value.__name__}{alias}"] = None
         else:
-            text = self.text(value)
-            text = (
-                text.replace("missing('a ", f"missing('{name}, a ") if text.startswith("missing(") else text
-            )
+            text = re.sub(r"^missing\('a ", f"missing('{name}, a ", self.text(value))
             self._names[name] = value
         if text not in (None, name):
             self.definitions[f"{name} = {text}"] = None
@@ -277,11 +243,8 @@ def _source(value: Any) -> tuple[str, dict[str, Any]] | None:
     """
     members = vars(value).values() if isinstance(value, type) else [value]
     functions = [one for member in members if inspect.isfunction(one := _unwrapped(member))]
-    functions = [
-        one
-        for one in functions
-        if one.__module__ == value.__module__ and linecache.getlines(one.__code__.co_filename)
-    ]
+    functions = [one for one in functions if one.__module__ == value.__module__]
+    functions = [one for one in functions if linecache.getlines(one.__code__.co_filename)]
     home = sys.modules.get(value.__module__)
     if not functions and not (isinstance(value, type) and getattr(home, "__file__", None)):
         return None
@@ -318,9 +281,8 @@ def _unwrapped(member: Any) -> Any:
 
 
 def _globals_of(code: CodeType) -> Iterator[str]:
-    yield from (
-        one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "LOAD_NAME")
-    )
+    instructions = dis.get_instructions(code)
+    yield from (one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             yield from _globals_of(inner)

@@ -41,10 +41,8 @@ class Results(Presented):
     def _scorecard(self) -> Comparison:
         return self._comparison
 
-    @property
-    def summary(self) -> pd.DataFrame:
-        """A row per method, for its selected setting, as in summary.csv."""
-        return self._comparison.published
+    def _name(self, method: str | None) -> str:
+        return self._comparison.outcome(method).name
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -71,11 +69,6 @@ class Results(Presented):
         """The methods that tie on dev, in the order of preference. Empty if one clearly leads."""
         return list(self._comparison.choice.ties)
 
-    @property
-    def warnings(self) -> list[str]:
-        """All that a reader of the results should know."""
-        return self._comparison.warnings
-
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
         """Return the classifier of a method's selected setting, on the first fold."""
         return carded_model(self._comparison, method, self._position(method, seed))
@@ -100,11 +93,10 @@ class Results(Presented):
         """
         comparison, dataset = self._comparison, self._comparison.dataset
         names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
-        code = comparison.metrics.code
-        defaults: dict[str, Any] = {
-            "metrics": {n: code.metric(n) for n in comparison.metrics.names if code.metric(n)}
+        metrics = {
+            name: one for name in comparison.metrics.names if (one := comparison.metrics.code.metric(name))
         }
-        defaults["performance"] = comparison.rule.performance
+        defaults: dict[str, Any] = {"metrics": metrics, "performance": comparison.rule.performance}
         if not isinstance(data, Dataset):
             codes = {"positive": dataset.positive, "score_of": dataset.score_of}
             defaults |= {name: dataset.classes[code] for name, code in codes.items() if code is not None}
@@ -115,10 +107,8 @@ class Results(Presented):
             if data is not None:
                 defaults["label"] = dataset.label_column
             if data is not None and not arguments.keys() & {"group", "identity"}:
-                defaults |= {
-                    "group": list(dataset.group_columns) or None,
-                    "identity": list(dataset.identities) or None,
-                }
+                defaults["group"] = list(dataset.group_columns) or None
+                defaults["identity"] = list(dataset.identities) or None
         if METRICS[fairness := comparison.rule.headline[1]].needs != "identity" or "group" not in arguments:
             defaults["metric"] = fairness
         return evaluate({name: self._models(name) for name in names}, data, **defaults | arguments)
@@ -146,18 +136,6 @@ class Results(Presented):
         }
         return pd.DataFrame(columns, index=dataset.source_rows[rows]).sort_index()
 
-    def cells(self, method: str | None = None) -> pd.DataFrame:
-        """Return each class's test recall in each group and identity, as in cells.csv."""
-        return self._comparison.cells(self._comparison.outcome(method).name)
-
-    def groups(self, method: str | None = None) -> pd.DataFrame:
-        """Return AUC, average precision and calibration error within each group, with intervals."""
-        return self._comparison.groups(self._comparison.outcome(method).name)
-
-    def identities(self, method: str | None = None) -> pd.DataFrame:
-        """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
-        return self._comparison.identities(self._comparison.outcome(method).name)
-
     def logits(self, method: str | None = None, part: str = "test") -> np.ndarray:
         """Return the selected setting's logits, [seeds, rows, classes], in the order of your table's rows.
 
@@ -166,9 +144,8 @@ class Results(Presented):
         """
         outcome, rows = self._comparison.outcome(method), self._rows(part)
         folds = outcome.folds if part == "test" else outcome.folds[:1]
-        each = [
-            [run.logits(part, fold, outcome.code) for run in outcome.selected[fold.number]] for fold in folds
-        ]
+        pairs = zip(folds, outcome.selected, strict=False)
+        each = [[run.logits(part, fold, outcome.code) for run in runs] for fold, runs in pairs]
         return np.concatenate(each, axis=1)[:, np.argsort(outcome.test_rows if part == "test" else rows)]
 
     def tradeoff(self, method: str | None = None) -> pd.DataFrame:
@@ -177,18 +154,16 @@ class Results(Presented):
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
         """
-        return over_settings(
-            self._comparison.outcome(method), self.runs, self._comparison.rule, self._comparison.metrics
-        )
+        comparison = self._comparison
+        return over_settings(comparison.outcome(method), self.runs, comparison.rule, comparison.metrics)
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
         """Return a row for each candidate of one model's tuned post-hoc step that lies on the dev front.
 
         The dev metrics are those that chose among them, and so are not cross-fitted.
         """
-        return over_candidates(
-            self._comparison.outcome(method), self._position(method, seed), self._comparison.metrics
-        )
+        position = self._position(method, seed)
+        return over_candidates(self._comparison.outcome(method), position, self._comparison.metrics)
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
         """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
@@ -238,9 +213,8 @@ class Results(Presented):
     def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
         outcome = self._comparison.outcome(method)
         fold, record = outcome.folds[0], outcome.selected[0][self._position(method, seed)]
-        return np.asarray(
-            record.predictor(fold, outcome.code).outputs(fold.near_x, fold.dataset.g, rows).hidden
-        )
+        predictor = record.predictor(fold, outcome.code)
+        return np.asarray(predictor.outputs(fold.near_x, fold.dataset.g, rows).hidden)
 
     def _position(self, method: str | None, seed: int | None) -> int:
         seeds = list(self._comparison.seeds)

@@ -59,10 +59,8 @@ class Scorer:
         function = getattr(metrics, self.metric.removeprefix("neg_"))
         options |= {} if self.positive is None else {"positive": self.positive}
         prediction = model.predict(X)
-        if (
-            np.ndim(prediction) == 1
-            and np.isin(prediction, known := getattr(estimator, "classes_", [])).all()
-        ):
+        known = getattr(estimator, "classes_", [])
+        if np.ndim(prediction) == 1 and np.isin(prediction, known).all():
             prediction = pd.Categorical(prediction, known)  # so that -1 counts as a class, predicted or not
         value = function(y, prediction, sensitive_features, **options)
         return -value if self.metric.startswith("neg_") else value

@@ -79,9 +79,7 @@ class MultiLabelResults(Several):
         """
         from fairjax.reporting.multilabel import joined_model
 
-        methods = (
-            dict(method) if isinstance(method, Mapping) else dict.fromkeys(self, method) if method else {}
-        )
+        methods = dict(method) if isinstance(method, Mapping) else dict.fromkeys(self, method or "")
         for name in methods.keys() - self.keys():
             raise unknown("label", name, self)
         return joined_model(self._record, methods)
@@ -139,7 +137,7 @@ def task_folders(tasks: Iterable[str], out: Path | None) -> dict[str, Path | Non
 def run_tasks(
     key: str,
     tasks: Mapping[str, Dataset],
-    compare_one: Callable[[Dataset, Path | None], Results],
+    compare_one: Callable[..., Results],
     out: Path | None,
     command: str | None,
     shows_progress: bool,
@@ -156,7 +154,7 @@ def run_tasks(
         for number, (name, dataset) in enumerate(tasks.items(), 1):
             progress.say(f"{name}, {number} of {len(tasks)}:")
             with about(key, name):
-                results[name] = compare_one(dataset, folders[name])
+                results[name] = compare_one(dataset, out=folders[name])
         return out, results, finish(store if leads else None, key, results, command)
 
 

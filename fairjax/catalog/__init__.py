@@ -21,11 +21,7 @@ FINETUNING_GRID: dict[str, tuple[Any, ...]] = {"epochs": (4,), "patience": (2,),
 
 def _entries() -> dict[str, Entry]:
     found = (pkgutil.iter_modules(one.__path__, f"{one.__name__}.") for one in (methods, posthoc))
-    names = [
-        "fairjax.parts.recipe",
-        "fairjax.parts.posthoc",
-        *(module.name for some in found for module in some),
-    ]
+    names = ["fairjax.parts.recipe", "fairjax.parts.posthoc", *(one.name for some in found for one in some)]
     each = (getattr(importlib.import_module(name), "ENTRIES", {}) for name in names)
     return {name: entry for entries in each for name, entry in entries.items()}
 

@@ -3,19 +3,10 @@
 from collections.abc import Sequence
 
 # The last is the one before it without the rule, so that the rule is not credited with better training.
-WITH_GROUPS = (
-    *("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo"),
-    *("strong+plug-in+ensemble", "strong+ensemble"),
-)
-WITH_IDENTITIES = ("standard", "rw-eo", "rw-jb", "strong+plug-in+ensemble", "strong+ensemble")
-WITHOUT_TRAINING_GROUPS = (
-    "standard",
-    "afr",
-    "dfr",
-    "thresholds",
-    "strong+plug-in+ensemble",
-    "strong+ensemble",
-)
+STRONG = ("strong+plug-in+ensemble", "strong+ensemble")
+WITH_GROUPS = ("standard", "rw-eo", "leace", "thresholds", "gate+rw-eo", *STRONG)
+WITH_IDENTITIES = ("standard", "rw-eo", "rw-jb", *STRONG)
+WITHOUT_TRAINING_GROUPS = ("standard", "afr", "dfr", "thresholds", *STRONG)
 WITH_TERMS = "strong+mask+plug-in+ensemble"
 
 # By mean rank on the dev rows of experiments/corpora.toml. docs/replications/corpora.md gives the exceptions.
@@ -29,9 +20,7 @@ PREFERRED = (
 def default_methods(
     has_groups: bool, has_identities: bool, has_terms: bool, in_training: bool = True
 ) -> list[str]:
-    """Return the default methods. `has_terms` says that the texts have identity terms, and
-    `in_training` that some training rows have a group.
-    """
+    """Return the default methods. `in_training` says that some training rows have a group."""
     with_groups = WITH_GROUPS if in_training else WITHOUT_TRAINING_GROUPS
     methods = [*(with_groups if has_groups else ()), *(WITH_IDENTITIES if has_identities else ())]
     return list(dict.fromkeys([*methods, WITH_TERMS] if has_terms else methods))

@@ -60,9 +60,8 @@ class Planned:
         if optimizer:
             unused["schedule"] = f"the optimiser {optimizer.name} sets its own rate"
         if optimizer and not optimizer.rate_name:
-            unused |= dict.fromkeys(
-                ("lr", "weight_decay"), f"the optimiser {optimizer.name} has no argument lr"
-            )
+            reason = f"the optimiser {optimizer.name} has no argument lr"
+            unused |= {"lr": reason, "weight_decay": reason}
         return unused
 
     @property
@@ -74,14 +73,11 @@ class Planned:
 
     def meanings(self, key: str) -> set[str]:
         """Return the settings that a key may stand for."""
-        if (
-            key in self.unused
-        ):  # the user's part may have a setting of that name, but an adversary's is not meant
+        if key in self.unused:  # the user's part may have such a setting, but an adversary's is not meant
             replacing = (*self.recipe.all(Module), *self.recipe.all(Optimizer))
             return {key_of(part, key) for part in replacing if key in settings_of(part)}
-        return {
-            one for one in self.settings if one in (key, self.aliases.get(key)) or one.endswith(f".{key}")
-        }
+        spellings = (key, self.aliases.get(key))
+        return {one for one in self.settings if one in spellings or one.endswith(f".{key}")}
 
     def set_axis(self, key: str, values: Any) -> None:
         values, one = as_axis(values), self.settings[key]
@@ -143,10 +139,8 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
 
 def find_row(given: str, names: Sequence[str], role: str) -> str:
     """Return the row that a user names, in any letter case and with the terms of a sum in any order."""
-    for name in (
-        name for name in (*filter(given.__eq__, names), *names) if terms_of(name) == terms_of(given)
-    ):
-        return name
+    if alike := [name for name in names if terms_of(name) == terms_of(given)]:
+        return given if given in alike else alike[0]
     raise unknown(role, given, names)
 
 
@@ -189,8 +183,7 @@ def check_training_groups(rows: Sequence[Planned], has_identities: bool) -> None
         if needing:
             raise InputError(
                 f"{needing[0]} needs the groups of training rows, and none has one. These methods do "
-                "without: "
-                f"{listing(others, 30)}."
+                f"without: {listing(others, 30)}."
             )
         if "" in row.terms:
             row.notes.append(
@@ -323,11 +316,8 @@ def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
         for part in recipe.parts
         if not isinstance(part, Method | PostHoc) and not any(type(other) is type(part) for other in added)
     ]
-    grid = {
-        key: values
-        for key, values in planned.grid.items()
-        if key not in catalog.BASE_GRID or key in wanted.grid
-    }
+    inherited = catalog.BASE_GRID.keys() - wanted.grid.keys()
+    grid = {key: values for key, values in planned.grid.items() if key not in inherited}
     row = replace(planned, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
     for key, value in stage.settings.items():
         apply_setting([row], key, value)

@@ -67,9 +67,7 @@ def _explained(command: Callable[..., int | None]) -> Callable[..., None]:
             with keeping_programs():  # a second command then skips compiling
                 status = command(**arguments)
             flags = typer.main.get_command(app).commands[command.__name__].params  # type: ignore[attr-defined]
-            single = [
-                flag.opts[0] for flag in flags if not flag.multiple and not getattr(flag, "is_flag", True)
-            ]
+            single = [one.opts[0] for one in flags if not one.multiple and not getattr(one, "is_flag", True)]
             for note in overridden(sys.argv, single):
                 print(_inert(note), file=sys.stderr)
         except KeyboardInterrupt:

@@ -134,9 +134,7 @@ Code = Annotated[
 
 def call(function: Callable[..., T], options: Mapping[str, Any], **others: Any) -> T:
     """Call a function with those of a command's options that it takes, so that none is named twice."""
-    given = {
-        name: None if isinstance(value, list) and not value else value for name, value in options.items()
-    }
+    given = {name: None if isinstance(one, list) and not one else one for name, one in options.items()}
     given |= {"sample_weight": given.get("weight"), **others}
     return function(**{name: given[name] for name in inspect.signature(function).parameters if name in given})
 
@@ -211,6 +209,5 @@ def for_compare(
         parts |= dict.fromkeys(spellings, part)
     if not parts or not methods:
         return methods, metrics
-    return {
-        name: Combination.of(*(parts.get(term, term) for term in summed)) for name, summed in terms.items()
-    }, metrics
+    joined = {name: Combination.of(*map(parts.get, summed, summed)) for name, summed in terms.items()}
+    return joined, metrics

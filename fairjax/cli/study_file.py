@@ -38,10 +38,8 @@ def read_study(file: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
         given = tomllib.loads(file.read_text("utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{file} is not TOML in UTF-8: {error}.") from error
-    keywords, folder = (
-        [name for name in DEFAULTS if name not in ("metrics", "on_epoch", "command")],
-        file.parent,
-    )
+    keywords = [name for name in DEFAULTS if name not in ("metrics", "on_epoch", "command")]
+    folder, of_load = file.parent, list(inspect.signature(fairjax.load).parameters)[1:]
     _check(given, [*keywords, "out", "code", "data"], "key of a study")
     if not (tables := given.pop("data", None)) or not all(isinstance(one, dict) for one in tables.values()):
         raise InputError(
@@ -55,25 +53,18 @@ def read_study(file: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
                 f"{misplaced[0]} stands under [data.{name}]. Move it to the top of {file}, above all tables."
             )
         with about("data", name):
-            _check(
-                table, ["path", *list(inspect.signature(fairjax.load).parameters)[1:]], "key of a data set"
-            )
+            _check(table, ["path", *of_load], "key of a data set")
     methods = given["methods"].split(",") if isinstance(given.get("methods"), str) else given.get("methods")
-    if not all(
-        isinstance(one, str) for one in (methods.values() if isinstance(methods, dict) else methods or ())
-    ):
+    names = methods.values() if isinstance(methods, dict) else methods or ()
+    if not all(isinstance(one, str) for one in names):
         raise InputError('methods holds names, as in ["rw-eo", "gate+rw-eo"].')
-    given["methods"], given["metrics"] = options.for_compare(
-        methods, list(map(str, as_axis(given.pop("code", [])))), folder
-    )
+    code = list(map(str, as_axis(given.pop("code", []))))
+    given["methods"], given["metrics"] = options.for_compare(methods, code, folder)
     given["settings"] = _settings(given.get("settings", {}), folder)
-    given |= {
-        "out": folder / Path(given.get("out", "")).expanduser(),
-        "swap": _beside(given.get("swap"), folder),
-    }
-    return (
-        given | dict(flags) | {"data": {name: _loaded(name, table, folder) for name, table in tables.items()}}
-    )
+    given["out"] = folder / Path(given.get("out", "")).expanduser()
+    given["swap"] = _beside(given.get("swap"), folder)
+    given["data"] = {name: _loaded(name, table, folder) for name, table in tables.items()}
+    return given | dict(flags)
 
 
 def _check(table: Mapping[str, Any], keys: list[str], what: str) -> None:
@@ -116,8 +107,6 @@ def _loaded(name: str, table: dict[str, Any], folder: Path) -> Any:
         is_named = not Path(path).suffix and not set(path) & set("/*")  # as are `bios` and `tfds:NAME`
         path = _beside(path, folder) if is_named else str(folder / Path(path).expanduser())
         files = {key: _beside(table[key], folder) for key in ("features", "encoder") if key in table}
-        lists = {
-            key: options.one_or_each(table[key]) for key in ("text",) if isinstance(table.get(key), list)
-        }
-        arguments: dict[str, Any] = {"title": name} | table | files | lists
+        texts = {"text": options.one_or_each(table["text"])} if isinstance(table.get("text"), list) else {}
+        arguments: dict[str, Any] = {"title": name} | table | files | texts
         return fairjax.load(path, **arguments)

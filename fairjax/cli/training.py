@@ -89,13 +89,11 @@ def compare(
     rows = chosen or default_methods(bool(group or not identity), bool(identity), has_terms=False)
     check_size(plan_methods(rows, axes, finetune), search, len(seeds_of(runs)), folds or 1)
     Store(out).check_usable()
-    given = locals() | {
-        "columns": _columns(columns),
-        "text": options.one_or_each(text),
-        "command": _command(),
-    }
+    given = locals() | {"columns": _columns(columns), "text": options.one_or_each(text)}
     given["data"] = options.call(fairjax.load, given)
-    results = options.call(fairjax.compare, given, methods=chosen, settings=axes, seeds=runs)
+    results = options.call(
+        fairjax.compare, given, methods=chosen, settings=axes, seeds=runs, command=_command()
+    )
     if hosts.is_leader():
         _show(results)
 
@@ -228,7 +226,5 @@ def _show(results: Any, folder: Path | None = None) -> None:
 
     page = (folder or results.folder) / "report.html"
     is_one = isinstance(results, fairjax.Results)
-    Console().print(
-        terminal.render(results._comparison, page) if is_one else several.render(results._record, page),
-        crop=False,
-    )
+    shown = terminal.render(results._comparison, page) if is_one else several.render(results._record, page)
+    Console().print(shown, crop=False)

@@ -1,7 +1,7 @@
 """The rules that choose a setting or a candidate. They are given dev scores, and nothing else."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -89,19 +89,10 @@ class Rule:
     """The row that the table's paired changes are taken from."""
 
     @staticmethod
-    def asked(
-        dataset: Dataset,
-        select: str = "constrained",
-        metric: str | None = None,
-        tolerance: float = 0.02,
-        performance: str | None = None,
-        at: str | None = None,
-        max_gap: float | None = None,
-        blind: bool = False,
-    ) -> "Rule":
-        """Return the rule of a caller's options, with the default metrics for this data."""
-        metric = metric or ("gap" if dataset.has_groups else "worst_identity_recall")
-        return Rule(select, metric, tolerance, performance or "accuracy", at, max_gap, blind)
+    def asked(dataset: Dataset, options: Mapping[str, Any]) -> "Rule":
+        """Return the rule among a caller's options, with the default metrics for this data."""
+        given = {one.name: options[one.name] for one in fields(Rule) if options.get(one.name) is not None}
+        return replace(Rule(metric="gap" if dataset.has_groups else "worst_identity_recall"), **given)
 
     @staticmethod
     def read(described: Mapping[str, Any]) -> "Rule":
@@ -231,9 +222,8 @@ class Rule:
             "dto": -np.inf,
             "accuracy": np.inf,
         }
-        return np.flatnonzero(
-            scores.decisive & ~falls_short(scores.performance, floors[self.select], self.tolerance)
-        )
+        is_short = falls_short(scores.performance, floors[self.select], self.tolerance)
+        return np.flatnonzero(scores.decisive & ~is_short)
 
     def misses_floor(self, performance: np.ndarray, reference: float) -> np.ndarray:
         """Return whether a candidate can only have been chosen because none performed well enough."""

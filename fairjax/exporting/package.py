@@ -26,7 +26,8 @@ from fairjax.intake.cells import BETWEEN_PAIR
 from fairjax.model.predictor import made_up_features
 from fairjax.model.scores import ScoredRows
 from fairjax.nn.transformer import SECOND_SEGMENT, layer, pool
-from fairjax.store.saved_model import CARD, AnyModel, Model
+from fairjax.store.model_folder import CARD
+from fairjax.store.saved_model import AnyModel, Model
 from fairjax.system.files import write_json
 from fairjax.text.batches import hidden_states
 from fairjax.text.embedding import Embedder

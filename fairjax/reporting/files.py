@@ -14,7 +14,7 @@ from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.tables import each_run
 from fairjax.reporting import verdict
 from fairjax.store.folder import MULTI_LABEL_MODEL, Store
-from fairjax.store.saved_model import CARD, is_whole
+from fairjax.store.model_folder import CARD, is_whole
 from fairjax.system import progress
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic, digest, write_file, write_json

@@ -10,7 +10,8 @@ from fairjax.reporting.card import carded_model, joined_card
 from fairjax.reporting.files import set_aside
 from fairjax.reporting.formatting import MARKS, TextTable, headline_of, number, one_line, reference_of
 from fairjax.store.folder import MULTI_LABEL_MODEL
-from fairjax.store.saved_model import CARD, MultiLabelModel, is_whole
+from fairjax.store.model_folder import CARD, is_whole
+from fairjax.store.saved_model import MultiLabelModel
 from fairjax.system.files import write_file
 
 

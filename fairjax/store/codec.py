@@ -137,12 +137,8 @@ def _write_base(base: Base) -> dict[str, Any]:
         return {"kind": "scores"} | SHAPE.write(base)
     if isinstance(base, Average):
         transforms = list(map(_write_transform, base.transforms))
-        return {
-            "kind": "ensemble",
-            "size": base.size,
-            "base": _write_base(base.network),
-            "transforms": transforms,
-        }
+        members = {"size": base.size, "base": _write_base(base.network)}
+        return {"kind": "ensemble"} | members | {"transforms": transforms}
     saved = {"kind": "network"} | NETWORK.write(base) | {"module": base.body and MODULE.write(base.body)}
     saved["finetuning"] = base.finetuning and _write_finetuning(base.finetuning)
     if isinstance(base, NetworkOnScores):
@@ -154,25 +150,20 @@ def _read_base(saved: Json) -> Any:
     if saved["kind"] == "scores":
         return GivenScores(**SHAPE.read(saved))
     if saved["kind"] == "ensemble":
-        return Average(
-            _read_base(saved["base"]), tuple(map(_read_transform, saved["transforms"])), saved["size"]
-        )
+        transforms = tuple(map(_read_transform, saved["transforms"]))
+        return Average(_read_base(saved["base"]), transforms, saved["size"])
     fields: dict[str, Any] = NETWORK.read(saved) | {
         "body": saved["module"] and Body(**hashable(MODULE.read(saved["module"]))),
         "finetuning": saved["finetuning"] and _read_finetuning(saved["finetuning"]),
     }
-    return (
-        Network(**fields)
-        if saved["kind"] == "network"
-        else NetworkOnScores(**fields, refines=saved["refines"])
-    )
+    is_plain = saved["kind"] == "network"
+    return Network(**fields) if is_plain else NetworkOnScores(**fields, refines=saved["refines"])
 
 
 def _write_finetuning(finetuning: Finetuning) -> dict[str, Any]:
     attentions = list(map(ATTENTION.write, finetuning.config.attentions))
-    return FINETUNING.write(finetuning) | {
-        "config": TRANSFORMER.write(finetuning.config) | {"attentions": attentions}
-    }
+    config = TRANSFORMER.write(finetuning.config) | {"attentions": attentions}
+    return FINETUNING.write(finetuning) | {"config": config}
 
 
 def _read_finetuning(saved: Json) -> Finetuning:

@@ -98,11 +98,7 @@ def _encoded(
     dataset: Dataset, texts: dict[int, str], prefix: str = "", same_width: bool = False
 ) -> dict[str, np.ndarray]:
     assert isinstance(dataset.inputs, TextInputs)
-    x = (
-        dataset.inputs.encode_others(list(texts.values()), same_width)
-        if texts
-        else np.empty((0, 1), np.float32)
-    )
+    x = dataset.inputs.encode_others(list(texts.values()), same_width) if texts else np.empty((0, 1), "f")
     return {f"{prefix}rows": np.array(list(texts), int), f"{prefix}x": x}
 
 
@@ -124,10 +120,8 @@ def _patched(x: np.ndarray, file: Any, prefix: str = "") -> np.ndarray:
     if len(rows := file[f"{prefix}rows"]):
         new = file[f"{prefix}x"]
         # Masked texts may have more tokens than the longest of the others.
-        x, new = (
-            np.pad(one, [(0, 0), (0, max(x.shape[1], new.shape[1]) - one.shape[1])], constant_values=-1)
-            for one in (x, new)
-        )
+        width = max(x.shape[1], new.shape[1])
+        x, new = (np.pad(one, [(0, 0), (0, width - one.shape[1])], constant_values=-1) for one in (x, new))
         x[rows] = new
     return x
 

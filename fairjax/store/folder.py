@@ -200,15 +200,13 @@ class Store:
             fields = codec.read_dataset(saved, rows)
         splits = list(map(Split.of, fields["parts"]))
         read = partial(read_inputs, folder, featurizers)
-        return Dataset(
-            **fields, inputs=Stored(featurizers, splits, read, self.root, saved["inputs_fingerprint"])
-        )
+        inputs = Stored(featurizers, splits, read, self.root, saved["inputs_fingerprint"])
+        return Dataset(**fields, inputs=inputs)
 
     def planned_dataset(self, plan: Plan) -> Dataset:
         """Return the data as the plan's comparison saw it."""
-        return self.with_terms(
-            replace(self.load_dataset(), hides_test=plan.hides_test), plan.swapped, plan.masked
-        )
+        dataset = replace(self.load_dataset(), hides_test=plan.hides_test)
+        return self.with_terms(dataset, plan.swapped, plan.masked)
 
     def adopt_terms(self, dataset: Dataset, masks: bool) -> tuple[str, str | None]:
         """Return the keys of stored data's swapped and masked inputs. Only the texts could give others."""

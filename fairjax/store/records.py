@@ -104,25 +104,18 @@ class Record:
 
     def extras(self) -> dict[str, np.ndarray]:
         """Return the further arrays that steps and methods stored."""
+        own = (*codec.RUN_ARRAYS.write(self), "facts")
         with self._opened() as file:
-            return {
-                name: file[name]
-                for name in file
-                if ":" not in name and name not in (*codec.RUN_ARRAYS.write(self), "facts")
-            }
+            return {name: file[name] for name in file if ":" not in name and name not in own}
 
     def last_states(self) -> dict[str, Any]:
         """Return what `state_arrays` stored, as nested dictionaries and lists."""
         with self._opened() as file:
             flat = {
-                tuple(json.loads(name.removeprefix(STATE))): file[name]
-                for name in file
-                if name.startswith(STATE)
+                tuple(json.loads(name[len(STATE) :])): file[name] for name in file if name.startswith(STATE)
             }
-        return {
-            name: dict.fromkeys(("state", "own_params")) | _with_lists(one)
-            for name, one in unflatten_dict(flat).items()
-        }
+        neither = dict.fromkeys(("state", "own_params"))
+        return {name: neither | _with_lists(one) for name, one in unflatten_dict(flat).items()}
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
         """Return its predictor. Without `code`, one that uses a user's code can be saved but not run."""
@@ -162,16 +155,10 @@ def scored(
     x = fold.near_x if inputs is None else inputs
     logits = {part: predictor.logits(x, dataset.g, fold.rows_of(part)) for part in dataset.scored_parts}
     keeps = predictor.user_code or predictor.is_finetuned or predictor.base.n_classes <= FEW_CLASSES
-    arrays = {
-        f"logits:{part}": of_part
-        for part, of_part in logits.items()
-        if keeps or part in dataset.further_tests
-    }
+    arrays = {f"logits:{part}": logits[part] for part in logits if keeps or part in dataset.further_tests}
     if crossed is not None:
         logits["dev"] = arrays["logits:cross-fitted dev"] = crossed
-    of_test = (
-        (np.zeros(0), np.zeros(0)) if dataset.hides_test else score(logits["test"], dataset.y[split.test])
-    )
+    of_test = [np.zeros(0)] * 2 if dataset.hides_test else score(logits["test"], dataset.y[split.test])
     scores = (*score(logits["dev"], dataset.y[split.dev]), *of_test)
     facts = {"needs_group": predictor.needs_group, "ranking": dev_ranking(logits["dev"], fold)}
     return dict(zip(SCORES, scores, strict=True)) | facts, arrays
@@ -181,11 +168,8 @@ def state_arrays(method: str, kind: str, tree: Any) -> dict[str, np.ndarray]:
     """Return the leaves of a method's `state` or `own_params` in order, each under its path."""
 
     def step(key: Any) -> str | int:
-        return (
-            key.idx
-            if isinstance(key, jax.tree_util.SequenceKey)
-            else jax.tree_util.keystr((key,), simple=True)
-        )
+        is_position = isinstance(key, jax.tree_util.SequenceKey)
+        return key.idx if is_position else jax.tree_util.keystr((key,), simple=True)
 
     leaves = jax.tree.leaves_with_path(tree)
     return {

@@ -1,8 +1,6 @@
-"""A model that is complete in itself, and the folder that holds it."""
+"""A model that is complete in itself: it takes a user's rows, and is a pure function of its parameters."""
 
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,13 +26,10 @@ from fairjax.model.batch import Output, PyTree
 from fairjax.model.predictor import Predictor
 from fairjax.model.scores import GivenScores, ScoredRows
 from fairjax.parts.code import Code
-from fairjax.store import codec, upgrade
-from fairjax.store.encoders import check_encoder, file_checksums
+from fairjax.store import codec
+from fairjax.store.model_folder import read_members, write_members
 from fairjax.system import files, progress
 from fairjax.system.errors import InputError, listing
-from fairjax.text.pretrained import Encoder
-
-CARD, WEIGHTS = "README.md", "arrays.npz"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,11 +112,9 @@ class Model:
         return replace(self, _predictor=self._predictor.replace(params=params).sealed(), _card=None)
 
     def _check_form(self, params: PyTree) -> None:
-        given = _shapes(params)
-        if wrong := sorted(
-            name for name in given | self._shapes if given.get(name) != self._shapes.get(name)
-        ):
-            found, expected = (shapes.get(wrong[0], "none") for shapes in (given, self._shapes))
+        given, own = _shapes(params), self._shapes
+        if wrong := sorted(name for name in given | own if given.get(name) != own.get(name)):
+            found, expected = given.get(wrong[0], "none"), own.get(wrong[0], "none")
             raise InputError(
                 f"These are not parameters of {self.method}: params{wrong[0]} has the shape {found}, and the "
                 f"model's has {expected}. To run several sets of parameters, use jax.vmap."
@@ -213,11 +206,8 @@ class Model:
     def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any, shared: dict[str, Any]) -> Any:
         def once(featurizer: Featurizer, table: pd.DataFrame | None) -> Any:
             if (key := files.digest(codec.write_featurizer(featurizer))) not in shared:
-                groups = (
-                    self._known_groups.as_found(table, group)
-                    if table is not None and featurizer.encoder
-                    else None
-                )
+                has_texts = table is not None and featurizer.encoder
+                groups = self._known_groups.as_found(table, group) if has_texts else None
                 shared[key], notes = featurizer.encode(table, features, groups)
                 for note in notes:
                     progress.say(note)
@@ -248,17 +238,12 @@ class Model:
         """Return a repair's rows with their scores. Texts that come without any get the repaired model's."""
         source, featurizer = self._source, self._featurizer
         assert isinstance(featurizer, ScoreFeaturizer)
-        if (
-            table is None
-            or not source
-            or has_columns(table, featurizer.names)
-            or not has_columns(table, [source["text"]])
-        ):
+        has_texts = table is not None and source and has_columns(table, [source["text"]])
+        if not has_texts or has_columns(table, featurizer.names):
             return table
         asker = shared.get("asker") or shared.setdefault("asker", self._asker.forgetful())
-        groups = (
-            pd.concat(self._known_groups.columns_of(table, group), axis=1) if asker.reads_groups else None
-        )
+        columns = self._known_groups.columns_of(table, group) if asker.reads_groups else None
+        groups = columns and pd.concat(columns, axis=1)
         asker.classes, texts = self.classes, texts_of(find_column(table, source["text"]))
         scores = asker.repair_scores(texts, groups, source["label"], self.classes[featurizer.score_of or 0])
         return scores.set_axis(featurizer.names, axis=1) if scores.shape[1] == 1 else scores
@@ -326,20 +311,7 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         """Write the model to a new folder, for `load_model`, `fairjax predict` and `fairjax export`."""
-        with _saving(Path(folder), self._featurizer.encoder, self._card) as scratch:
-            self._write(scratch)
-
-    def _write(self, folder: Path) -> None:
-        (facts, arrays), encoder = codec.write_predictor(self._predictor), self._featurizer.encoder
-        facts = {"format": facts["format"]} | codec.MODEL.write(self) | facts
-        facts |= {
-            "needs_group": self._predictor.needs_group,
-            "inputs": codec.write_featurizer(self._featurizer),
-        }
-        facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
-        facts["encoder_checksum"] = encoder.fingerprint if encoder else None
-        files.write_json(folder / "model.json", facts)
-        files.write_npz(folder / "weights" / WEIGHTS, arrays, private=False)
+        write_members(Path(folder), {None: self}, self._card)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -388,11 +360,7 @@ class MultiLabelModel:
 
     def save(self, folder: str | Path) -> None:
         """Write the model to a new folder, with one copy of the encoder."""
-        encoder = next(filter(None, (one._featurizer.encoder for one in self._members)), None)
-        with _saving(Path(folder), encoder, self._card) as scratch:
-            files.write_json(scratch / "model.json", {"format": upgrade.FORMAT, "labels": list(self.models)})
-            for number, model in enumerate(self._members):
-                model._write(scratch / "labels" / str(number))
+        write_members(Path(folder), self.models, self._card)
 
     @property
     def _members(self) -> list[Model]:
@@ -408,26 +376,11 @@ class MultiLabelModel:
 
     def _output_columns(self, probabilities: np.ndarray) -> dict[str, np.ndarray]:
         each = dict(zip(self.models, probabilities.T, strict=True))
-        return {f"prediction_{name}": 1 * (one > 0.5) for name, one in each.items()} | {
-            f"probability_{name}": one for name, one in each.items()
-        }
+        predictions = {f"prediction_{name}": 1 * (one > 0.5) for name, one in each.items()}
+        return predictions | {f"probability_{name}": one for name, one in each.items()}
 
 
 AnyModel = Model | MultiLabelModel
-
-
-@contextmanager
-def _saving(folder: Path, encoder: Encoder | None, card: str | None) -> Iterator[Path]:
-    if folder.exists():
-        raise InputError(f"{folder} already exists. Choose a new folder for the model.")
-    with files.atomic(folder) as scratch:
-        yield scratch
-        if card:
-            (scratch / CARD).write_text(card, encoding="utf-8")
-        if encoder and encoder.is_stored:
-            shutil.copytree(encoder.folder, scratch / "encoder", copy_function=files.link_or_copy)
-        elif encoder:  # a stepper's, which is still the publisher's folder
-            encoder.copy_to(scratch / "encoder")
 
 
 def as_files(model: AnyModel) -> tuple[Any, ...]:
@@ -453,9 +406,8 @@ def stacked_params(models: Sequence[Model]) -> dict[str, PyTree]:
             f"The seeds of {models[0].method} have parameters of different shapes, because a post-hoc step "
             "changed them in different ways. Take each seed's from results.model(method, seed).params."
         )
-    return jax.tree.map(
-        lambda *leaves: jnp.asarray(np.stack(leaves)), *(one._predictor.params for one in models)
-    )
+    each = (model._predictor.params for model in models)
+    return jax.tree.map(lambda *leaves: jnp.asarray(np.stack(leaves)), *each)
 
 
 def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predictor) -> Model:
@@ -470,9 +422,9 @@ def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predic
 
 def open_model(folder: Path, code: Any = None) -> Any:
     """Return the `Model` or the `MultiLabelModel` in a folder, ready to run."""
-    if isinstance(model := _read_any(folder), Model):
-        return runnable(model, code)
-    return replace(model, models={name: runnable(one, code) for name, one in model.models.items()})
+    members, card = read_members(folder)
+    models: dict[Any, Model] = {label: runnable(fields, code) for label, fields in members.items()}
+    return replace(models[None], _card=card) if None in models else MultiLabelModel(models, card)
 
 
 def from_files(contents: dict[str, bytes], code: list[Any]) -> AnyModel:
@@ -487,58 +439,8 @@ def from_files(contents: dict[str, bytes], code: list[Any]) -> AnyModel:
     return model
 
 
-def is_whole(folder: Path) -> bool:
-    """Return whether a saved model has all of its files, with their checksums."""
-    try:
-        _read_any(folder)
-    except InputError:
-        return False
-    return True
-
-
-def runnable(model: Model, code: Any) -> Model:
-    """Return the model with the user's code and any frozen transformer, which reading leaves out."""
-    predictor, encoder = model._predictor, model._featurizer.encoder
+def runnable(fields: dict[str, Any], code: Any) -> Model:
+    """Return the model of stored fields, with the user's code and any frozen transformer."""
+    predictor, encoder = (model := Model(**fields))._predictor, model._featurizer.encoder
     frozen = encoder.weights if encoder and predictor.is_finetuned else None
     return replace(model, _predictor=Code.of(code).completed(predictor.replace(frozen=frozen)))
-
-
-def decoded(facts: Mapping[str, Any], arrays: Any, encoder: Encoder | None, card: str | None) -> Model:
-    """Return the model that these facts and arrays describe, in any format."""
-    fields = codec.hashable(codec.MODEL.read(facts))
-    featurizer = codec.read_featurizer(upgrade.featurizer(facts["inputs"]), encoder)
-    predictor = codec.read_predictor(*upgrade.predictor(facts, arrays))
-    return Model(**fields, _featurizer=featurizer, _predictor=predictor, _card=card)
-
-
-def _read_any(folder: Path) -> AnyModel:
-    if not (path := folder / "model.json").is_file():
-        inside = [str(one.parent) for one in sorted(folder.glob("models/*/model.json"))]
-        hint = f" Choose one of {listing(inside)}." if inside else ""
-        raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
-    with files.reading(path):
-        facts = upgrade.model(path, files.read_json(path))
-        labels = facts.get("labels")
-    card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None
-    encoder = Encoder(folder / "encoder")
-    if labels is None:
-        return _read(folder, encoder, card)
-    return MultiLabelModel(
-        {name: _read(folder / "labels" / str(n), encoder, None) for n, name in enumerate(labels)}, card
-    )
-
-
-def _read(folder: Path, encoder: Encoder, card: str | None) -> Model:
-    with files.reading(path := folder / "model.json"):
-        facts = upgrade.model(path, files.read_json(path))
-        of_weights, of_encoder = facts["weights_checksum"], facts["encoder_checksum"]
-    with files.reading(folder / "weights"):
-        if (arrays := upgrade.weights(folder / "weights", facts)) is None:
-            with files.reading(folder / "weights" / WEIGHTS), np.load(folder / "weights" / WEIGHTS) as file:
-                arrays = dict(file)
-        if files.checksum(arrays) != of_weights:
-            raise ValueError("the weights do not match their checksum")
-    if of_encoder:
-        check_encoder(encoder, of_encoder, facts["encoder_files"])
-    with files.reading(path):
-        return decoded(facts, arrays, encoder if of_encoder else None, card)

@@ -72,11 +72,8 @@ def model(path: Path, facts: Json) -> Json:
 def featurizer(saved: Json) -> Json:
     """Upgrade a featurizer. Format 1 matched equal numbers, and both older formats left out defaults."""
     lacking = {"matches_numbers": "matching" not in saved, "reads_identity": False, "pooling": "mean"}
-    lacking |= dict.fromkeys(("names", "column", "encoder", "mask", "source")) | {
-        "prefix": "",
-        "pairs": False,
-        "precision": "float32",
-    }
+    lacking |= {"prefix": "", "pairs": False, "precision": "float32"}
+    lacking |= dict.fromkeys(("names", "column", "encoder", "mask", "source"))
     return lacking | dict(saved) | ({"other": featurizer(saved["other"])} if saved.get("other") else {})
 
 
@@ -172,7 +169,8 @@ class PickledModel:
     def __setstate__(self, state: dict[str, Any]) -> None:
         from flax.traverse_util import flatten_dict
 
-        from fairjax.store.saved_model import decoded, runnable
+        from fairjax.store.model_folder import decoded
+        from fairjax.store.saved_model import runnable
 
         fields = vars(state["_predictor"])
         body, steps = getattr(fields["network"], "body", None), fields.get("steps", ())
@@ -180,12 +178,11 @@ class PickledModel:
         facts["network"] = _as_dicts(vars(fields["network"]) | {"body": None})
         facts["module"] = body and vars(body) | {"class": body.class_name, "arguments": dict(body.constants)}
         facts["steps"] = [vars(one) | {"class": one.class_name, "values": dict(one.values)} for one in steps]
-        tree = {
-            name: one for name, one in fields.items() if name not in ("network", "frozen", "members", "steps")
-        }
+        static = ("network", "frozen", "members", "steps")
+        tree = {name: one for name, one in fields.items() if name not in static}
         arrays = {name: array for name, array in flatten_dict(tree, sep=".").items() if array is not None}
         code = [one.code for one in (body, *steps) if one]
-        upgraded = runnable(decoded(facts, arrays, state["_encoder"], state.get("_card")), code)
+        upgraded = runnable(decoded(facts, arrays, state["_encoder"]) | {"_card": state.get("_card")}, code)
         vars(self).update(vars(upgraded))
         self.__class__ = type(upgraded)  # type: ignore[assignment]
 

@@ -13,6 +13,7 @@ from fairjax.parts.method import Method
 from fairjax.system.errors import InputError
 
 MOST_LOGGED = 1024
+NUMERIC = jax.Array | np.ndarray | np.number | int | float
 
 
 def _described(value: Any) -> str:
@@ -20,7 +21,7 @@ def _described(value: Any) -> str:
 
 
 def number(value: Any, culprit: str) -> Scalar:
-    if not isinstance(value, jax.Array | np.ndarray | np.number | int | float) or jnp.ndim(value):
+    if not isinstance(value, NUMERIC) or jnp.ndim(value):
         raise InputError(
             f"{culprit} must return one number, not {_described(value)}. batch.mean(values) averages over "
             "the rows."
@@ -38,10 +39,7 @@ def term_and_logs(method: Method, result: Any) -> tuple[Scalar, dict[str, Scalar
 
 
 def _logged(value: Any, culprit: str) -> Array:
-    if (
-        not isinstance(value, jax.Array | np.ndarray | np.number | int | float)
-        or jnp.size(value) > MOST_LOGGED
-    ):
+    if not isinstance(value, NUMERIC) or jnp.size(value) > MOST_LOGGED:
         raise InputError(
             f"{culprit} must return a number or an array of at most {MOST_LOGGED:,}, not {_described(value)}."
         )

@@ -57,12 +57,8 @@ class Blocks:
 
     def usual(self, epoch: np.ndarray) -> list[Call]:
         """Return the calls of an epoch that is not resumed."""
-        blocks = (
-            np.split(epoch, range(self.length, self.steps, self.length), axis=1)
-            if self._is_fixed
-            else [epoch]
-        )
-        return [call for block in blocks for call in self.calls(block)]
+        starts = range(self.length, self.steps, self.length) if self._is_fixed else []
+        return [call for block in np.split(epoch, starts, axis=1) for call in self.calls(block)]
 
     def took(self, n_steps: int, seconds: float) -> None:
         if not self._is_fixed:
@@ -144,9 +140,8 @@ class Fit:
             self.train_chunks = np.stack([no_rows] * self.layout.streams)
         with self.clock.timing("compiling"):
             dev = DevRows.of(fold, self.chunk, by_length=bool(first.network.finetuning))
-            self.slots: Any = (EagerSlots if is_eager() else Slots)(
-                data, dev, self.layout, state, shared.compiler
-            )
+            kind = EagerSlots if is_eager() else Slots
+            self.slots: Any = kind(data, dev, self.layout, state, shared.compiler)
             epoch = shared.orders.of(first, self.ready[first][0], 0)
             self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.streams)), self.train_chunks)
 
@@ -180,11 +175,9 @@ class Fit:
         self.slots.close()
 
     def _save(self) -> None:
+        held = {slot: self.slots.take(slot, lambda *both: both) for slot in self.active}
         self.shared.checkpoints.save(
-            {
-                one.run.key: (one.monitor, self.slots.take(slot, lambda *held: held))
-                for slot, one in self.active.items()
-            }
+            {one.run.key: (one.monitor, held[at]) for at, one in self.active.items()}
         )
 
     @staticmethod
@@ -249,9 +242,8 @@ class Fit:
             if one.monitor.step == self.blocks.steps:
                 optimizer, (loss, accuracy, gap, worst) = one.run.optimizer, metrics[slot].tolist()
                 has_ended[slot], halves = True, optimizer is None
-                is_best[slot] = one.monitor.observe(
-                    one.run.recipe.training, loss, accuracy, gap, halves, worst
-                )
+                training = one.run.recipe.training
+                is_best[slot] = one.monitor.observe(training, loss, accuracy, gap, halves, worst)
                 if optimizer and not optimizer.rate_name:
                     one.monitor.history[-1]["lr"] = math.nan
                 self.shared.on_epoch(one.run, one.monitor)

@@ -97,11 +97,9 @@ class Monitor:
         """Return the epoch at which the run will stop unless it improves again."""
         if self.failed:
             return len(self.history) + bool(self.step)
-        return (
-            training.epochs
-            if training.stop_on == "last"
-            else min(training.epochs, self.best_epoch + training.patience)
-        )
+        if training.stop_on == "last":
+            return training.epochs
+        return min(training.epochs, self.best_epoch + training.patience)
 
     def is_done(self, training: Training) -> bool:
         return len(self.history) >= self.last_epoch(training)
@@ -116,9 +114,8 @@ def _entries(logs: Mapping[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
 
 def _first_not_finite(steps: Info) -> str | None:
     """Name what first left the finite numbers. After that step every term is spoilt."""
-    terms, gradients = (
-        {name: ~np.isfinite(one) for name, one in kind.items()} for kind in (steps.terms, steps.gradients)
-    )
+    terms = {name: ~np.isfinite(one) for name, one in steps.terms.items()}
+    gradients = {name: ~np.isfinite(one) for name, one in steps.gradients.items()}
     at_fault = np.any([~np.isfinite(steps.loss), *terms.values(), *gradients.values()], axis=0)
     if not at_fault.any():
         return None
@@ -131,9 +128,7 @@ def _first_not_finite(steps: Info) -> str | None:
 def _score(epoch: dict[str, float], stop_on: str) -> float:
     if stop_on == "loss":
         return epoch["dev_loss"]
-    if (
-        stop_on == "worst_cell_recall"
-    ):  # a small cell's recall often stays the same, and the loss then decides
+    if stop_on == "worst_cell_recall":  # a small cell's recall often stays the same, and the loss decides
         return TIE_BREAK * epoch["dev_loss"] - epoch["dev_worst_cell_recall"]
     counts_gap = stop_on == "dto" and math.isfinite(epoch["dev_gap"])
     return float(raw_dto(epoch["dev_accuracy"], epoch["dev_gap"] if counts_gap else 0.0))

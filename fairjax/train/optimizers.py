@@ -30,11 +30,9 @@ def _for_transformer(state: TrainState, lr_scale: Scalar | float) -> optax.Gradi
 
 def _for_method(method: Method, state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
     custom = method.own_optimizer() if overrides(method, Method, "own_optimizer") else None
-    return (
-        _for_classifier(state, lr_scale)
-        if custom is None
-        else transformation(custom, f"own_optimizer of {method.name}")
-    )
+    if custom is None:
+        return _for_classifier(state, lr_scale)
+    return transformation(custom, f"own_optimizer of {method.name}")
 
 
 def _matrices(params: PyTree) -> PyTree:

@@ -58,11 +58,8 @@ def lay_out(streams: Sequence[object], devices: int, most_per_device: int) -> La
         needed = math.ceil(sum(math.ceil(size / runs_per_stream) for size in sizes) / devices)
         rounds = math.ceil(needed / (most_per_device // runs_per_stream))
         streams = math.ceil(needed / rounds)
-        return (
-            rounds * (ROUND_COST + streams * (STREAM_COST + runs_per_stream)),
-            runs_per_stream,
-            Layout(devices, streams, runs_per_stream),
-        )
+        cost = rounds * (ROUND_COST + streams * (STREAM_COST + runs_per_stream))
+        return cost, runs_per_stream, Layout(devices, streams, runs_per_stream)
 
     return min(map(with_runs, range(1, min(max(sizes), most_per_device) + 1)))[2]
 
@@ -116,9 +113,8 @@ def shared_data(fold: Fold) -> Data:
         return Streamed(x)
 
     data = Data.of(fold)
-    return replicate(
-        data.replace(x=jax.tree.map(placed, fold.near_x), swapped=jax.tree.map(placed, data.swapped))
-    )
+    x, swapped = jax.tree.map(placed, (fold.near_x, data.swapped))
+    return replicate(data.replace(x=x, swapped=swapped))
 
 
 def _on_each_device(

@@ -121,10 +121,9 @@ class RunSpec:
 
     @shared_by_seeds
     def module(self) -> Module | None:
+        network, given = self._built_in_network, self.recipe.one(Module)
         with under_revision(self.call):
-            return (given := self.recipe.one(Module)) and given.usable(
-                self._built_in_network.n_inputs, self._built_in_network.n_groups
-            )
+            return given and given.usable(network.n_inputs, network.n_groups)
 
     @shared_by_seeds
     def network(self) -> Network:
@@ -212,10 +211,7 @@ class RunSpec:
         for method in self.recipe.all(Method):
             rng = np.random.default_rng([self.seed, zlib.crc32(method.name.encode())])
             rows = checks.training_rows(method, self.on_host(method, "select_rows", rows, rng), train)
-            if any(
-                (codes[rows.index] != given).any()
-                for codes, given in ((dataset.y, rows.y), (dataset.g, rows.g))
-            ):
+            if (dataset.y[rows.index] != rows.y).any() or (dataset.g[rows.index] != rows.g).any():
                 self.setup.warn(
                     f"select_rows of {method.name} changes labels or groups. Later hooks on the host see "
                     "that, but batches keep the data's own. Change those in transform."
@@ -247,20 +243,17 @@ class RunSpec:
         """The fields of its `TrainState` that follow from the recipe."""
         revision = self.revision or (self.call if self.uses_user_code else None)
         last_step = self.recipe.training.epochs * self.steps_per_epoch
-        numbers = {
+        network = replace(self.network, knows_groups=self._knows_groups, room=self._room)
+        return {
+            "network": network.under(revision),
+            "revision": revision,
+            "optimizer_steps": last_step if self.optimizer and self.optimizer.takes_steps else None,
             "training": self.recipe.training.for_device,
             "finetune": self.recipe.one(Finetune) or Finetune(),
             "methods": self.traced_methods,
             "optimizer": self.optimizer,
             "steps_per_epoch": self.steps_per_epoch,
             "last_step": last_step,
-        }
-        return numbers | {
-            "network": replace(self.network, knows_groups=self._knows_groups, room=self._room).under(
-                revision
-            ),
-            "revision": revision,
-            "optimizer_steps": last_step if self.optimizer and self.optimizer.takes_steps else None,
         }
 
     @property

@@ -48,6 +48,10 @@ class Data(struct.PyTreeNode):
         is_train, swapped = dataset.parts[fold.number] == TRAIN, dataset.swapped and dataset.swapped.x
         return Data(fold.x, dataset.y, dataset.g, fold.frozen, is_train, shares, swapped)
 
+    def trains_on(self, index: Array) -> Array:
+        """Return which of these positions are those of training rows."""
+        return self.is_train.at[index].get(mode="fill", fill_value=False)
+
 
 class TrainState(struct.PyTreeNode):
     """All that the device knows of a run. Runs with the same static fields are stacked by `vmap`."""

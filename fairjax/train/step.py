@@ -131,9 +131,7 @@ def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) ->
             sampled = method.sample(step, jnp.maximum(index, 0))
             index = jnp.where(valid, checks.per_row(method, "sample", sampled, len(index)), -1)
             if overrides(method, Method, "sample"):
-                strays[method.name] = jnp.any(
-                    valid & ~data.is_train.at[index].get(mode="fill", fill_value=False)
-                )
+                strays[method.name] = jnp.any(valid & ~data.trains_on(index))
         steps = [
             replace(step, variables=m.variables(step, index)) for m, step in zip(methods, steps, strict=True)
         ]
@@ -156,9 +154,8 @@ def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) ->
 
         new = descend(state, gradient, to_own_params, info.loss, lr_scale)
         if collections:
-            new = new.replace(
-                params=new.params | {"buffers": new.params["buffers"] | {"collections": collections}}
-            )
+            buffers = new.params["buffers"] | {"collections": collections}
+            new = new.replace(params=new.params | {"buffers": buffers})
         new = new.replace(method_states=tuple(method_states), count=state.count + 1)
         info = jax.tree.map(jnp.float32, info.replace(logs=logs, gradients=gradients, strays=strays))
         return new, info
@@ -167,15 +164,10 @@ def train_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) ->
 def looped_step(data: Data, state: TrainState, index: Index, lr_scale: Scalar) -> tuple[TrainState, Info]:
     """Run `train_step` for a loop, whose state must keep its form and its types."""
     new, info = train_step(data, state, index, lr_scale)
-    method_states = tuple(
-        checks.like(method_state, old, f"update of {method.name}")
-        for method, method_state, old in zip(
-            state.methods, new.method_states, state.method_states, strict=True
-        )
-    )
-    return jax.tree.map(
-        lambda leaf, old: leaf.astype(old.dtype), new.replace(method_states=method_states), state
-    ), info
+    each = zip(state.methods, new.method_states, state.method_states, strict=True)
+    checked = tuple(checks.like(now, old, f"update of {method.name}") for method, now, old in each)
+    new = new.replace(method_states=checked)
+    return jax.tree.map(lambda leaf, old: leaf.astype(old.dtype), new, state), info
 
 
 def _loss(
@@ -189,16 +181,10 @@ def _loss(
     def tapped(tree: PyTree, tap: Scalar) -> PyTree:
         return jax.tree.map(lambda leaf: leaf * tap.astype(leaf.dtype), tree)
 
-    hooks = [
-        (
-            method,
-            with_weights(
-                replace(step, variables=variables, own_params=method_params), data, state, tapped(params, tap)
-            ),
-            tap,
-        )
-        for method, step, (variables, method_params, tap) in zip(state.methods, steps, inputs, strict=True)
-    ]
+    hooks = []
+    for method, step, (variables, own_params, tap) in zip(state.methods, steps, inputs, strict=True):
+        step = replace(step, variables=variables, own_params=own_params)
+        hooks.append((method, with_weights(step, data, state, tapped(params, tap)), tap))
     key = jax.random.fold_in(state.key("dropout"), state.count)
     batch = fetch(data, state, params, index, key=key)
     for method, step, _ in hooks:
@@ -215,14 +201,12 @@ def _loss(
     weighed = batch
     for method, step, tap in hooks:
         weight = method.weigh(step, weighed, tapped(output, tap))
-        weighed = weighed.replace(
-            weight=checks.per_row(method, "weigh", weight, len(batch.valid), ((),)) * batch.valid
-        )
+        weight = checks.per_row(method, "weigh", weight, len(batch.valid), ((),))
+        weighed = weighed.replace(weight=weight * batch.valid)
     task = losses.weighted_cross_entropy(output.logits, weighed.y, weighed.weight, weighed.valid)
     for method, step, tap in hooks:
-        task, new_logs = checks.term_and_logs(
-            method, method.task_loss(step, weighed, tapped(output, tap), task)
-        )
+        result = method.task_loss(step, weighed, tapped(output, tap), task)
+        task, new_logs = checks.term_and_logs(method, result)
         logs |= new_logs
     for method, step, tap in hooks:
         result = method.penalty(step, batch, tapped(output, tap))

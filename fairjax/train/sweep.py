@@ -212,12 +212,10 @@ def record_run(
     details: dict[str, float] = {}
     for method, method_state, own_params in zip(run.traced_methods, *last, strict=True):
         details |= _summary(run, method, method_state)
-        kept = state_arrays(method.name, "state", method_state) | state_arrays(
-            method.name, "own_params", own_params
-        )
-        arrays |= {
-            name: one for name, one in kept.items() if _may_change(method) or one.nbytes <= LARGEST_KEPT
-        }
+        kept = state_arrays(method.name, "state", method_state)
+        kept |= state_arrays(method.name, "own_params", own_params)
+        largest = np.inf if _may_change(method) else LARGEST_KEPT
+        arrays |= {name: one for name, one in kept.items() if one.nbytes <= largest}
     stages = [Record.load(store.run_path(stage.key)) for stage in run.first_stages.values()]
     inherited = next((f"in its first stage, {stage.divergence}" for stage in stages if stage.failed), "")
     record = Record(
