@@ -99,11 +99,16 @@ def _read(x: Any, group: Any, within: Any, sample_weight: Any) -> tuple[np.ndarr
     check_aligned([x, group, within, sample_weight], [])
 
     def roles(column: Any) -> Any:
-        return read_arrays(
-            ColumnSpec(label=range(len(matrix)), group=column, sample_weight=sample_weight), "x"
-        )
+        spec = ColumnSpec(label=range(len(matrix)), group=column, sample_weight=sample_weight)
+        return read_arrays(spec, "x")
 
-    g, weight = group_codes(read := roles(needed(group)))[0], weights(read)
+    (g, groups), weight = group_codes(read := roles(needed(group))), weights(read)
+    for values in map(set, zip(*groups, strict=True)):
+        if values >= {-1, 0, 1} and -2 not in values:
+            raise InputError(
+                "group has -1 beside codes from 0. If it means unknown, fit the eraser without those rows. "
+                "If it is a group, give it another name."
+            )
     strata = 0 * g if within is None else group_codes(roles(within))[0]
     weight = np.ones(len(g)) if weight is None else weight
     return tuple(array[weight > 0] for array in (matrix, g, strata, weight))

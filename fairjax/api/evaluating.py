@@ -21,7 +21,7 @@ from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.selection import Rule
 from fairjax.evaluation.user_metrics import UserMetric, UserMetrics
 from fairjax.intake.containers import text_table
-from fairjax.intake.names import has_columns
+from fairjax.intake.names import are_named, has_columns
 from fairjax.metrics.evaluation import FLIP_RATE, Predictions
 from fairjax.metrics.ranking import CLEARLY, ranking_evidence
 from fairjax.model.predictor import score as predicted_and_loss
@@ -203,9 +203,8 @@ class _Scorer:
 
     def _run(self, name: str, model: Model, codes: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return each row's predicted class, loss and probabilities, and whether a swap flips it."""
-        rows, y, table = self._rows, self.dataset.y, self._rows.table_for(model._featurizer)
-        has_own_groups = table is not None and has_columns(table, model.group_columns)
-        g = model._group_codes(table, None if has_own_groups else rows.groups, [], strict=False)
+        y, table = self.dataset.y, self._rows.table_for(model._featurizer)
+        g = model._group_codes(table, self._groups_for(model, table), [], strict=False)
         if g is not None and (g < 0).any():
             self.notes.append(
                 f"{name} scored the rows of a group that it does not know as a mix of all groups."
@@ -214,8 +213,6 @@ class _Scorer:
         if len(x) != len(y):
             raise InputError(f"There are {len(y):,} labels, but {len(x):,} rows of inputs.")
         logits = model._logits(x, g)
-        if not np.isfinite(logits.max(axis=1)).all():
-            raise InputError(f"The model {name} gives logits that are not finite.")
         position = np.full(len(self.dataset.classes), len(codes))
         position[codes] = np.arange(len(codes))
         if len(lacking := np.unique(y[position[y] == len(codes)])):
@@ -230,6 +227,19 @@ class _Scorer:
             after = model._logits(swapped, None if g is None else g[changed]).argmax(axis=1)
             flips = after != predicted[changed]
         return codes[predicted], loss, scores, flips
+
+    def _groups_for(self, model: Model, table: pd.DataFrame | None) -> pd.DataFrame | None:
+        """Return the groups that a model decides by, if the table lacks them."""
+        groups, own = self._rows.groups, model.group_columns
+        if groups is None or (table is not None and has_columns(table, own)):
+            return None
+        are_others = are_named(list(groups)) and are_named(own) and not has_columns(groups, own)
+        if model._predictor.needs_group and are_others:
+            raise InputError(
+                f"The model {model.method} decides by {listing(map(repr, own))}, which these rows lack. Pass "
+                f"a table that has it, or rename {listing(map(repr, groups))} if that is the same attribute."
+            )
+        return groups
 
     def _inputs(self, model: Model, table: pd.DataFrame | None) -> tuple[Any, Any]:
         """Return the model's input for all rows, and for the texts that a swap changes."""

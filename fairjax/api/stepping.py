@@ -1,13 +1,16 @@
 """The single jitted step, for ideas that fit no hook."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from fairjax.catalog.plan import first_stage, plan_methods
+from fairjax.catalog.plan import apply_settings, first_stage, plan_method, seeds_of
 from fairjax.data.dataset import Dataset, Fold
+from fairjax.data.splits import TRAIN
 from fairjax.model.batch import Output, Scalar
 from fairjax.model.predictor import Predictor, rows_per_chunk
 from fairjax.parts.method import Method
@@ -16,8 +19,9 @@ from fairjax.parts.settings import Combination, Joinable
 from fairjax.store.saved_model import Model, model_of
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.train import checks
 from fairjax.train.epochs import in_chunks
-from fairjax.train.optimizers import evaluation_params
+from fairjax.train.optimizers import evaluation_params, training_params
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 from fairjax.train.step import end_epoch, train_step
@@ -26,16 +30,21 @@ from fairjax.train.step import end_epoch, train_step
 @jax.jit
 def _step(
     data: Data, state: TrainState, index: Any, lr_scale: Scalar, epoch: Any
-) -> tuple[TrainState, Scalar]:
+) -> tuple[TrainState, Scalar, Any]:
     """Take one step. If a method has `end_epoch`, `epoch` has its length and the dev and training chunks."""
-    state, info = train_step(data, state, index, lr_scale)
-    if epoch is None:
-        return state, info.loss
-    steps, dev, train = epoch
-    method_states = jax.lax.cond(
-        state.count % steps == 0, lambda: end_epoch(data, dev, state, train), lambda: state.method_states
+    state, info = train_step(data, state.replace(params=training_params(state)), index, lr_scale)
+    if epoch is not None:
+        steps, dev, train = epoch
+        ended = partial(end_epoch, data, dev, state, train)
+        method_states = jax.lax.cond(state.count % steps == 0, ended, lambda: state.method_states)
+        state = state.replace(method_states=method_states)
+    # Under a trace no error can be raised, so the loss shows that other rows were trained on.
+    has_strayed = jnp.any((index >= 0) & ~data.trains_on(index)) + sum(info.strays.values())
+    return (
+        state.replace(params=evaluation_params(state)),
+        jnp.where(has_strayed, jnp.nan, info.loss),
+        info.strays,
     )
-    return state.replace(method_states=method_states), info.loss
 
 
 class Stepper:
@@ -49,7 +58,7 @@ class Stepper:
     >>> int(state.count)
     5
 
-    A state is a pytree with `params` and `method_states`, and `state.replace(...)` changes it.
+    A state is a pytree with the model's `params` and `method_states`, and `state.replace(...)` changes it.
     """
 
     def __init__(self, run: RunSpec):
@@ -69,16 +78,25 @@ class Stepper:
         return self._run.batches(self._rows, epoch)
 
     def step(self, state: TrainState, index: Any, lr_scale: float = 1.0) -> tuple[TrainState, Scalar]:
-        """Return the state after training on these rows, and their loss.
+        """Return the state after training on these training rows, and their loss.
 
         The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
         """
-        return _step(self._data, state, index, lr_scale, self._epoch)
+        if not _is_traced(index):
+            index = self._positions(index)
+            if (self._run.fold.dataset.parts[0, index[index >= 0]] != TRAIN).any():
+                raise InputError("step takes the positions of training rows, as in run.batches(epoch).")
+        if (own := self._run.optimizer) and not own.rate_name and (_is_traced(lr_scale) or lr_scale != 1):
+            raise InputError(f"The optimiser {own.name} has no argument lr, so lr_scale cannot act.")
+        state, loss, strays = _step(self._data, state, index, lr_scale, self._epoch)
+        if not _is_traced(loss):
+            checks.sampled_rows(strays)
+        return state, loss
 
     def outputs(self, state: TrainState, index: Any) -> Output:
         """Return the hidden vectors and logits of any rows, without dropout."""
         fold = self._run.fold
-        return self._predictor(state).outputs(fold.x, fold.dataset.g, np.asarray(index))
+        return self._predictor(state).outputs(fold.x, fold.dataset.g, self._positions(index))
 
     def model(self, state: TrainState) -> Model:
         """Return the model at this state, to predict with, save, export or evaluate."""
@@ -86,7 +104,22 @@ class Stepper:
         return model_of(name, setting, self._run.fold, jax.device_get(self._predictor(state)).sealed())
 
     def _predictor(self, state: TrainState) -> Predictor:
-        return Predictor(self._run.network, evaluation_params(state), frozen=self._run.fold.frozen)
+        if not isinstance(state, TrainState):
+            raise InputError("Pass a whole state. For other parameters, that is state.replace(params=...).")
+        return Predictor(self._run.network, state.params, frozen=self._run.fold.frozen)
+
+    def _positions(self, index: Any) -> np.ndarray:
+        index, size = np.asarray(index), len(self._run.fold.dataset.y)
+        if index.ndim != 1 or index.dtype.kind not in "iu" or ((index < -1) | (index >= size)).any():
+            raise InputError(
+                f"index must list the positions of rows, from 0 to {size - 1:,}, or -1 for padding. "
+                "For a mask, pass np.flatnonzero(mask)."
+            )
+        return index
+
+
+def _is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
 
 
 def stepper(
@@ -97,7 +130,10 @@ def stepper(
     seed: int = 0,
 ) -> Stepper:
     """Set up one run on the first fold. Where an axis has several values, it takes the first."""
-    row = plan_methods({"standard": method}, settings or {}, data.inputs.finetune)[0]
+    if not isinstance(data, Dataset):
+        raise InputError("stepper takes the result of fairjax.load, with one label.")
+    row = plan_method(Combination.of(method).name, Combination.of(method), data.inputs.finetune)
+    apply_settings([row], settings or {})
     recipe = row.recipe.with_values(setting := row.points(None)[0])
     if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
@@ -107,5 +143,5 @@ def stepper(
         )
     if recipe.swaps_terms:
         raise InputError("stepper has no swapped or masked texts, which cda and mask need. Use compare.")
-    label = {"method": Combination.of(method).name, "setting": setting}
+    [seed], label = seeds_of([seed]), {"method": row.name, "setting": setting}
     return Stepper(RunSpec(recipe, Fold(data, 0), seed, new_revision(), label, is_exposed=True))

@@ -130,10 +130,8 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
     rows = [plan_method(name, method, finetune) for name, method in named.items()]
-    # What is set for one row wins over what is set for all.
-    for key in sorted(settings, key=lambda key: ":" in key):
-        apply_setting(rows, key, settings[key])
-    _note_idle_settings(rows)
+
+    apply_settings(rows, settings)
     return rows
 
 
@@ -229,6 +227,13 @@ def plan_method(name: str, method: Combination, finetune: bool) -> Planned:
     return row
 
 
+def apply_settings(rows: list[Planned], settings: Mapping[str, Any]) -> None:
+    # What is set for one row wins over what is set for all.
+    for key in sorted(settings, key=lambda key: ":" in key):
+        apply_setting(rows, key, settings[key])
+    _note_idle_settings(rows)
+
+
 def apply_setting(rows: list[Planned], given: str, values: Any) -> None:
     name, _, key = (part.strip() for part in given.rpartition(":"))
     chosen = [row for row in rows if not name or terms_of(row.name) == terms_of(name)]
@@ -319,8 +324,7 @@ def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
     inherited = catalog.BASE_GRID.keys() - wanted.grid.keys()
     grid = {key: values for key, values in planned.grid.items() if key not in inherited}
     row = replace(planned, recipe=Recipe(catalog.join(name, kept + added)), grid=grid)
-    for key, value in stage.settings.items():
-        apply_setting([row], key, value)
+    apply_settings([row], stage.settings)
     if several := [key for key, values in row.grid.items() if len(values) > 1]:
         raise InputError(f"One value of {several[0]} is needed for {name}. Give it in the Stage's settings.")
     return row.recipe.with_values(row.points(None)[0])

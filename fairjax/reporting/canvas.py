@@ -27,7 +27,9 @@ COLOURS = (BLUE, "#E69F00", GREEN, "#CC79A7", "#56B4E9", VERMILION, "#000000")
 MARKERS = "oDs^vP<>X*"
 INK, GREY = "#222222", "#A8A8A8"
 WIDTH = 8.0
-LABEL_SIZE = 8.5
+LABEL_SIZE, NEAR = 8.5, 8.5
+# The places for a label whose leader lines are checked, and the points on each line.
+MOST_TRIED, LEADER_STEPS = 48, 24
 STYLE: Any = {
     "text.parse_math": False,  # `$x$` is a label like any other
     "text.usetex": False,
@@ -124,27 +126,40 @@ def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray, lines: 
     """Place each point's label as near as it can be while it covers no point, other label or line.
 
     All lengths are in points, from the corner of an area of size `room`. `lines` is [lines, 2 ends, 2], and
-    each is level or upright. Crowded points choose first.
+    each is level or upright. Crowded points choose first. A label beyond `NEAR` gets a leader line.
     """
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     radii = np.repeat(np.arange(6, 260, 7), len(angles))
     directions = np.resize(np.column_stack([np.cos(angles), np.sin(angles)]), (len(radii), 2))
-    boxes = [(point, np.full(2, 4.0)) for point in points]
-    boxes += [(line.mean(axis=0), np.ptp(line, axis=0) / 2 + 0.5) for line in lines]
+    dots = [(point, np.full(2, 4.0)) for point in points]
+    bars = [(line.mean(axis=0), np.ptp(line, axis=0) / 2 + 0.5) for line in lines]
     crowding = np.exp(-np.linalg.norm(points[:, None] - points, axis=2) / 30).sum(axis=1)
-    spots = np.empty_like(points)
+    spots, placed = np.empty_like(points), list[tuple[np.ndarray, np.ndarray]]()
     for index in np.argsort(-crowding, kind="stable"):
-        half = np.array([widths[index] / 2 + 1.5, LABEL_SIZE * 0.65])
-        centres = points[index] + radii[:, None] * directions + half * (2 * directions).clip(-1, 1)
-        others, halves = np.transpose(boxes, (1, 0, 2))
-        covered = (np.abs(centres[:, None] - others) < half + halves).all(axis=2).sum(axis=1)
+        point, half = points[index], np.array([widths[index] / 2 + 1.5, LABEL_SIZE * 0.65])
+        centres = point + radii[:, None] * directions + half * (2 * directions).clip(-1, 1)
         outside = ((centres < half) | (centres > room - half)).any(axis=1)
-        # A label beside another point would seem to name that one.
+        # A label beside another point would seem to name that one, above all without a leader.
         reach = np.linalg.norm((np.abs(centres[:, None] - points) - half).clip(0), axis=2)
-        misleading = (reach < reach[:, [index]] + 3).sum(axis=1) - 1
-        spots[index] = centres[np.argmin(1000 * (covered + 5 * outside) + radii + 8 * misleading.clip(0, 3))]
-        boxes.append((spots[index], half))
+        misleading = ((reach < reach[:, [index]] + 3).sum(axis=1) - 1).clip(0, 3)
+        cost = 1000 * (_overlaps(centres, half, [*dots, *bars, *placed]) + 5 * outside) + radii
+        cost += misleading * np.where(reach[:, index] > NEAR, 8, 100)
+        best = np.argsort(cost, kind="stable")[:MOST_TRIED]
+        leaders = np.linspace(point, centres[best], LEADER_STEPS, axis=1)
+        is_clear = np.linalg.norm(leaders - point, axis=-1) > NEAR  # a cluster's leaders start together
+        crossed = (_overlaps(leaders, 0, [*dots, *placed]) * is_clear).any(axis=1)
+        spots[index] = centres[best[chosen := np.argmin(cost[best] + 500 * crossed)]]
+        placed += [
+            (spots[index], half),
+            *((one, np.full(2, 1.5)) for one in leaders[chosen, is_clear[chosen]]),
+        ]
     return spots
+
+
+def _overlaps(centres: np.ndarray, half: Any, boxes: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """Count the boxes that one at each centre would touch. A box is a centre, and half its sides."""
+    others, halves = np.transpose(boxes, (1, 0, 2))
+    return (np.abs(centres[..., None, :] - others) < half + halves).all(axis=-1).sum(axis=-1)
 
 
 USUAL = "DejaVu Sans"

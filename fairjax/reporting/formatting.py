@@ -148,6 +148,10 @@ def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     return Shown(performance), Shown(fairness)
 
 
+def mark_of(row: Mapping[str, Any]) -> str:
+    return next((f" {meaning[0]}" for column, meaning in MARKS.items() if row[column]), "")
+
+
 def column_style(key: str, card: Scorecard) -> tuple[str, tuple[str, int], int]:
     """Return a summary column's heading, the last arguments of `number`, and the sign of a better value."""
     if key in SHOWN:

@@ -16,7 +16,7 @@ from fairjax.reporting.formatting import column_style, number, one_line, with_st
 from fairjax.reporting.tables import marked_name
 from fairjax.system.errors import unknown
 
-BOLD = "The best value in each column is bold."
+BOLD = "The best value in each column with an arrow is bold."
 MOST_UNSCALED = 6
 
 

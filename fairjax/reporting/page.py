@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 import fairjax
+from fairjax.data.featurizers import TextFeaturizer
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.evaluation import FLIP_RATE
@@ -32,7 +33,7 @@ def inline(image: bytes) -> str:
 
 def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
     """Return the page of a comparison or of an evaluation. `images` has the PNG of each plot that applies."""
-    dataset, tested = card.dataset, card.test_rows
+    dataset, tested, main = card.dataset, card.test_rows, card.dataset.inputs.featurizer.main
     parts = {part: dataset.rows_of(part, 0) for part in ("train", "dev") if isinstance(card, Comparison)}
     parts |= {part: dataset.rows_of(part) for part in ("test", *dataset.further_tests)}
     learnt = card.summary[card.summary["status"] == "ok"]
@@ -55,7 +56,7 @@ def report_page(card: Scorecard, images: Mapping[str, bytes]) -> str:
         few=FEW_ROWS,
         flips=Shown(FLIP_RATE),
         most_classes=plots.MOST_CLASSES,
-        encoder=dataset.inputs.encoder and dataset.inputs.encoder.origin,
+        texts=main if isinstance(main, TextFeaturizer) else None,
         version=fairjax.__version__,
     )
 

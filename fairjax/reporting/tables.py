@@ -17,6 +17,7 @@ from fairjax.reporting.formatting import (
     TextTable,
     column_style,
     headline_of,
+    mark_of,
     number,
     one_line,
     with_interval,
@@ -161,8 +162,7 @@ def _text_table(card: Scorecard, cells: Callable[[Row], dict[str, str]]) -> Text
 
 def marked_name(row: Row) -> str:
     status = "" if row["status"] == "ok" else f" ({row['status']})"
-    mark = " *" if row["needs_group"] else " †" if row["infers_group"] else ""
-    return one_line(row["method"]) + mark + status
+    return one_line(row["method"]) + mark_of(row) + status
 
 
 def escaped(text: object) -> str:

@@ -16,13 +16,14 @@ from fairjax.reporting.canvas import (
     GREY,
     INK,
     LABEL_SIZE,
+    NEAR,
     VERMILION,
     Style,
     free_spots,
     panels,
     text_widths,
 )
-from fairjax.reporting.formatting import Shown, headline_of, one_line
+from fairjax.reporting.formatting import Shown, headline_of, mark_of, one_line
 
 ROLES = {
     "standard": {"color": INK, "marker": "s"},
@@ -51,7 +52,7 @@ def tradeoff(card: Scorecard) -> Figure | None:
         ["learnt nothing", "recommended on dev", "standard"],
         "other methods",
     )
-    names = [one_line(row.method, 30) + (" *" if row.needs_group else "") for row in table.itertuples()]
+    names = [one_line(row.method, 30) + mark_of(row._asdict()) for row in table.itertuples()]
     figure, axes, labels = _with_key(names, roles) if len(names) > MOST_NAMED else _without_key(names)
     for role, style in ROLES.items():
         if (roles == role).any():
@@ -68,7 +69,8 @@ def tradeoff(card: Scorecard) -> Figure | None:
         axes.axvline(chance, color=INK, linestyle=":", linewidth=0.8, label="a fair model's GAP by chance")
     fairer = "higher" if fair.rises else "lower"
     axes.set(xlabel=f"{card.part} {_axis(fair)}, {fairer} is fairer", ylabel=f"{card.part} {_axis(kept)}")
-    marked = "; * needs the group" if table["needs_group"].any() else ""
+    marks = {"needs_group": "; * needs the group", "infers_group": "; † infers the group"}
+    marked = "".join(mark for column, mark in marks.items() if table[column].any())
     axes.set_title(f"{one_line(card.dataset.title, 50)}: means and 95% intervals{marked}")
     axes.margins(0.06)
     if not fair.rises:
@@ -127,7 +129,7 @@ def _label_points(
     spots = free_spots(points, widths, room, lines[np.isfinite(lines).all(axis=(1, 2))])
     for name, role, value, offset, width in zip(names, roles, values, spots - points, widths, strict=True):
         half = np.array([width / 2 + 1, LABEL_SIZE * 0.55])
-        is_far = np.linalg.norm((np.abs(offset) - half).clip(0)) > 8.5
+        is_far = np.linalg.norm((np.abs(offset) - half).clip(0)) > NEAR
         leader = {"arrowstyle": "-", "color": INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
         backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
         style: Style = {"ha": "center", "va": "center", "color": _ink(role), "fontsize": LABEL_SIZE}

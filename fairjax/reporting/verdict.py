@@ -65,7 +65,10 @@ def finding(comparison: Comparison) -> str:
         rest = [name for name in verdict.changes if name == comparison.rule.performance]
         moves = _moves(comparison, list(dict.fromkeys([*verdict.gains, *rest])))
         return f"{moves[0].upper()}{moves[1:]}."
-    return f"{chosen} is recommended on dev, but on test it is not significantly better than {reference}."
+    few = " Two seeds can show little, so use three or more." if comparison.n_seeds == 2 else ""
+    return (
+        f"{chosen} is recommended on dev, but on test it is not significantly better than {reference}.{few}"
+    )
 
 
 def _for_standard(comparison: Comparison) -> str:
@@ -131,6 +134,8 @@ def method_meaning(comparison: Comparison) -> str:
     entries = {term: CATALOG.get(term.strip().lower()) for term in name.split("+")}
     if not any(entries.values()):
         return f"{name} is a method of your own."
+    if (only := entries.get(name)) and not only.effect:
+        return f"{name}: {only.summary}."
     clauses = [
         f"uses your own {term}" if entry is None else entry.effect or f"uses {term} ({entry.summary})"
         for term, entry in entries.items()

@@ -218,7 +218,7 @@ def _rule(comparison: Comparison) -> str:
     elif choice.method in rule.order:
         preference = f"A fixed order, from results on other data, prefers {choice.method}"
     else:
-        preference = f"{choice.method} keeps its lead, since no results on other data speak against it"
+        preference = f"The fixed order for ties does not list {choice.method}, so its lead on dev decides"
     others = listing([one for one in choice.ties if one != choice.method], 6)
     return f"{text} {choice.method} ties on dev with {others}. {preference}."
 

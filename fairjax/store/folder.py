@@ -92,9 +92,11 @@ class Store:
         if not (path := self.root / "data" / "dataset.json").is_file():
             return ""
         saved = upgrade.dataset(read_json(path))["inputs"][0]
-        if not (main := saved.get("other") or saved)["encoder"]:
+        if (main := saved.get("other") or saved)["kind"] != "text":
             return ""
-        return f" Its texts were read by --encoder {main['encoder']}, with --max-length {main['max_length']}."
+        by = f"by --encoder {main['encoder']}, " if main["encoder"] else ""
+        flags = f"--max-length {main['max_length']} and --encoder-precision {main['precision']}"
+        return f" Its texts were read {by}with {flags}."
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -52,9 +52,10 @@ def _write(model: Any, folder: Path) -> None:
 def read_members(folder: Path) -> tuple[dict[str | None, Fields], str | None]:
     """Return the members, and the model card if there is one."""
     if not (path := folder / "model.json").is_file():
-        inside = [str(one.parent) for one in sorted(folder.glob("models/*/model.json"))]
-        hint = f" Choose one of {listing(inside)}." if inside else ""
-        raise InputError(f"{folder} is not a saved model: it has no model.json.{hint}")
+        near = folder.glob("models/*/model.json") if folder.exists() else folder.parent.glob("*/model.json")
+        hint = f" Choose one of {listing(found)}." if (found := sorted(one.parent for one in near)) else ""
+        cause = "it has no model.json" if folder.exists() else "there is no such folder"
+        raise InputError(f"{folder} is not a saved model: {cause}.{hint}")
     with files.reading(path):
         labels = upgrade.model(path, files.read_json(path)).get("labels")
     card = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).is_file() else None

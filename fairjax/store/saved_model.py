@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from flax.core import unfreeze
 from scipy.special import softmax
 
 from fairjax.data.asking import Asker, asker_of
@@ -108,7 +109,11 @@ class Model:
     def replace(self, *, params: PyTree) -> "Model":
         """Return the model with other parameters, such as an average over seeds. It has no model card."""
         self._check_form(params)
-        params = jax.tree.map(lambda new, old: np.array(new, old.dtype), params, self._predictor.params)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(params)):
+            raise InputError(
+                "replace runs on the host. Under a JAX transformation, pass the parameters to apply."
+            )
+        params = jax.tree.map_with_path(_in_type_of, unfreeze(params), self._predictor.params)
         return replace(self, _predictor=self._predictor.replace(params=params).sealed(), _card=None)
 
     def _check_form(self, params: PyTree) -> None:
@@ -270,7 +275,13 @@ class Model:
     def _logits(self, x: Any, g: np.ndarray | None, before_rule: bool = False) -> np.ndarray:
         if g is not None and len(g) != len(x):
             raise InputError(f"There are {len(x):,} rows, but {len(g):,} groups.")
-        return self._predictor.logits(x, np.zeros(len(x)) if g is None else g, np.arange(len(x)), before_rule)
+        g = np.zeros(len(x)) if g is None else g
+        logits = self._predictor.logits(x, g, np.arange(len(x)), before_rule)
+        if lacking := int((~np.isfinite(logits.max(axis=1))).sum()):  # argmax would give them the first class
+            raise InputError(
+                f"The model {self.method} gives logits that are not finite, in {lacking:,} rows."
+            )
+        return logits
 
     def _as_table(self, data: Any, features: Any) -> tuple[pd.DataFrame | None, Any]:
         featurizer = self._featurizer
@@ -397,6 +408,14 @@ def as_files(model: AnyModel) -> tuple[Any, ...]:
 
 def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:
     return {jax.tree_util.keystr(path): np.shape(leaf) for path, leaf in jax.tree.leaves_with_path(params)}
+
+
+def _in_type_of(path: Any, new: Any, old: np.ndarray) -> np.ndarray:
+    if old.dtype.kind in "biu" and (np.asarray(new) % 1 != 0).any():
+        raise InputError(
+            f"params{jax.tree_util.keystr(path)} holds whole numbers, and cannot take fractions."
+        )
+    return np.array(new, old.dtype)
 
 
 def stacked_params(models: Sequence[Model]) -> dict[str, PyTree]:

@@ -200,7 +200,8 @@ class Embedder:
         pieces = (self._tokenize(arrays, texts, rows[start : start + TEXTS_AT_ONCE]) for start in starts)
         batches = batched(pieces, self.encoder.config, hurried)
         shown = not hurried or len(rows) > MANY_TEXTS
-        with progress.bar(f"Embedding {len(rows):,} texts", int(sizes.sum()), shown) as advance:
+        title = f"Embedding {len(rows):,} texts in {self.precision}"
+        with progress.bar(title, int(sizes.sum()), shown) as advance:
             for members, pooled in encode(batches, self.encoder, self.pooling, self.precision):
                 arrays["vectors"][rows[members]] = pooled
                 advance(int(sizes[members].sum()))

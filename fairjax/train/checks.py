@@ -109,6 +109,14 @@ def training_rows(method: Method, rows: Any, train: np.ndarray) -> Rows:
     return rows
 
 
+def sampled_rows(strays: Mapping[str, Any]) -> None:
+    """Raise an InputError for a method that `Info.strays` marks in any step."""
+    for name in (name for name, strayed in strays.items() if strayed.any()):
+        raise InputError(
+            f"sample of {name} gives rows that are not training rows. Take them from rows.index."
+        )
+
+
 def arrays(method: Method, tree: PyTree) -> PyTree:
     """Return an initial state on the host, in the types that the device will use."""
     try:

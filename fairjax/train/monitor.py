@@ -9,7 +9,8 @@ import numpy as np
 
 from fairjax.metrics.tradeoff import raw_dto
 from fairjax.parts.recipe import Training
-from fairjax.system.errors import InputError, listing
+from fairjax.system.errors import listing
+from fairjax.train import checks
 from fairjax.train.state import Info
 
 PLATEAU_EPOCHS = 2
@@ -41,10 +42,7 @@ class Monitor:
 
     def count(self, steps: Info) -> None:
         """Take in a block of steps. Each value has an entry per step."""
-        for name in (name for name, strayed in steps.strays.items() if strayed.any()):
-            raise InputError(
-                f"sample of {name} gives rows that are not training rows. Take them from rows.index."
-            )
+        checks.sampled_rows(steps.strays)
         logged = (
             {"train_loss": steps.loss}
             | {f"loss.{name}": one for name, one in steps.terms.items()}

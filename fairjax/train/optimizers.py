@@ -1,5 +1,9 @@
 """Every update of weights: the classifier's, a transformer's, and a method's own."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -18,7 +22,7 @@ from fairjax.train.state import TrainState
 
 def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
     if state.optimizer:
-        return state.optimizer.build(state.training.lr, state.optimizer_steps)
+        return state.optimizer.build(state.training.lr * lr_scale, state.optimizer_steps)
     return optax.adam(state.training.lr * lr_scale)
 
 
@@ -40,6 +44,7 @@ def _matrices(params: PyTree) -> PyTree:
 
 
 def _split(params: PyTree) -> tuple[PyTree, PyTree]:
+    """Split off the transformer's. `optax.partition` would add a key that a user's tree of labels lacks."""
     classifier = trained(params)
     return classifier, classifier.pop("transformer", None)
 
@@ -49,27 +54,30 @@ def _blame(state: TrainState) -> str:
 
 
 def evaluation_params(state: TrainState) -> PyTree:
-    """Return the parameters to predict with.
+    """Return the parameters to predict with, which differ if the optimiser is schedule-free."""
+    return _if_schedule_free(state, schedule_free_eval_params)
 
-    A schedule-free optimiser trains at others (Defazio et al. 2024).
-    """
 
+def training_params(state: TrainState) -> PyTree:
+    """Undo `evaluation_params`."""
+    return _if_schedule_free(
+        state, lambda found, x: (found.b1 * x + (1 - found.b1) * found.z).astype(x.dtype)
+    )
+
+
+def _if_schedule_free(state: TrainState, convert: Callable[[Any, Array], Array]) -> PyTree:
     def is_schedule_free(node: PyTree) -> bool:
         return isinstance(node, optax.contrib.ScheduleFreeState)
 
     def is_masked(node: PyTree) -> bool:  # another optimiser of a partition has this parameter
         return isinstance(node, optax.MaskedNode)
 
+    def converted(found: Any, z: Array, leaf: Array) -> Array:
+        return leaf if is_masked(z) else convert(found._replace(z=z), leaf)
+
     classifier, _ = _split(state.params)
     for found in filter(is_schedule_free, jax.tree.leaves(state.opt_state[0], is_leaf=is_schedule_free)):
-        classifier = jax.tree.map(
-            lambda z, y, found=found: (
-                y if is_masked(z) else schedule_free_eval_params(found._replace(z=z), y)
-            ),
-            found.z,
-            classifier,
-            is_leaf=is_masked,
-        )
+        classifier = jax.tree.map(partial(converted, found), found.z, classifier, is_leaf=is_masked)
     return state.params | classifier
 
 

@@ -61,3 +61,10 @@ def test_a_weight_of_two_is_two_rows():
 def test_bad_input_is_refused(fit, x, group):
     with pytest.raises(InputError):
         fit(x, group)
+
+
+@pytest.mark.parametrize("fit", [erasers.leace, erasers.inlp])
+def test_a_group_of_minus_one_is_refused_where_it_may_mean_unknown(fit):
+    with pytest.raises(InputError, match="If it means unknown"):
+        fit(X, G - 1)
+    np.testing.assert_allclose(fit(X, 2 * (G > 0) - 1).projection, fit(X, G > 0).projection)

@@ -153,3 +153,15 @@ def test_a_repair_on_other_rows_keeps_its_weights_and_units_and_takes_any_column
     found = results.evaluate(harmless)
     assert found.summary["test_accuracy"][0] == pytest.approx((harmless["s"] < 0.5).mean())
     assert sum("Pass sample_weight=" in note or "Pass split_by=" in note for note in found.warnings) == 2
+
+
+def test_a_model_that_needs_the_group_is_not_given_another_attribute(results):
+    """The rows are measured by `site`, whose values happen to be those of the model's groups."""
+    table = TABLE.assign(site=np.random.default_rng(0).permutation(TABLE["gender"]))
+    model, test = results.model("thresholds"), table.query("part == 'test'")
+    found = fairjax.evaluate(model, test, label="label", group="site").summary
+    assert found["test_accuracy"].item() == pytest.approx(accuracy_score(test["label"], model.predict(test)))
+    by_site = fairjax.load(table, label="label", group="site", columns=["a", "b"], split="part")
+    with pytest.raises(InputError, match="decides by 'gender', which these rows lack"):
+        fairjax.evaluate(model, by_site)
+    assert len(fairjax.evaluate(results.model("rw-eo"), by_site).summary) == 1

@@ -38,6 +38,10 @@ def test_a_folder_keeps_its_precision_on_other_hardware(tiny_encoder, hardware_h
     hardware_has_it(at_first)
     first = quick(load(tiny_encoder), [], out=tmp_path)
     assert ("bfloat16" in (first.model_folder("standard") / "model.json").read_text()) == at_first
+    used, other = ("bfloat16", "float32") if at_first else ("float32", "bfloat16")
+    assert f"embedded with --encoder-precision {used}." in (tmp_path / "report.html").read_text()
+    with pytest.raises(fairjax.InputError, match=f"and --encoder-precision {used}"):
+        quick(load(tiny_encoder), [], out=tmp_path, encoder_precision=other)
     hardware_has_it(not at_first)
     assert "training" not in quick(load(tiny_encoder), [], out=tmp_path).timings
 
