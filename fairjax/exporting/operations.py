@@ -73,11 +73,8 @@ def _broadcast(graph: Graph, equation: Any, x: Any) -> str:
 
 def _spread(graph: Graph, x: Any, axes: Sequence[int], shape: Sequence[Any]) -> Any:
     """Broadcast `x`, which has these `axes` of the result, to `shape`."""
-    if (
-        not isinstance(x, str)
-        and all(isinstance(size, int) for size in shape)
-        and np.size(x) == np.prod(shape)
-    ):
+    is_static = not isinstance(x, str) and all(isinstance(size, int) for size in shape)
+    if is_static and np.size(x) == np.prod(shape):
         return np.reshape(x, shape)  # as a node that two norms share, ONNX Runtime's fusion would delete it
     if added := [axis for axis in range(len(shape)) if axis not in axes]:
         x = graph.node("Unsqueeze", x, _whole(added))

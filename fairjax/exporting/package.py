@@ -53,9 +53,7 @@ def write_files(model: AnyModel, folder: Path) -> None:
                 featurizer.embedder, featurizer.mask or TermMask([]), folder / f"{prefix}{TOKENIZER}"
             )
     _write_network(model, folder / NETWORK)
-    facts: dict[str, Any] = (
-        {"classes": model.classes} if isinstance(model, Model) else {"labels": list(model.models)}
-    )
+    facts: Any = {"classes": model.classes} if isinstance(model, Model) else {"labels": list(model.models)}
     if _needs_group(model):
         facts |= {"group_columns": first.group_columns, "groups": first.groups}
     if isinstance(plain := readers.get(""), ColumnFeaturizer):
@@ -122,11 +120,9 @@ def _of_label(model: AnyModel, scores: Any, position: int) -> Any:
 
 
 def _joined(model: AnyModel, probabilities: list[Any]) -> Any:
-    return (
-        probabilities[0]
-        if isinstance(model, Model)
-        else jnp.stack([one[:, 1] for one in probabilities], axis=1)
-    )
+    if isinstance(model, Model):
+        return probabilities[0]
+    return jnp.stack([one[:, 1] for one in probabilities], axis=1)
 
 
 def _write_network(model: AnyModel, path: Path) -> None:
@@ -160,10 +156,8 @@ def _write_network(model: AnyModel, path: Path) -> None:
         for n, member in enumerate(model._members):
             x = None if (prefix := _prefix(model, member)) is None else inputs[prefix]
             x = ScoredRows.of(*scored[n], x) if scored else x
-            predictor, g = (
-                jax.tree.map(jnp.asarray, member._predictor),
-                given.get("group", jnp.zeros(rows, jnp.int32)),
-            )
+            predictor = jax.tree.map(jnp.asarray, member._predictor)
+            g = given.get("group", jnp.zeros(rows, jnp.int32))
             each.append(jax.nn.softmax(predictor.predict(x, g).reported))
         return _joined(model, each)
 

@@ -132,11 +132,9 @@ class DMix(Method):
         return blend(batch, step.fetch(step.state.partners[entries]), ratio)
 
     def penalty(self, step: Step, batch: Batch, output: Output) -> Any:
-        term = (
-            self.anchor / 2 * jnp.mean(jnp.tanh(step.variables) ** 2, where=batch.valid)
-            if self.learn
-            else 0.0
-        )
+        term: Any = 0.0
+        if self.learn:
+            term = self.anchor / 2 * jnp.mean(jnp.tanh(step.variables) ** 2, where=batch.valid)
         return (term, {"curvature": _curvature(step)}) if self._bends else term
 
     def update(self, step: Step, batch: Batch, output: Output, gradient: Any) -> Mixes:

@@ -90,11 +90,8 @@ class FairBatch(Method):
         surplus = share_of(-state.moved, state.natural).ravel()
         y = cell // n_groups
         growth = jnp.maximum(state.moved, 0)[y]
-        swap = (
-            (cell >= 0)
-            & (jax.random.uniform(swap_key, index.shape, jnp.float32) < surplus[cell])
-            & growth.any(axis=1)
-        )
+        is_surplus = jax.random.uniform(swap_key, index.shape, jnp.float32) < surplus[cell]
+        swap = (cell >= 0) & is_surplus & growth.any(axis=1)
         new_cell = y * n_groups + jax.random.categorical(group_key, jnp.log(growth))
         place = jax.random.randint(row_key, index.shape, 0, sizes[new_cell], jnp.int32)
         return jnp.where(swap, state.rows_by_cell[(sizes.cumsum() - sizes)[new_cell] + place], index)

@@ -87,9 +87,8 @@ class Estimate:
             if self.bias is None or other.bias is None:
                 return below, above
             noise = critical * (self.replicates - other.replicates).std()
-            return min(below, noise + _excess(self.bias, other.bias)), min(
-                above, noise + _excess(other.bias, self.bias)
-            )
+            down, up = noise + _excess(self.bias, other.bias), noise + _excess(other.bias, self.bias)
+            return min(below, down), min(above, up)
 
         span = self.limits[1] - self.limits[0]
         difference = _seed_differences(self.by_seed, other.by_seed), self.replicates - other.replicates

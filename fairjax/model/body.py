@@ -78,11 +78,8 @@ class FromNnx(nn.Module):
         rngs = nnx.Rngs(self.make_rng(stream) if self.has_rng(stream) else 0)
         supplied = {"rngs": rngs, "n_groups": 1 if group is None else group.shape[1]}
         named = inspect.signature(class_of(self.definition).__init__).parameters
-        module = self.definition(
-            x.shape[1],
-            **{name: one for name, one in supplied.items() if name in named},
-            **dict(self.arguments),
-        )
+        given = {name: one for name, one in supplied.items() if name in named}
+        module = self.definition(x.shape[1], **given, **dict(self.arguments))
 
         def variables() -> dict[str, Any]:
             state = nnx.to_flat_state(nnx.state(module, nnx.Not(nnx.RngState)))

@@ -157,17 +157,9 @@ class Network:
         rngs = {} if key is None else {"dropout": key}
         mutable = nn.DenyList(["params", *(collections if key is None else ())])
         with under_revision(self.body.revision) if self.body else nullcontext():
+            arguments = x, inputs, mix, buffers.get("numbers", {}), rate, key, hidden
             result: Any = _Classifier(self).apply(
-                variables | collections,
-                x,
-                inputs,
-                mix,
-                buffers.get("numbers", {}),
-                rate,
-                key,
-                hidden,
-                rngs=rngs,
-                mutable=mutable,
+                variables | collections, *arguments, rngs=rngs, mutable=mutable
             )
         output, changed = result
         kept = {name: tree for name, tree in changed.items() if name in ("losses", *collections)}

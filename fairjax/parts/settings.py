@@ -36,11 +36,8 @@ class Space:
 
     def grid(self, whole: bool) -> tuple[float, ...]:
         """Return its ends and its middle."""
-        values = (
-            self.low,
-            math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2,
-            self.high,
-        )
+        middle = math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2
+        values = self.low, middle, self.high
         return tuple(round(one) if whole else float(f"{one:.6g}") for one in values)
 
     def draw(self, rng: np.random.Generator, whole: bool) -> float:
@@ -157,9 +154,8 @@ def _declared(default: Any, annotation: Any) -> Any:
 
 def as_axis(values: object) -> tuple[Any, ...]:
     """Return one value, or several, as a tuple."""
-    several = (
-        isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "shape", 1) != ()
-    )
+    is_single = isinstance(values, str) or getattr(values, "shape", None) == ()
+    several = isinstance(values, Iterable) and not is_single
     return tuple(values) if several else (values,)  # type: ignore[arg-type]
 
 

@@ -56,9 +56,8 @@ class Evidence:
         joint = np.exp(cells)
         expected, known = (weight[:, None, None] * one for one in (joint, labelled))
         trust = labelled.sum(axis=0) / (labelled.sum(axis=0) + TRUSTED_ROWS)
-        members = (1 - trust) * expected + trust * known * expected.sum(axis=0) / known.sum(axis=0).clip(
-            1e-12
-        )
+        total = known.sum(axis=0).clip(1e-12)
+        members = (1 - trust) * expected + trust * known * expected.sum(axis=0) / total
         arrays = (
             np.ascontiguousarray(one.transpose(1, 2, 0), np.float32) for one in (joint, members * filled)
         )
@@ -70,11 +69,8 @@ class Evidence:
 
     def tally(self, decisions: np.ndarray) -> Tally:
         """Count one-hot decisions, [classes, rows]."""
-        counts = (
-            self.members.sum(axis=-1),
-            (self.members @ decisions[..., None])[..., 0],
-            decisions @ self._in_group.T,
-        )
+        hits = (self.members @ decisions[..., None])[..., 0]
+        counts = self.members.sum(axis=-1), hits, decisions @ self._in_group.T
         return Tally(counts[0].astype(float), counts[1].astype(float), counts[2].astype(float))
 
 

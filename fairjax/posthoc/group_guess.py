@@ -66,10 +66,8 @@ class Guesser:
         # Rows that weigh nothing let the rounds of cross-fitting share their compiled programs.
         spare = 2 ** len(x).bit_length() - len(x)
         x, g, weight = np.pad(x, [(0, spare), (0, 0)]), np.pad(g, (0, spare)), np.pad(weight, (0, spare))
-        folds, whole = (
-            np.random.default_rng(0).permutation(len(x)) % FOLDS,
-            np.eye(x.shape[1], dtype=np.float32),
-        )
+        folds = np.random.default_rng(0).permutation(len(x)) % FOLDS
+        whole = np.eye(x.shape[1], dtype=np.float32)
 
         def fitted(weight: np.ndarray, ridge: float) -> Any:
             problem = linear.pose(x, g, weight, setup.n_groups, float(ridge))
@@ -77,20 +75,16 @@ class Guesser:
 
         def held_out_loss(ridge: float, fold: int) -> float:
             one = fitted(weight * (folds != fold), ridge)
-            return float(
-                -(weight * (folds == fold))
-                @ log_softmax(x @ one.kernel.T + one.bias, axis=1)[np.arange(len(x)), g]
-            )
+            log_p = log_softmax(x @ one.kernel.T + one.bias, axis=1)[np.arange(len(x)), g]
+            return float(-(weight * (folds == fold)) @ log_p)
 
         best = fitted(
             weight, min(RIDGES, key=lambda ridge: sum(held_out_loss(ridge, n) for n in range(FOLDS)))
         )
         of_components, of_classes = np.hsplit(best.kernel, [self._basis.shape[1]])
         kernel = of_components @ self._basis.T
-        return GroupGuess(), {
-            "kernel": kernel,
-            "bias": CLASS_SCALE * of_classes.T + best.bias - kernel @ self._mean,
-        }
+        bias = CLASS_SCALE * of_classes.T + best.bias - kernel @ self._mean
+        return GroupGuess(), {"kernel": kernel, "bias": bias}
 
     def cells(self, guess: tuple[GroupGuess, Any], cells: np.ndarray, index: np.ndarray) -> np.ndarray:
         """Return these rows' log p(class, group | x) under the guess."""

@@ -61,10 +61,9 @@ class INLP(PostHoc):
         # Each kernel lies in its projection's range, so the hidden vectors need no projecting.
         def logits(rounds: int) -> Any:
             kernel, bias = fitted.kernels[rounds], fitted.biases[rounds]
+            vectors = hidden()
             return (
-                _read(hidden(), kernel, bias)
-                if isinstance(hidden(), jax.Array)
-                else hidden() @ kernel.T + bias
+                _read(vectors, kernel, bias) if isinstance(vectors, jax.Array) else vectors @ kernel.T + bias
             )
 
         def adjustment(rounds: int) -> Adjustment:

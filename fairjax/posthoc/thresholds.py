@@ -68,14 +68,9 @@ class Tiles(NamedTuple):
         index.flat[place], weight.flat[place] = order, rows.weight[order]
         shifted = (scores[index] + base[rows.g[index[:, :1]]]).swapaxes(1, 2).copy()
         odds = np.exp((shifted - shifted.max(axis=1, keepdims=True)).clip(LEAST_LOG_ODDS))
-        return Tiles(
-            odds,
-            base,
-            np.take_along_axis(odds, rows.y[index][:, None], axis=1)[:, 0],
-            weight,
-            cells[index],
-            np.bincount(cells, rows.weight, base.size).reshape(base.shape).T,
-        )
+        of_label = np.take_along_axis(odds, rows.y[index][:, None], axis=1)[:, 0]
+        counts = np.bincount(cells, rows.weight, base.size).reshape(base.shape).T
+        return Tiles(odds, base, of_label, weight, cells[index], counts)
 
 
 def soft_cost(flat: Any, tiles: Tiles, class_weight: Any, pressure: Any) -> Any:

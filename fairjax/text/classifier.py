@@ -32,10 +32,7 @@ class Classifier:
             f"{name} is not a sequence classifier: it has no head that gives one answer for a text. Name a "
             "model that was fine-tuned to classify texts."
         )
-        if not any(
-            one.endswith("ForSequenceClassification")
-            for one in given.architectures or ["ForSequenceClassification"]
-        ):
+        if given.architectures and not any("ForSequenceClassification" in one for one in given.architectures):
             raise refusal
         try:
             pooling, head = FAMILIES[given.model_type].classifier(tensors, given)

@@ -66,11 +66,8 @@ class Pairs:
         return list(filter(None, (self._term_of(match) for match in self._pattern.finditer(composed))))
 
     def _term_of(self, match: re.Match[str]) -> str | None:
-        return (
-            None
-            if gendered.is_abbreviation(match.string, *match.span(1))
-            else self._terms.get(_key(match[1]))
-        )
+        is_abbreviation = gendered.is_abbreviation(match.string, *match.span(1))
+        return None if is_abbreviation else self._terms.get(_key(match[1]))
 
     @cached_property
     def _terms(self) -> dict[str, str]:

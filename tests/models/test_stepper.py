@@ -15,7 +15,9 @@ pytestmark = pytest.mark.usefixtures("without_plots")
 
 
 def moved(before, after):
-    return np.concatenate([np.ravel(one) for one in jax.tree.leaves(jax.tree.map(jnp.subtract, after, before))])
+    return np.concatenate(
+        [np.ravel(one) for one in jax.tree.leaves(jax.tree.map(jnp.subtract, after, before))]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -41,11 +41,8 @@ def blocks(tensors: Tensors, config: TransformerConfig) -> dict[str, Any]:
 
 def classifier(tensors: Tensors, given: Any) -> Head:
     require("classifier_activation", given.classifier_activation, ACTIVATIONS)
-    first, last, scale = (
-        linear(tensors, "head.dense"),
-        linear(tensors, "classifier"),
-        tensors["head.norm.weight"],
-    )
+    first, last = linear(tensors, "head.dense"), linear(tensors, "classifier")
+    scale = tensors["head.norm.weight"]
 
     def logits(x: np.ndarray) -> np.ndarray:
         x = np.asarray(ACTIVATIONS[given.classifier_activation](first(x)))
