@@ -103,12 +103,12 @@ def _read(x: Any, group: Any, within: Any, sample_weight: Any) -> tuple[np.ndarr
         return read_arrays(spec, "x")
 
     (g, groups), weight = group_codes(read := roles(needed(group))), weights(read)
-    for values in map(set, zip(*groups, strict=True)):
-        if values >= {-1, 0, 1} and -2 not in values:
+    weight = np.ones(len(g)) if weight is None else weight
+    for values in map(set, zip(*(groups[code] for code in np.unique(g[weight > 0])), strict=True)):
+        if -1 in values and -2 not in values and values != {-1, 1}:
             raise InputError(
                 "group has -1 beside codes from 0. If it means unknown, fit the eraser without those rows. "
                 "If it is a group, give it another name."
             )
     strata = 0 * g if within is None else group_codes(roles(within))[0]
-    weight = np.ones(len(g)) if weight is None else weight
     return tuple(array[weight > 0] for array in (matrix, g, strata, weight))

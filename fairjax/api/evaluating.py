@@ -28,7 +28,7 @@ from fairjax.model.predictor import score as predicted_and_loss
 from fairjax.reporting.files import write_scorecard
 from fairjax.store import codec
 from fairjax.store.saved_model import Model
-from fairjax.system.errors import InputError, listing, unknown
+from fairjax.system.errors import InputError, about, listing, unknown
 from fairjax.system.files import atomic, digest
 from fairjax.system.progress import showing
 
@@ -41,7 +41,10 @@ SETTLED = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Presented):
-    """What `fairjax.evaluate` returns. Metrics are fractions. Printing it shows the table."""
+    """What `fairjax.evaluate` returns. Metrics are fractions. Printing it shows the table.
+
+    Without `method`, a member takes the baseline.
+    """
 
     _card: Scorecard
 
@@ -50,7 +53,7 @@ class Evaluation(Presented):
         return self._card
 
     def _name(self, method: str | None) -> str:
-        if method is None or method not in self._card.models:
+        if (method := method or self._card.baseline) not in self._card.models:
             raise unknown("model", method, self._card.models)
         return method
 
@@ -212,7 +215,8 @@ class _Scorer:
         x, swapped = self._inputs(model, table)
         if len(x) != len(y):
             raise InputError(f"There are {len(y):,} labels, but {len(x):,} rows of inputs.")
-        logits = model._logits(x, g)
+        with about("model", None if name == model.method else name):
+            logits = model._logits(x, g)
         position = np.full(len(self.dataset.classes), len(codes))
         position[codes] = np.arange(len(codes))
         if len(lacking := np.unique(y[position[y] == len(codes)])):

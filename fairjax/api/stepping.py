@@ -82,12 +82,11 @@ class Stepper:
 
         The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
         """
-        if not _is_traced(index):
-            index = self._positions(index)
-            if (self._run.fold.dataset.parts[0, index[index >= 0]] != TRAIN).any():
-                raise InputError("step takes the positions of training rows, as in run.batches(epoch).")
-        if (own := self._run.optimizer) and not own.rate_name and (_is_traced(lr_scale) or lr_scale != 1):
-            raise InputError(f"The optimiser {own.name} has no argument lr, so lr_scale cannot act.")
+        index, parts = self._positions(index), self._run.fold.dataset.parts[0]
+        if not _is_traced(index) and (parts[index[index >= 0]] != TRAIN).any():
+            raise InputError("step takes the positions of training rows, as in run.batches(epoch).")
+        if (own := self._run.optimizer) and (_is_traced(lr_scale) or lr_scale != 1):
+            raise InputError(f"The optimiser {own.name} sets its own rate, so lr_scale cannot act. ")
         state, loss, strays = _step(self._data, state, index, lr_scale, self._epoch)
         if not _is_traced(loss):
             checks.sampled_rows(strays)
@@ -108,9 +107,10 @@ class Stepper:
             raise InputError("Pass a whole state. For other parameters, that is state.replace(params=...).")
         return Predictor(self._run.network, state.params, frozen=self._run.fold.frozen)
 
-    def _positions(self, index: Any) -> np.ndarray:
-        index, size = np.asarray(index), len(self._run.fold.dataset.y)
-        if index.ndim != 1 or index.dtype.kind not in "iu" or ((index < -1) | (index >= size)).any():
+    def _positions(self, index: Any) -> Any:
+        index, size = index if _is_traced(index) else np.asarray(index), len(self._run.fold.dataset.y)
+        is_list = index.ndim == 1 and index.dtype.kind in "iu"
+        if not is_list or (not _is_traced(index) and ((index < -1) | (index >= size)).any()):
             raise InputError(
                 f"index must list the positions of rows, from 0 to {size - 1:,}, or -1 for padding. "
                 "For a mask, pass np.flatnonzero(mask)."

@@ -143,9 +143,10 @@ def free_spots(points: np.ndarray, widths: np.ndarray, room: np.ndarray, lines: 
         reach = np.linalg.norm((np.abs(centres[:, None] - points) - half).clip(0), axis=2)
         misleading = ((reach < reach[:, [index]] + 3).sum(axis=1) - 1).clip(0, 3)
         cost = 1000 * (_overlaps(centres, half, [*dots, *bars, *placed]) + 5 * outside) + radii
-        cost += misleading * np.where(reach[:, index] > NEAR, 8, 100)
+        cost += misleading * np.where(reach[:, index] > NEAR, 15, 100)
         best = np.argsort(cost, kind="stable")[:MOST_TRIED]
-        leaders = np.linspace(point, centres[best], LEADER_STEPS, axis=1)
+        ends = point.clip(centres[best] - half, centres[best] + half)
+        leaders = np.linspace(point, ends, LEADER_STEPS, axis=1)
         is_clear = np.linalg.norm(leaders - point, axis=-1) > NEAR  # a cluster's leaders start together
         crossed = (_overlaps(leaders, 0, [*dots, *placed]) * is_clear).any(axis=1)
         spots[index] = centres[best[chosen := np.argmin(cost[best] + 500 * crossed)]]

@@ -152,11 +152,11 @@ def mark_of(row: Mapping[str, Any]) -> str:
     return next((f" {meaning[0]}" for column, meaning in MARKS.items() if row[column]), "")
 
 
-def column_style(key: str, card: Scorecard) -> tuple[str, tuple[str, int], int]:
+def column_style(key: str, user_metrics: Collection[str]) -> tuple[str, tuple[str, int], int]:
     """Return a summary column's heading, the last arguments of `number`, and the sign of a better value."""
     if key in SHOWN:
         return Shown(key).heading, Shown(key).form(), 1 if Shown(key).rises else -1
-    if key in card.metrics.names:  # its scale is not known
+    if key in user_metrics:  # its scale is not known
         return f"{key} ↓", ("#.3g", 1), -1
     return OTHER_COLUMNS.get(key, (key.replace("_", " "), ("#.3g", 1), 0))
 

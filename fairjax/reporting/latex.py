@@ -71,7 +71,7 @@ def metric_column(card: Scorecard, name: str) -> Column:
     if column is None or table[column].dtype.kind not in "fi":
         raise unknown("column", name, table.select_dtypes("number"))
     prefix = next((one for one in (*prefixes, "dev_", "saved_") if column.startswith(one)), "")
-    heading, form, sign = column_style(column.removeprefix(prefix), card)
+    heading, form, sign = column_style(column.removeprefix(prefix), card.metrics.names if prefix else ())
     spreads = table.get(f"{column}_std", np.full(len(table), np.nan))
     cells = [with_std(mean, std, *form) for mean, std in zip(table[column], spreads, strict=True)]
     merit = np.where(table["status"] == "ok", sign * table[column] if sign else np.nan, np.nan)
@@ -93,12 +93,8 @@ def as_latex(
 ) -> str:
     if columns is None:
         further = [f"{column_prefix(part)}_{key}" for part in card.further for key in card.rule.headline]
-        columns = [
-            *card.rule.headline,
-            *further,
-            *card.metrics.names,
-            *([FLIP_RATE] if card.has_flips else []),
-        ]
+        of_users = [f"{column_prefix(card.part)}_{name}" for name in card.metrics.names]
+        columns = [*card.rule.headline, *further, *of_users, *([FLIP_RATE] if card.has_flips else [])]
         if wording.shows_papers_columns(card):
             columns += ["loss_gap", "dto"] if card.dataset.shape[1] == 2 else ["dto"]
     names = list(map(marked_name, card.rows.values()))

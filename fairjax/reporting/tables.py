@@ -42,7 +42,9 @@ def main_table(card: Scorecard) -> TextTable:
         columns |= _cells(card, row, card.metrics.names)
         columns |= {"flips % ↓": number(row["test_flip_rate"])} if card.has_flips else {}
         columns |= _cells(card, row, ["log_loss"] if card.has_log_loss else [])
-        return columns | _cells(card, row, ["loss_gap", "dto"] if wording.shows_papers_columns(card) else [])
+        if wording.shows_papers_columns(card):
+            columns |= _cells(card, row, ["loss_gap"]) | {"DTO ↓": number(row["dto"], ".3f", 1)}
+        return columns
 
     return _text_table(card, cells)
 
@@ -51,8 +53,10 @@ def _cells(card: Scorecard, row: Row, keys: Iterable[str], prefix: str = "") -> 
     """Return some of a model's metrics by heading. With the `prefix` of their columns, they get intervals."""
     cells = {}
     for key in keys:
-        (heading, form, _), value = column_style(key, card), row.get(f"test_{key}", row.get(key))
-        cells[heading] = with_interval(row, prefix + key, *form) if prefix else number(value, *form)
+        heading, form, _ = column_style(key, card.metrics.names)
+        cells[heading] = (
+            with_interval(row, prefix + key, *form) if prefix else number(row[f"test_{key}"], *form)
+        )
     return cells
 
 

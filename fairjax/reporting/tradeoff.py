@@ -131,6 +131,7 @@ def _label_points(
         half = np.array([width / 2 + 1, LABEL_SIZE * 0.55])
         is_far = np.linalg.norm((np.abs(offset) - half).clip(0)) > NEAR
         leader = {"arrowstyle": "-", "color": INK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
+        leader["relpos"] = (0.5 - offset / (2 * half)).clip(0, 1)  # from the label's nearest point
         backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
         style: Style = {"ha": "center", "va": "center", "color": _ink(role), "fontsize": LABEL_SIZE}
         style |= {"arrowprops": leader if is_far else None, "bbox": backing, "zorder": 5}

@@ -22,7 +22,7 @@ from fairjax.train.state import TrainState
 
 def _for_classifier(state: TrainState, lr_scale: Scalar | float) -> optax.GradientTransformation:
     if state.optimizer:
-        return state.optimizer.build(state.training.lr * lr_scale, state.optimizer_steps)
+        return state.optimizer.build(state.training.lr, state.optimizer_steps)
     return optax.adam(state.training.lr * lr_scale)
 
 

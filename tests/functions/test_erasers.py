@@ -67,4 +67,5 @@ def test_bad_input_is_refused(fit, x, group):
 def test_a_group_of_minus_one_is_refused_where_it_may_mean_unknown(fit):
     with pytest.raises(InputError, match="If it means unknown"):
         fit(X, G - 1)
+    assert fit(X, G - 1, sample_weight=1 * (G > 0)).rank == fit(X[G > 0], G[G > 0]).rank
     np.testing.assert_allclose(fit(X, 2 * (G > 0) - 1).projection, fit(X, G > 0).projection)

@@ -165,3 +165,9 @@ def test_a_model_that_needs_the_group_is_not_given_another_attribute(results):
     with pytest.raises(InputError, match="decides by 'gender', which these rows lack"):
         fairjax.evaluate(model, by_site)
     assert len(fairjax.evaluate(results.model("rw-eo"), by_site).summary) == 1
+
+
+def test_a_users_metric_named_dto_stands_beside_the_built_in_column(results):
+    found = results.evaluate(TEST, metrics={"dto": lambda y, p, g: 7.0})
+    assert all(text in repr(found) for text in ("dto ↓", "7.00", "DTO ↓"))
+    assert all(text in found.to_latex() for text in ("dto $", "7.00", "DTO $"))

@@ -65,15 +65,14 @@ def test_other_mistakes_are_named(run, small):
         fairjax.stepper(small, seed=-1)
 
 
-def test_lr_scale_scales_the_step_of_a_users_optimiser(small):
-    run = fairjax.stepper(small, fairjax.optimizer(lambda lr: optax.sgd(lr), name="sgd"), settings=QUICK)
+def test_lr_scale_scales_a_step_or_is_refused(run, small):
     state, index = run.init(), run.batches(0)[0]
     whole, tenth = (moved(state.params, run.step(state, index, scale)[0].params) for scale in (1.0, 0.1))
     assert abs(whole).max() > 1e-4
-    np.testing.assert_allclose(tenth, whole / 10, atol=1e-7)
-    fixed = fairjax.stepper(small, fairjax.optimizer(lambda: optax.sgd(0.1), name="fixed"), settings=QUICK)
+    np.testing.assert_allclose(tenth, whole / 10, atol=1e-6)
+    own = fairjax.stepper(small, fairjax.optimizer(lambda lr: optax.sgd(lr), name="sgd"), settings=QUICK)
     with pytest.raises(InputError, match="lr_scale cannot act"):
-        fixed.step(fixed.init(), index, 0.1)
+        own.step(own.init(), index, 0.1)
 
 
 def test_a_states_parameters_are_the_models_under_a_schedule_free_optimiser(small):

@@ -15,7 +15,9 @@ def test_no_leader_crosses_a_label_and_no_label_without_one_is_ambiguous(seed):
     spots = free_spots(points, widths, np.array([500, 300]), np.empty((0, 2, 2)))
     halves = np.column_stack([widths / 2, np.full(4, LABEL_SIZE / 2)])
     for own, other in itertools.permutations(range(4), 2):
-        leader = np.linspace(points[own], spots[own], 200)
+        leader = np.linspace(
+            points[own], points[own].clip(spots[own] - halves[own], spots[own] + halves[own])
+        )
         assert not (abs(leader - spots[other]) < halves[other]).all(axis=1).any()
         to_own, to_other = (
             np.linalg.norm((abs(spots[own] - points[n]) - halves[own]).clip(0)) for n in (own, other)
