@@ -11,10 +11,11 @@ import pandas as pd
 from scipy.special import softmax
 
 from fairjax.api.opening import load_model
+from fairjax.api.planning import says_none
 from fairjax.api.presenting import Presented
-from fairjax.data.dataset import Dataset, Swapped
+from fairjax.data.dataset import Dataset, MultiLabel, Swapped
 from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
-from fairjax.data.held_out import HeldOut, held_out_of, read_held_out
+from fairjax.data.held_out import ONE_LABEL, HeldOut, held_out_of, read_held_out
 from fairjax.data.pairs import changed_texts, read_pairs
 from fairjax.data.spec import DataSpec
 from fairjax.evaluation.scorecard import Scorecard
@@ -149,9 +150,7 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
             )
         opened = [item if isinstance(item, Model) else load_model(item) for item in items]
         if not all(isinstance(model, Model) for model in opened):
-            raise InputError(
-                "evaluate takes one label at a time: model.models[LABEL], with that label's column."
-            )
+            raise InputError(ONE_LABEL)
         return opened
 
     if isinstance(models, Mapping) and models:
@@ -165,18 +164,38 @@ def _as_seeds(models: Any) -> dict[str, list[Model]]:
 
 
 def _rows(spec: DataSpec, models: Sequence[Model]) -> HeldOut:
+    if isinstance(spec.data, MultiLabel):
+        raise InputError(ONE_LABEL)
     if not isinstance(spec.data, Dataset):
-        return read_held_out(spec, [name for model in models for name in model._wanted])
+        featurizers = [model._featurizer.main for model in models]
+        texts = {one.column for one in featurizers if isinstance(one, TextFeaturizer)}
+        wanted = [name for model in models for name in model._wanted]
+        return read_held_out(spec, wanted, texts.pop() if len(texts) == 1 else None)
     if given := [name for name in SETTLED if getattr(spec, name) is not None]:
         raise InputError(f"A Dataset has its own {given[0]}. Leave that argument out, or pass a table.")
     return held_out_of(replace(spec.data, title=spec.title or spec.data.title))
+
+
+def _count_training_rows(model: Model, positions: np.ndarray, y: np.ndarray) -> int:
+    """Count the rows that the model was trained on, if they come from the table of its training.
+
+    That shows in labels which agree at every shared position, and change too often for that to be chance.
+    """
+    if model._training_rows is None:
+        return 0
+    trained, labels = model._training_rows
+    _, then, now = np.intersect1d(trained, positions, return_indices=True)
+    is_same_table = np.array_equal(labels[then], y[now]) and np.count_nonzero(np.diff(y[now])) >= 10
+    return len(now) if is_same_table else 0
 
 
 class _Scorer:
     """Runs models on the rows. Those that have the same featurizer share its work."""
 
     def __init__(self, rows: HeldOut, swap: Any, metrics: UserMetrics):
-        self._rows, self._metrics, self._pairs = rows, metrics, None if swap is None else read_pairs(swap)
+        self._rows, self._metrics, self._pairs = rows, metrics, None
+        if swap is not None and not says_none(swap):
+            self._pairs = read_pairs(swap)
         self._encoded: dict[str, tuple[Any, Any]] = {}
         self.dataset, self.notes = rows.dataset, list[str]()
 
@@ -222,6 +241,11 @@ class _Scorer:
         if len(lacking := np.unique(y[position[y] == len(codes)])):
             lacked = listing(self.dataset.class_names[code] for code in lacking)
             self.notes.append(f"{name} does not know the class {lacked}. Those rows count as wrong.")
+        if seen := _count_training_rows(model, self.dataset.source_rows, position[y]):
+            self.notes.append(
+                f"{seen:,} of these {len(y):,} rows have the position and the label of training rows. If "
+                "they are those rows, they flatter the metrics. Score the models on new rows."
+            )
         predicted, loss = predicted_and_loss(logits, position[y])
         scores = np.zeros((len(y), len(position)))
         scores[:, codes] = softmax(logits.astype(float), axis=1)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairjax.api.evaluating import Evaluation, evaluate
 from fairjax.api.presenting import Presented
-from fairjax.data.dataset import Dataset
+from fairjax.data.dataset import Dataset, MultiLabel
 from fairjax.data.held_out import IfPresent
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.tables import history_table, over_candidates, over_settings
@@ -88,10 +88,13 @@ class Results(Presented):
         Args:
             data: As in `fairjax.evaluate`, and so are the other arguments. With a table, the columns of the
                 label, the groups and the identities are by default those of training. So are the metrics,
-                and `sample_weight` and `split_by` if the table has their columns.
+                and `sample_weight` and `split_by` if the table has their columns. Rows of unknown group are
+                kept if training kept some.
             methods: The methods to score beside `standard`. By default, all that were trained.
         """
         comparison, dataset = self._comparison, self._comparison.dataset
+        if isinstance(data, MultiLabel):
+            data = data.tasks.get(dataset.label_column, data)
         names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
         metrics = {
             name: one for name in comparison.metrics.names if (one := comparison.metrics.code.metric(name))
@@ -102,6 +105,8 @@ class Results(Presented):
             defaults |= {name: dataset.classes[code] for name, code in codes.items() if code is not None}
             if dataset.weight is not None:
                 defaults["sample_weight"] = IfPresent(dataset.weight_column)
+            if dataset.has_groups and (dataset.g < 0).any():
+                defaults["missing"] = "keep"
             if dataset.unit_column:
                 defaults["split_by"] = IfPresent(dataset.unit_column)
             if data is not None:

@@ -22,6 +22,10 @@ from fairjax.intake.names import has_columns
 from fairjax.intake.scores import find_score_class
 from fairjax.system.errors import InputError
 
+ONE_LABEL = (
+    "evaluate takes one label at a time: model.models[LABEL] or results[LABEL], on that label's column or on "
+    "fairjax.load(...).tasks[LABEL]."
+)
 WITHOUT = {
     "sample_weight": "The models were trained and tested with weights, but these rows all count the same.",
     "split_by": "The models' data was divided by units, but these rows all count as independent.",
@@ -50,7 +54,10 @@ class HeldOut:
         """Return the table, with any texts and scores under the names that a model knows them by."""
         named: dict[Any, pd.Series] = {}
         if self.texts is not None and isinstance(featurizer.main, TextFeaturizer):
-            named |= text_table(self.texts, featurizer.main.column).items()
+            own = featurizer.main.column
+            if isinstance(own, tuple) and own != self.texts.name == own[::-1]:
+                raise InputError(f"The model takes {own[0]!r} and then {own[1]!r}. Give text in that order.")
+            named |= text_table(self.texts, own).items()
         if self.texts is not None and isinstance(featurizer, ScoreFeaturizer) and featurizer.source:
             named[featurizer.source["text"]] = self.texts
         if (scores := self.scores) is not None and isinstance(featurizer, ScoreFeaturizer):
@@ -82,12 +89,15 @@ class HeldOut:
         return replace(self, dataset=replace(dataset, notes=notes)), [renumbered[one] for one in codes]
 
 
-def read_held_out(spec: DataSpec, wanted: list[Any]) -> HeldOut:
-    """Read a table or arrays. `wanted` are the columns that the models read."""
+def read_held_out(spec: DataSpec, wanted: list[Any], text: Any) -> HeldOut:
+    """Read a table or arrays. The models read the columns `wanted`, and any texts from the column `text`."""
     source = opened(spec, [*spec.wanted, *wanted])
     table, notes = None if spec.data is None else source.table, list(source.notes)
     if label_columns(table, spec.label):
-        raise InputError("evaluate takes one label at a time: model.models[LABEL], with that label's column.")
+        raise InputError(ONE_LABEL)
+    names = list(text) if isinstance(text, tuple) else [text]
+    if spec.missing == "drop" and spec.text is None and table is not None and has_columns(table, names):
+        spec = replace(spec, text=names if len(names) == 2 else text)  # so that rows without one are dropped
     for role, note in WITHOUT.items():
         name = getattr(spec, role)
         if isinstance(name, IfPresent) and (table is None or not name or not has_columns(table, [name])):

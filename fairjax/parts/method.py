@@ -141,7 +141,10 @@ class Step:
     variables: PyTree = None
     """What its `variables` returned."""
     fetch: Callable[..., Batch] = None  # type: ignore[assignment]
-    """`fetch(index, swapped=False)` gives training rows, if asked with the terms of `--swap` swapped."""
+    """`fetch(index, swapped=False)` gives training rows, if asked with the terms of `--swap` swapped.
+
+    `index` holds positions in the data set. Other rows come as padding, but for dev rows in `end_epoch`.
+    """
     count: Int[Array, ""] = None  # type: ignore[assignment]
     """The steps taken before this one."""
     params: PyTree = None

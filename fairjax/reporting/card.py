@@ -31,6 +31,8 @@ def carded_model(
     comparison: Comparison, method: str | None, position: int = 0, runnable: bool = True
 ) -> Model:
     model = comparison.model(method, position, runnable)
+    if runnable and (encoder := model._featurizer.encoder):
+        encoder.load()
     return replace(model, _card=_card(comparison, model, position))
 
 

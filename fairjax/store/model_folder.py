@@ -23,6 +23,11 @@ def write_members(folder: Path, members: Mapping[Any, Any], card: str | None) ->
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the model.")
     encoder = next(filter(None, (model._featurizer.encoder for model in members.values())), None)
+    if encoder and encoder.is_stored and Encoder(encoder.folder).fingerprint != encoder.fingerprint:
+        raise InputError(
+            f"The model cannot be saved: its encoder's files in {encoder.folder} have been changed or "
+            "deleted since it was opened. Put them back first."
+        )
     with files.atomic(folder) as scratch:
         for number, (label, model) in enumerate(members.items()):
             _write(model, scratch if label is None else scratch / "labels" / str(number))

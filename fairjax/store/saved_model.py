@@ -48,6 +48,8 @@ class Model:
     _featurizer: Featurizer
     _predictor: Predictor
     _card: str | None = None
+    _training_rows: tuple[np.ndarray, np.ndarray] | None = None
+    """Their positions in the user's table, and their classes. A saved model does not hold them."""
 
     def __repr__(self) -> str:
         return f"<Model {self.method}: {listing(self.classes)}>"
@@ -138,6 +140,10 @@ class Model:
         network = self._predictor.network
         if network and not network.finetuning and x.shape[1] != network.n_inputs:
             raise InputError(f"The model takes {network.n_inputs:,} features, not {x.shape[1]:,}.")
+        if network and network.finetuning and not isinstance(x, ScoredRows):
+            size = network.finetuning.config.vocabulary
+            if x.dtype.kind not in "iu" or (not isinstance(x, jax.core.Tracer) and (x >= size).any()):
+                raise InputError(f"A fine-tuned model takes token ids: whole numbers below {size:,}.")
         return jax.tree.map(jnp.asarray, x)
 
     def _checked_groups(self, g: Any, x: Any) -> jax.Array:
@@ -436,13 +442,16 @@ def model_of(method: str, setting: dict[str, Any], fold: Fold, predictor: Predic
         featurizer = replace(featurizer, other=None)  # type: ignore[call-arg]
     n_classes, n_groups = dataset.trained_shape
     names = dataset.classes[:n_classes], dataset.groups[:n_groups], dataset.group_columns
-    return Model(method, setting, *names, featurizer, predictor)
+    training_rows = dataset.source_rows[fold.split.train], dataset.y[fold.split.train]
+    return Model(method, setting, *names, featurizer, predictor, _training_rows=training_rows)
 
 
 def open_model(folder: Path, code: Any = None) -> Any:
     """Return the `Model` or the `MultiLabelModel` in a folder, ready to run."""
     members, card = read_members(folder)
     models: dict[Any, Model] = {label: runnable(fields, code) for label, fields in members.items()}
+    for encoder in filter(None, {model._featurizer.encoder for model in models.values()}):
+        encoder.load()
     return replace(models[None], _card=card) if None in models else MultiLabelModel(models, card)
 
 
@@ -453,7 +462,7 @@ def from_files(contents: dict[str, bytes], code: list[Any]) -> AnyModel:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
     model = open_model(folder, code)
-    if not (folder / "encoder").exists():  # which reads its files when it is first used
+    if not (folder / "encoder").exists():  # whose files are needed to save the model again
         files.remove(folder)
     return model
 

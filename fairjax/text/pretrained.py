@@ -89,6 +89,10 @@ class Encoder:
             blocks = FAMILIES[self.given.model_type].blocks(read_tensors(paths), self.config)
         return blocks | {"head": self.settings.head} if self.settings.head else blocks
 
+    def load(self) -> None:
+        """Read all that prediction needs, after which the folder may be replaced or deleted."""
+        _ = self.fingerprint, self.weights, self.tokens
+
     def width(self, pooling: str) -> int:
         """Return the length of the vectors that this pooling gives."""
         one_token: Any = np.zeros((1, 1, self.config.width), np.float32), np.ones((1, 1), bool)

@@ -35,6 +35,8 @@ class Data(struct.PyTreeNode):
     """For the head over the cells, where the data has identities alone: see `Output.cells`."""
     swapped: Any = None
     """`x` with identity terms swapped."""
+    dev_weight: Any = None
+    """Each row's weight, with a mean of 1 over the dev rows. None if all count the same."""
     begun: FrozenStates | None = None
     tokens: int | None = struct.field(pytree_node=False, default=None)
     """Under fine-tuning: how many tokens of each text to read, if no text in use has more."""
@@ -46,7 +48,9 @@ class Data(struct.PyTreeNode):
             inside = np.column_stack([dataset.membership, ~dataset.membership.any(axis=1)])
             shares = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
         is_train, swapped = dataset.parts[fold.number] == TRAIN, dataset.swapped and dataset.swapped.x
-        return Data(fold.x, dataset.y, dataset.g, fold.frozen, is_train, shares, swapped)
+        if (weight := dataset.weight) is not None:
+            weight = (weight / weight[fold.split.dev].mean()).astype(np.float32)
+        return Data(fold.x, dataset.y, dataset.g, fold.frozen, is_train, shares, swapped, weight)
 
     def trains_on(self, index: Array) -> Array:
         """Return which of these positions are those of training rows."""

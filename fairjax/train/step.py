@@ -67,6 +67,15 @@ def fetch(
     return _labels(network, data, state.weight, index).replace(x=network.stem(params, data.frozen, x, key))
 
 
+def _guarded_fetch(
+    data: Data, state: TrainState, params: PyTree, index: Index, swapped: bool = False
+) -> Batch:
+    """`fetch` for a user's code. Any row but a training row is padding, and holds nothing of its own."""
+    valid = (index >= 0) & data.trains_on(index)
+    batch = fetch(data, state, params, jnp.where(valid, index, data.is_train.argmax()), swapped)
+    return batch.replace(valid=valid, weight=batch.weight * valid, group_known=batch.group_known & valid)
+
+
 def run_model(
     data: Data, state: TrainState, params: PyTree, batch: Batch, key: PRNGKeyArray | None
 ) -> tuple[Output, dict[str, PyTree]]:
@@ -83,7 +92,8 @@ def with_weights(step: Step, data: Data, state: TrainState, weights: PyTree) -> 
     def apply(batch: Batch, key: PRNGKeyArray | None = None, params: PyTree = None) -> Output:
         return run_model(data, state, weights if params is None else params, batch, key)[0]
 
-    return replace(step, params=weights, fetch=partial(fetch, data, state, weights), apply=apply)
+    fetch_rows = partial(_guarded_fetch if state.revision else fetch, data, state, weights)
+    return replace(step, params=weights, fetch=fetch_rows, apply=apply)
 
 
 def steps_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
@@ -115,7 +125,10 @@ def end_epoch(data: Data, dev_chunks: Array, state: TrainState, train_chunks: Ar
         return state.method_states
     with under_revision(state.revision):
         train = forward(data, state, train_chunks)
-        dev = forward(data, state.replace(weight=jnp.ones_like(state.weight)), dev_chunks)
+        weight = jnp.ones_like(state.weight) if data.dev_weight is None else data.dev_weight
+        dev = forward(data, state.replace(weight=weight), dev_chunks)
+        is_dev = jnp.zeros(len(weight) + 1, bool).at[dev_chunks].set(True)[:-1]  # padding marks the last
+        data = data.replace(is_train=data.is_train | is_dev)  # this hook may fetch dev rows too
         return tuple(
             checks.like(method.end_epoch(step, train, dev), step.state, f"end_epoch of {method.name}")
             for method, step in zip(state.methods, steps_of(data, state, " epoch"), strict=True)

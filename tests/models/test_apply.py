@@ -1,5 +1,6 @@
 """A trained model is a pure function, whatever made it."""
 
+import shutil
 from dataclasses import replace
 
 import jax
@@ -104,6 +105,30 @@ def test_models_of_texts(tiny_encoder, finetune):
             model, model.encode(texts), np.zeros(5, int), model.predict_proba(texts)
         )
         assert ("transformer" in gradient) == finetune
+
+
+def test_a_fine_tuned_model_takes_only_token_ids(tiny_encoder):
+    data = fairjax.load(
+        TABLE, label="label", group="gender", text="text", encoder=tiny_encoder, finetune=True
+    )
+    run = fairjax.stepper(data, settings=QUICK)
+    model = run.model(run.init())
+    ids = model.encode(TABLE[:3])
+    for x in (ids.astype(float), ids + 1000):
+        with pytest.raises(InputError, match="takes token ids"):
+            model.apply(model.params, x)
+
+
+def test_an_opened_model_does_not_depend_on_its_folder(tiny_encoder, tmp_path):
+    data = fairjax.load(TABLE, label="label", group="gender", text="text", encoder=tiny_encoder)
+    expected = quick(data, [], out=tmp_path / "out").model("standard").predict_proba(TABLE)
+    models = fairjax.load_model(tmp_path / "out/models/standard"), fairjax.report(tmp_path / "out").model()
+    shutil.rmtree(tmp_path / "out")
+    for model in models:
+        np.testing.assert_allclose(model.predict_proba(TABLE), expected, atol=1e-6)
+        with pytest.raises(InputError, match="changed or deleted since it was opened"):
+            model.save(tmp_path / "copy")
+    assert not (tmp_path / "copy").exists()
 
 
 def test_repairs():

@@ -171,3 +171,39 @@ def test_a_users_metric_named_dto_stands_beside_the_built_in_column(results):
     found = results.evaluate(TEST, metrics={"dto": lambda y, p, g: 7.0})
     assert all(text in repr(found) for text in ("dto ↓", "7.00", "DTO ↓"))
     assert all(text in found.to_latex() for text in ("dto $", "7.00", "DTO $"))
+
+
+def test_training_rows_get_a_warning(results):
+    def warned(rows):
+        return [note.split(" rows")[0] for note in results.evaluate(rows).warnings if "training rows" in note]
+
+    assert warned(TABLE) == ["300 of these 600"]
+    assert not warned(TEST) and not warned(reviews(600, seed=1))
+
+
+def test_unknown_groups_are_kept_as_in_training():
+    table = TABLE.assign(gender=TABLE["gender"].mask(TABLE.index % 5 == 0))
+    found = quick(fairjax.load(table, **ROLES, columns=["a", "b"], split="part", missing="keep"), [])
+    assert_same_test_columns(found.evaluate(table.query("part == 'test'"), swap="none"), found)
+
+
+def test_pairs_keep_their_order_and_empty_texts_can_be_dropped(tiny_encoder):
+    table, names = TABLE.assign(reply=TABLE["text"].to_numpy()[::-1]), ["text", "reply"]
+    pairs, reversed_pairs = (
+        fairjax.load(table, **ROLES, text=order, encoder=tiny_encoder, split="part")
+        for order in (names, names[::-1])
+    )
+    found, test = quick(pairs, []), table.query("part == 'test'")
+    with pytest.raises(InputError, match="takes 'text' and then 'reply'"):
+        found.evaluate(reversed_pairs)
+    with_empty = pd.concat([test[:3].assign(text=None), test])
+    assert_same_test_columns(found.evaluate(with_empty, missing="drop"), found)
+
+
+def test_one_labels_results_take_its_task_of_a_multi_label_data_set():
+    table = TABLE.assign(good=TABLE["label"] == "pos", high=TABLE["a"] > 0)
+    both = fairjax.load(table, label=["good", "high"], group="gender", columns=["a", "b"], split="part")
+    found = quick(both, [])["high"]
+    assert_same_test_columns(found.evaluate(both), found)
+    with pytest.raises(InputError, match=r"tasks\[LABEL\]"):
+        fairjax.evaluate(found.model("standard"), both)

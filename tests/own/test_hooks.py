@@ -13,7 +13,7 @@ import pytest
 import fairjax
 from fairjax import Adjustment, InputError
 from fairjax.parts.posthoc import adjusted
-from tests.helpers import QUICK, quick
+from tests.helpers import QUICK, quick, reviews
 from tests.posthoc.models import blobs, untrained
 
 INDEX = np.arange(64)
@@ -65,6 +65,40 @@ def test_a_hook_sees_the_weights_and_the_count_and_runs_the_model_again(small):
         np.testing.assert_allclose(
             state.params["head"]["kernel"], head["kernel"] - 0.1 * gradient["kernel"], atol=1e-6
         )
+
+
+def test_a_hook_fetches_no_test_row_and_dev_rows_only_after_an_epoch():
+    class Everything(fairjax.Method):
+        def init(self, rows, setup, key):
+            return {"in_step": jnp.zeros(200), "after": jnp.zeros(200), "dev_mean": 0.0}
+
+        def penalty(self, step, batch, output):
+            rows = step.fetch(jnp.arange(200))
+            return fairjax.cross_entropy(rows, step.apply(rows)).mean()  # which overlooks `valid`
+
+        def update(self, step, batch, output, gradient):
+            return step.state | {"in_step": 1.0 * step.fetch(jnp.arange(200)).valid}
+
+        def end_epoch(self, step, train, dev):
+            after = 1.0 * step.fetch(jnp.arange(200)).valid
+            return step.state | {"after": after, "dev_mean": dev[0].mean(dev[0].y[:, 1])}
+
+    def trained(table):
+        roles = {"label": "label", "group": "gender", "split": "part", "sample_weight": "w"}
+        return quick(fairjax.load(table, **roles, columns=["a", "b"]), {"all": Everything()}, seeds=1)
+
+    table = reviews(200).assign(part=np.resize(["test", "train", "dev", "train"], 200))
+    table["w"] = np.where(table["label"] == "pos", 9, 1)
+    other = table["label"].map({"pos": "neg", "neg": "pos"})
+    results, flipped = (
+        trained(table),
+        trained(table.assign(label=other.where(table.part == "test", table.label))),
+    )
+    np.testing.assert_array_equal(*(one.logits("all") for one in (results, flipped)))
+    state, dev = results.state("all")["everything"]["state"], table.query("part == 'dev'")
+    np.testing.assert_array_equal(state["in_step"], table["part"] == "train")
+    np.testing.assert_array_equal(state["after"], table["part"] != "test")
+    assert state["dev_mean"] == pytest.approx(np.average(dev["label"] == "pos", weights=dev["w"]))
 
 
 def test_the_engine_optimises_a_methods_own_parameters(small):
