@@ -25,7 +25,7 @@ demo: $(CORE)
 	$(BIN)/fairjax demo
 
 # The tests' models are so small that compiling takes most of their time, so XLA is told to optimise less.
-# pytest on its own, as in .ci/newest, compiles as a user's program does.
+# pytest on its own, as in .ci/newest, compiles as a user's program does. jax 0.11 aborts on the first flag.
 test: $(READY)
 	$(BIN)/python -m compileall -q fairjax experiments
 	JAX_DISABLE_MOST_OPTIMIZATIONS=1 \

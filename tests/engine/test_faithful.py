@@ -8,6 +8,7 @@ import optax
 import pytest
 
 import fairjax
+from fairjax.train.optimizers import training_params
 from tests.helpers import QUICK, quick
 
 LAST = QUICK | {"stop_on": "last", "epochs": 3}
@@ -81,8 +82,9 @@ def test_a_schedule_free_optimiser_is_judged_and_saved_at_its_average(small, opt
     nodes = jax.tree.leaves(state.opt_state[0], is_leaf=lambda node: hasattr(node, "z"))
     z = next(node.z for node in nodes if hasattr(node, "z"))["head"]["kernel"]
     results = quick(small, {"own": method}, settings, seeds=1)
-    saved, training = results.model("own")._predictor.params["head"]["kernel"], state.params["head"]["kernel"]
+    saved, training = results.model("own").params["head"]["kernel"], training_params(state)["head"]["kernel"]
     np.testing.assert_allclose(saved, (training - 0.5 * z) / 0.5, atol=1e-4)
+    np.testing.assert_allclose(saved, state.params["head"]["kernel"], atol=1e-4)
     assert abs(saved - training).max() > 0.01
     np.testing.assert_allclose(run.outputs(state, test).logits, results.logits("own")[0], atol=1e-3)
     dev, history = small.splits[0].dev, results.history.query("method == 'own'")

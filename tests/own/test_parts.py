@@ -22,7 +22,7 @@ INDEX = np.arange(64)
 def one_step(data, method, **settings):
     run = fairjax.stepper(data, method, settings={"lr": 0.1, "batch_size": 64, "dropout": 0} | settings)
     before = run.init()
-    return before, *run.step(before, INDEX)
+    return before, *run.step(before, data.splits[0].train[INDEX])
 
 
 def module_of(call):
