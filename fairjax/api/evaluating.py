@@ -168,9 +168,9 @@ def _rows(spec: DataSpec, models: Sequence[Model]) -> HeldOut:
         raise InputError(ONE_LABEL)
     if not isinstance(spec.data, Dataset):
         featurizers = [model._featurizer.main for model in models]
-        texts = {one.column for one in featurizers if isinstance(one, TextFeaturizer)}
+        texts = {tuple(one.wanted) for one in featurizers if isinstance(one, TextFeaturizer)}
         wanted = [name for model in models for name in model._wanted]
-        return read_held_out(spec, wanted, texts.pop() if len(texts) == 1 else None)
+        return read_held_out(spec, wanted, texts.pop() if len(texts) == 1 else ())
     if given := [name for name in SETTLED if getattr(spec, name) is not None]:
         raise InputError(f"A Dataset has its own {given[0]}. Leave that argument out, or pass a table.")
     return held_out_of(replace(spec.data, title=spec.title or spec.data.title))

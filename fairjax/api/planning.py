@@ -91,14 +91,11 @@ class Request:
 def planned(data: Dataset, options: dict[str, Any]) -> Request:
     """Check the arguments of `compare`, and fill in its default methods, rule and terms."""
     methods, search, swap, blind = (options[name] for name in ("methods", "search", "swap", "blind"))
-    user_metrics, seeds, is_default = (
-        UserMetrics.of(options["metrics"]),
-        seeds_of(options["seeds"]),
-        methods is None,
-    )
-    rule = Rule.asked(
-        data, options | {"blind": is_default and not data.reads_group if blind is None else blind}
-    )
+    user_metrics, seeds = UserMetrics.of(options["metrics"]), seeds_of(options["seeds"])
+    is_default = methods is None
+    if blind is None:
+        blind = is_default and not data.reads_group
+    rule = Rule.asked(data, options | {"blind": blind})
     rule.check(data, user_metrics.names)
     user_metrics.try_out(data)
     if is_default and swap is None and (data.swapped or gendered_terms_matter(data)):

@@ -86,7 +86,7 @@ class Stepper:
         if not _is_traced(index) and (parts[index[index >= 0]] != TRAIN).any():
             raise InputError("step takes the positions of training rows, as in run.batches(epoch).")
         if (own := self._run.optimizer) and (_is_traced(lr_scale) or lr_scale != 1):
-            raise InputError(f"The optimiser {own.name} sets its own rate, so lr_scale cannot act. ")
+            raise InputError(f"The optimiser {own.name} sets its own rate, so lr_scale cannot act.")
         state, loss, strays = _step(self._data, state, index, lr_scale, self._epoch)
         if not _is_traced(loss):
             checks.sampled_rows(strays)

@@ -89,15 +89,16 @@ class HeldOut:
         return replace(self, dataset=replace(dataset, notes=notes)), [renumbered[one] for one in codes]
 
 
-def read_held_out(spec: DataSpec, wanted: list[Any], text: Any) -> HeldOut:
-    """Read a table or arrays. The models read the columns `wanted`, and any texts from the column `text`."""
+def read_held_out(spec: DataSpec, wanted: list[Any], texts: Sequence[Any]) -> HeldOut:
+    """Read a table or arrays. The models read the columns `wanted`, of which `texts` hold texts."""
     source = opened(spec, [*spec.wanted, *wanted])
     table, notes = None if spec.data is None else source.table, list(source.notes)
     if label_columns(table, spec.label):
         raise InputError(ONE_LABEL)
-    names = list(text) if isinstance(text, tuple) else [text]
-    if spec.missing == "drop" and spec.text is None and table is not None and has_columns(table, names):
-        spec = replace(spec, text=names if len(names) == 2 else text)  # so that rows without one are dropped
+    has_texts = texts and table is not None and has_columns(table, texts)
+    if has_texts and spec.missing == "drop" and spec.text is None:
+        # So that the rows without a text are dropped too.
+        spec = replace(spec, text=list(texts) if len(texts) == 2 else texts[0])
     for role, note in WITHOUT.items():
         name = getattr(spec, role)
         if isinstance(name, IfPresent) and (table is None or not name or not has_columns(table, [name])):

@@ -170,10 +170,8 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
     units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
-    shape, positive = (
-        (len(classes), len(groups)),
-        find_class(class_by_name(choices.positive, task.labels), classes),
-    )
+    shape = len(classes), len(groups)
+    positive = find_class(class_by_name(choices.positive, task.labels), classes)
 
     scale = scale_of(classes, order_of(roles.label)) if has_labels and len(classes) > 2 else None
 

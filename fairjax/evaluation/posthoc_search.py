@@ -104,11 +104,8 @@ class Tuner:
 
     def candidates(self, step: PostHoc, before: Adjusted, fitted: Any, marked: np.ndarray) -> Candidates:
         judge, rows = self.judge, self.judge.rows(marked)
-        weights, choose = (
-            judge.class_weights(lambda: before.logits(rows), rows),
-            partial(self._choose, marked),
-        )
-        dev = Dev(rows, judge.fold.dataset.shape, choose, judge.rule.metric, weights)
+        weights = judge.class_weights(lambda: before.logits(rows), rows)
+        dev = Dev(rows, judge.fold.dataset.shape, partial(self._choose, marked), judge.rule.metric, weights)
         with self.running(step), nullcontext() if is_user_part(step) else one_blas_thread():
             offered = step.candidates(_as_seen_by(step, before.model), fitted, dev)
             if isinstance(offered, Candidates):

@@ -28,9 +28,10 @@ def write_members(folder: Path, members: Mapping[Any, Any], card: str | None) ->
             f"The model cannot be saved: its encoder's files in {encoder.folder} have been changed or "
             "deleted since it was opened. Put them back first."
         )
+    checksums = file_checksums(encoder)  # all members share it
     with files.atomic(folder) as scratch:
         for number, (label, model) in enumerate(members.items()):
-            _write(model, scratch if label is None else scratch / "labels" / str(number))
+            _write(model, scratch if label is None else scratch / "labels" / str(number), checksums)
         if None not in members:
             files.write_json(scratch / "model.json", {"format": upgrade.FORMAT, "labels": list(members)})
         if card:
@@ -41,14 +42,14 @@ def write_members(folder: Path, members: Mapping[Any, Any], card: str | None) ->
             encoder.copy_to(scratch / "encoder")
 
 
-def _write(model: Any, folder: Path) -> None:
+def _write(model: Any, folder: Path, encoder_files: dict[str, str]) -> None:
     (facts, arrays), encoder = codec.write_predictor(model._predictor), model._featurizer.encoder
     facts = {"format": facts["format"]} | codec.MODEL.write(model) | facts
     facts |= {
         "needs_group": model._predictor.needs_group,
         "inputs": codec.write_featurizer(model._featurizer),
     }
-    facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": file_checksums(encoder)}
+    facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": encoder_files if encoder else {}}
     facts["encoder_checksum"] = encoder.fingerprint if encoder else None
     files.write_json(folder / "model.json", facts)
     files.write_npz(folder / "weights" / WEIGHTS, arrays, private=False)

@@ -54,7 +54,10 @@ def _blame(state: TrainState) -> str:
 
 
 def evaluation_params(state: TrainState) -> PyTree:
-    """Return the parameters to predict with, which differ if the optimiser is schedule-free."""
+    """Return the parameters to predict with, which differ under a schedule-free optimiser.
+
+    See Defazio et al. (2024).
+    """
     return _if_schedule_free(state, schedule_free_eval_params)
 
 
