@@ -6,26 +6,24 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
+from typing import Any
 
 import fairjax
-from fairjax.cli import options
+from fairjax.cli.flags import POINTS, call, positional, takes
+from fairjax.cli.user_code import imported
 from fairjax.system.errors import InputError, listing
 
 TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
+SAVED = vars(positional(Path, "A saved model, or a result folder for its recommended one."))
 
 
+@takes(
+    "model data out features allow_pickle encoding delimiter code",
+    model=SAVED,
+    out="The file to write: .csv, .tsv, .jsonl or .parquet.",
+)
 def predict(
-    model: options.Model,
-    data: options.Data,
-    out: Annotated[Path, Option(help="The file to write: .csv, .tsv, .jsonl or .parquet.")],
-    features: options.Features = None,
-    allow_pickle: options.AllowPickle = False,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    code: options.Code = None,
+    model: Path, data: str, out: Path, features: Path | None, code: list[str] | None, **given: Any
 ) -> None:
     """Write the table's columns, then a prediction and each class's probability."""
     from fairjax.api.predicting import predict_file
@@ -34,35 +32,25 @@ def predict(
 
     output_format(out)
     _check_output(out, data, model, features)
-    classifier = fairjax.load_model(model, code=options.imported(code))
+    classifier = fairjax.load_model(model, code=imported(code))
     with _ending_cleanly():
-        rows = predict_file(classifier, data, features, out, allow_pickle, encoding, delimiter)
+        rows = predict_file(classifier, data, features, out, **given)
     say(f"Wrote {rows:,} predictions to {out}")
 
 
-def export(
-    model: options.Model,
-    out: Annotated[Path, Option(help="A new folder.")],
-    code: options.Code = None,
-) -> None:
+@takes("model out code", model=SAVED, out="A new folder.")
+def export(model: Path, out: Path, code: list[str] | None) -> None:
     """Write a saved model as ONNX, with its tokenizer and class names, for a service without JAX."""
-    difference = fairjax.export(fairjax.load_model(model, code=options.imported(code)), out)
+    difference = fairjax.export(fairjax.load_model(model, code=imported(code)), out)
     print(f"Wrote {out}. On made-up rows, ONNX Runtime and predict agree to {difference:.0e}.")
 
 
-def embed(
-    data: options.Data,
-    out: Annotated[Path, Option(help="The .npy file to write.")],
-    text: options.Text = None,
-    encoder: options.Encoder = None,
-    pooling: options.Pooling = None,
-    max_length: options.MaxLength = None,
-    prefix: options.Prefix = None,
-    encoder_precision: options.EncoderPrecision = "float32",
-    allow_pickle: options.AllowPickle = False,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-) -> None:
+@takes(
+    "data out text encoder pooling max_length prefix encoder_precision allow_pickle encoding delimiter",
+    out="The .npy file to write.",
+    encoder_precision={"default": "float32"},
+)
+def embed(data: str, out: Path, text: Any, **given: Any) -> None:
     """Write one vector per text, for use with --features."""
     import numpy as np
 
@@ -73,8 +61,8 @@ def embed(
     from fairjax.system.files import atomic
     from fairjax.system.progress import say
 
-    _check_output(out, data, encoder)
-    source = open_source(data, [text], allow_pickle, encoding, delimiter, only_wanted=True)
+    _check_output(out, data, given["encoder"])
+    source = call(open_source, given, data=data, wanted=[text], only_wanted=True)
     if not (names := text or source.defaults.get("text")):
         raise InputError(
             f"Name the texts with --text. The columns are {listing(file_columns(source.table), 20)}."
@@ -82,7 +70,7 @@ def embed(
     if not len(source.table):
         raise InputError("There are no rows to embed.")
     texts = {column.name: texts_of(column) for column in text_columns(source.table, names)}
-    vectors = options.call(fairjax.embed, locals())
+    vectors = call(fairjax.embed, given, texts=texts)
     with atomic(out) as scratch, scratch.open("wb") as file:
         np.save(file, vectors)
     say(f"Wrote {vectors.shape[0]:,} vectors of width {vectors.shape[1]} to {out}")
@@ -120,71 +108,30 @@ def _ending_cleanly() -> Iterator[None]:
 MET, BROKEN, UNDECIDED = 0, 1, 2
 
 
-def audit(
-    data: options.Data,
-    label: Annotated[list[str] | None, Option(help=options.LABEL)] = None,
-    prediction: Annotated[
-        list[str] | None, Option(help="The column of predicted classes, or one for each label.")
-    ] = None,
-    score: Annotated[
-        list[str] | None,
-        Option(help="The column of scores. For more classes or labels, repeat it as NAME=COLUMN."),
-    ] = None,
-    text: Annotated[str | None, Option(help="The column of texts, for --model and --slices.")] = None,
-    model: options.Asked = None,
-    swap: Annotated[
-        str | None,
-        Option(help="Ask --model again with these terms swapped: a file of pairs, he:she,... or gender."),
-    ] = None,
-    slices: Annotated[
-        bool,
-        Option("--slices", help="Search the texts and the other columns for the rows that are served worst."),
-    ] = False,
-    examples: Annotated[int, Option(help="How many texts to quote for the flips and for each slice.")] = 0,
-    encoder: Annotated[
-        str | None, Option(help="Embeds the texts for the slices' clusters, or none.", show_default="MiniLM")
-    ] = None,
-    max_length: Annotated[
-        int | None, Option(help="Tokens that --model reads.", show_default="all it can")
-    ] = None,
-    threshold: options.Threshold = None,
-    at: Annotated[
-        str | None, Option(help="Set the threshold on these rows: fpr=0.05, recall=0.9 or precision=0.9.")
-    ] = None,
-    score_of: Annotated[
-        str | None, Option(help="The class that a high score stands for.", show_default="1 or true")
-    ] = None,
-    group: options.Group = None,
-    identity: options.Identity = None,
-    weight: options.Weight = None,
-    baseline: Annotated[
-        list[str] | None, Option(help="Another model's predictions or scores, to compare with.")
-    ] = None,
-    baseline_threshold: Annotated[
-        float | None, Option(help="The baseline's own threshold.", show_default="the model's")
-    ] = None,
-    limit: Annotated[
-        list[str] | None,
-        Option(
-            help="The worst value allowed: gap=0.05 is a ceiling, and auc=0.9 a floor. Repeat it for more. "
-            "Exits with 0 if all are met, 1 if one is broken, and 2 for anything else."
-        ),
-    ] = None,
-    out: Annotated[Path | None, Option(help="A folder for report.html and audit.json.")] = None,
-    positive: options.Positive = None,
-    split_by: Annotated[
-        str | None, Option(help="A column, such as the author, whose rows are not independent.")
-    ] = None,
-    missing: Annotated[
-        str, Option(help="Rows with an empty cell: error, drop, or keep those that lack only the group.")
-    ] = "error",
-    allow_pickle: options.AllowPickle = False,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
-) -> int:
+@takes(
+    """data label prediction score text model swap slices examples encoder max_length threshold at score_of
+    group identity weight baseline baseline_threshold limit out positive split_by missing allow_pickle
+    encoding delimiter as_json""",
+    text={"kind": str, "help": "The column of texts, for --model and --slices.", "convert": None},
+    swap={
+        "help": "Ask --model again with these terms swapped: a file of pairs, he:she,... or gender.",
+        "shown": False,
+    },
+    encoder={"help": "Embeds the texts for the slices' clusters, or none.", "shown": "MiniLM"},
+    max_length={"help": "Tokens that --model reads.", "shown": "all it can"},
+    at=f"Set the threshold on these rows: {POINTS}.",
+    baseline={
+        "kind": list[str],
+        "help": "Another model's predictions or scores, to compare with.",
+        "shown": False,
+    },
+    out={"help": "A folder for report.html and audit.json.", "default": None},
+    split_by="A column, such as the author, whose rows are not independent.",
+    missing="Rows with an empty cell: error, drop, or keep those that lack only the group.",
+)
+def audit(out: Path | None, as_json: bool, **given: Any) -> int:
     """Measure the fairness of any model, from its predictions, its scores or the model itself."""
-    found = options.call(fairjax.audit, locals(), threshold=options.one_or_each(threshold))
+    found = call(fairjax.audit, given, out=out)
     from rich.console import Console
 
     from fairjax.reporting.audit import limit_line, render

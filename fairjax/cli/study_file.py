@@ -9,7 +9,8 @@ from typing import Any
 
 import fairjax
 from fairjax.api.comparing import DEFAULTS
-from fairjax.cli import options
+from fairjax.cli import user_code
+from fairjax.cli.flags import one_or_each
 from fairjax.parts.settings import Space, as_axis
 from fairjax.system.errors import InputError, about, blaming, unknown
 
@@ -59,7 +60,7 @@ def read_study(file: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
     if not all(isinstance(one, str) for one in names):
         raise InputError('methods holds names, as in ["rw-eo", "gate+rw-eo"].')
     code = list(map(str, as_axis(given.pop("code", []))))
-    given["methods"], given["metrics"] = options.for_compare(methods, code, folder)
+    given["methods"], given["metrics"] = user_code.for_compare(methods, code, folder)
     given["settings"] = _settings(given.get("settings", {}), folder)
     given["out"] = folder / Path(given.get("out", "")).expanduser()
     given["swap"] = _beside(given.get("swap"), folder)
@@ -89,7 +90,7 @@ def _settings(table: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[
         elif isinstance(value, dict):
             flat |= _settings(value, folder, f"{prefix}{key}.")
         else:
-            flat[prefix + key] = options.with_functions(value, folder)
+            flat[prefix + key] = user_code.with_functions(value, folder)
     return flat
 
 
@@ -107,6 +108,6 @@ def _loaded(name: str, table: dict[str, Any], folder: Path) -> Any:
         is_named = not Path(path).suffix and not set(path) & set("/*")  # as are `bios` and `tfds:NAME`
         path = _beside(path, folder) if is_named else str(folder / Path(path).expanduser())
         files = {key: _beside(table[key], folder) for key in ("features", "encoder") if key in table}
-        texts = {"text": options.one_or_each(table["text"])} if isinstance(table.get("text"), list) else {}
+        texts = {"text": one_or_each(table["text"])} if isinstance(table.get("text"), list) else {}
         arguments: dict[str, Any] = {"title": name} | table | files | texts
         return fairjax.load(path, **arguments)
