@@ -8,11 +8,11 @@ from .api.comparing import compare as compare
 from .api.comparing import study as study
 from .api.contract import check_method as check_method
 from .api.estimator import FairClassifier as FairClassifier
-from .api.evaluating import Evaluation as Evaluation
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
 from .api.opening import load_data as load_data
 from .api.opening import load_model as load_model
+from .api.presenting import Evaluation as Evaluation
 from .api.reopening import report as report
 from .api.repairing import repair as repair
 from .api.results import Results as Results

@@ -54,7 +54,7 @@ def test_each_label_is_the_comparison_of_its_column_on_one_split(results, tiny_e
     pd.testing.assert_frame_equal(
         pd.read_csv(results.folder / "summary.csv").iloc[:, :2], results.summary.iloc[:, :2]
     )
-    parts = np.array(["train", "dev", "test"])[results["long"]._comparison.dataset.parts[0]]
+    parts = np.array(["train", "dev", "test"])[results["long"]._card.dataset.parts[0]]
     data = fairjax.load(
         TABLE, label=TRUTH[:, 2], group="gender", text="text", encoder=tiny_encoder, split=parts
     )

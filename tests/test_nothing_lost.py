@@ -73,7 +73,7 @@ def test_report_clears_an_operating_point_and_a_limit(small, tmp_path):
     plain = quick(small, "thresholds").summary
     quick(replace(small, score_of=1), "thresholds", at="fpr=0.05", max_gap=0.2, out=tmp_path)
     assert run_cli("report", tmp_path, "--at", "none").status == 0
-    rule = fairjax.report(tmp_path)._comparison.rule
+    rule = fairjax.report(tmp_path)._card.rule
     assert (rule.at, rule.max_gap) == (None, 0.2)
     cleared = fairjax.report(tmp_path, max_gap="none")
     assert cleared.summary.test_gap.equals(plain.test_gap) and cleared.command.endswith("--max-gap none")

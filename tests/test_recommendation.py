@@ -22,7 +22,7 @@ UNFAIR = (0.9, 0.7)
 
 
 def said(results):
-    return " ".join([*repr(results).split(), *wording.recommendation(results._comparison)])
+    return " ".join([*repr(results).split(), *wording.recommendation(results._card)])
 
 
 def test_a_blind_rule_passes_over_a_fairer_model_that_needs_the_group_and_says_what_that_costs():
@@ -36,7 +36,7 @@ def test_a_blind_rule_passes_over_a_fairer_model_that_needs_the_group_and_says_w
 def test_methods_that_are_truly_equal_go_by_the_fixed_order_whichever_is_luckier():
     recalls, rule = {"standard": UNFAIR, **dict.fromkeys("abc", (0.8, 0.8))}, Rule(order=(*"bac", "standard"))
     draws = [made_up.results(recalls, rows=2000, rule=rule, draw=n) for n in range(12)]
-    assert len({one._comparison.choice.leader for one in draws}) == 3
+    assert len({one._card.choice.leader for one in draws}) == 3
     assert [one.recommended for one in draws] == ["b"] * 12
     assert draws[0].ties == ["b", "a", "c"] and "b ties on dev with a, c" in said(draws[0])
 
@@ -48,7 +48,7 @@ def test_a_method_without_a_rank_wins_a_tie_if_it_leads_and_only_then():
     )
     draws = [made_up.results(recalls, rows=2000, rule=rule, draw=n) for n in range(6)]
     assert {one.recommended for one in draws} == {"usual", "mine"}
-    assert all(one.recommended == one._comparison.choice.leader and len(one.ties) == 2 for one in draws)
+    assert all(one.recommended == one._card.choice.leader and len(one.ties) == 2 for one in draws)
 
 
 def test_the_order_does_not_overrule_a_clear_difference():
@@ -150,7 +150,7 @@ def test_the_longest_default_name_stays_whole_in_80_columns(metric):
     name, rule = WITH_TERMS, Rule(metric=metric)
     results = made_up.results({"standard": UNFAIR, name: (0.8, 0.8)}, rule=rule)
     console = Console(file=io.StringIO(), width=80)
-    console.print(render(results._comparison))
+    console.print(render(results._card))
     assert re.search(rf"^ +{re.escape(name)} +\d", console.file.getvalue(), re.MULTILINE)
 
 

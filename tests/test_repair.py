@@ -41,7 +41,7 @@ def test_the_command_repairs_with_and_without_the_group_and_its_models_take_new_
     assert (summary.test_gap[1:] < summary.test_gap["standard"] / 3).all()
 
     results = fairjax.report(tmp_path / "out")
-    first_fold = results._comparison.dataset.splits[0].test
+    first_fold = results._card.dataset.splits[0].test
     for name, needed in {"standard": ["s"], "thresholds": ["s", "g"], "plug-in": ["s", "hint"]}.items():
         table.iloc[first_fold][needed].to_csv(new := tmp_path / "new.csv", index=False)
         assert run_cli("predict", results.model_folder(name), new, "--out", tmp_path / "p.csv").status == 0

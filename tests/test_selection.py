@@ -92,7 +92,7 @@ def test_post_hoc_dev_scores_are_cross_fitted(small):
     """On the rows that chose it, the best of 10,201 candidates looks better than it is."""
     found = quick(shuffled(small, small.splits[0].dev), "soft-gate-acc", seeds=6)
     tuned = found.runs.query("method == 'soft-gate-acc'")
-    records = found._comparison.outcomes["soft-gate-acc"].selected[0]
+    records = found._card.outcomes["soft-gate-acc"].selected[0]
     flattering = np.mean([record.extra("soft_gate_accuracy").max() for record in records])
     assert tuned["dev_accuracy"].mean() < flattering - 0.01
 
@@ -151,7 +151,7 @@ def folded(authors):
 def test_folds_test_every_row_once_and_keep_authors_together(authors, folded):
     scored = folded.predictions("rw-eo", seed=1)
     assert scored.index.tolist() == list(range(1000)) and (scored["label"] == authors["label"]).all()
-    for parts in folded._comparison.dataset.parts:
+    for parts in folded._card.dataset.parts:
         assert (parts.reshape(200, 5) == parts[::5, None]).all() and set(parts) == {0, 1, 2}
 
 

@@ -13,7 +13,7 @@ from scipy.stats import friedmanchisquare, rankdata
 
 import fairjax
 from fairjax import InputError
-from fairjax.evaluation.ranks import critical_difference, friedman
+from fairjax.evaluation.study import critical_difference, friedman
 from tests.helpers import QUICK, quick, reviews, run_cli
 
 TABLE = reviews(900)
@@ -363,7 +363,7 @@ def test_the_script_follows_the_rule_of_a_later_report(tmp_path, monkeypatch):
     expected = fairjax.report(tmp_path / "run", at="recall=0.95", max_gap="none", progress=False)
     monkeypatch.setattr(sys, "argv", ["rerun.py", str(tmp_path / "again")])
     again = runpy.run_path(str(tmp_path / "run/rerun.py"))["results"]
-    assert again._comparison.rule == expected._comparison.rule
+    assert again._card.rule == expected._card.rule
     pd.testing.assert_frame_equal(again.predictions("standard"), expected.predictions("standard"))
 
 

@@ -4,17 +4,15 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fairjax.api.planning import Request, Schedule, planned
+from fairjax.api.planning import planned, train
 from fairjax.api.rerun import write_script
 from fairjax.api.results import Results
-from fairjax.api.studies import MultiLabelResults, Study, run_tasks, task_folders
+from fairjax.api.studies import MultiLabelResults, Study, run_tasks
 from fairjax.catalog.plan import Methods
 from fairjax.data.dataset import Dataset, MultiLabel
-from fairjax.data.inputs import Stored
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.imbalance import settled_rule
 from fairjax.evaluation.outcomes import Selector
@@ -24,14 +22,12 @@ from fairjax.evaluation.tables import history_row
 from fairjax.evaluation.user_metrics import UserMetric
 from fairjax.parts.code import Code
 from fairjax.reporting.files import write_report_files
-from fairjax.store.codec import RESTATED, Plan
 from fairjax.store.folder import Store
 from fairjax.system import hardware
 from fairjax.system.compiled import collecting_seldom, keeping_programs
-from fairjax.system.errors import InputError, about, unknown
+from fairjax.system.errors import InputError, unknown
 from fairjax.system.files import remove, temporary_folder, write_json
 from fairjax.system.progress import Clock, say, showing
-from fairjax.text.embedding import precisions
 from fairjax.train import hosts
 from fairjax.train.keys import RunKeys
 from fairjax.train.monitor import Monitor
@@ -121,7 +117,7 @@ def compare(
     options = {name: value for name, value in locals().items() if name not in ("data", "out")}
     if isinstance(data, MultiLabel):
         return MultiLabelResults(*_each(LABEL, data.tasks, options, out))
-    request = _checked(data, options, out)
+    request = planned(data, options, out)
 
     store, clock, leads = Store(temporary_folder() if out is None else Path(out)), Clock(), hosts.is_leader()
     hosts.check_same_data(request.fingerprint)
@@ -131,7 +127,7 @@ def compare(
         if hardware.has_unused_gpu():
             say(UNUSED_GPU)
         sweep = Sweep(store, RunKeys(request.fingerprint), clock, slots, retrain, _reporter(on_epoch))
-        plan, stored = _train(request, store, sweep, clock)
+        plan, stored = train(request, store, sweep)
 
         plan = replace(plan, rule=settled_rule(request.rule, store, plan, stored).described())
         codes = {method.name: Code.of(method.recipe.parts) for method in request.methods}
@@ -183,32 +179,11 @@ def study(
 
 @hosts.together()
 def _each(key: str, tasks: Mapping[str, Dataset], options: dict[str, Any], out: str | Path | None) -> Any:
-    folder = None if out is None else Path(out)
-    # So that a mistake in the last shows before the first is trained.
-    for name, inner in task_folders(tasks, folder).items():
-        with about(key, name), showing(False):
-            request = _checked(tasks[name], options, inner)
-            if inner:
-                Store(inner).check_usable(request.fingerprint)
-    found = run_tasks(
-        key, tasks, partial(compare, **options), folder, options["command"], options["progress"]
-    )
+    found = run_tasks(key, tasks, options, folder := None if out is None else Path(out), compare)
     if folder and hosts.is_leader():
         function, data = ("compare", None) if key == LABEL else ("study", tasks)
         write_script(folder, function, data, _given(options))
     return found
-
-
-def _checked(data: Dataset, options: dict[str, Any], out: str | Path | None) -> Request:
-    """Return the request of `compare`'s arguments, or raise an InputError."""
-    if not isinstance(data, Dataset):
-        raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
-    if options["slots"] is not None and options["slots"] < 1:
-        raise InputError(f"--slots must be at least 1, not {options['slots']}.")
-    if out is None and not hosts.is_alone():
-        raise InputError("Several hosts need `out`, a folder that they all can write to.")
-    data = _in_precision(data, options["encoder_precision"], out)
-    return planned(data if options["test"] else replace(data, hides_test=True), options)
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -219,29 +194,6 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if name not in idle and not (type(value) is type(DEFAULTS[name]) and value == DEFAULTS[name])
     }
-
-
-def _train(request: Request, store: Store, sweep: Sweep, clock: Clock) -> tuple[Plan, Dataset]:
-    """Keep the data, and train the runs that the store lacks. Return the plan, and the data as stored."""
-    data = request.data
-    with clock.timing("preparing data"):
-        if hosts.is_leader():
-            store.claim(request.fingerprint, request.command)
-            store.save_dataset(data)
-        hosts.wait_for_all()
-        terms: tuple[str | None, str | None] = None, None
-        if request.pairs and isinstance(data.inputs, Stored):
-            terms = store.adopt_terms(data, request.masks)
-        elif request.pairs:
-            terms = store.save_terms(data, request.pairs, request.trains_on_swapped, request.masks)
-    stored = replace(store.load_dataset(), hides_test=data.hides_test, **RESTATED.read(RESTATED.write(data)))
-    bare = (replace(one, swapped=None, masked=None) for one in (stored, data))
-    stored, data = (store.with_terms(one, *terms) for one in bare)
-    if data.inputs.depends_on_split:  # a release may encode columns anew, and a folder's runs must agree
-        data = replace(data, inputs=stored.inputs)
-    schedule = Schedule(data, request.points, request.seeds, store)
-    sweep.train(schedule.runs)
-    return request.plan(schedule, *terms), stored
 
 
 def evaluated(
@@ -262,22 +214,7 @@ def evaluated(
         with clock.timing("reporting"):
             further = filter(None, (plan.hides_test, plan.swapped, plan.metrics))
             write_report_files(comparison, [plan.methods, plan.rule, *further])
-    return Results(store.folder, plan.command, clock.seconds, comparison)
-
-
-def _in_precision(data: Dataset, asked: str, out: str | Path | None) -> Dataset:
-    wanted = precisions(asked, all(hosts.gathered(hardware.has_bfloat16())))  # the hosts must agree
-    offered = [inputs for one in wanted if (inputs := data.inputs.in_precision(one))]
-    if not offered:
-        raise InputError(
-            "--encoder-precision acts where texts become fixed features. To train in bfloat16, take "
-            "--set precision=bfloat16."
-        )
-    each = [data if inputs is data.inputs else replace(data, inputs=inputs) for inputs in offered]
-    if out is None or len(each) == 1 or not Store(Path(out)).manifest_path.is_file():
-        return each[0]
-    begun = Store(Path(out)).manifest().get("data")
-    return next((one for one in each if one.fingerprint() == begun), each[0])
+    return Results(comparison, store.folder, plan.command, clock.seconds)
 
 
 def _reporter(on_epoch: Callable[[dict[str, Any]], object] | None) -> Callable[[RunSpec, Monitor], None]:

@@ -53,7 +53,7 @@ def check_method(
     with jax.default_matmul_precision("highest"):  # a GPU's own products would differ by more than TOLERANCE
         results = compare(_awkward_data(), methods, settings=settings, seeds=1, slots=2, progress=False)
     try:
-        outcomes = results._comparison.outcomes
+        outcomes = results._card.outcomes
         for outcome in outcomes.values():
             _check_finite(name, outcome)
         if neutral:
@@ -111,7 +111,7 @@ def _check_neutral(name: str, neutral: dict[str, Any], outcomes: dict[str, Outco
 
 
 def _check_saving(name: str, results: Results) -> Model:
-    outcome = results._comparison.outcomes["checked"]
+    outcome = results._card.outcomes["checked"]
     data = _awkward_data()
     folder = results.folder / "checked"
     results.model("checked").save(folder)

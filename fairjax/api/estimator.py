@@ -146,12 +146,12 @@ class FairClassifier(ClassifierMixin, BaseEstimator):
             if row["status"] == "failed":
                 raise InputError(f"{name} diverged at every setting. Try a lower lr or strength.")
             # Without a model card, which would show the dev rows as test rows.
-            self.model_, self.classes_ = results._comparison.model(row["method"]), classes
+            self.model_, self.classes_ = results._card.model(row["method"]), classes
             self.dev_accuracy_, self.dev_gap_ = float(row["dev_accuracy"]), float(row["dev_gap"])
             self.warnings_ = [note for note in results.warnings if "test rows" not in note]
         finally:
             shutil.rmtree(results.folder)
-        for note in notes_on_rule(results._comparison.rule):
+        for note in notes_on_rule(results._card.rule):
             warnings.warn(note, stacklevel=2)
         if row["status"] != "ok":
             warnings.warn(f"{name} is near chance within the groups.", stacklevel=2)

@@ -1,7 +1,7 @@
 """`fairjax.evaluate`: trained models on any labelled rows, with the table and report of `compare`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from fairjax.api.opening import load_model
 from fairjax.api.planning import says_none
-from fairjax.api.presenting import Presented
+from fairjax.api.presenting import Evaluation
 from fairjax.data.dataset import Dataset, MultiLabel, Swapped
 from fairjax.data.featurizers import ScoreFeaturizer, TextFeaturizer
 from fairjax.data.held_out import ONE_LABEL, HeldOut, held_out_of, read_held_out
@@ -38,25 +38,6 @@ SETTLED = (
     *("label", "group", "identity", "sample_weight", "text", "features", "score"),
     *("split_by", "positive", "score_of", "missing", "encoding", "delimiter"),
 )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Presented):
-    """What `fairjax.evaluate` returns. Metrics are fractions. Printing it shows the table.
-
-    Without `method`, a member takes the baseline.
-    """
-
-    _card: Scorecard
-
-    @property
-    def _scorecard(self) -> Scorecard:
-        return self._card
-
-    def _name(self, method: str | None) -> str:
-        if (method := method or self._card.baseline) not in self._card.models:
-            raise unknown("model", method, self._card.models)
-        return method
 
 
 def evaluate(

@@ -68,4 +68,4 @@ def _recommended_again(store: Store, code: Any) -> dict[str, str] | None:
     from fairjax.reporting.files import recommendation
 
     with progress.showing(False):
-        return recommendation(stored_results(store, code)._comparison)
+        return recommendation(stored_results(store, code)._card)

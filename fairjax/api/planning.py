@@ -1,8 +1,8 @@
 """From the arguments of `compare` to its runs, and to the plan that the store keeps."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,8 @@ from fairjax.catalog.plan import (
     Planned,
     check_groups,
     check_size,
-    check_training_groups,
     find_row,
-    first_stage,
+    first_stages,
     plan_methods,
     preferred_order,
     seeds_of,
@@ -30,25 +29,19 @@ from fairjax.parts.method import Method, Trained
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.recipe import Finetune, Mask, Recipe
 from fairjax.parts.wrappers import is_user_part
-from fairjax.store.codec import Plan
+from fairjax.store.codec import RESTATED, Plan
 from fairjax.store.folder import Store
 from fairjax.store.records import Record
+from fairjax.system import hardware
 from fairjax.system.compiled import new_revision
 from fairjax.system.errors import InputError
+from fairjax.text.embedding import precisions
 from fairjax.text.terms import Pairs
+from fairjax.train import hosts
 from fairjax.train.spec import RunSpec, build_finetuning
+from fairjax.train.sweep import Sweep
 
 MOST_STAGES = 8
-
-
-@dataclass(frozen=True)
-class Point:
-    """One setting of one method."""
-
-    method: str
-    setting: dict[str, Any]
-    stages: tuple[Recipe, dict[str, Any]]
-    """Its recipe, and in the same form the first stage of each method that has one."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +50,7 @@ class Request:
 
     data: Dataset
     methods: list[Planned]
-    points: list[Point]
+    search: int | None
     seeds: list[int]
     rule: Rule
     chooses_measure: bool
@@ -70,26 +63,17 @@ class Request:
     def fingerprint(self) -> str:
         return self.data.fingerprint()
 
-    @property
-    def masks(self) -> bool:
-        return any(method.recipe.one(Mask) for method in self.methods)
 
-    @property
-    def trains_on_swapped(self) -> bool:
-        """Whether a method may read the swapped copies of the training texts."""
-        parts = [part for method in self.methods for part in method.recipe.all(Method)]
-        return any(is_user_part(part) or getattr(part, "swaps_terms", False) for part in parts)
-
-    def plan(self, schedule: "Schedule", swapped: str | None, masked: str | None) -> Plan:
-        """Return what the store keeps, once the runs have their keys."""
-        notes = [note for method in self.methods for note in method.notes]
-        asked = self.rule.described(), self.command, self.seeds, list(self.metrics.names)
-        terms = swapped, masked
-        return Plan(schedule.methods(), *asked, notes, *terms, self.chooses_measure, self.data.hides_test)
-
-
-def planned(data: Dataset, options: dict[str, Any]) -> Request:
+def planned(data: Dataset, options: dict[str, Any], out: str | Path | None) -> Request:
     """Check the arguments of `compare`, and fill in its default methods, rule and terms."""
+    if not isinstance(data, Dataset):
+        raise InputError("compare takes the result of fairjax.load(table, label=..., group=..., text=...).")
+    if options["slots"] is not None and options["slots"] < 1:
+        raise InputError(f"--slots must be at least 1, not {options['slots']}.")
+    if out is None and not hosts.is_alone():
+        raise InputError("Several hosts need `out`, a folder that they all can write to.")
+    data = _in_precision(data, options["encoder_precision"], out)
+    data = data if options["test"] else replace(data, hides_test=True)
     methods, search, swap, blind = (options[name] for name in ("methods", "search", "swap", "blind"))
     user_metrics, seeds = UserMetrics.of(options["metrics"]), seeds_of(options["seeds"])
     is_default = methods is None
@@ -104,10 +88,7 @@ def planned(data: Dataset, options: dict[str, Any]) -> Request:
     if methods is None:
         methods = default_methods(data.has_groups, bool(data.identities), has_terms, data.has_training_groups)
     rows = plan_methods(methods, options["settings"] or {}, data.inputs.finetune)
-    if not data.has_groups:
-        check_groups(rows)
-    if not data.has_training_groups:
-        check_training_groups(rows, bool(data.identities))
+    check_groups(rows, data.has_groups, data.has_training_groups, bool(data.identities))
     if not has_terms and (needing := [row.name for row in rows if row.recipe.swaps_terms]):
         if says_none(swap):
             raise InputError(f"{needing[0]} needs terms to swap. Leave out --swap none.")
@@ -127,71 +108,100 @@ def planned(data: Dataset, options: dict[str, Any]) -> Request:
     rule = replace(
         rule, order=preferred_order(rows), counts_flips=is_default and has_terms, baseline=baseline
     )
-    points, chooses_measure = _points(data, rows, search), options["performance"] is None
-    return Request(data, rows, points, seeds, rule, chooses_measure, pairs, user_metrics, command)
+    for row in rows:  # so that mistakes show before any text is embedded
+        for setting in row.points(search):
+            _check_stages(data, row.recipe.with_values(setting))
+    chooses_measure = options["performance"] is None
+    return Request(data, rows, search, seeds, rule, chooses_measure, pairs, user_metrics, command)
 
 
 def says_none(option: Any) -> bool:
     return option is False or (isinstance(option, str) and option.strip().lower() == "none")
 
 
-def _points(data: Dataset, methods: Sequence[Planned], search: int | None) -> list[Point]:
-    """List every setting of every method. Mistakes show here, before any text is embedded."""
-
-    def stages(recipe: Recipe, depth: int = 1) -> tuple[Recipe, dict[str, Any]]:
-        if depth > MOST_STAGES:
-            raise InputError("Each first stage asks for another, without end. One must be a plain method.")
-        build_finetuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
-        firsts = {method.name: first_stage(recipe, method) for method in recipe.all(Method)}
-        return recipe, {name: stages(first, depth + 1) for name, first in firsts.items() if first}
-
-    return [
-        Point(method.name, setting, stages(method.recipe.with_values(setting)))
-        for method in methods
-        for setting in method.points(search)
-    ]
+def _in_precision(data: Dataset, asked: str, out: str | Path | None) -> Dataset:
+    wanted = precisions(asked, all(hosts.gathered(hardware.has_bfloat16())))  # the hosts must agree
+    offered = [inputs for one in wanted if (inputs := data.inputs.in_precision(one))]
+    if not offered:
+        raise InputError(
+            "--encoder-precision acts where texts become fixed features. To train in bfloat16, take "
+            "--set precision=bfloat16."
+        )
+    each = [data if inputs is data.inputs else replace(data, inputs=inputs) for inputs in offered]
+    if out is None or len(each) == 1 or not Store(Path(out)).manifest_path.is_file():
+        return each[0]
+    begun = Store(Path(out)).manifest().get("data")
+    return next((one for one in each if one.fingerprint() == begun), each[0])
 
 
-class Schedule:
-    """Every run of a comparison. Methods that share a base model get the same keys, once keys are given."""
+def _check_stages(data: Dataset, recipe: Recipe, depth: int = 1) -> None:
+    if depth > MOST_STAGES:
+        raise InputError("Each first stage asks for another, without end. One must be a plain method.")
+    build_finetuning(data, recipe.one(Finetune))  # refuses a layer that the encoder lacks
+    for first in first_stages(recipe).values():
+        _check_stages(data, first, depth + 1)
 
-    def __init__(self, data: Dataset, points: Sequence[Point], seeds: Sequence[int], store: Store):
-        self._points, self._seeds, self._store, self._revision = points, seeds, store, new_revision()
-        self._read = lru_cache(maxsize=2)(self._trained)
-        self._fold = cache(lambda masks, number: Fold(data.as_read(masks), number))
-        folds = range(len(data.splits))
-        self._runs = [
-            [self._of_seeds(point.stages, fold, point.method, setting_text(point.setting)) for fold in folds]
-            for point in points
-        ]
 
-    @property
-    def runs(self) -> list[RunSpec]:
-        return [run for of_point in self._runs for of_fold in of_point for run in of_fold]
+def train(request: Request, store: Store, sweep: Sweep) -> tuple[Plan, Dataset]:
+    """Keep the data, and train the runs that the store lacks. Return the plan, and the data as stored."""
+    data, rows = request.data, request.methods
+    with sweep.clock.timing("preparing data"):
+        if hosts.is_leader():
+            store.claim(request.fingerprint, request.command)
+            store.save_dataset(data)
+        hosts.wait_for_all()
+        parts = [part for row in rows for part in row.recipe.all(Method)]
+        trains_on_swapped = any(is_user_part(part) or getattr(part, "swaps_terms", False) for part in parts)
+        terms = store.save_terms(
+            data, request.pairs, trains_on_swapped, any(row.recipe.one(Mask) for row in rows)
+        )
+    stored = replace(store.load_dataset(), hides_test=data.hides_test, **RESTATED.read(RESTATED.write(data)))
+    bare = (replace(one, swapped=None, masked=None) for one in (stored, data))
+    stored, data = (store.with_terms(one, *terms) for one in bare)
+    if data.inputs.depends_on_split:  # a release may encode columns anew, and a folder's runs must agree
+        data = replace(data, inputs=stored.inputs)
 
-    def methods(self) -> list[dict[str, Any]]:
-        """Return `Plan.methods`, once the runs have their keys."""
-        by_name: dict[str, list[dict[str, Any]]] = {}
-        for point, runs in zip(self._points, self._runs, strict=True):
-            steps = [catalog.describe_step(step, point.method) for step in point.stages[0].all(PostHoc)]
-            keys = [[run.key for run in of_fold] for of_fold in runs]
-            described = {"setting": point.setting, "post_hoc": steps, "runs": keys}
-            by_name.setdefault(point.method, []).append(described)
-        marks = {point.method: {"masks": True} for point in self._points if point.stages[0].one(Mask)}
-        return [{"name": name, "points": points} | marks.get(name, {}) for name, points in by_name.items()]
+    methods = _with_runs(request, data, store)
+    points = [point for method in methods for point in method["points"]]
+    sweep.train([run for point in points for of_fold in point["runs"] for run in of_fold])
+    for point in points:  # methods that share a base model have got the same keys
+        point["runs"] = [[run.key for run in of_fold] for of_fold in point["runs"]]
+    asked = request.rule.described(), request.command, request.seeds, list(request.metrics.names)
+    notes = [note for row in rows for note in row.notes]
+    return Plan(methods, *asked, notes, *terms, request.chooses_measure, data.hides_test), stored
 
-    def _of_seeds(
-        self, stages: tuple[Recipe, dict[str, Any]], fold: int, method: str, setting: str
-    ) -> list[RunSpec]:
-        rows = self._fold(bool(stages[0].one(Mask)), fold)
-        label, shared = {"method": method, "setting": setting}, dict[str, Any]()
-        first = partial(self._of_seeds, fold=fold, method=f"{method} (first stage)", setting=setting)
-        firsts, runs = {name: first(staged) for name, staged in stages[1].items()}, []
-        for n, seed in enumerate(self._seeds):
-            of_seed = {name: each[n] for name, each in firsts.items()}
-            runs.append(RunSpec(stages[0], rows, seed, self._revision, label, shared, of_seed, self._read))
+
+def _with_runs(request: Request, data: Dataset, store: Store) -> list[dict[str, Any]]:
+    """Return `Plan.methods`, with the runs in the place of their keys."""
+    revision, fold_of = new_revision(), cache(lambda masks, number: Fold(data.as_read(masks), number))
+
+    @lru_cache(maxsize=2)
+    def read(run: RunSpec) -> Trained:
+        return Record.load(store.run_path(run.key)).trained(
+            run.seed, run.fold, Code(run.recipe.parts, revision)
+        )
+
+    def of_seeds(recipe: Recipe, number: int, method: str, setting: str) -> list[RunSpec]:
+        fold, label = fold_of(bool(recipe.one(Mask)), number), {"method": method, "setting": setting}
+        shared: dict[str, Any] = {}
+        runs = [RunSpec(recipe, fold, seed, revision, label, shared, read=read) for seed in request.seeds]
+        for name, first in first_stages(recipe).items():
+            for run, stage in zip(
+                runs, of_seeds(first, number, f"{method} (first stage)", setting), strict=True
+            ):
+                run.first_stages[name] = stage
         return runs
 
-    def _trained(self, run: RunSpec) -> Trained:
-        record = Record.load(self._store.run_path(run.key))
-        return record.trained(run.seed, run.fold, Code(run.recipe.parts, self._revision))
+    def point(row: Planned, setting: dict[str, Any]) -> dict[str, Any]:
+        recipe = row.recipe.with_values(setting)
+        steps = [catalog.describe_step(step, row.name) for step in recipe.all(PostHoc)]
+        runs = [
+            of_seeds(recipe, number, row.name, setting_text(setting)) for number in range(len(data.splits))
+        ]
+        return {"setting": setting, "post_hoc": steps, "runs": runs}
+
+    return [
+        {"name": row.name, "points": [point(row, setting) for setting in row.points(request.search)]}
+        | ({"masks": True} if row.recipe.one(Mask) else {})
+        for row in request.methods
+    ]

@@ -1,6 +1,7 @@
-"""What the results of `compare` and of `evaluate` share: their tables, their plots, and LaTeX."""
+"""Scored models as their users get them: tables, plots and LaTeX."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,46 +12,46 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Presented:
-    @property
-    def _scorecard(self) -> Scorecard:
-        raise NotImplementedError
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """What `fairjax.evaluate` returns. Metrics are fractions. Printing it shows the table.
 
-    def _name(self, method: str | None) -> str:
-        """Return the row that `method` stands for, or raise an InputError."""
-        raise NotImplementedError
+    Without `method`, a member takes the baseline.
+    """
+
+    _card: Scorecard
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row per method, as in summary.csv. In a comparison, that of its selected setting."""
-        return self._scorecard.published
+        return self._card.published
 
     @property
     def warnings(self) -> list[str]:
         """All that a reader of the results should know."""
-        return self._scorecard.warnings
+        return self._card.warnings
 
     def cells(self, method: str | None = None) -> pd.DataFrame:
         """Return each class's test recall in each group and identity, as in cells.csv."""
-        return self._scorecard.cells(self._name(method))
+        return self._card.cells(self._card.named(method))
 
     def groups(self, method: str | None = None) -> pd.DataFrame:
         """Return AUC, average precision and calibration error within each group, with intervals."""
-        return self._scorecard.groups(self._name(method))
+        return self._card.groups(self._card.named(method))
 
     def identities(self, method: str | None = None) -> pd.DataFrame:
         """Return each identity's subgroup, BPSN and BNSP AUC, with intervals."""
-        return self._scorecard.identities(self._name(method))
+        return self._card.identities(self._card.named(method))
 
     def __repr__(self) -> str:
         from fairjax.reporting.terminal import as_text
 
-        return as_text(self._scorecard)
+        return as_text(self._card)
 
     def _repr_html_(self) -> str:
         from fairjax.reporting.page import for_notebook
 
-        return for_notebook(self._scorecard)
+        return for_notebook(self._card)
 
     def plot(self, name: str = "tradeoff", style: Mapping[str, Any] | None = None) -> "Figure":
         """Return one of the report's plots as a new matplotlib figure, to restyle and save.
@@ -61,7 +62,7 @@ class Presented:
         """
         from fairjax.reporting.plots import figure_of
 
-        return figure_of(name, self._scorecard, dict(style or {}))
+        return figure_of(name, self._card, dict(style or {}))
 
     def to_latex(
         self, columns: Sequence[str] | None = None, *, caption: str | None = None, label: str | None = None
@@ -75,4 +76,4 @@ class Presented:
         """
         from fairjax.reporting.latex import as_latex
 
-        return as_latex(self._scorecard, columns, caption, label)
+        return as_latex(self._card, columns, caption, label)

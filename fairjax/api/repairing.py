@@ -107,10 +107,7 @@ def repair(
 
 
 def _names(identity: Any) -> list[str] | None:
-    """Return the identities' columns.
-
-    Overlapping identities have no threshold, so the plug-in rule reads them.
-    """
+    """Return the identities' columns for the plug-in rule, since overlapping ones have no threshold."""
     names = [identity] if isinstance(identity, str) else identity
     if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str) for n in names)):
         raise InputError("With identities alone, repair needs their columns' names in a table, or a text.")

@@ -237,10 +237,7 @@ def _is_installed(module: ModuleType) -> bool:
 
 
 def _source(value: Any) -> tuple[str, dict[str, Any]] | None:
-    """Return the source of a function or a class, and the names that it sees.
-
-    A notebook's cells count as files.
-    """
+    """Return the source of a function or class, from a file or a notebook, and the names that it sees."""
     members = vars(value).values() if isinstance(value, type) else [value]
     functions = [one for member in members if inspect.isfunction(one := _unwrapped(member))]
     functions = [one for one in functions if one.__module__ == value.__module__]

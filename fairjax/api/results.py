@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.api.evaluating import Evaluation, evaluate
-from fairjax.api.presenting import Presented
+from fairjax.api.evaluating import evaluate
+from fairjax.api.presenting import Evaluation
 from fairjax.data.dataset import Dataset, MultiLabel
 from fairjax.data.held_out import IfPresent
 from fairjax.evaluation.comparison import Comparison
@@ -24,54 +24,47 @@ from fairjax.system.errors import InputError, unknown
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(Presented):
+class Results(Evaluation):
     """What `fairjax.compare` and `fairjax.report` return. Metrics are fractions.
 
     Without `method`, a member takes the recommended one. Without `seed`, it takes the first. An
     ensemble is one model, whichever seed is named.
     """
 
+    _card: Comparison
     folder: Path
     command: str
     timings: dict[str, float]
     """Seconds that this call spent, by activity."""
-    _comparison: Comparison
-
-    @property
-    def _scorecard(self) -> Comparison:
-        return self._comparison
-
-    def _name(self, method: str | None) -> str:
-        return self._comparison.outcome(method).name
 
     @property
     def runs(self) -> pd.DataFrame:
         """A row per run, as in runs.csv."""
-        return self._comparison.runs
+        return self._card.runs
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """A row per run and epoch: dev scores, each term of the loss, and whatever a method logged."""
-        return history_table(self._comparison.outcomes)
+        return history_table(self._card.outcomes)
 
     @property
     def recommended(self) -> str | None:
         """The method that the rule picks on dev, or None if every model is near chance."""
-        return self._comparison.recommended
+        return self._card.recommended
 
     @property
     def verdict(self) -> str:
         """`ship` the recommended model, `keep` the standard one, or `not enough evidence`."""
-        return self._comparison.verdict.kind
+        return self._card.verdict.kind
 
     @property
     def ties(self) -> list[str]:
         """The methods that tie on dev, in the order of preference. Empty if one clearly leads."""
-        return list(self._comparison.choice.ties)
+        return list(self._card.choice.ties)
 
     def model(self, method: str | None = None, seed: int | None = None) -> Model:
         """Return the classifier of a method's selected setting, on the first fold."""
-        return carded_model(self._comparison, method, self._position(method, seed))
+        return carded_model(self._card, method, self._position(method, seed))
 
     def params(self, method: str | None = None) -> dict[str, Any]:
         """Return the `params` of each seed's model, stacked along a first axis. An ensemble is one model.
@@ -92,7 +85,7 @@ class Results(Presented):
                 kept if training kept some.
             methods: The methods to score beside `standard`. By default, all that were trained.
         """
-        comparison, dataset = self._comparison, self._comparison.dataset
+        comparison, dataset = self._card, self._card.dataset
         if isinstance(data, MultiLabel):
             data = data.tasks.get(dataset.label_column, data)
         names = comparison.trained if methods is None else dict.fromkeys(["standard", *as_axis(methods)])
@@ -119,18 +112,18 @@ class Results(Presented):
         return evaluate({name: self._models(name) for name in names}, data, **defaults | arguments)
 
     def _models(self, method: str | None) -> list[Model]:
-        count = len(self._comparison.outcome(method).selected[0])
-        return [self._comparison.model(method, position) for position in range(count)]
+        count = len(self._card.outcome(method).selected[0])
+        return [self._card.model(method, position) for position in range(count)]
 
     def model_folder(self, method: str) -> Path:
         """Return the folder of a method's saved model. An unsafe file name is made safe."""
-        return self._comparison.model_folder(method)
+        return self._card.model_folder(method)
 
     def predictions(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
         """Return the test rows as they were scored, indexed by their position in your table."""
         self._rows("test")
-        outcome = self._comparison.outcome(method)
-        dataset = self._comparison.dataset
+        outcome = self._card.outcome(method)
+        dataset = self._card.dataset
         position = self._position(method, seed)
         rows, classes = outcome.test_rows, pd.Series(dataset.classes).to_numpy()
         columns = {
@@ -147,7 +140,7 @@ class Results(Presented):
         `test` has the rows of `predictions`, from all folds. `train` and `dev` are the first fold's. A
         further test split goes by its name.
         """
-        outcome, rows = self._comparison.outcome(method), self._rows(part)
+        outcome, rows = self._card.outcome(method), self._rows(part)
         folds = outcome.folds if part == "test" else outcome.folds[:1]
         pairs = zip(folds, outcome.selected, strict=False)
         each = [[run.logits(part, fold, outcome.code) for run in runs] for fold, runs in pairs]
@@ -159,7 +152,7 @@ class Results(Presented):
         Each axis of the grid has a column. `on_front` marks the settings that no other beats on dev, in
         both accuracy and the rule's metric.
         """
-        comparison = self._comparison
+        comparison = self._card
         return over_settings(comparison.outcome(method), self.runs, comparison.rule, comparison.metrics)
 
     def candidates(self, method: str | None = None, seed: int | None = None) -> pd.DataFrame:
@@ -168,18 +161,18 @@ class Results(Presented):
         The dev metrics are those that chose among them, and so are not cross-fitted.
         """
         position = self._position(method, seed)
-        return over_candidates(self._comparison.outcome(method), position, self._comparison.metrics)
+        return over_candidates(self._card.outcome(method), position, self._card.metrics)
 
     def arrays(self, method: str | None = None) -> dict[str, np.ndarray]:
         """Return the further arrays of the model that `model` returns, such as soft gating's grids."""
-        return self._comparison.arrays(method)
+        return self._card.arrays(method)
 
     def state(self, method: str | None = None, seed: int | None = None) -> dict[str, dict[str, Any]]:
         """Return the `state` and the `own_params` with which a run's training methods ended, by their names.
 
         They are NumPy arrays in nested dictionaries and lists, from the last epoch of the first fold.
         """
-        outcome = self._comparison.outcome(method)
+        outcome = self._card.outcome(method)
         self._position(method, seed)
         trained = outcome.adjusters[0][outcome.chosen[0]][1]
         return trained[0 if seed is None else list(outcome.seeds).index(seed)].last_states()
@@ -187,7 +180,7 @@ class Results(Presented):
     def hidden(self, method: str | None = None, part: str = "test", seed: int | None = None) -> pd.DataFrame:
         """Return the last hidden layer of the first fold's train, dev or test rows, as in `predictions`."""
         rows = self._rows(part)
-        return pd.DataFrame(self._hidden(method, rows, seed), self._comparison.dataset.source_rows[rows])
+        return pd.DataFrame(self._hidden(method, rows, seed), self._card.dataset.source_rows[rows])
 
     def leakage(self, method: str | None = None, seed: int | None = None) -> dict[str, float]:
         """Measure how well a linear and an MLP probe predict the group from the last hidden layer.
@@ -195,10 +188,10 @@ class Results(Presented):
         They are fitted on the first fold's training rows. The results are balanced accuracies on
         its test rows, beside that of chance.
         """
-        split, g = self._comparison.dataset.splits[0], self._comparison.dataset.g
-        if not self._comparison.dataset.has_groups:
+        split, g = self._card.dataset.splits[0], self._card.dataset.g
+        if not self._card.dataset.has_groups:
             raise InputError("leakage needs disjoint groups. Load the data with a group.")
-        test = self._rows(self._comparison.part)
+        test = self._rows(self._card.part)
         rows = np.concatenate([split.train, test])
         rows = rows[g[rows] >= 0]
         hidden, held_out = self._hidden(method, rows, seed), np.isin(rows, test)
@@ -206,7 +199,7 @@ class Results(Presented):
         return scores | {"chance": 1 / len(np.unique(g[rows[held_out]]))}
 
     def _rows(self, part: str) -> np.ndarray:
-        dataset = self._comparison.dataset
+        dataset = self._card.dataset
         if part not in (parts := ("train", "dev", "test", *dataset.further_tests)):
             raise unknown("part", part, parts)
         if part not in ("train", *dataset.scored_parts):
@@ -216,13 +209,13 @@ class Results(Presented):
         return dataset.rows_of(part, 0)
 
     def _hidden(self, method: str | None, rows: np.ndarray, seed: int | None) -> np.ndarray:
-        outcome = self._comparison.outcome(method)
+        outcome = self._card.outcome(method)
         fold, record = outcome.folds[0], outcome.selected[0][self._position(method, seed)]
         predictor = record.predictor(fold, outcome.code)
         return np.asarray(predictor.outputs(fold.near_x, fold.dataset.g, rows).hidden)
 
     def _position(self, method: str | None, seed: int | None) -> int:
-        seeds = list(self._comparison.seeds)
+        seeds = list(self._card.seeds)
         if seed not in (None, *seeds):
             raise unknown("seed", seed, seeds)
-        return 0 if seed is None or self._comparison.outcome(method).is_ensemble else seeds.index(seed)
+        return 0 if seed is None or self._card.outcome(method).is_ensemble else seeds.index(seed)

@@ -8,12 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fairjax.catalog.plan import apply_settings, first_stage, plan_method, seeds_of
+from fairjax.catalog.plan import apply_settings, first_stages, plan_method, seeds_of
 from fairjax.data.dataset import Dataset, Fold
 from fairjax.data.splits import TRAIN
 from fairjax.model.batch import Output, Scalar
 from fairjax.model.predictor import Predictor, rows_per_chunk
-from fairjax.parts.method import Method
 from fairjax.parts.posthoc import PostHoc
 from fairjax.parts.settings import Combination, Joinable
 from fairjax.store.saved_model import Model, model_of
@@ -135,7 +134,7 @@ def stepper(
     row = plan_method(Combination.of(method).name, Combination.of(method), data.inputs.finetune)
     apply_settings([row], settings or {})
     recipe = row.recipe.with_values(setting := row.points(None)[0])
-    if staged := [one.name for one in recipe.all(Method) if first_stage(recipe, one)]:
+    if staged := list(first_stages(recipe)):
         raise InputError(f"{staged[0]} has a first stage, which stepper does not train. Use compare.")
     if steps := recipe.all(PostHoc):
         raise InputError(

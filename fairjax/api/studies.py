@@ -1,6 +1,6 @@
 """Several comparisons as one: a result folder for each task, and one table and report over them."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from fairjax.api.planning import planned
 from fairjax.api.results import Results
 from fairjax.data.dataset import Dataset
 from fairjax.evaluation.study import Comparisons
@@ -104,10 +105,7 @@ class Study(Several):
         return self._record.ranking.critical_difference
 
     def plot(self, style: Mapping[str, Any] | None = None) -> "Figure":
-        """Return the diagram of the ranks as a new matplotlib figure.
-
-        `style` has rcParams to draw it with.
-        """
+        """Return the diagram of the ranks as a new matplotlib figure, drawn with the rcParams in `style`."""
         from fairjax.reporting.canvas import styled
         from fairjax.reporting.plots import ranks
 
@@ -118,51 +116,50 @@ class Study(Several):
     def to_latex(
         self, columns: Sequence[str] | None = None, *, caption: str | None = None, label: str | None = None
     ) -> str:
-        """Return the table of methods by data sets as LaTeX.
-
-        The arguments are those of `Results.to_latex`.
-        """
+        """Return the table of methods by data sets as LaTeX. It takes the arguments of `Results.to_latex`."""
         from fairjax.reporting.study import as_latex
 
         return as_latex(self._record, columns, caption, label)
 
 
-def task_folders(tasks: Iterable[str], out: Path | None) -> dict[str, Path | None]:
-    names: dict[str, str] = {}
-    for task in tasks:
-        names[task] = file_name(task, [*RESERVED, *map(str.casefold, names.values())])
-    return {task: out / name if out else None for task, name in names.items()}
-
-
 def run_tasks(
     key: str,
     tasks: Mapping[str, Dataset],
-    compare_one: Callable[..., Results],
+    options: dict[str, Any],
     out: Path | None,
-    command: str | None,
-    shows_progress: bool,
+    compare: Callable[..., Results],
 ) -> tuple[Path | None, dict[str, Results], Comparisons]:
     """Compare on each task in its own folder, and write the files over all. `key` says what a task is."""
-    store, leads, folders = Store(out) if out else None, hosts.is_leader(), task_folders(tasks, out)
+    store, leads, folders = Store(out) if out else None, hosts.is_leader(), dict[str, Path | None]()
+    for name, dataset in tasks.items():  # a mistake in the last shows before the first is trained
+        taken = [*RESERVED, *(one.name.casefold() for one in folders.values() if one)]
+        folders[name] = inner = out and out / file_name(name, taken)
+        with about(key, name), progress.showing(False):
+            request = planned(dataset, options, inner)
+            if inner:
+                Store(inner).check_usable(request.fingerprint)
     if store:
         store.check_usable(key)
     hosts.wait_for_all()
-    with progress.showing(shows_progress and leads), store.locked() if store and leads else nullcontext():
+    with (
+        progress.showing(options["progress"] and leads),
+        store.locked() if store and leads else nullcontext(),
+    ):
         if store and leads:
-            store.claim(key, command or "")
+            store.claim(key, options["command"] or "")
         results = {}
         for number, (name, dataset) in enumerate(tasks.items(), 1):
             progress.say(f"{name}, {number} of {len(tasks)}:")
             with about(key, name):
-                results[name] = compare_one(dataset, out=folders[name])
-        return out, results, finish(store if leads else None, key, results, command)
+                results[name] = compare(dataset, out=folders[name], **options)
+        return out, results, finish(store if leads else None, key, results, options["command"])
 
 
 def finish(store: Store | None, key: str, results: Mapping[str, Results], command: str | None) -> Comparisons:
     """Return the record of all tasks, and write its files if there is a folder."""
     from fairjax.reporting.study import write_files
 
-    each = {name: one._comparison for name, one in results.items()}
+    each = {name: one._card for name, one in results.items()}
     record = Comparisons(key, each, command or next(iter(results.values())).command)
     if store:
         write_files(record, store.folder)

@@ -59,10 +59,7 @@ def join(name: str, parts: Iterable[Part]) -> tuple[Part, ...]:
 
 
 def describe_step(step: PostHoc, method: str) -> dict[str, Any]:
-    """Describe a step for the plan.
-
-    The results of a user's step belong to one method, since its code is opaque.
-    """
+    """Describe a step for the plan. A user's is opaque, so its results belong to one method."""
     if is_user_part(step):
         facts = {"class": type(step).__name__, "tuned": is_tuned(step), "method": method}
         return {"name": step.name, "values": plain_values(step)} | facts

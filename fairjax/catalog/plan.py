@@ -130,7 +130,6 @@ def plan_methods(methods: Methods, settings: Mapping[str, Any], finetune: bool) 
     if "standard" not in named:
         named = {"standard": Combination.of("standard"), **named}
     rows = [plan_method(name, method, finetune) for name, method in named.items()]
-
     apply_settings(rows, settings)
     return rows
 
@@ -149,44 +148,32 @@ def preferred_order(rows: Sequence[Planned]) -> tuple[str, ...]:
     return tuple(sorted(ranked, key=ranked.__getitem__))
 
 
-def check_groups(rows: Sequence[Planned]) -> None:
-    """Refuse the methods that need disjoint groups, for data that has identities alone."""
-    for row in rows:
-        if term := next((term for term in row.terms if term and catalog.CATALOG[term].uses_groups), None):
-            others = [name for name, entry in catalog.CATALOG.items() if not entry.uses_groups]
-            raise InputError(
-                f"{term} needs disjoint groups, and identities may overlap. Give --group too, or take one of "
-                f"{listing(others, 30)}."
-            )
-        if readers := [part.name for part in row.recipe.all(Module) if part.reads_group]:
-            raise InputError(
-                f"The module {readers[0]} reads the group, and identities may overlap. Give --group too."
-            )
-        if "" in row.terms:
-            row.notes.append(
-                f"There are identities but no groups, so to {row.name} all rows are in one group."
-            )
+def check_groups(rows: Sequence[Planned], disjoint: bool, in_training: bool, has_identities: bool) -> None:
+    """Refuse the methods that need `disjoint` groups, or groups `in_training`, for data that lacks them."""
 
+    def check(able: list[str], refusal: str, note: str) -> None:
+        for row in rows:
+            needing = [term for term in row.terms if term and term not in able]
+            needing += [f"The module {part.name}" for part in row.recipe.all(Module) if part.reads_group]
+            if needing:
+                raise InputError(f"{needing[0]} needs {refusal} {listing(able, 30)}.")
+            if "" in row.terms:
+                row.notes.append(note.format(row.name))
 
-def check_training_groups(rows: Sequence[Planned], has_identities: bool) -> None:
-    """Refuse the methods that learn from the training rows' groups, for data in which none has one."""
-    others = [
-        name
-        for name, entry in catalog.CATALOG.items()
-        if not entry.trains_on_groups or (has_identities and not entry.uses_groups)
-    ]
-    for row in rows:
-        needing = [term for term in row.terms if term and term not in others]
-        needing += [part.name for part in row.recipe.all(Module) if part.reads_group]
-        if needing:
-            raise InputError(
-                f"{needing[0]} needs the groups of training rows, and none has one. These methods do "
-                f"without: {listing(others, 30)}."
-            )
-        if "" in row.terms:
-            row.notes.append(
-                f"No training row has a group, so {row.name} finds batch.group_known false in all."
-            )
+    on_identities = [name for name, entry in catalog.CATALOG.items() if not entry.uses_groups]
+    if not disjoint:
+        refusal = "disjoint groups, and identities may overlap. Give --group too, or take one of"
+        check(
+            on_identities, refusal, "There are identities but no groups, so to {} all rows are in one group."
+        )
+    if not in_training:
+        able = [
+            name
+            for name, entry in catalog.CATALOG.items()
+            if not entry.trains_on_groups or (has_identities and name in on_identities)
+        ]
+        refusal = "the groups of training rows, and none has one. These methods do without:"
+        check(able, refusal, "No training row has a group, so {} finds batch.group_known false in all.")
 
 
 def _named(methods: Methods) -> dict[str, Combination]:
@@ -303,10 +290,14 @@ def _check_count(name: str, count: Any) -> None:
         raise InputError(f"{name} must be a whole number of at least 1, not {count!r}.")
 
 
-def first_stage(recipe: Recipe, method: Method) -> Recipe | None:
-    """Return the recipe of the run that a two-stage method reads."""
-    if not overrides(method, Method, "first_stage") or (stage := method.first_stage()) is None:
-        return None
+def first_stages(recipe: Recipe) -> dict[str, Recipe]:
+    """Return the recipe of the run that each two-stage method reads, by the method's name."""
+    stages = ((one, one.first_stage()) for one in recipe.all(Method) if overrides(one, Method, "first_stage"))
+    return {method.name: _recipe_of(stage, method, recipe) for method, stage in stages if stage is not None}
+
+
+def _recipe_of(stage: Stage, method: Method, recipe: Recipe) -> Recipe:
+
     if not isinstance(stage, Stage):
         raise InputError(
             f"first_stage of {method.name} must return a fairjax.Stage, not {type(stage).__name__}."

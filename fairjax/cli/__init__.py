@@ -38,10 +38,7 @@ def _stop(message: str, status: int) -> NoReturn:
 
 
 def _is_full_disk(error: BaseException | None) -> bool:
-    """Return whether the disk is full.
-
-    Libraries wrap or quote that error, and NumPy reports a short write.
-    """
+    """Return whether the disk is full. Libraries wrap or quote that error; NumPy reports a short write."""
     signs = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), " requested and ")
     while error is not None and not any(sign in str(error) for sign in signs):
         error = error.__cause__ or error.__context__

@@ -78,10 +78,7 @@ def _check(table: Mapping[str, Any], keys: list[str], what: str) -> None:
 
 
 def _settings(table: Mapping[str, Any], folder: Path, prefix: str = "") -> dict[str, Any]:
-    """Flatten the table, since TOML reads `adv.strength = 1` as a table within it.
-
-    `{low, high}` is a `Space`.
-    """
+    """Flatten the table, in which TOML nests `adv.strength = 1`. `{low, high}` is a `Space`."""
     flat = {}
     for key, value in table.items():
         if isinstance(value, dict) and {"low", "high"} <= value.keys():

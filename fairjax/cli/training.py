@@ -120,6 +120,6 @@ def _show(results: Any, folder: Path | None = None) -> None:
 
     page = (folder or results.folder) / "report.html"
     is_one = isinstance(results, fairjax.Results)
-    shown = terminal.render(results._comparison, page) if is_one else several.render(results._record, page)
+    shown = terminal.render(results._card, page) if is_one else several.render(results._record, page)
     if hosts.is_leader():
         Console().print(shown, crop=False)

@@ -89,7 +89,7 @@ def _of_scores(sample: Sample, model: AuditedModel, names: Sequence[str]) -> lis
 def _group_rows(audited: Audited) -> list[Row]:
     sample, model = audited.sample, audited.model
     accuracy = sample.tally(model.prediction[0]).group_accuracy
-    low, _, high = (one[0] for one in sample.limits(rates.ACCURACY, model.prediction, sample.group_members))
+    _, low, high = (one[0] for one in sample.limits(rates.ACCURACY, model.prediction, sample.group_members))
     return [
         {"group": list(audited.groups[g]), "rows": sample.group_members[g].sum(), "accuracy": accuracy[g]}
         | {"accuracy_low": low[g], "accuracy_high": high[g]}
@@ -206,10 +206,7 @@ def check_measured(limits: list[tuple[str, float]], given: Mapping[str, Any]) ->
 
 
 def judge(limits: list[tuple[str, float]], found: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Check each limit, which is the worst value allowed.
-
-    One on an identity's AUC holds for each identity.
-    """
+    """Check each limit, the worst value allowed. One on an identity's AUC holds for each identity."""
     checks = []
     for name, limit in limits:
         is_floor = name in IDENTITY_AUCS or is_gain(name, "higher")

@@ -159,15 +159,19 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
         raise InputError("An audit takes one column of texts. For sentence pairs, audit the model's scores.")
     texts = None if roles.text is None else texts_of(roles.text)
     of_texts = None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0]
-    keys = [
+    by_identity: Any = [] if members is None else members.T
+    keys = (
         of_texts,
         *_keys(baseline),
         *alone.values(),
         checked,
-        *([] if members is None else members.T),
+        *by_identity,
         weight,
-    ]
-    order = np.lexsort([key for key in (*keys, *_keys(model), task.y, g) if key is not None])
+        *_keys(model),
+        task.y,
+        g,
+    )
+    order = np.lexsort([key for key in keys if key is not None])
     units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))
     shape = len(classes), len(groups)

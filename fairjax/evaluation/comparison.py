@@ -17,7 +17,6 @@ from fairjax.evaluation.tables import dev_means, facts_of, runs_table, saved_mod
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.rates import RECALL
 from fairjax.metrics.registry import METRICS, RateGap
-from fairjax.metrics.tally import Tally
 from fairjax.metrics.tradeoff import raw_dto
 from fairjax.store.saved_model import Model, model_of
 from fairjax.system.errors import InputError, listing, unknown
@@ -60,6 +59,9 @@ class Comparison(Scorecard):
     @property
     def reference(self) -> str:
         return "standard"
+
+    def named(self, model: str | None) -> str:
+        return self.outcome(model).name
 
     @cached_property
     def further(self) -> dict[str, Scorecard]:
@@ -244,7 +246,7 @@ def changes_nothing(standard: Outcome, outcome: Outcome) -> list[str]:
 
 def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list[str]:
     """Warn if the gaps closed because the best-served groups lost, and the worst-served did not gain."""
-    before, after = (_service(one.test_tally, metric, one.dataset.positive) for one in (standard, outcome))
+    before, after = _service(standard, metric), _service(outcome, metric)
     compared = np.isfinite(before).sum(axis=1) > 1
     if not compared.any():
         return []
@@ -262,8 +264,12 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
     return [f"Its gap closed only because the better-served groups got worse. On the {part} rows {change}."]
 
 
-def _service(tally: Tally, metric: RateGap, positive: int | None) -> np.ndarray:
+def _service(outcome: Outcome, metric: RateGap) -> np.ndarray:
     """Return the rates that a metric compares, [rates, groups], signed so that higher is better."""
+    tally, positive = (
+        outcome.dataset.tally(outcome.test_rows, outcome.test_prediction),
+        outcome.dataset.positive,
+    )
     # Only an advantaged class says whether being selected is good.
     rates = [RECALL if rate.higher_is_better is None and positive is None else rate for rate in metric.rates]
     served = (1 - rate.of(tally) if rate.higher_is_better is False else rate.of(tally) for rate in rates)

@@ -99,10 +99,7 @@ class Judge:
         return scores.mean()
 
     def of_candidates(self, offered: Candidates, marked: np.ndarray, all_of_them: bool = False) -> Scores:
-        """Score the candidates.
-
-        A user's metric may be slow, so by default it is taken only where it could decide.
-        """
+        """Score the candidates. A user's metric may be slow, and by default is taken only if it decides."""
         rule, dataset, rows = self.rule, self.fold.dataset, self.rows(marked)
 
         moves = bool(rule.at) or (bool(rule.balance) and offered.probabilities is None)

@@ -13,7 +13,6 @@ from fairjax.evaluation.posthoc_search import Adjuster, Tuner
 from fairjax.evaluation.selection import Rule, Scores
 from fairjax.evaluation.user_metrics import UserMetrics
 from fairjax.metrics.evaluation import FLIP_RATE, Predictions
-from fairjax.metrics.tally import Tally
 from fairjax.metrics.uncertainty import Estimate, undefined
 from fairjax.model.scores import GivenScores
 from fairjax.parts.code import Code
@@ -110,11 +109,6 @@ class Outcome:
     def test_loss(self) -> np.ndarray:
         return self._per_row(self.dataset.final_part)[1]
 
-    @cached_property
-    def test_tally(self) -> Tally:
-        """With a leading axis of seeds."""
-        return self.dataset.tally(self.test_rows, self.test_prediction)
-
     def predictions(self, part: str, metrics: UserMetrics | None = None) -> Predictions:
         """Return what the selected runs make of the dev rows, the test rows or a further test split."""
         others = {FLIP_RATE: partial(flip_rate, self, part)} if self.dataset.swapped else {}
@@ -148,15 +142,15 @@ class Selector:
         if rule.has_user_metric and not self.trusted:
             self.metrics.require(rule.metric)
         points = [point for method in methods.values() for point in method["points"]]
-        adjusted = len(self.dataset.splits) * sum(
-            bool(one["post_hoc"] or rule.moves_decisions) for one in points
+        n_adjusted = sum(bool(point["post_hoc"] or rule.moves_decisions) for point in points) * len(
+            self.dataset.splits
         )
 
         @cache
         def folds(masks: bool) -> list[Fold]:
             return [Fold(self.dataset.as_read(masks), number) for number in range(len(self.dataset.splits))]
 
-        with progress.bar("Tuning post-hoc steps", adjusted, shown=adjusted > 0) as advance:
+        with progress.bar("Tuning post-hoc steps", n_adjusted, shown=n_adjusted > 0) as advance:
             plain = replace(rule, select="accuracy", max_gap=None)
             standard_folds = folds("masks" in methods["standard"])
             by_accuracy = [Judge(fold, plain, self.metrics) for fold in standard_folds]

@@ -77,10 +77,7 @@ class Tuner:
         fitted: Sequence[Any] | None,
         marked: np.ndarray,
     ) -> Sequence[Adjusted]:
-        """Return the team after the steps, which see the marked dev rows.
-
-        The first may be `fitted` already.
-        """
+        """Return the team after steps that see the marked dev rows. The first may be `fitted` already."""
         for step in steps:
             if isinstance(step, Ensemble):
                 team = [joined(team)]
@@ -137,10 +134,7 @@ class Tuner:
 
 
 def _as_seen_by(step: PostHoc, model: Trained) -> Trained:
-    """Return the model that a step sees.
-
-    One with `apply` starts from the probabilities, which it replaces.
-    """
+    """Return the model that a step sees. One with `apply` starts from the probabilities."""
     predictor = predictor_of(model)
     has_rule = any(one.is_decision_rule for one in predictor.transforms)
     if overrides(step, PostHoc, "apply") and has_rule and not predictor.all(UserStep):
@@ -292,10 +286,7 @@ def _together(runs: Sequence[Record]) -> Record:
 
 
 def _on_top_of(base: Record, adjusted: Record, may_change: bool) -> Record:
-    """Join the two records.
-
-    One that may be rewritten gets a second name, so that earlier `Results` keep theirs.
-    """
+    """Join the records. One that may be rewritten gets a second name, so earlier `Results` keep theirs."""
     path = adjusted.path
     if may_change:
         with atomic(path := path.with_stem(digest(path.stem, adjusted.version))) as scratch:

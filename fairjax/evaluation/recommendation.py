@@ -191,9 +191,8 @@ class Verdict:
 def verdict_of(recommender: Recommender, choice: Choice, tested: Scorecard) -> Verdict:
     """Test the one model that dev chose, which needs no correction for the number of methods."""
     outcomes, rule = recommender.outcomes, recommender.rule
-    if choice.method is None or outcomes["standard"].failed or not outcomes[choice.method].dev.decisive:
-        return Verdict(UNDECIDED, {})
-    if tested.dataset.hides_test:
+    is_testable = not (tested.dataset.hides_test or outcomes["standard"].failed)
+    if choice.method is None or not (is_testable and outcomes[choice.method].dev.decisive):
         return Verdict(UNDECIDED, {})
     meets_limit = rule.max_gap is None or choice.limit == "shown"
     misses_limit = not (meets_limit or tested.rows[choice.method][f"test_{rule.metric}_high"] <= rule.max_gap)

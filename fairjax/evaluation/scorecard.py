@@ -30,6 +30,7 @@ from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
+from fairjax.system.errors import unknown
 
 Row = dict[str, Any]
 
@@ -46,6 +47,17 @@ COLUMNS = """
 # Every model has a verdict on accuracy and on GAP.
 VERDICTS = 2
 MOST_SHOWN = 4
+
+
+def _kept(rows_of: Callable[[Any, Predictions], list[Row]]) -> Callable[[Any, str], pd.DataFrame]:
+    """Make a method take a model's name, and compute that model's table once."""
+
+    def table(card: "Scorecard", model: str) -> pd.DataFrame:
+        if (key := (rows_of.__name__, model)) not in card._tables:
+            card._tables[key] = pd.DataFrame(rows_of(card, card.models[model]))
+        return card._tables[key].copy()
+
+    return table
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,6 +96,12 @@ class Scorecard:
     def reference(self) -> str:
         """The model that the plots and the cells start from."""
         return self.baseline
+
+    def named(self, model: str | None) -> str:
+        """Return the model that a user names, by default the baseline."""
+        if (model := model or self.baseline) not in self.models:
+            raise unknown("model", model, self.models)
+        return model
 
     @property
     def further(self) -> Mapping[str, "Scorecard"]:
@@ -215,7 +233,7 @@ class Scorecard:
 
     def cells(self, model: str) -> pd.DataFrame:
         """Return each class's recall and precision in each group and identity, and the baseline's recall."""
-        table, baseline = (self._table(self._cells, name) for name in (model, self.reference))
+        table, baseline = self._cells(model), self._cells(self.reference)
         before = baseline["recall"] * (1 if self.reference in self.trained else np.nan)
         column = "standard_recall" if self.reference == "standard" else "baseline_recall"
         precision = list(table.filter(like="precision"))
@@ -237,27 +255,19 @@ class Scorecard:
         """Return the gap that speaks of the same classes as its ratio."""
         return "eo_gap" if gap == "gap" and self.dataset.positive is not None else gap
 
-    def groups(self, model: str) -> pd.DataFrame:
-        """Return the metrics of its scores within each group, or each identity where there are no groups."""
-        return self._table(self._groups, model).copy()
-
-    def identities(self, model: str) -> pd.DataFrame:
-        """Return the three AUCs of Borkan et al. (2019). The table is empty without identities."""
-        return self._table(self._identities, model).copy()
-
-    def _table(self, make: Callable[[Predictions], list[Row]], model: str) -> pd.DataFrame:
-        if (key := (make.__name__, model)) not in self._tables:
-            self._tables[key] = pd.DataFrame(make(self.models[model]))
-        return self._tables[key]
-
+    @_kept
     def _cells(self, model: Predictions) -> list[Row]:
         return cell_rates(self.dataset, self.test_rows, self.sample, model.classes)
 
-    def _groups(self, model: Predictions) -> list[Row]:
+    @_kept
+    def groups(self, model: Predictions) -> list[Row]:
+        """Return the metrics of its scores within each group, or each identity where there are no groups."""
         found = self.sample.by_group(self.score_metrics, model.classes, model.scores())
         return _named(self.dataset.column_names, self.dataset.counts(self.test_rows), found)
 
-    def _identities(self, model: Predictions) -> list[Row]:
+    @_kept
+    def identities(self, model: Predictions) -> list[Row]:
+        """Return the three AUCs of Borkan et al. (2019). The table is empty without identities."""
         if not self.dataset.identities or (scores := model.scores()) is None:
             return []
         counts = self.dataset.identity_counts(self.test_rows)

@@ -99,10 +99,7 @@ class Rule:
         return Rule(**codec.RULE.read(codec.RULE.write(Rule()) | dict(described)))
 
     def described(self) -> dict[str, Any]:
-        """Describe the rule for the plan.
-
-        Defaults are left out, so that a new field changes no stored result.
-        """
+        """Describe the rule for the plan, without defaults, so that a new field changes no stored result."""
         values, defaults = (codec.RULE.write(one) | {"order": list(one.order)} for one in (self, Rule()))
         return {name: one for name, one in values.items() if name in ALWAYS_STORED or one != defaults[name]}
 
@@ -179,10 +176,7 @@ class Rule:
         return METRICS[self.performance].needs_scores
 
     def as_performance(self, value: Any, dataset: Dataset) -> Any:
-        """Return the measure of performance on accuracy's scale.
-
-        An error counts as a share of the classes' range.
-        """
+        """Return the performance on accuracy's scale. An error counts as a share of the classes' range."""
         return value if self.performance not in OF_ORDER else 1 - value / np.ptp(dataset.scale)  # type: ignore[arg-type]
 
     def scores(self, tally: Tally, positive: int | None) -> Scores:

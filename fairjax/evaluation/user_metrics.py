@@ -59,7 +59,8 @@ class UserMetrics:
             self.of_logits(name, dataset, dev, logits)
 
     def of_logits(self, name: str, dataset: Dataset, rows: np.ndarray, logits: np.ndarray) -> float:
-        return self._call(name, dataset, rows, _by_row(logits, dataset))
+        # In the usual layout, which a user's compiled code may count on.
+        return self._call(name, dataset, rows, np.ascontiguousarray(probabilities([logits], dataset)[0]))
 
     def of_run(self, name: str, record: Record, part: str, fold: Fold, code: Code) -> float:
         key = f"{part} {record.path.stem} {record.version}"
@@ -121,11 +122,6 @@ class UserMetrics:
 
 def _takes_weights(function: UserMetric) -> bool:
     return "sample_weight" in inspect.signature(function).parameters
-
-
-def _by_row(logits: np.ndarray, dataset: Dataset) -> np.ndarray:
-    """Return probabilities in the usual layout, which a user's compiled code may count on."""
-    return np.ascontiguousarray(probabilities([logits], dataset)[0])
 
 
 def _resamples(cells: np.ndarray, units: np.ndarray) -> list[np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from fairjax.metrics.uncertainty import (
     BLOCKS,
     REPLICATES,
     Estimate,
-    Scored,
     block_means,
     replicate,
     share_estimate,
@@ -19,6 +18,9 @@ from fairjax.metrics.uncertainty import (
 from fairjax.system.arrays import mapped, namespace, sums_by
 from fairjax.system.doubles import in_float64, is_compiled, power_of_two
 from fairjax.system.threads import side_by_side
+
+if TYPE_CHECKING:
+    from fairjax.metrics.resampling import Sample
 
 Area = Callable[[np.ndarray, np.ndarray], tuple[Any, Any, Any]]
 """From the weight of the negatives and of the positives at each score, rising: the area, and its
@@ -67,7 +69,7 @@ class Evidence(NamedTuple):
     """The variance that its rows are too few to show."""
 
 
-def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
+def area_values(area: Area, data: "Sample", scores: dict[int, np.ndarray], choose: Chooser) -> np.ndarray:
     """Return each seed's mean area over the classes, each of which has [seeds, rows] `scores`."""
 
     def of_class(contest: Contest) -> np.ndarray:
@@ -78,7 +80,7 @@ def area_values(area: Area, data: Scored, scores: dict[int, np.ndarray], choose:
 
 
 def area_estimates(
-    areas: Sequence[Area], data: Scored, scores: dict[int, np.ndarray], choose: Chooser
+    areas: Sequence[Area], data: "Sample", scores: dict[int, np.ndarray], choose: Chooser
 ) -> list[Estimate]:
     """Estimate several areas. They share the ranking of the scores, which takes most of the time."""
     found = side_by_side(partial(_evidence, areas, data), _contests(data, scores, choose), len(data.y))
@@ -95,7 +97,7 @@ def area_estimates(
     return [estimate([of_contest[n] for of_contest in found]) for n in range(len(areas))]
 
 
-def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evidence]:
+def _evidence(areas: Sequence[Area], data: "Sample", contest: Contest) -> list[Evidence]:
     _, rows, positive = contest
     n_positive, n_negative = data.effective_size(rows[positive]), data.effective_size(rows[~positive])
 
@@ -109,18 +111,18 @@ def _evidence(areas: Sequence[Area], data: Scored, contest: Contest) -> list[Evi
     return list(map(of, areas, *_measured(tuple(areas), data, contest)))
 
 
-def _contests(data: Scored, scores: dict[int, np.ndarray], choose: Chooser) -> Iterator[Contest]:
+def _contests(data: "Sample", scores: dict[int, np.ndarray], choose: Chooser) -> Iterator[Contest]:
     """Yield the comparison of each class with the rest, if both have rows."""
     for code, of_class in scores.items():
-        rows = np.flatnonzero(choose(data.y == code) & (data.weight > 0))
+        rows = np.flatnonzero(choose(data.y == code) & (data.row_weights > 0))
         if (positive := data.y[rows] == code).any() and not positive.all():
             yield Contest(of_class, rows, positive)
 
 
-def _measured(areas: tuple[Area, ...], data: Scored, contest: Contest) -> tuple[np.ndarray, np.ndarray]:
+def _measured(areas: tuple[Area, ...], data: "Sample", contest: Contest) -> tuple[np.ndarray, np.ndarray]:
     """Return each area by seed, and the part of each block in its noise."""
     scores, rows, positive = contest
-    own, weight = np.flatnonzero(positive), data.weight[rows]
+    own, weight = np.flatnonzero(positive), data.row_weights[rows]
     if is_compiled(scores):  # repeats that weigh nothing let most classes share a program
         size = power_of_two(len(rows))
         own = np.resize(own, max(power_of_two(len(own)), size // 8))
@@ -167,15 +169,15 @@ def bins_of(probability: np.ndarray) -> np.ndarray:
     return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probability)
 
 
-def calibration_values(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
+def calibration_values(data: "Sample", scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
     """Return each seed's calibration error: of one class's scores, or with several, of each row's highest."""
     errors = np.abs(_surplus(data, scores, chosen).sum(axis=2)).sum(axis=1)
-    return errors / (data.weight[chosen].sum() or np.nan)
+    return errors / (data.row_weights[chosen].sum() or np.nan)
 
 
-def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
+def calibration_estimate(data: "Sample", scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
     """Estimate the calibration error. Noise adds to each bin's error, and the lower limit allows for that."""
-    sizes = np.bincount(data.blocks[chosen], data.weight[chosen], BLOCKS)
+    sizes = np.bincount(data.blocks[chosen], data.row_weights[chosen], BLOCKS)
     errors, noise = block_means(_surplus(data, scores, chosen), sizes)
     if np.isnan(by_seed := np.abs(errors).sum(axis=1)).any():
         return undefined(len(by_seed))
@@ -195,10 +197,10 @@ def calibration_estimate(data: Scored, scores: dict[int, np.ndarray], chosen: np
     return Estimate(by_seed, measured, data.n_units, (0, 1), margins)
 
 
-def _surplus(data: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
+def _surplus(data: "Sample", scores: dict[int, np.ndarray], chosen: np.ndarray) -> np.ndarray:
     """Return observed less predicted counts, [seeds, bins, blocks]; NaN but for probabilities."""
     codes = np.array(list(scores))
-    y, weight, blocks = data.y[chosen], data.weight[chosen], data.blocks[chosen]
+    y, weight, blocks = data.y[chosen], data.row_weights[chosen], data.blocks[chosen]
 
     def of_seed(columns: tuple[np.ndarray, ...]) -> np.ndarray:
         highest = (stacked := np.stack(columns)).max(axis=0)

@@ -64,10 +64,7 @@ def of_classes(classes: slice, rates: Iterable[Rate]) -> Kind:
 def noisy_rates(
     kind: Kind, by_block: Tally, squared: Tally | None, independence: float, generator: np.random.Generator
 ) -> Rates:
-    """Return rates with their noise.
-
-    `by_block` has a column per block, and `squared` counts squared weights.
-    """
+    """Return rates with their noise. `by_block` has a column per block; `squared` has squared weights."""
     sums, sizes = kind(by_block)
     rates, noise = block_means(sums, sizes)
     rows = sizes.sum(axis=-1)

@@ -10,14 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
-from fairjax.metrics.curves import (
-    Area,
-    area_values,
-    calibration_estimate,
-    calibration_values,
-    precision_area,
-    roc_area,
-)
+from fairjax.metrics import curves
 from fairjax.metrics.rates import (
     ACCURACY,
     FALSE_POSITIVES,
@@ -34,7 +27,7 @@ from fairjax.metrics.rates import (
     worst_estimate,
 )
 from fairjax.metrics.tally import Tally, defined_mean, ratio, rms, spread
-from fairjax.metrics.uncertainty import Estimate, Scored, share_estimate, undefined
+from fairjax.metrics.uncertainty import Estimate, share_estimate, undefined
 
 if TYPE_CHECKING:
     from fairjax.metrics.resampling import Sample
@@ -234,11 +227,11 @@ class ScoreMetric(Metric):
 
     needs_scores = True
 
-    def of_scores(self, rows: Scored, scores: dict[int, np.ndarray]) -> np.ndarray:
+    def of_scores(self, rows: "Sample", scores: dict[int, np.ndarray]) -> np.ndarray:
         """Return its value for each seed."""
         raise NotImplementedError
 
-    def estimate_within(self, rows: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
+    def estimate_within(self, rows: "Sample", scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
         """Return its value on the `chosen` rows, with its sampling noise."""
         raise NotImplementedError
 
@@ -247,20 +240,20 @@ class ScoreMetric(Metric):
 class CurveArea(ScoreMetric):
     """The area under a curve. `Sample` estimates all of these at once, from one ranking of the scores."""
 
-    area: Area
+    area: curves.Area
 
     role, higher_is_better = "performance", True
 
-    def of_scores(self, rows: Scored, scores: dict[int, np.ndarray]) -> np.ndarray:
-        return area_values(self.area, rows, scores, np.ones_like)
+    def of_scores(self, rows: "Sample", scores: dict[int, np.ndarray]) -> np.ndarray:
+        return curves.area_values(self.area, rows, scores, np.ones_like)
 
 
 class CalibrationError(ScoreMetric):
-    def of_scores(self, rows: Scored, scores: dict[int, np.ndarray]) -> np.ndarray:
-        return calibration_values(rows, scores, np.ones(len(rows.y), bool))
+    def of_scores(self, rows: "Sample", scores: dict[int, np.ndarray]) -> np.ndarray:
+        return curves.calibration_values(rows, scores, np.ones(len(rows.y), bool))
 
-    def estimate_within(self, rows: Scored, scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
-        return calibration_estimate(rows, scores, chosen)
+    def estimate_within(self, rows: "Sample", scores: dict[int, np.ndarray], chosen: np.ndarray) -> Estimate:
+        return curves.calibration_estimate(rows, scores, chosen)
 
 
 METRICS: dict[str, Metric] = {
@@ -325,10 +318,10 @@ METRICS: dict[str, Metric] = {
     "auc": CurveArea(
         "AUC",
         "the area under the ROC curve, for more than two classes the mean of each against the rest",
-        roc_area,
+        curves.roc_area,
     ),
     "average_precision": CurveArea(
-        "average precision", "the mean precision at the scores of a class's own rows", precision_area
+        "average precision", "the mean precision at the scores of a class's own rows", curves.precision_area
     ),
     "calibration_error": CalibrationError(
         "calibration error",

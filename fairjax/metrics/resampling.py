@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -17,26 +17,14 @@ from fairjax.metrics.uncertainty import (
     BLOCKS,
     REPLICATES,
     Estimate,
-    Scored,
+    Interval,
     block_means,
-    deal,
     share_estimate,
     share_margins,
     undefined,
 )
 
 IDENTITY_AUCS = {"subgroup_auc": "subgroup AUC", "bpsn_auc": "BPSN AUC", "bnsp_auc": "BNSP AUC"}
-
-
-class Limits(NamedTuple):
-    """Three arrays of [classes, columns]."""
-
-    low: np.ndarray
-    value: np.ndarray
-    high: np.ndarray
-
-    def columns(self, name: str) -> dict[str, np.ndarray]:
-        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +73,7 @@ class Sample:
             return metric.of_rows(self, prediction)
         if scores is None:
             return np.full(len(prediction), np.nan)
-        return metric.of_scores(self._scored, self._judged(scores))
+        return metric.of_scores(self, self._judged(scores))
 
     def estimate(self, name: str, prediction: np.ndarray, scores: np.ndarray | None = None) -> Estimate:
         """Return one of `METRICS`, with its noise."""
@@ -118,14 +106,14 @@ class Sample:
                 lambda positive: (positive != inside) & known,
                 lambda positive: (positive == inside) & known,
             )
-            each = (area_estimates([roc_area], self._scored, judged, one)[0] for one in choices)
+            each = (area_estimates([roc_area], self, judged, one)[0] for one in choices)
             return dict(zip(IDENTITY_AUCS, each, strict=True))
 
         judged = self._judged(scores)
         return list(map(three, self.identity_members))
 
-    def limits(self, rate: Rate, prediction: np.ndarray, columns: list[np.ndarray]) -> Limits:
-        """Return a rate within each of some sets of rows, with 95% limits that hold for each cell alone."""
+    def limits(self, rate: Rate, prediction: np.ndarray, columns: list[np.ndarray]) -> Interval:
+        """Return a rate, [classes, columns], in sets of rows. Its 95% limits hold for each cell alone."""
         each = [
             (rates.values, rates.noise.mean(axis=0).std(axis=-1))
             for rates in self.rates(rate.counts, prediction, columns)
@@ -135,7 +123,7 @@ class Sample:
         of_seeds = stdtrit(n - 1, 1 - ALPHA / 2) * by_seed.std(axis=0, ddof=1) / n**0.5 if n > 1 else 0
         of_rows = share_margins(value, error, stdtrit(self.n_units - 1 or np.nan, 1 - ALPHA / 2))
         below, above = np.hypot(of_rows, of_seeds)
-        return Limits((value - below).clip(0, 1), value, (value + above).clip(0, 1))
+        return Interval(value, (value - below).clip(0, 1), (value + above).clip(0, 1))
 
     def share(self, marked: np.ndarray) -> Estimate:
         """Return the share of the rows that are marked, such as the correct ones."""
@@ -153,9 +141,9 @@ class Sample:
             return undefined(len(loss))
         # A class that the model lacks has no loss. Its rows go to one more cell, which is dropped.
         cells = np.where(np.isfinite(loss).all(axis=0) & (self.g >= 0), self.g, self.shape[1])
-        shape, weight = (self.shape[1] + 1, BLOCKS), self._scored.weight
-        sizes = count_cells(cells, self._blocks, shape, weight)
-        sums = [count_cells(cells, self._blocks, shape, weight * one) for one in np.nan_to_num(loss)]
+        shape, weight = (self.shape[1] + 1, BLOCKS), self.row_weights
+        sizes = count_cells(cells, self.blocks, shape, weight)
+        sums = [count_cells(cells, self.blocks, shape, weight * one) for one in np.nan_to_num(loss)]
         means, noise = block_means(np.stack(sums), sizes)
         # One row, or one author's, shows no noise, which is not to say that there is none.
         shown = np.where(np.count_nonzero(sizes, axis=1) > 1, noise.mean(axis=0).T, np.nan)
@@ -169,23 +157,23 @@ class Sample:
 
     def means(self, values: np.ndarray, rows: Any = EVERY) -> np.ndarray:
         """Return the weighted mean of [..., rows] values among some rows."""
-        weight = self._scored.weight[rows]
+        weight = self.row_weights[rows]
         return ratio((values[..., rows] * weight).sum(axis=-1), weight.sum())
 
     def mean_gap(self, values: np.ndarray) -> Estimate:
         """Estimate the largest of the groups' means of a value per row, less the smallest."""
-        weights = [self._scored.weight * rows for rows in self.group_members]
-        sizes = np.stack([np.bincount(self._blocks, weight, BLOCKS) for weight in weights])
-        sums = [[np.bincount(self._blocks, weight * one, BLOCKS) for weight in weights] for one in values]
+        weights = [self.row_weights * rows for rows in self.group_members]
+        sizes = np.stack([np.bincount(self.blocks, weight, BLOCKS) for weight in weights])
+        sums = [[np.bincount(self.blocks, weight * one, BLOCKS) for weight in weights] for one in values]
         means, noise = block_means(np.array(sums), sizes)
         found = gap_estimate(means[..., None], noise.swapaxes(0, 1)[:, :, None], largest, self.n_units)
         return replace(found, limits=(0, np.inf))
 
     def mean(self, values: np.ndarray, least: float = -np.inf) -> Estimate:
         """Estimate the mean of a value per row, without the rows where it is not finite."""
-        weight = self._scored.weight * np.isfinite(values).all(axis=0)
-        sums = np.stack([np.bincount(self._blocks, weight * one, BLOCKS) for one in np.nan_to_num(values)])
-        means, noise = block_means(sums, np.bincount(self._blocks, weight, BLOCKS))
+        weight = self.row_weights * np.isfinite(values).all(axis=0)
+        sums = np.stack([np.bincount(self.blocks, weight * one, BLOCKS) for one in np.nan_to_num(values)])
+        means, noise = block_means(sums, np.bincount(self.blocks, weight, BLOCKS))
         return Estimate(means, noise.mean(axis=0), self.n_units, (least, np.inf))
 
     def log_loss(self, loss: np.ndarray) -> Estimate:
@@ -195,12 +183,10 @@ class Sample:
     def chance_gap(self, correct: np.ndarray) -> float:
         """Return the mean GAP of a model with the same recall in every group, on cells of these sizes."""
         n_classes, n_groups = self.shape[0], len(self.group_members)
-        members, columns = np.nonzero(
-            np.stack(self.group_members, axis=1) & (self._scored.weight > 0)[:, None]
-        )
+        members, columns = np.nonzero(np.stack(self.group_members, axis=1) & (self.row_weights > 0)[:, None])
         if not len(members):
             return np.nan
-        y, weight, right = self.y[members], self._scored.weight[members], correct[:, members]
+        y, weight, right = self.y[members], self.row_weights[members], correct[:, members]
         cells = columns * n_classes + y
         sizes, squares = (np.bincount(cells, one, n_classes * n_groups) for one in (weight, weight**2))
         recall = ratio(*(np.bincount(y, one, n_classes) for one in (weight * right.mean(axis=0), weight)))
@@ -227,14 +213,26 @@ class Sample:
         return max(int(np.count_nonzero(np.bincount(self._unit_codes, self._weight))), 1)
 
     @cached_property
-    def _blocks(self) -> np.ndarray:
-        return deal(self._unit_codes)
+    def blocks(self) -> np.ndarray:
+        """Each row's block. A unit's rows share one."""
+        codes = self._unit_codes
+        return np.random.default_rng(0).permutation(max(codes.max() + 1, BLOCKS))[codes] % BLOCKS
 
     @cached_property
-    def _scored(self) -> Scored:
-        weight = np.ones(len(self.y)) if self._weight is None else self._weight
-        independence = min(self.n_units / max(int(np.count_nonzero(weight)), 1), 1)
-        return Scored(self.y, weight, self._blocks, self.n_units, independence)
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.y)) if self._weight is None else self._weight
+
+    @cached_property
+    def _independence(self) -> float:
+        """Units per row."""
+        return min(self.n_units / max(int(np.count_nonzero(self.row_weights)), 1), 1)
+
+    def effective_size(self, rows: np.ndarray) -> float:
+        """Return the effective sample size of these rows, given their weights and units."""
+        weight = self.row_weights[rows]
+        kish = float(ratio(weight.sum() ** 2, np.square(weight).sum()))  # not BLAS, whose threads then spin
+        blocks = float(np.count_nonzero(np.bincount(self.blocks[rows])))
+        return max(kish * self._independence, min(kish, blocks))
 
     @cached_property
     def identity_members(self) -> list[np.ndarray]:
@@ -260,13 +258,13 @@ class Sample:
     ) -> dict[str, Estimate]:
         if scores is None:
             return dict.fromkeys(names, undefined(len(prediction)))
-        data, judged, metrics = self._scored, self._judged(scores), {name: METRICS[name] for name in names}
+        judged, metrics = self._judged(scores), {name: METRICS[name] for name in names}
         found = {}
         if areas := {name: one.area for name, one in metrics.items() if isinstance(one, CurveArea)}:
-            each = area_estimates(list(areas.values()), data, judged, lambda _: rows)
+            each = area_estimates(list(areas.values()), self, judged, lambda _: rows)
             found = dict(zip(areas, each, strict=True))
         return {
-            name: found.get(name) or one.estimate_within(data, judged, rows)
+            name: found.get(name) or one.estimate_within(self, judged, rows)
             for name, one in metrics.items()
             if isinstance(one, ScoreMetric)
         }
@@ -276,15 +274,15 @@ class Sample:
         # Seeded by the model's own score, so that two models seldom share the noise that it draws.
         generator = np.random.default_rng(int((prediction == self.y).sum()))
         for rows in columns:
-            y, guess, blocks = self.y[rows], prediction[:, rows], self._blocks[rows]
+            y, guess, blocks = self.y[rows], prediction[:, rows], self.blocks[rows]
             weight = None if self._weight is None else self._weight[rows]
             by_block = Tally.of(y, guess, blocks, (self.shape[0], BLOCKS), weight)
             squared = None if weight is None else Tally.of(y, guess, 0 * y, (self.shape[0], 1), weight**2)
-            yield noisy_rates(kind, by_block, squared, self._scored.independence, generator)
+            yield noisy_rates(kind, by_block, squared, self._independence, generator)
 
     def _design_effect(self, correct: np.ndarray, cells: np.ndarray, members: np.ndarray) -> float:
         """Return the factor by which the dependence within units multiplies a cell's variance."""
-        weight, units = self._scored.weight[members], self._unit_codes[members]
+        weight, units = self.row_weights[members], self._unit_codes[members]
         means = ratio(np.bincount(cells, weight * correct), np.bincount(cells, weight))
         residuals = weight * (correct - means[cells])
         unit_cells = np.unique(cells * (units.max() + 1) + units, return_inverse=True)[1]

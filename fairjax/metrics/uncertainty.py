@@ -24,11 +24,13 @@ REPLICATES = 512
 
 
 class Interval(NamedTuple):
-    value: float
-    low: float
-    high: float
+    """Of numbers, or of arrays of one shape."""
 
-    def columns(self, name: str) -> dict[str, float]:
+    value: Any
+    low: Any
+    high: Any
+
+    def columns(self, name: str) -> dict[str, Any]:
         return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
 
     @property
@@ -96,10 +98,7 @@ class Estimate:
 
 
 def _excess(bias: tuple[float, float], other: tuple[float, float]) -> float:
-    """Return by how much one gap's bias may exceed another's.
-
-    experiments/coverage.py checks the two factors.
-    """
+    """Return by how much one gap's bias may exceed another's. experiments/coverage.py checks the factors."""
     return max(0, max(bias) / 2 - other[0], 1.5 * (max(bias) - max(other)))
 
 
@@ -127,10 +126,7 @@ def _standard_error(by_seed: np.ndarray) -> float:
 
 
 def _seed_differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Subtract paired seeds.
-
-    Unpaired ones give as many stand-ins as the fewer, with Welch's standard error.
-    """
+    """Subtract paired seeds. Unpaired ones give as many stand-ins as the fewer, with Welch's error."""
     if (n := min(len(first), len(second))) == 1 or len(first) == len(second):
         return first - second
     error, steps = np.hypot(_standard_error(first), _standard_error(second)), np.linspace(-1, 1, n)
@@ -155,11 +151,6 @@ def _signs() -> np.ndarray:
     return hadamard(REPLICATES, np.float32)[:, 1:]
 
 
-def deal(units: np.ndarray) -> np.ndarray:
-    """Return each row's block, from its unit's code."""
-    return np.random.default_rng(0).permutation(max(units.max() + 1, BLOCKS))[units] % BLOCKS
-
-
 def replicate(residuals: np.ndarray) -> np.ndarray:
     """Turn each block's contribution to a metric, [..., blocks], into its noise, [..., replicates]."""
     with one_blas_thread():
@@ -174,22 +165,3 @@ def block_means(sums: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndar
     # A block that is a large part of its cell pulls the mean towards itself. Undo that.
     scale = np.sqrt(totals * (totals - rows))
     return means[..., 0], replicate((sums - rows * np.nan_to_num(means)) / np.where(scale > 0, scale, 1))
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Rows as the metrics of scores need them."""
-
-    y: np.ndarray
-    weight: np.ndarray
-    blocks: np.ndarray
-    n_units: int
-    independence: float
-    """Units per row."""
-
-    def effective_size(self, rows: np.ndarray) -> float:
-        """Return the effective sample size of these rows, given their weights and units."""
-        weight = self.weight[rows]
-        kish = float(ratio(weight.sum() ** 2, np.square(weight).sum()))  # not BLAS, whose threads then spin
-        blocks = float(np.count_nonzero(np.bincount(self.blocks[rows])))
-        return max(kish * self.independence, min(kish, blocks))

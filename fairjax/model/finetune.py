@@ -109,8 +109,5 @@ class Finetuning:
         return Begun(states, x.mask, depth)
 
     def pooled(self, frozen: PyTree, x: Begun) -> Float[Array, "rows width"]:
-        """Pool the states.
-
-        The publisher's Dense layers stay frozen, since the classifier's layers follow them.
-        """
+        """Pool the states. The publisher's Dense layers stay frozen, since the classifier's follow them."""
         return pool(x.states, x.mask, self.pooling, frozen.get("head"))

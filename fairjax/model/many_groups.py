@@ -143,10 +143,7 @@ def _rows_at(place: Int[Array, " rows"], length: int) -> Int[Array, " length"]:
 def _in_tiles(
     encode: Callable[..., Array], layers: PyTree, x: Array, member: Int[Array, "rows groups"]
 ) -> Array:
-    """Encode rows in tiles.
-
-    Each group's first tile reads its weights in place, and further rows share spare ones.
-    """
+    """Encode rows in tiles. A group's first reads its weights in place; further rows share spare ones."""
     n_rows, n_groups = member.shape
     size = min(max(2 * n_rows // n_groups, 16), n_rows)
     n_spare = (n_rows - 1) // size

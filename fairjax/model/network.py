@@ -111,10 +111,7 @@ class Network:
         return params
 
     def stem(self, params: PyTree, frozen: PyTree, x: Any, key: PRNGKeyArray | None = None) -> PyTree:
-        """Run the layers below the point of mixing, on token ids or `Begun` texts.
-
-        A key stands for training.
-        """
+        """Run the layers below the point of mixing, on token ids or `Begun` texts. A key means training."""
         if (finetuning := self.finetuning) is None:
             return x
         transformer = params["transformer"]

@@ -99,10 +99,7 @@ class Trained:
     def _of_rows(
         self, what: str, index: np.ndarray, on_device: bool, part: Callable[[Any], Any] = lambda whole: whole
     ) -> Any:
-        """Compute a result for some rows.
-
-        Those of the dev rows are cached, since cross-fitting repeats them.
-        """
+        """Compute a result for some rows. The dev rows' is cached, since cross-fitting repeats it."""
         compute = getattr(self._predictor, what)
         if on_device and hardware.is_accelerator():
             return part(compute(self._x, self._g, index, on_device))
@@ -184,15 +181,9 @@ class Method(Part):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for taken in {one.name for one in fields(cls)} & {
-            "select_rows",
-            "summarise",
-            "end_epoch",
-            *STEP_HOOKS,
-        }:
-            raise InputError(
-                f"{cls.__name__} has a field {taken}, which is the name of a hook. Give it another."
-            )
+        hooks = {"select_rows", "summarise", "end_epoch", *STEP_HOOKS}
+        for taken in {one.name for one in fields(cls)} & hooks:
+            raise InputError(f"{cls.__name__} has a field {taken}, which is the name of a hook. Rename it.")
 
     def first_stage(self) -> Stage | None:
         """Return a run to train before this one. The hooks on the host then find it in `setup.first`."""
@@ -207,10 +198,7 @@ class Method(Part):
         return None
 
     def init_own_params(self, rows: Rows, setup: Setup, key: PRNGKeyArray) -> PyTree:
-        """Return parameters for the engine to optimise, such as an adversary's.
-
-        `init` gets the same `key`.
-        """
+        """Return parameters for the engine to optimise, such as an adversary's, with `init`'s `key`."""
         return None
 
     def sample(self, step: Step, index: Int[Array, " rows"]) -> Int[Array, " rows"]:

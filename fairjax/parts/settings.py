@@ -21,10 +21,7 @@ Value = bool | int | float | str
 
 @dataclass(frozen=True)
 class Space:
-    """A range for `--search` to draw from.
-
-    As the values of a setting, it stands for a grid without a search.
-    """
+    """A range for `--search` to draw from. Without a search, it stands for its ends and its middle."""
 
     low: float
     high: float

@@ -67,10 +67,7 @@ class Wrapped(Part):
         return self.replace(numbers=numbers, constants=tuple(sorted(constants.items())))
 
     def untraced(self) -> Self:
-        """Return the part with static floats, for code that branches on them.
-
-        Each value is compiled separately.
-        """
+        """Return the part with static floats, for code that branches on them. Each value is compiled."""
         return self.replace(numbers={}, constants=tuple(sorted(self.values().items())))
 
 

@@ -76,10 +76,7 @@ def write_swapped(folder: Path, dataset: Dataset, pairs: Pairs, held_out_only: b
 
 
 def write_masked(folder: Path, dataset: Dataset, pairs: Pairs) -> str:
-    """Store the masked texts' inputs, and those of their swapped copies for the flip rate.
-
-    Return their key.
-    """
+    """Keep the inputs of the masked texts, and of their swapped copies for the flip rate. Return a key."""
     assert isinstance(dataset.inputs, TextInputs)
     mask, swapped = TermMask.of(pairs), swapped_texts(dataset, pairs)
     masked = mask.apply(dataset.inputs.texts)

@@ -22,18 +22,9 @@ from fairjax.store.codec import Plan
 from fairjax.store.encoded import read_inputs, with_terms, write_inputs, write_masked, write_swapped
 from fairjax.store.encoders import check_encoder, check_same_tokens, file_checksums
 from fairjax.store.upgrade import FORMAT
+from fairjax.system import files
 from fairjax.system.errors import InputError
-from fairjax.system.files import (
-    PARTIAL,
-    atomic,
-    link_or_copy,
-    make_private,
-    read_json,
-    reading,
-    remove,
-    write_json,
-    write_npz,
-)
+from fairjax.system.files import PARTIAL, read_json, reading, write_json
 from fairjax.text.pretrained import Encoder
 from fairjax.text.terms import Pairs
 
@@ -111,9 +102,9 @@ class Store:
             ) from None
         with held:
             if self.manifest_path.exists():
-                make_private(self.root)
+                files.make_private(self.root)
             for leftover in list(self.folder.rglob(f"{PARTIAL}*")):
-                remove(leftover)
+                files.remove(leftover)
             yield
 
     def claim(self, fingerprint: str, command: str) -> None:
@@ -123,7 +114,7 @@ class Store:
         versions = {"fairjax": fairjax.__version__, "python": platform.python_version(), **packages}
         earlier = self.manifest() if self.manifest_path.exists() else {"format": FORMAT}
         self._write_manifest(earlier | {"data": fingerprint, "command": command, "versions": versions})
-        make_private(self.root)  # it holds each row's inputs, label and group
+        files.make_private(self.root)  # it holds each row's inputs, label and group
 
     def state(self, **facts: Any) -> None:
         """Add facts to the manifest."""
@@ -156,8 +147,8 @@ class Store:
         folder, inputs = self.root / "data", dataset.inputs
         if isinstance(inputs, Stored) and not folder.exists():
             for name in filter(lambda name: (inputs.root / name).exists(), ("encoder", "data")):
-                with atomic(self.root / name) as scratch:
-                    shutil.copytree(inputs.root / name, scratch, copy_function=link_or_copy)
+                with files.atomic(self.root / name) as scratch:
+                    shutil.copytree(inputs.root / name, scratch, copy_function=files.link_or_copy)
         if (folder / "dataset.json").exists():
             if isinstance(texts := getattr(inputs, "other", inputs), TextInputs):  # maybe beside scores
                 check_same_tokens(Encoder(self.root / "encoder"), texts.featurizer.encoder, texts.texts)
@@ -167,7 +158,7 @@ class Store:
         if inputs.encoder and not (self.root / "encoder").exists():
             inputs.encoder.copy_to(self.root / "encoder")
         names, rows = codec.write_dataset(replace(dataset, notes=(*dataset.notes, *notes)))
-        write_npz(folder / "rows.npz", rows)
+        files.write_npz(folder / "rows.npz", rows)
         names["inputs"] = list(map(codec.write_featurizer, featurizers))
         names["inputs_fingerprint"] = inputs.fingerprint()
         names["encoder"] = inputs.encoder and {
@@ -210,19 +201,20 @@ class Store:
         dataset = replace(self.load_dataset(), hides_test=plan.hides_test)
         return self.with_terms(dataset, plan.swapped, plan.masked)
 
-    def adopt_terms(self, dataset: Dataset, masks: bool) -> tuple[str, str | None]:
-        """Return the keys of stored data's swapped and masked inputs. Only the texts could give others."""
-        assert dataset.swapped
-        if masks and not (dataset.masked and dataset.masked.swapped):
-            raise InputError("mask needs the texts, which a result folder does not hold. Use fairjax.load.")
-        return dataset.swapped.key, dataset.masked.swapped.key if masks else None  # type: ignore[union-attr]
-
     def save_terms(
-        self, dataset: Dataset, pairs: Pairs, all_rows: bool, masks: bool
-    ) -> tuple[str, str | None]:
+        self, dataset: Dataset, pairs: Pairs | None, all_rows: bool, masks: bool
+    ) -> tuple[str | None, str | None]:
         """Store the inputs of the swapped texts, and of the masked ones if `masks`. Return their keys."""
-        swapped = write_swapped(self.root / "data", dataset, pairs, held_out_only=not all_rows)
-        return swapped, write_masked(self.root / "data", dataset, pairs) if masks else None
+        if not pairs:
+            return None, None
+        if not isinstance(dataset.inputs, Stored):
+            swapped = write_swapped(self.root / "data", dataset, pairs, held_out_only=not all_rows)
+            return swapped, write_masked(self.root / "data", dataset, pairs) if masks else None
+        masked = dataset.masked and dataset.masked.swapped  # only the texts could give others
+        if masks and not masked:
+            raise InputError("mask needs the texts, which a result folder does not hold. Use fairjax.load.")
+        assert dataset.swapped
+        return dataset.swapped.key, masked.key if masked and masks else None
 
     def with_terms(self, dataset: Dataset, swapped: str | None, masked: str | None) -> Dataset:
         """Return the data set with the swapped and masked inputs that the two keys name."""

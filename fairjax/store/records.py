@@ -25,7 +25,6 @@ from fairjax.system.threads import side_by_side
 SCORES = ("dev_prediction", "dev_loss", "test_prediction", "test_loss")
 WEIGHTS, STATE = "weights:", "last:"
 FEW_CLASSES = 8
-ADVICE = "Delete it and run compare again, which repeats that run alone."
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ class Record:
 
     def save_facts(self, more: Mapping[str, np.ndarray] | None = None) -> None:
         """Write the record again, with the arrays that it has."""
-        with self._opened() as file:
+        with _opened(self.path) as file:
             arrays = dict(file)
         self._write(from_array(arrays["facts"]), arrays | dict(more or {}))
 
@@ -88,29 +87,24 @@ class Record:
 
     @staticmethod
     def load(path: Path) -> "Record":
-        with reading(path, ADVICE), np.load(path) as file:
+        with _opened(path) as file:
             facts = upgrade.run(path, from_array(file["facts"]))
             return Record(path, **codec.RUN.read(facts), **codec.RUN_ARRAYS.read(file))
 
-    @contextmanager
-    def _opened(self) -> Iterator[Any]:
-        with reading(self.path, ADVICE), np.load(self.path) as file:
-            yield file
-
     def extra(self, name: str) -> Any:
         """Return one of the further arrays that it was saved with, or None."""
-        with self._opened() as file:
+        with _opened(self.path) as file:
             return file.get(name)
 
     def extras(self) -> dict[str, np.ndarray]:
         """Return the further arrays that steps and methods stored."""
         own = (*codec.RUN_ARRAYS.write(self), "facts")
-        with self._opened() as file:
+        with _opened(self.path) as file:
             return {name: file[name] for name in file if ":" not in name and name not in own}
 
     def last_states(self) -> dict[str, Any]:
         """Return what `state_arrays` stored, as nested dictionaries and lists."""
-        with self._opened() as file:
+        with _opened(self.path) as file:
             flat = {
                 tuple(json.loads(name[len(STATE) :])): file[name] for name in file if name.startswith(STATE)
             }
@@ -119,7 +113,7 @@ class Record:
 
     def predictor(self, fold: Fold, code: Code | None) -> Predictor:
         """Return its predictor. Without `code`, one that uses a user's code can be saved but not run."""
-        with self._opened() as file:
+        with _opened(self.path) as file:
             arrays = {name.removeprefix(WEIGHTS): file[name] for name in file if name.startswith(WEIGHTS)}
             predictor = codec.read_predictor(*upgrade.predictor(from_array(file["facts"]), arrays))
         predictor = predictor.replace(frozen=fold.frozen)
@@ -141,6 +135,15 @@ class Record:
         """Return the logits that its scores come from. After a tuned step, the dev ones are cross-fitted."""
         crossed = self.extra(f"logits:cross-fitted {part}")
         return self.logits(part, fold, code) if crossed is None else crossed
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with (
+        reading(path, "Delete it and run compare again, which repeats that run alone."),
+        np.load(path) as file,
+    ):
+        yield file
 
 
 def scored(

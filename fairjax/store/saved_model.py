@@ -32,6 +32,9 @@ from fairjax.store.model_folder import read_members, write_members
 from fairjax.system import files, progress
 from fairjax.system.errors import InputError, listing
 
+Shared = dict[str, Any]
+"""What the models of several labels read and encode only once."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
@@ -174,18 +177,12 @@ class Model:
                 the network has its leading classes pooled. With this, every row has the network's own
                 probabilities.
         """
-        return self._probabilities(data, *self._as_table(data, features), group, before_rule, {})
+        return self._probabilities(data, features, group, before_rule, {})
 
     def _probabilities(
-        self,
-        data: Any,
-        table: pd.DataFrame | None,
-        features: Any,
-        group: Any,
-        before_rule: bool,
-        shared: dict[str, Any],
+        self, data: Any, features: Any, group: Any, before_rule: bool, shared: Shared
     ) -> np.ndarray:
-        """Return `predict_proba`. Models that get the same `shared` encode the same inputs once."""
+        table, features = shared.get("rows") or shared.setdefault("rows", self._as_table(data, features))
         g = self._group_codes(table, group, [data, features])
         logits = self._logits(self._encoded(table, features, group, shared), g, before_rule)
         return softmax(logits.astype(float), axis=1)
@@ -214,7 +211,7 @@ class Model:
         except InputError as error:
             raise InputError(f"The model {self.method} needs each row's group. {error}") from error
 
-    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any, shared: dict[str, Any]) -> Any:
+    def _encoded(self, table: pd.DataFrame | None, features: Any, group: Any, shared: Shared) -> Any:
         def once(featurizer: Featurizer, table: pd.DataFrame | None) -> Any:
             if (key := files.digest(codec.write_featurizer(featurizer))) not in shared:
                 has_texts = table is not None and featurizer.encoder
@@ -243,9 +240,7 @@ class Model:
             )
         return asker
 
-    def _with_scores(
-        self, table: pd.DataFrame | None, group: Any, shared: dict[str, Any]
-    ) -> pd.DataFrame | None:
+    def _with_scores(self, table: pd.DataFrame | None, group: Any, shared: Shared) -> pd.DataFrame | None:
         """Return a repair's rows with their scores. Texts that come without any get the repaired model's."""
         source, featurizer = self._source, self._featurizer
         assert isinstance(featurizer, ScoreFeaturizer)
@@ -366,10 +361,8 @@ class MultiLabelModel:
                     f"A matrix does not say which column is which label. Name them {listing(names)}."
                 )
             data = pd.DataFrame(data, columns=names)
-        rows = first._as_table(data, features)
-        return np.column_stack(
-            [one._probabilities(data, *rows, group, before_rule, shared)[:, 1] for one in self._members]
-        )
+        each = [one._probabilities(data, features, group, before_rule, shared) for one in self._members]
+        return np.column_stack([one[:, 1] for one in each])
 
     def predict(self, data: Any = None, *, features: Any = None, group: Any = None) -> np.ndarray:
         """Return 0 or 1 for each label, [rows, labels]."""
@@ -406,10 +399,8 @@ def as_files(model: AnyModel) -> tuple[Any, ...]:
         model.save(folder := Path(scratch) / "model")
         paths = filter(Path.is_file, folder.rglob("*"))
         contents = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
-    return from_files, (
-        contents,
-        [one.code for member in model._members for one in member._predictor.user_code],
-    )
+    code = [one.code for member in model._members for one in member._predictor.user_code]
+    return from_files, (contents, code)
 
 
 def _shapes(params: PyTree) -> dict[str, tuple[int, ...]]:

@@ -78,10 +78,7 @@ def featurizer(saved: Json) -> Json:
 
 
 def predictor(facts: Json, arrays: Arrays) -> tuple[Json, Arrays]:
-    """Upgrade a predictor.
-
-    Formats 1 and 2 had one network, with a named array for each kind of post-hoc step.
-    """
+    """Upgrade a predictor. Formats 1 and 2 had one network, and an array for each kind of post-hoc step."""
     if facts.get("format", 1) >= 3:
         return facts, arrays
     members, steps, arrays = facts.get("members", 0), facts.get("steps", []), dict(arrays)

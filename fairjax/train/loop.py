@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,10 +16,10 @@ from fairjax.system import hardware
 from fairjax.system.compiled import is_eager
 from fairjax.system.progress import Clock
 from fairjax.train.checkpoints import Checkpoints
-from fairjax.train.eager import EagerSlots
 from fairjax.train.epochs import DevRows, dev_metrics, in_chunks, longest
 from fairjax.train.monitor import Monitor
-from fairjax.train.sharding import Call, Layout, Slot, Slots, lay_out, most_slots
+from fairjax.train.placing import local_mesh
+from fairjax.train.sharding import Call, Slot, Slots, lay_out, most_slots
 from fairjax.train.spec import RunSpec
 from fairjax.train.state import Data, TrainState
 
@@ -38,7 +37,7 @@ class Blocks:
     def __init__(self, run: RunSpec):
         self.steps, self._fold, size = run.steps_per_epoch, run.fold, run.batch_size
         self._tunes, self._trims = bool(run.network.finetuning), run.keeps_batches
-        self._is_fixed = hardware.is_accelerator() and not self._tunes
+        self._is_fixed = (hardware.is_accelerator() or is_eager()) and not self._tunes
         # Room for all training rows, so that down-sampled runs share the program too.
         self._room = max(math.ceil(len(run.fold.split.train) / size), self.steps)
         self.length = math.ceil(self.steps / math.ceil(self.steps / MOST_STEPS)) if self._is_fixed else 4
@@ -113,6 +112,10 @@ class Shared:
     on_epoch: Callable[[RunSpec, Monitor], None]
 
 
+def _results(state: TrainState, best: PyTree) -> PyTree:
+    return (state.method_states, state.own_params), best
+
+
 class Fit:
     """Making it starts the compiling, and iterating trains.
 
@@ -127,22 +130,21 @@ class Fit:
         self.batch_size = first.batch_size
         with self.clock.timing("setting up"):
             self.perfect = fold.dataset.tally(fold.split.dev, fold.dataset.y[fold.split.dev])
-            self.ready = {first: self._begin(first)}
-            state = self.ready[first][1]
+            rows = first.rows()
+            self.ready = {first: (rows, state := first.initial_state(rows))}
             self.form = state, state.params
-            most = slots or most_slots(state)
-            self.layout = lay_out([run.stream for run in runs], jax.local_device_count(), most)
-            if is_eager():
-                self.layout = Layout(1, 1, 1)
+            most = (
+                1 if is_eager() else slots or most_slots(state)
+            )  # without `vmap`, a user's code sees values
+            self.layout = lay_out([run.stream for run in runs], local_mesh().size, most)
         self.train_chunks: np.ndarray | None = None
         if first.uses_epochs:
             no_rows = in_chunks(np.full(first.n_rows, -1), self.chunk)
             self.train_chunks = np.stack([no_rows] * self.layout.streams)
         with self.clock.timing("compiling"):
             dev = DevRows.of(fold, self.chunk, by_length=bool(first.network.finetuning))
-            kind = EagerSlots if is_eager() else Slots
-            self.slots: Any = kind(data, dev, self.layout, state, shared.compiler)
-            epoch = shared.orders.of(first, self.ready[first][0], 0)
+            self.slots = Slots(data, dev, self.layout, state, shared.compiler)
+            epoch = shared.orders.of(first, rows, 0)
             self.slots.prepare(self.blocks.usual(np.stack([epoch] * self.layout.streams)), self.train_chunks)
 
     def fitting_slots(self) -> int:
@@ -165,36 +167,25 @@ class Fit:
                 self.shared.on_progress(one.run, one.progress)
                 if one.monitor.is_done(one.run.recipe.training):
                     with self.clock.timing("saving"):
-                        states, weights = self.slots.take(
-                            slot, lambda state, best: ((state.method_states, state.own_params), best)
-                        )
+                        states, weights = self.slots.take(slot, _results)
                     yield self.active.pop(slot), states, weights
             if self.active and self.shared.checkpoints.is_due():
                 with self.clock.timing("saving"):
-                    self._save()
+                    runs = {
+                        one.run.key: (one.monitor, self.slots.take(at)) for at, one in self.active.items()
+                    }
+                    self.shared.checkpoints.save(runs)
         self.slots.close()
 
-    def _save(self) -> None:
-        held = {slot: self.slots.take(slot, lambda *both: both) for slot in self.active}
-        self.shared.checkpoints.save(
-            {one.run.key: (one.monitor, held[at]) for at, one in self.active.items()}
-        )
-
-    @staticmethod
-    def _begin(run: RunSpec) -> tuple[Rows, TrainState]:
-        rows = run.rows()
-        return rows, run.initial_state(rows)
-
     def _start(self, run: RunSpec) -> tuple[Active, tuple[TrainState, PyTree]]:
-        rows, state = self.ready.pop(run) if run in self.ready else self._begin(run)
+        rows, state = (
+            self.ready.pop(run) if run in self.ready else (rows := run.rows(), run.initial_state(rows))
+        )
         monitor, held = self.shared.checkpoints.restore(run.key, (state, state.params))
         return Active(run, rows, monitor), held
 
     def _fill_streams(self) -> None:
-        """Give waiting runs to the streams whose runs have all stopped.
-
-        A stream's runs must share their batches.
-        """
+        """Give waiting runs that share their batches to each stream whose runs have all stopped."""
         busy, position = {stream for stream, _ in self.active}, self.shared.checkpoints.position
         for stream in range(self.layout.streams):
             if stream in busy or not self.waiting:
@@ -202,11 +193,11 @@ class Fit:
             head = self.waiting[0]
             alike = [run for run in self.waiting if run.stream == head.stream]
             alike = [run for run in alike if position(run.key, self.form) == position(head.key, self.form)]
-            for position_in_stream, run in enumerate(alike[: self.layout.runs_per_stream]):
+            for place, run in enumerate(alike[: self.layout.runs_per_stream]):
                 one, held = self._start(run)
                 self.waiting.remove(run)
-                self.active[stream, position_in_stream] = one
-                self.slots.put((stream, position_in_stream), held)
+                self.active[stream, place] = one
+                self.slots.put((stream, place), held)
                 self.shared.orders.prepare(run, one.rows, len(one.monitor.history))
             if self.train_chunks is not None:
                 self.train_chunks = self.train_chunks.copy()  # the device may still be reading it

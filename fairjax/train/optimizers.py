@@ -54,10 +54,7 @@ def _blame(state: TrainState) -> str:
 
 
 def evaluation_params(state: TrainState) -> PyTree:
-    """Return the parameters to predict with, which differ under a schedule-free optimiser.
-
-    See Defazio et al. (2024).
-    """
+    """Return the parameters to predict with, which differ if schedule-free (Defazio et al. 2024)."""
     return _if_schedule_free(state, schedule_free_eval_params)
 
 
@@ -125,14 +122,15 @@ def descend(
     decay = state.training.lr * lr_scale * state.training.weight_decay
     params = jax.tree.map(lambda new, old: new - decay * old if old.ndim > 1 else new, moved, classifier)
     tuned, second = update(_for_transformer(state, lr_scale), gradients[1], state.opt_state[1], transformer)
-    updated = [
-        (None, None)
-        if method_params is None
-        else update(_for_method(method, state, lr_scale), own_gradient, opt_state, method_params)
-        for method, own_gradient, opt_state, method_params in zip(
-            state.methods, own_gradients, state.method_opt_states, state.own_params, strict=True
+
+    def of_method(method: Method, gradient: PyTree, opt_state: PyTree, own: PyTree) -> PyTree:
+        return (
+            (None, None)
+            if own is None
+            else update(_for_method(method, state, lr_scale), gradient, opt_state, own)
         )
-    ]
+
+    updated = list(map(of_method, state.methods, own_gradients, state.method_opt_states, state.own_params))
     return state.replace(
         params=state.params | params | ({"transformer": tuned} if tuned else {}),
         opt_state=(first, second),

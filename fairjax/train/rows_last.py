@@ -19,25 +19,11 @@ import numpy as np
 from jax import lax
 from jax.extend.core import Literal
 
-ELEMENTWISE = {
-    *(
-        "abs",
-        "add",
-        "add_any",
-        "and",
-        "convert_element_type",
-        "div",
-        "eq",
-        "erf",
-        "erfc",
-        "exp",
-        "expm1",
-        "ge",
-    ),
-    *("gt", "integer_pow", "le", "log", "log1p", "logistic", "lt", "max", "min", "mul", "ne", "neg", "not"),
-    *("one_minus_square", "or", "pow", "rsqrt", "select_n", "shift_right_logical", "sqrt", "square"),
-    *("stop_gradient", "sub", "tanh", "xor"),
-}
+ELEMENTWISE = """
+    abs add add_any and convert_element_type div eq erf erfc exp expm1 ge gt integer_pow le log log1p logistic
+    lt max min mul ne neg not one_minus_square or pow rsqrt select_n shift_right_logical sqrt square
+    stop_gradient sub tanh xor
+""".split()  # noqa: SIM905
 # These primitives only wrap a jaxpr, which is in the named parameter. The step is already differentiated.
 CALLS = {"jit": "jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
 # A product that sums so few terms, such as the gradient through a binary head, is fused into its reader.

@@ -12,18 +12,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array
 
-from fairjax.data.dataset import Fold
 from fairjax.model.batch import PyTree
-from fairjax.system import hardware, progress
-from fairjax.system.compiled import TUNED, UNOPTIMISED, UNTUNED
+from fairjax.system import hardware
+from fairjax.system.compiled import TUNED, UNOPTIMISED, UNTUNED, is_eager
 from fairjax.train.epochs import DevRows, close_epoch, keep_best, tally_dev
+from fairjax.train.placing import BY_STREAM, WHOLE, Streamed, local_mesh, replicate
 from fairjax.train.rows_last import rows_last
 from fairjax.train.state import Data, Info, TrainState
 from fairjax.train.step import looped_step, repeat_step
-from fairjax.train.streaming import Streamed
 
 MOST_SLOTS_PER_DEVICE = 128
 # The rest of the free memory is for scoring finished runs, and for gaps between allocations.
@@ -78,7 +77,7 @@ def _usable_bytes() -> int:
 
 # What an argument belongs to, which is also how many leading axes it has.
 ALL, STREAM, SLOT = range(3)
-WHOLE, BY_STREAM = PartitionSpec(), PartitionSpec("streams")
+
 
 FILL, PUT, TAKE = range(3)
 
@@ -93,28 +92,6 @@ class Call(NamedTuple):
     """[streams, steps, rows]."""
     n_steps: int | None = None
     tokens: int | None = None
-
-
-def _mesh() -> Mesh:
-    return Mesh(np.array(jax.local_devices()), ("streams",))
-
-
-def replicate(tree: PyTree) -> PyTree:
-    return jax.device_put(tree, NamedSharding(_mesh(), WHOLE))
-
-
-def shared_data(fold: Fold) -> Data:
-    """Copy the data to each device, but for inputs that do not fit."""
-
-    def placed(x: Any) -> Any:
-        if isinstance(x, jax.Array) or hardware.has_room(x.nbytes):
-            return replicate(x)
-        progress.say(f"The device has no room for {x.nbytes / 1e9:,.1f} GB of inputs, so they are streamed.")
-        return Streamed(x)
-
-    data = Data.of(fold)
-    x, swapped = jax.tree.map(placed, (fold.near_x, data.swapped))
-    return replicate(data.replace(x=x, swapped=swapped))
 
 
 def _on_each_device(
@@ -229,7 +206,7 @@ class Slots:
     def __init__(self, data: Data, dev: DevRows, layout: Layout, filler: TrainState, compiler: Executor):
         self.data, self.dev, self.layout, self._compiler = data, replicate(dev), layout, compiler
         self._filler = (filler, filler.params)
-        self._mesh = _mesh()
+        self._mesh = local_mesh()
         self.shape = (layout.streams, layout.runs_per_stream)
         self._programs: dict[Hashable, Future[Any]] = {}
         self._held = jax.tree.map(
@@ -282,7 +259,7 @@ class Slots:
     def put(self, slot: Slot, held: tuple[TrainState, PyTree]) -> None:
         self._held = self._alone(held) if self._is_single else self._putting(slot, held)()
 
-    def take(self, slot: Slot, part: Callable[[TrainState, PyTree], PyTree]) -> PyTree:
+    def take(self, slot: Slot, part: Callable[..., PyTree] = lambda *both: both) -> PyTree:
         """Return what `part` picks of a slot's state and best weights, on the host."""
         if self._is_single:  # copied, since the next block writes over it
             return jax.tree.map(lambda leaf: np.array(leaf)[0, 0, ...], part(*self._held))
@@ -353,6 +330,8 @@ class Slots:
         return self._bound(which, operations[which], *arguments)
 
     def _bound(self, name: Hashable, program: Any, *arguments: Any) -> Callable[[], Any]:
+        if is_eager():
+            return lambda: program(*arguments)
         if name not in self._programs:
             # Traced in this thread, whose settings of JAX a user's code expects.
             self._programs[name] = self._compiler.submit(program.lower(*arguments).compile)

@@ -202,10 +202,7 @@ class RunSpec:
             return getattr(method, hook)(rows.take(np.arange(len(rows))), setup, randomness)
 
     def rows(self) -> Rows:
-        """Select the training rows.
-
-        They are not cached, since thousands of waiting runs would fill the memory.
-        """
+        """Select the training rows, without caching: thousands of waiting runs would fill the memory."""
         dataset, train = self.fold.dataset, self.fold.split.train
         rows = self.fold.rows(train)
         for method in self.recipe.all(Method):

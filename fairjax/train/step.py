@@ -97,14 +97,12 @@ def with_weights(step: Step, data: Data, state: TrainState, weights: PyTree) -> 
 
 
 def steps_of(data: Data, state: TrainState, purpose: str = "") -> list[Step]:
-    steps = []
-    for method, method_state, own_params in zip(
-        state.methods, state.method_states, state.own_params, strict=True
-    ):
+    def step_of(method: Method, method_state: PyTree, own_params: PyTree) -> Step:
         key = jax.random.fold_in(state.key(method.name + purpose), state.count)
         step = Step(method_state, key, count=state.count, own_params=own_params)
-        steps.append(with_weights(step, data, state, trained(state.params)))
-    return steps
+        return with_weights(step, data, state, trained(state.params))
+
+    return list(map(step_of, state.methods, state.method_states, state.own_params))
 
 
 def forward(data: Data, state: TrainState, chunks: Int[Array, "chunks rows"]) -> tuple[Batch, Output]:

@@ -30,11 +30,10 @@ from fairjax.system.errors import blaming
 from fairjax.system.progress import Clock
 from fairjax.train import hosts
 from fairjax.train.checkpoints import Checkpoints
-from fairjax.train.frozen import frozen_states
 from fairjax.train.keys import RunKeys
 from fairjax.train.loop import Active, Fit, Orders, Shared
 from fairjax.train.monitor import Monitor
-from fairjax.train.sharding import shared_data
+from fairjax.train.placing import frozen_states, shared_data
 from fairjax.train.spec import RunSpec
 
 # In bytes. A larger array in a method's last state, such as one with entries for every row, is not stored.
@@ -79,13 +78,14 @@ class Sweep:
             summarise_again(run, store)
         folder = store.checkpoint_folder(jax.process_index(), self.retrain)
         checkpoints = Checkpoints(folder, lambda key: key in self._stale or self._is_done(key))
-        for run in (run for run in missing if run.recipe.one(GivenModel)):
-            record_given_model(run, store)
-            self._mark_done(run.key)
-        missing = [run for run in missing if not run.recipe.one(GivenModel)]
         groups: dict[Fold, dict[Hashable, list[RunSpec]]] = {}
         for run in missing:
-            groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
+            if run.recipe.one(GivenModel):
+                record_given_model(run, store)
+                self._mark_done(run.key)
+            else:
+                groups.setdefault(run.fold, {}).setdefault(run.structure, []).append(run)
+        missing = [run for run in missing if not run.recipe.one(GivenModel)]
 
         if missing:
             progress.say(f"Device: {hardware.device_name()}.")
@@ -108,10 +108,7 @@ class Sweep:
         checkpoints.clear()
 
     def _is_done(self, key: str) -> bool:
-        """Return whether a run is finished.
-
-        One that is to be retrained stays in the store until it is replaced.
-        """
+        """Return whether a run is finished. One to be retrained stays in the store until it is replaced."""
         is_replaced = not self.retrain or (self.store.retraining / key).exists()
         return is_replaced and key not in self._stale and self.store.has_run(key)
 

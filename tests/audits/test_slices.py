@@ -5,8 +5,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import fairjax
-from fairjax.evaluation.slice_candidates import candidates
-from fairjax.evaluation.slices import Half, holm
+from fairjax.evaluation.slices import Half, candidates, holm
 from tests.audits.texts import posts
 from tests.helpers import WORDS, run_cli
 

@@ -13,7 +13,7 @@ from experiments.all_methods import OWN_AXIS
 from fairjax.model import predictor
 from fairjax.nn import layers
 from fairjax.system import hardware
-from fairjax.train import loop, streaming
+from fairjax.train import loop, placing
 from fairjax.train import sharding as devices
 from fairjax.train import spec as runs
 from fairjax.train.sharding import Layout, lay_out
@@ -220,13 +220,13 @@ def test_a_run_that_does_not_fit_alone_is_an_error(small, monkeypatch):
 
 def test_inputs_without_room_on_the_device_are_streamed_and_read_ahead(as_on_a_cpu, tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "has_room", lambda size: False)
-    was_read, batch = [], streaming.Streamed._batch
+    was_read, batch = [], placing.Streamed._batch
 
     def watched(self, index):
         was_read.append(index.tobytes() in self._read)
         return batch(self, index)
 
-    monkeypatch.setattr(streaming.Streamed, "_batch", watched)
+    monkeypatch.setattr(placing.Streamed, "_batch", watched)
     assert_same(job.run(tmp_path), as_on_a_cpu)
     assert np.mean(was_read) > 0.5, "all but the passes at an epoch's end"
 

@@ -31,7 +31,7 @@ def assert_same(folder, undisturbed, **tolerance):
 
 def test_runs_stop_at_their_own_epochs_and_keep_their_best_weights(undisturbed):
     assert undisturbed.runs.epochs_run.nunique() > 1
-    for outcome in undisturbed._comparison.outcomes.values():
+    for outcome in undisturbed._card.outcomes.values():
         for record in (record for seeds in outcome.records[0] for record in seeds):
             losses = [epoch["dev_loss"] for epoch in record.history]
             assert record.epoch == np.argmin(losses) + 1

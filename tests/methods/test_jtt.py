@@ -30,5 +30,5 @@ def test_a_short_first_stage_finds_the_minorities_without_the_group(small):
     epochs = []
     results = quick(small, "jtt", {"repeats": 3}, seeds=1, on_epoch=epochs.append)
     assert sum(epoch["method"] == "jtt (first stage)" for epoch in epochs) == 1
-    index = results._comparison.outcomes["jtt"].selected[0][0].extra("row_index")
+    index = results._card.outcomes["jtt"].selected[0][0].extra("row_index")
     assert np.mean(small.y[index] != small.g[index]) > 0.22, "they are 20% of the rows"

@@ -47,8 +47,8 @@ def test_where_terms_are_tied_to_the_group_the_default_counts_flips(tiny_encoder
     assert list(table.index) == [*WITH_GROUPS, WITH_TERMS]
     assert results.recommended == WITH_TERMS and table.dev_flip_rate[WITH_TERMS] == 0
     assert table.test_flip_rate["standard"] > 0.1
-    swapped = results._comparison.dataset.swapped.changed
-    assert not swapped[results._comparison.dataset.splits[0].train].any()  # those need no embedding
+    swapped = results._card.dataset.swapped.changed
+    assert not swapped[results._card.dataset.splits[0].train].any()  # those need no embedding
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def test_a_second_stage_reads_its_own_seeds_first_and_repeats_rows(small):
     wrong = (quick(small, [], {"epochs": 1}).logits("standard", "train").argmax(axis=2) != small.y[:600]).sum(
         axis=1
     )
-    once, thrice = results._comparison.outcomes["jtt"].records[0]
+    once, thrice = results._card.outcomes["jtt"].records[0]
     assert [record.n_rows for record in thrice] == (600 + 2 * wrong).tolist() and wrong[0] != wrong[1]
     np.testing.assert_allclose(once[1].test_loss, results.predictions("standard", seed=1).loss, atol=1e-5)
     assert sum(row["method"] == "jtt (first stage)" for row in called) == 2, "both settings share it"

@@ -55,15 +55,15 @@ def results(recalls, classes=2, rows=4000, seeds=3, rule=None, aware=(), draw=0,
         return Outcome(name, data, [{}], [[records]], [Scores.stack([dev.mean()])], [0], range(seeds))
 
     return Results(
-        Path(), "", {}, Comparison.of(Path(), "", data, rule, {name: outcome(name) for name in recalls})
+        Comparison.of(Path(), "", data, rule, {name: outcome(name) for name in recalls}), Path(), "", {}
     )
 
 
 def again(results):
     """The same results, after a test has changed their records."""
-    old = results._comparison
+    old = results._card
     outcomes = {name: replace(outcome) for name, outcome in old.outcomes.items()}
-    return Results(Path(), "", {}, Comparison.of(Path(), "", old.dataset, old.rule, outcomes))
+    return Results(Comparison.of(Path(), "", old.dataset, old.rule, outcomes), Path(), "", {})
 
 
 def crowded(count=25, **options):

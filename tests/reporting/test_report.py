@@ -45,7 +45,7 @@ def odd(tmp_path_factory):
 def figure_texts(name, results):
     """The plot's visible texts, each with its box."""
     with matplotlib.rc_context(canvas.STYLE):
-        figure = plots.PLOTS[name](results._comparison)
+        figure = plots.PLOTS[name](results._card)
         FigureCanvasAgg(figure).draw()
     return figure, [text for text in figure.findobj(Text) if text.get_text() and text.get_visible()]
 
@@ -97,7 +97,7 @@ def test_the_heat_map_has_alpha_across_and_marks_the_choice(gated):
 )
 def test_the_recommendation_says_how_sure_it_is(recalls, rows, phrases):
     results = made_up.results({"standard": (0.9, 0.7), "new": recalls}, rows=rows, seeds=5)
-    text = " ".join([verdict.title(results._comparison), *wording.recommendation(results._comparison)])
+    text = " ".join([verdict.title(results._card), *wording.recommendation(results._card)])
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
@@ -141,7 +141,7 @@ def test_odd_names_stay_text_in_latex_and_markdown(odd):
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_odd_names_stay_text_in_plots_and_file_names(odd):
     texts = figure_texts("recall", odd)[1]
-    assert {*ODD, *odd._comparison.dataset.group_names} <= {text.get_text() for text in texts}
+    assert {*ODD, *odd._card.dataset.group_names} <= {text.get_text() for text in texts}
     assert not any(text.get_parse_math() for text in texts)
     assert [path.name for path in odd.folder.parent.iterdir()] == ["out"]
     saved = {fairjax.load_model(path).method for path in (odd.folder / "models").iterdir()}
@@ -165,10 +165,9 @@ def test_a_browser_loads_the_report_alone_without_errors(odd, tmp_path, classes)
     else:
         results = made_up.crowded(classes=classes)
         images = {
-            name: plots.draw(name, results._comparison, "png")["png"]
-            for name in ("tradeoff", "recall", "curves")
+            name: plots.draw(name, results._card, "png")["png"] for name in ("tradeoff", "recall", "curves")
         }
-        (tmp_path / "report.html").write_text(page.report_page(results._comparison, images), encoding="utf-8")
+        (tmp_path / "report.html").write_text(page.report_page(results._card, images), encoding="utf-8")
     (tmp_path / "inspector.html").write_text(INSPECTOR)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
     flags += " disable-component-update allow-file-access-from-files enable-logging=stderr dump-dom"

@@ -18,7 +18,7 @@ needs_a_font = pytest.mark.skipif(not fonts.font_with("重女의"), reason="no C
 
 @pytest.fixture(scope="module")
 def comparison():
-    plain = made_up.results({"standard": (0.9, 0.7), METHOD: (0.8, 0.8)}, rows=400)._comparison
+    plain = made_up.results({"standard": (0.9, 0.7), METHOD: (0.8, 0.8)}, rows=400)._card
     return replace(
         plain, dataset=replace(plain.dataset, classes=CLASSES, groups=GROUPS, title="50% #1 ~ {x}")
     )

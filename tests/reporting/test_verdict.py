@@ -50,8 +50,8 @@ def test_the_verdict_follows_the_evidence(recalls, options, kind, words):
 
 def test_a_model_that_fails_on_test_is_not_shipped():
     results = made_up.results({"standard": (0.85, 0.75), "new": FAIR})
-    data = results._comparison.dataset
-    for record in results._comparison.outcomes["new"].selected[0]:
+    data = results._card.dataset
+    for record in results._card.outcomes["new"].selected[0]:
         record.test_prediction[data.g[data.splits[0].test] == 1] ^= 1
     results = made_up.again(results)
     assert (results.recommended, results.verdict) == ("new", "keep") and "new led on dev, but" in str(results)
@@ -59,8 +59,8 @@ def test_a_model_that_fails_on_test_is_not_shipped():
 
 def test_a_cost_far_past_the_tolerance_is_not_shipped_for_want_of_rows():
     results = made_up.results({"standard": (1.0, 0.5), "new": (0.8, 0.8)}, rows=300, seeds=1)
-    standard, new = (results._comparison.outcomes[name].selected[0][0] for name in ("standard", "new"))
-    y = results._comparison.dataset.y[results._comparison.dataset.splits[0].test]
+    standard, new = (results._card.outcomes[name].selected[0][0] for name in ("standard", "new"))
+    y = results._card.dataset.y[results._card.dataset.splits[0].test]
     right = np.flatnonzero(new.test_prediction == y)
     new.test_prediction[right[: len(right) - np.sum(standard.test_prediction == y) + 18]] ^= 1
     results = made_up.again(results)
@@ -84,7 +84,7 @@ def test_printing_gives_the_table_and_three_lines():
 
 def test_the_recommended_model_stands_beside_the_standard_one_and_the_majority_class():
     results = made_up.results({"standard": UNFAIR, "new": FAIR}, classes=3)
-    figures, scored = verdict.key_metrics(results._comparison), results.predictions("new")
+    figures, scored = verdict.key_metrics(results._card), results.predictions("new")
     assert (figures.models, figures.majority) == (["Recommended", "Standard model"], "class 0")
     (_, accuracy), (_, gap) = figures.rows
     expected = [*results.summary.test_accuracy[::-1], np.mean(scored.label == "class 0")]
@@ -96,7 +96,7 @@ def test_a_model_that_infers_the_group_says_so_and_names_the_best_that_does_not(
     recalls = {"standard": UNFAIR, "guessing": FAIR, "blind": (0.85, 0.75), "aware": FAIR}
     results = made_up.results(recalls, rule=Rule(blind=True), aware=["aware"], inferring=["guessing"])
     assert results.recommended == "guessing" and "guessing †" in str(results)
-    assert "does not infer or need the group is blind" in page.report_page(results._comparison, {})
+    assert "does not infer or need the group is blind" in page.report_page(results._card, {})
 
 
 def test_the_card_says_it_too_and_carries_every_warning_about_the_data(tmp_path):
