@@ -181,6 +181,19 @@ def test_without_jit_code_sees_values_and_gives_the_same_results():
     np.testing.assert_allclose(eager.logits("mine"), compiled.logits("mine"), atol=1e-4)
 
 
+def test_without_jit_a_grid_and_an_epochs_hook_give_the_same_results():
+    settings = {"epochs": 2, "batch_size": 300, "depth": 0, "lr": [0.01, 0.03], "fairbatch.step_size": 0.1}
+    with jax.disable_jit():
+        eager = quick(PLAIN, ["fairbatch"], settings, slots=2)
+    compiled = quick(PLAIN, ["fairbatch"], settings, slots=2)
+    np.testing.assert_allclose(eager.history["dev_loss"], compiled.history["dev_loss"], atol=1e-4)
+    jax.tree.map(
+        lambda one, other: np.testing.assert_allclose(one, other, atol=1e-4),
+        eager.state("fairbatch"),
+        compiled.state("fairbatch"),
+    )
+
+
 @pytest.mark.parametrize("method", ["jtt", "group-dro"])
 def test_two_baselines_stop_on_the_worst_dev_cell(method):
     settings = {"epochs": 6, "jtt.repeats" if method == "jtt" else "group-dro.step_size": 2}

@@ -384,3 +384,10 @@ def test_an_interrupted_command_leaves_the_finished_result_as_it_was(tmp_path):
     shutil.rmtree(tmp_path / "models")
     with pytest.raises(InputError, match="writes it again"):
         fairjax.load_model(tmp_path)
+
+
+def test_a_label_cannot_take_the_place_of_a_data_set_with_its_name():
+    table = TABLE.assign(one=TABLE["a"] > 0, two=TABLE["b"] > 0)
+    tags = fairjax.load(table, **ROLES | {"label": ["one", "two"]})
+    with pytest.raises(InputError, match="both be called 'tags one'"):
+        fairjax.study({"tags": tags, "tags one": fairjax.load(table, **ROLES)})

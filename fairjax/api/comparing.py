@@ -168,10 +168,12 @@ def study(
         raise InputError('study takes data sets by name, as in {"bios": fairjax.load(...)}.')
     tasks: dict[str, Any] = {}
     for name, one in data.items():
+        new: dict[str, Any] = {str(name): one}
         if isinstance(one, MultiLabel):
-            tasks |= {f"{name} {label}": task for label, task in one.tasks.items()}
-        else:
-            tasks[str(name)] = one
+            new = {f"{name} {label}": task for label, task in one.tasks.items()}
+        for taken in tasks.keys() & new.keys():
+            raise InputError(f"Two data sets or labels would both be called {taken!r}. Rename one.")
+        tasks |= new
     options = DEFAULTS | options | {"methods": methods}
     options["seeds"] = list(options["seeds"]) if isinstance(options["seeds"], Iterable) else options["seeds"]
     return Study(*_each(DATA, tasks, options, out))

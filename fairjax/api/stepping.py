@@ -61,7 +61,7 @@ class Stepper:
     """
 
     def __init__(self, run: RunSpec):
-        self._run, self._rows = run, run.rows()
+        self._run, self._rows, self._blocks = run, run.rows(), set[str]()
         self._data, self._epoch = jax.device_put(Data.of(run.fold)), None
         if run.uses_epochs:
             size = rows_per_chunk(bool(run.network.finetuning))
@@ -70,7 +70,9 @@ class Stepper:
 
     def init(self) -> TrainState:
         """Return the initial state."""
-        return jax.device_put(self._run.initial_state(self._rows))
+        state = self._run.initial_state(self._rows)
+        self._blocks = set(state.params)
+        return jax.device_put(state)
 
     def batches(self, epoch: int) -> np.ndarray:
         """Return the rows that `compare` would use in this epoch: [steps, batch size], padded with -1."""
@@ -81,6 +83,7 @@ class Stepper:
 
         The step that completes an epoch's number of steps also runs the methods' `end_epoch`.
         """
+        self._check(state)
         index, parts = self._positions(index), self._run.fold.dataset.parts[0]
         if not _is_traced(index) and (parts[index[index >= 0]] != TRAIN).any():
             raise InputError("step takes the positions of training rows, as in run.batches(epoch).")
@@ -102,9 +105,16 @@ class Stepper:
         return model_of(name, setting, self._run.fold, jax.device_get(self._predictor(state)).sealed())
 
     def _predictor(self, state: TrainState) -> Predictor:
+        self._check(state)
+        return Predictor(self._run.network, state.params, frozen=self._run.fold.frozen)
+
+    def _check(self, state: TrainState) -> None:
         if not isinstance(state, TrainState):
             raise InputError("Pass a whole state. For other parameters, that is state.replace(params=...).")
-        return Predictor(self._run.network, state.params, frozen=self._run.fold.frozen)
+        if lacking := sorted(self._blocks - set(state.params)):
+            raise InputError(
+                f"state.params lacks {lacking[0]!r}. To change a block, take state.params | {{...}}."
+            )
 
     def _positions(self, index: Any) -> Any:
         index, size = index if _is_traced(index) else np.asarray(index), len(self._run.fold.dataset.y)

@@ -1,14 +1,17 @@
 """Awkward files and values, from the command line to what it writes."""
 
 import errno
+import inspect
 import json
 import os
 
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 
 import fairjax
+from fairjax.cli import app
 from tests import forms
 from tests.helpers import QUICK_FLAGS, reviews, run_cli, run_python
 
@@ -214,3 +217,18 @@ def test_help_imports_nothing_heavy():
     code = "import sys, fairjax.cli, fairjax.system.files\n"
     code += "print({'jax', 'pandas', 'transformers'} & set(sys.modules))"
     assert run_python("-c", code).strip() == "set()"
+
+
+@pytest.mark.parametrize("command", ["compare", "repair", "audit", "embed"])
+def test_the_help_shows_the_defaults_of_the_function_behind_a_command(command):
+    defaults = {
+        name: one.default for name, one in inspect.signature(getattr(fairjax, command)).parameters.items()
+    }
+    shown = {
+        flag.name: flag.show_default if flag.default is None else flag.default
+        for flag in typer.main.get_command(app).commands[command].params
+    }
+    stated = [name for name in shown if defaults.get(name) not in (None, inspect.Parameter.empty)]
+    assert stated and {name: str(shown[name]) for name in stated} == {
+        name: str(defaults[name]) for name in stated
+    }

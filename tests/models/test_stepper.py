@@ -59,6 +59,11 @@ def test_what_is_no_list_of_positions_is_refused(run, index):
 def test_other_mistakes_are_named(run, small):
     with pytest.raises(InputError, match="whole state"):
         run.model(run.init().params)
+    state = run.init()
+    headless = state.replace(params={"encoder": state.params["encoder"]})
+    for use in (run.model, lambda state: run.step(state, run.batches(0)[0])):
+        with pytest.raises(InputError, match="lacks 'head'"):
+            use(headless)
     with pytest.raises(InputError, match=r"fairjax\.load"):
         fairjax.stepper(np.ones((3, 3)))
     with pytest.raises(InputError, match="whole numbers from 0"):
