@@ -8,7 +8,10 @@ import textwrap
 import typer
 
 import fairjax
+from fairjax import catalog
 from fairjax.cli import app as command_line
+from fairjax.parts.recipe import Finetune, Training
+from fairjax.parts.settings import Combination
 
 # Sphinx warns of a page that is missing from the navigation, and of an entry that has no page.
 MODULES = [name for name in fairjax.__all__ if inspect.ismodule(getattr(fairjax, name))]
@@ -20,9 +23,11 @@ NAVIGATION = {
     "Evaluation": "report metrics uncertainty",
     "Replications": "replications/corpora replications/balancing replications/dmix "
     "replications/authors-rules replications/defaults",
-    "Reference": " ".join(f"reference/{name}" for name in ["cli", "fairjax", *MODULES]),
+    "Reference": " ".join(f"reference/{name}" for name in ["cli", "methods", "fairjax", *MODULES]),
     "Project": "overview limits speed architecture changes",
 }
+# These classes inherit public members from a class that has no entry.
+WITH_PRIVATE_BASES = {"Evaluation", "MultiLabelResults", "Results", "Study"}
 
 project = "fairjax"
 release = fairjax.__version__
@@ -72,6 +77,12 @@ def prepare_page(app, name, source):
         text = text.replace("<!-- names -->", top_level_names())
     elif name == "reference/cli":
         text = text.replace("<!-- commands -->", commands())
+    elif name == "reference/methods":
+        text = text.replace("<!-- methods -->", method_table())
+        text = text.replace("<!-- training -->", setting_table({"": Training().over(**catalog.BASE_GRID)}))
+        text = text.replace("<!-- finetune -->", setting_table({"": Finetune()}))
+        methods = {name: entry.method for name, entry in catalog.CATALOG.items()}
+        text = text.replace("<!-- settings -->", setting_table(methods))
     source[0] = text
 
 
@@ -90,7 +101,8 @@ def top_level_names():
     for name in fairjax.__all__:
         if name not in MODULES:
             kind = "class" if inspect.isclass(getattr(fairjax, name)) else "function"
-            sections[kind].append(f"```{{eval-rst}}\n.. auto{kind}:: fairjax.{name}\n```")
+            options = "\n   :inherited-members: object, Mapping" if name in WITH_PRIVATE_BASES else ""
+            sections[kind].append(f"```{{eval-rst}}\n.. auto{kind}:: fairjax.{name}{options}\n```")
     return "\n\n".join(["## Functions", *sections["function"], "## Classes", *sections["class"]])
 
 
@@ -118,6 +130,47 @@ def parameter_row(parameter):
     else:
         default = f"`{parameter.default}`"
     return f"| {', '.join(f'`{name}`' for name in names)} | {default} | {parameter.help or ''} |"
+
+
+def method_table():
+    """Return the catalogue of methods."""
+    lines = ["| Method | Summary | Source | Needs the group |", "| --- | --- | --- | --- |"]
+    for name, entry in catalog.CATALOG.items():
+        lines.append(f"| `{name}` | {entry.summary} | {entry.citation} | {'yes' * entry.needs_group} |")
+    return "\n".join(lines)
+
+
+def setting_table(methods):
+    """Return a row for each setting of these methods, with its default grid and its search range."""
+    meanings, grids, ranges = {}, {}, {}
+    for name, method in methods.items():
+        method = Combination.of(method)
+        for part in method.parts:
+            for field, setting in part.settings().items():
+                key = part.key(field)
+                choices = f" ({', '.join(map(as_typed, setting.choices))})" if setting.choices else ""
+                meanings[key] = setting.help + choices
+                grid = method.grid.get(key, [part.values()[field]])
+                grids.setdefault(key, {})[name] = ", ".join(map(as_typed, grid))
+                ranges.setdefault(key, {})[name] = search_range(setting.search)
+    rows = [f"| `{key}` | {cell(grids[key])} | {cell(ranges[key])} | {meanings[key]} |" for key in meanings]
+    return "\n".join(["| Setting | Default | Search range | Meaning |", "| --- | --- | --- | --- |", *rows])
+
+
+def as_typed(value):
+    """Return a setting's value as `--set` takes it."""
+    return f"`{str(value).lower()}`" if isinstance(value, str | bool) else f"{value:g}"
+
+
+def search_range(space):
+    return f"{space.low:g} to {space.high:g}{', log' * space.log}" if space else ""
+
+
+def cell(texts):
+    """Return the first method's text, and then that of each method that differs from it."""
+    usual = next(iter(texts.values()))
+    others = [f"{text} for `{name}`" for name, text in texts.items() if text != usual]
+    return "; ".join(filter(None, [usual, *others]))
 
 
 def signature_as_written(app, kind, name, value, options, signature, returns):
