@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
+
 import fairjax
 from fairjax.system.errors import InputError
 from fairjax.system.files import atomic
@@ -43,6 +45,4 @@ def _refuse_web_page(response: Any, **_: Any) -> None:
 
 def check_hub(repository: str, file: str, **where: Any) -> None:
     """Raise quickly if the Hub cannot serve a file. Its downloads would wait and retry instead."""
-    import huggingface_hub as hub
-
     hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, **where), timeout=PATIENCE_SECONDS)

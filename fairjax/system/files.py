@@ -129,6 +129,10 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
 
 
+def optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
+
+
 def write_npz(path: Path, arrays: dict[str, Any], private: bool = True) -> None:
     """Write arrays atomically. The file is private by default, as most arrays describe single rows."""
     with atomic(path, private) as scratch, scratch.open("wb") as file:

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -33,10 +33,8 @@ def padded_lengths(tokens: Sequence[np.ndarray], config: TransformerConfig) -> n
     return np.minimum(-(-lengths // steps) * steps, config.positions)
 
 
-class Batch(NamedTuple):
-    members: list[int]
-    """The positions of the batch's texts in the whole input."""
-    ids: np.ndarray
+Batch = tuple[list[int], np.ndarray]
+"""The positions of some texts in the whole input, and their token ids or their outputs."""
 
 
 def batched(
@@ -52,7 +50,7 @@ def batched(
     filled = set()
 
     def batch(texts: dict[int, np.ndarray], rows: int, length: int) -> Batch:
-        return Batch(list(texts), pad(list(texts.values()), rows, length))
+        return list(texts), pad(list(texts.values()), rows, length)
 
     for tokens in pieces:
         for ids, length in zip(tokens, padded_lengths(tokens, config).tolist(), strict=True):
@@ -69,44 +67,31 @@ def batched(
 
 def encode(
     batches: Iterable[Batch], encoder: Encoder, result: str | int, precision: str = "float32"
-) -> Iterator[tuple[list[int], np.ndarray]]:
+) -> Iterator[Batch]:
     """Yield each batch's members and outputs: vectors if `result` is a pooling, or states if a depth.
 
     The devices take turns, and work while later batches are made.
     """
-    devices = jax.local_devices()
+    devices, on_device = jax.local_devices(), hardware.is_accelerator()
 
-    def run(batch: Batch, weights: PyTree) -> tuple[list[int], np.ndarray]:
+    def run(members: list[int], ids: np.ndarray, weights: PyTree) -> Batch:
         depth = result if isinstance(result, int) else None
-        states = hidden_states(encoder.config, weights, batch.ids, precision, depth)
+        states: Any = hidden_states(encoder.config, weights, ids, precision, depth)
         if isinstance(result, str):
-            states = _pooled(states, batch.ids >= 0, result, weights.get("head"))
-        return batch.members, np.asarray(states)[: len(batch.members)]
+            pool: Any = _pool if on_device else transformer.pool
+            states = pool(states if on_device else np.asarray(states), ids >= 0, result, weights.get("head"))
+        return members, np.asarray(states)[: len(members)]
 
     # With two batches under way, one's matrix products fill the cores that the other leaves idle.
     threads, pending = ThreadPoolExecutor(2 * len(devices)), deque[Future[Any]]()
     try:
         for batch, device in zip(batches, itertools.cycle(devices)):
-            pending.append(threads.submit(run, batch, encoder.on_device(device, precision)))
+            pending.append(threads.submit(run, *batch, encoder.on_device(device, precision)))
             while pending and (pending[0].done() or len(pending) > BATCHES_AHEAD * len(devices)):
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
     finally:
         threads.shutdown(cancel_futures=True)
-
-
-def _embedded(config: TransformerConfig, weights: PyTree, ids: np.ndarray | Array) -> Array:
-    if hardware.is_accelerator() or isinstance(ids, jax.Array):
-        return _embeddings(config, weights, ids)
-    # Without the sharding of a layer's output, the first layer would be compiled separately.
-    place = getattr(weights["tokens"]["embedding"], "sharding", None)
-    return jax.device_put(transformer.embeddings(config, weights, ids), place)
-
-
-def _pooled(states: Any, mask: Any, pooling: str, head: PyTree) -> Array:
-    if hardware.is_accelerator():
-        return _pool(states, mask, pooling, head)
-    return transformer.pool(jax.device_get(states), mask, pooling, head)
 
 
 def hidden_states(
@@ -121,7 +106,12 @@ def hidden_states(
     mask = ids >= 0
     # In float32, features must not depend on the device that made them.
     with jax.default_matmul_precision("highest" if precision == "float32" else "default"):
-        states = _embedded(config, weights["embeddings"], ids)
+        if hardware.is_accelerator() or isinstance(ids, jax.Array):
+            states = _embeddings(config, weights["embeddings"], ids)
+        else:
+            # Without the sharding of a layer's output, the first layer would be compiled separately.
+            place = getattr(weights["embeddings"]["tokens"]["embedding"], "sharding", None)
+            states = jax.device_put(transformer.embeddings(config, weights["embeddings"], ids), place)
         for n in range(depth or config.depth):
             states = layer(config, config.attention(n), weights[f"layer_{n}"], states, mask, precision)
     return states

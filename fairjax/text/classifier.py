@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from fairjax.system.errors import InputError
+from fairjax.system.files import optional_json
 from fairjax.text.embedding import Embedder
-from fairjax.text.families import FAMILIES
-from fairjax.text.families.common import optional_json, read_tensors
+from fairjax.text.families import read_tensors
 from fairjax.text.finding import find_encoder
 from fairjax.text.reading import Reading
 
@@ -27,7 +27,10 @@ class Classifier:
     def find(name: str | Path, max_length: int | None = None) -> "Classifier":
         """Return the classifier in a folder, or NAME[@REVISION] on the Hub. It reads all that it can."""
         encoder = find_encoder(name)
-        given, tensors = encoder.given, read_tensors(p for p in encoder.files if p.suffix == ".safetensors")
+        given, tensors = (
+            encoder.family.given,
+            read_tensors(p for p in encoder.files if p.suffix == ".safetensors"),
+        )
         refusal = InputError(
             f"{name} is not a sequence classifier: it has no head that gives one answer for a text. Name a "
             "model that was fine-tuned to classify texts."
@@ -35,7 +38,7 @@ class Classifier:
         if given.architectures and not any("ForSequenceClassification" in one for one in given.architectures):
             raise refusal
         try:
-            pooling, head = FAMILIES[given.model_type].classifier(tensors, given)
+            pooling, head = encoder.family.classifier(tensors)
         except KeyError:
             raise refusal from None
         n_outputs = head(np.zeros((1, encoder.config.width), np.float32)).shape[1]

@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ TEXTS_AT_ONCE = 2048
 # Prediction shows progress for more texts than this.
 MANY_TEXTS = 1000
 LEAST_FOR_PAIRS = 6
+
+Arrays = dict[str, np.ndarray]
 
 
 def embed(
@@ -88,6 +91,35 @@ def check_options(pooling: str | None, max_length: int | None) -> None:
 
 
 @dataclass(frozen=True)
+class _Cache:
+    """A folder of shards for one use of an encoder, and the distinct keys of the texts at hand."""
+
+    folder: Path
+    keys: np.ndarray
+
+    def read_into(self, arrays: Arrays) -> np.ndarray:
+        """Fill in the rows that are cached, and return which those are."""
+        wanted, found = pd.Index(self.keys.astype(object)), np.zeros(len(self.keys), bool)
+        for path in sorted(self.folder.glob("[!.]*.npz")):
+            # A damaged shard only costs the time to embed its texts again.
+            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as shard:
+                rows = wanted.get_indexer(shard["keys"].astype(object))
+                if (hit := rows >= 0).any():
+                    for name in arrays:
+                        arrays[name][rows[hit]] = shard[name][hit]
+                    found[rows[hit]] = True
+        return found
+
+    def write(self, arrays: Arrays, rows: np.ndarray) -> None:
+        shard = {name: array[rows] for name, array in ({"keys": self.keys} | arrays).items()}
+        try:
+            write_npz(self.folder / f"{digest(shard['keys'])}.npz", shard)
+        except OSError as error:
+            advice = "Set FAIRJAX_CACHE to another folder."
+            raise InputError(f"Embeddings cannot be saved ({error}). {advice}") from error
+
+
+@dataclass(frozen=True)
 class Embedder:
     """An encoder with its options. Each result comes with a `Reading` of how much was read."""
 
@@ -133,18 +165,15 @@ class Embedder:
 
     def description(self) -> dict[str, Any]:
         described: dict[str, Any] = {"pooling": self.pooling, "max_length": self.max_length}
-        if self.prefix:
-            described["prefix"] = self.prefix
-        if self.precision != "float32":
-            described["precision"] = self.precision
-        if self.pairs:
-            described["pairs"] = True
-        # These two only tell one use of the encoder's folder from another, in fingerprints and cache keys.
-        if DENSE in self.pooling:
-            described["dense"] = digest(*self.encoder.settings.dense_files)
-        if self.encoder.settings.lowers_case:
-            described["case"] = "lower"
-        return described
+        optional = {
+            "prefix": self.prefix,
+            "precision": self.precision != "float32" and self.precision,
+            "pairs": self.pairs,
+            # These two only tell uses of the encoder's folder apart, in fingerprints and cache keys.
+            "dense": DENSE in self.pooling and digest(*self.encoder.settings.dense_files),
+            "case": self.encoder.settings.lowers_case and "lower",
+        }
+        return described | {name: value for name, value in optional.items() if value}
 
     def tokens(self, texts: Sequence[str]) -> tuple[list[np.ndarray], Reading]:
         tokens, cut = self._with_prefix(texts, self.prefix)
@@ -163,79 +192,49 @@ class Embedder:
 
     def fresh(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
         """Embed the texts without the cache, because prediction must leave no trace of a text."""
-        arrays = self._blank(len(texts))
-        for _ in self._fill(arrays, texts, np.arange(len(texts)), hurried=True):
-            pass
+        arrays = self._embedded(texts, None)
         return arrays["vectors"], Reading(arrays["cut"], arrays["tokens"])
 
     def cached(self, texts: Sequence[str]) -> tuple[np.ndarray, Reading]:
-        keys, first, inverse = np.unique(text_keys(texts), return_index=True, return_inverse=True)
-        used = self.encoder.fingerprint, self.encoder.tokens.fingerprint, self.description()
-        folder = cache_folder("embeddings") / digest(*used)
-        arrays, distinct = self._blank(len(keys)), [texts[row] for row in first]
-        found = read_into(folder, keys, arrays)
-        missing, unsaved, saved_at = np.flatnonzero(~found), list[int](), time.monotonic()
-        left = len(missing)
-        for rows in self._fill(arrays, distinct, missing, hurried=False) if left else ():
-            unsaved.extend(rows)
-            left -= len(rows)
-            if not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES:
-                write(folder, keys[unsaved], {name: one[unsaved] for name, one in arrays.items()})
-                unsaved, saved_at = [], time.monotonic()
+        hashes = [hashlib.blake2b(text.encode(), digest_size=16).hexdigest() for text in texts]
+        keys, first, inverse = np.unique(np.array(hashes, "S32"), return_index=True, return_inverse=True)
+        used = digest(self.encoder.fingerprint, self.encoder.tokens.fingerprint, self.description())
+        arrays = self._embedded(
+            [texts[row] for row in first], _Cache(cache_folder("embeddings") / used, keys)
+        )
         return arrays["vectors"][inverse], Reading(arrays["cut"][inverse], arrays["tokens"][inverse])
 
-    def _blank(self, rows: int) -> dict[str, np.ndarray]:
-        vectors = np.zeros((rows, self.width), np.float32)
-        return {"vectors": vectors, "cut": np.zeros(rows, bool), "tokens": np.zeros((rows, 2), np.int32)}
+    def _embedded(self, texts: Sequence[str], cache: _Cache | None) -> Arrays:
+        """Embed the texts that the cache lacks, and add them to it from time to time."""
+        arrays: Arrays = {"vectors": np.zeros((len(texts), self.width), np.float32)}
+        arrays |= {"cut": np.zeros(len(texts), bool), "tokens": np.zeros((len(texts), 2), np.int32)}
+        rows = np.flatnonzero(~cache.read_into(arrays)) if cache else np.arange(len(texts))
+        if not (left := len(rows)):
+            return arrays
 
-    def _tokenize(self, arrays: dict[str, np.ndarray], texts: Sequence[str], rows: np.ndarray) -> Any:
-        tokens, (arrays["cut"][rows], arrays["tokens"][rows]) = self.tokens([texts[row] for row in rows])
-        return tokens
+        def tokenized(some: np.ndarray) -> list[np.ndarray]:
+            tokens, (arrays["cut"][some], arrays["tokens"][some]) = self.tokens([texts[row] for row in some])
+            return tokens
 
-    def _fill(
-        self, arrays: dict[str, np.ndarray], texts: Sequence[str], rows: np.ndarray, hurried: bool
-    ) -> Iterator[np.ndarray]:
-        """Embed these rows' texts, and yield the rows as they are done."""
-        starts, sizes = range(0, len(rows), TEXTS_AT_ONCE), np.array([len(texts[row]) for row in rows])
-        pieces = (self._tokenize(arrays, texts, rows[start : start + TEXTS_AT_ONCE]) for start in starts)
-        batches = batched(pieces, self.encoder.config, hurried)
-        shown = not hurried or len(rows) > MANY_TEXTS
-        title = f"Embedding {len(rows):,} texts in {self.precision}"
-        with progress.bar(title, int(sizes.sum()), shown) as advance:
+        pieces = map(tokenized, np.split(rows, range(TEXTS_AT_ONCE, left, TEXTS_AT_ONCE)))
+        batches = batched(pieces, self.encoder.config, hurried=not cache)
+        sizes, unsaved, saved_at = (
+            np.array([len(text) for text in texts])[rows],
+            list[int](),
+            time.monotonic(),
+        )
+        title = f"Embedding {left:,} texts in {self.precision}"
+        with progress.bar(title, int(sizes.sum()), shown=bool(cache) or left > MANY_TEXTS) as advance:
             for members, pooled in encode(batches, self.encoder, self.pooling, self.precision):
                 arrays["vectors"][rows[members]] = pooled
                 advance(int(sizes[members].sum()))
-                yield rows[members]
+                unsaved += members
+                left -= len(members)
+                if cache and (not left or time.monotonic() - saved_at > SECONDS_BETWEEN_SAVES):
+                    cache.write(arrays, rows[unsaved])
+                    unsaved, saved_at = [], time.monotonic()
+        return arrays
 
 
 def _as_prose(texts: Sequence[str]) -> list[str]:
     return [text.replace(BETWEEN_PAIR, " ") for text in texts]
-
-
-def text_keys(texts: Sequence[str]) -> np.ndarray:
-    return np.array([hashlib.blake2b(text.encode(), digest_size=16).hexdigest() for text in texts], "S32")
-
-
-def read_into(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
-    """Fill in the rows whose (distinct) keys are cached, and return which those are."""
-    wanted, found = pd.Index(keys.astype(object)), np.zeros(len(keys), bool)
-    for path in sorted(folder.glob("[!.]*.npz")):
-        try:
-            with np.load(path) as shard:
-                rows = wanted.get_indexer(shard["keys"].astype(object))
-                if (hit := rows >= 0).any():
-                    for name in arrays:
-                        arrays[name][rows[hit]] = shard[name][hit]
-                    found[rows[hit]] = True
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-            continue  # a damaged shard only costs the time to embed its texts again
-    return found
-
-
-def write(folder: Path, keys: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
-    try:
-        write_npz(folder / f"{digest(keys)}.npz", {"keys": keys} | arrays)
-    except OSError as error:
-        raise InputError(
-            f"Embeddings cannot be saved ({error}). Set FAIRJAX_CACHE to another folder."
-        ) from error

@@ -5,15 +5,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
 import numpy as np
 
 from fairjax.system import progress
 from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
-from fairjax.system.files import read_json
+from fairjax.system.files import optional_json, read_json
 from fairjax.text import tokenizing
-from fairjax.text.families import FAMILIES
-from fairjax.text.families.common import optional_json
+from fairjax.text.families import FAMILIES, USE_FEATURES
 from fairjax.text.languages import is_in_another_script
 from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, Encoder
 from fairjax.text.reading import MULTILINGUAL_ENCODER, NOTABLE_SHARE
@@ -30,7 +30,7 @@ def find_encoder(name: str | Path) -> Encoder:
         with _explained(str(name)):
             folder = _fetch(repository, revision or None)
         origin = f"{repository}@{folder.name}"
-    encoder = _supported(name, Encoder(folder, origin, is_stored=False))
+    _check_support(name, encoder := Encoder(folder, origin, is_stored=False))
     if lacking := _lacking_weights(folder):
         raise InputError(f"The encoder {name} has no {lacking[0]}. Save it again with safetensors weights.")
     if not _has_tokenizer(folder):
@@ -48,31 +48,23 @@ def _lacking_weights(folder: Path) -> list[str]:
     return [name for name in names if folder / name not in Encoder(folder).files]
 
 
-def _supported(name: str | Path, encoder: Encoder) -> Encoder:
+def _check_support(name: str | Path, encoder: Encoder) -> None:
+    def refuse(finding: str) -> None:
+        raise InputError(f"The encoder {name} {finding}. {USE_FEATURES}")
+
     if not (path := encoder.folder / "config.json").is_file():
         raise InputError(f"{name} is not an encoder: it has no config.json.")
-    advice = "Embed the texts with another tool and pass them as --features."
     if (kind := read_json(path).get("model_type")) not in FAMILIES:
-        raise InputError(
-            f"The encoder {name} is of type {kind!r}, and fairjax runs {', '.join(FAMILIES)}. {advice}"
-        )
+        refuse(f"is of type {kind!r}, and fairjax runs {', '.join(FAMILIES)}")
     for file in ("config.json", tokenizing.SETTINGS):
         if optional_json(encoder.folder / file).get("auto_map"):
-            raise InputError(
-                f"The encoder {name} has code of its own (auto_map in {file}), which fairjax does not "
-                f"run. {advice}"
-            )
+            refuse(f"has code of its own (auto_map in {file}), which fairjax does not run")
     if encoder.settings.uses_chat_template:
-        raise InputError(
-            f"The encoder {name} puts each text into a chat template, which fairjax does not follow. {advice}"
-        )
+        refuse("puts each text into a chat template, which fairjax does not follow")
     _ = encoder.config  # reading it refuses unsupported options
-    return encoder
 
 
 def _fetch(name: str, revision: str | None) -> Path:
-    import huggingface_hub as hub
-
     cached = hub.try_to_load_from_cache(name, "config.json", revision=revision)
     folder = Path(cached).parent if isinstance(cached, str) else None
     if folder and _has_tokenizer(folder) and not _lacking_weights(folder):
@@ -85,7 +77,7 @@ def _fetch(name: str, revision: str | None) -> Path:
     small_files: dict[str, Any] = {"allow_patterns": [*FILES, INDEX], "ignore_patterns": WEIGHTS}
     folder = Path(hub.snapshot_download(name, revision=revision, **small_files))
     _complete(name, folder)
-    _supported(name, Encoder(folder))
+    _check_support(name, Encoder(folder))
     weights = SHARDS if (folder / INDEX).exists() else WEIGHTS
     hub.snapshot_download(name, revision=folder.name, allow_patterns=weights)
     return folder
@@ -96,8 +88,6 @@ def _unfetched(name: str, folder: Path) -> list[str]:
 
     Other tools fetch only what they need, so a file's absence from the cache says nothing by itself.
     """
-    import huggingface_hub as hub
-
     wanted = [tokenizing.SETTINGS, tokenizing.PUBLISHED, *tokenizing.python_class_files(folder)]
     if not (folder / tokenizing.PUBLISHED).is_file():
         wanted += ["added_tokens.json", "special_tokens_map.json"]
@@ -112,8 +102,6 @@ def _unfetched(name: str, folder: Path) -> list[str]:
 
 def _complete(name: str, folder: Path) -> None:
     """Fetch the missing files in rounds, because one file may name further ones."""
-    import huggingface_hub as hub
-
     asked: set[str] = set()
     while files := set(_unfetched(name, folder)) - asked:
         hub.snapshot_download(name, revision=folder.name, allow_patterns=sorted(files))
@@ -135,25 +123,22 @@ def _explained(name: str, state: str = "is not on this machine") -> Iterator[Non
         yield
     except InputError:
         raise
-    except errors.HFValidationError:
-        raise InputError(
-            f"The encoder {name!r} is neither a folder nor a model's name. Check the path."
-        ) from None
-    except errors.GatedRepoError:
-        raise InputError(
-            f"The encoder {name!r} is gated. Accept its terms on the Hub, and set HF_TOKEN."
-        ) from None
     except Exception as error:  # the Hub's client has no common base for its errors
-        if _status(error) in (401, 403, 404):
-            raise InputError(
-                f"The encoder {name!r} is not a folder, and the Hugging Face Hub offers no such model. "
-                f"Check the name, which looks like {DEFAULT_ENCODER}, and any @REVISION. A private model "
-                "needs HF_TOKEN."
-            ) from error
-        raise InputError(
-            f"The encoder {name!r} {state}, and the Hugging Face Hub could not be reached "
-            f"({type(error).__name__}). Check the network, or pass a copy of its folder as --encoder."
-        ) from error
+        if isinstance(error, errors.HFValidationError):
+            finding = "is neither a folder nor a model's name. Check the path."
+        elif isinstance(error, errors.GatedRepoError):
+            finding = "is gated. Accept its terms on the Hub, and set HF_TOKEN."
+        elif _status(error) in (401, 403, 404):
+            finding = (
+                "is not a folder, and the Hugging Face Hub offers no such model. Check the name, which looks "
+                f"like {DEFAULT_ENCODER}, and any @REVISION. A private model needs HF_TOKEN."
+            )
+        else:
+            finding = (
+                f"{state}, and the Hugging Face Hub could not be reached ({type(error).__name__}). Check the "
+                "network, or pass a copy of its folder as --encoder."
+            )
+        raise InputError(f"The encoder {name!r} {finding}") from error
 
 
 # One stray text is no reason to switch encoders, even in a small data set.

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,14 @@ from fairjax.model.batch import PyTree
 from fairjax.nn.transformer import Dropouts, TransformerConfig, pool
 from fairjax.system.files import atomic, digest, link_or_copy, reading
 from fairjax.text import tokenizing
-from fairjax.text.families import FAMILIES
-from fairjax.text.families.common import read_tensors
+from fairjax.text.families import FAMILIES, Bert, Llama, ModernBert, read_tensors
 from fairjax.text.languages import Vocabulary
 from fairjax.text.sentence_settings import WEIGHTS, SentenceSettings
 
 INDEX, SHARDS = "model.safetensors.index.json", "model-*-of-*.safetensors"
 VOCABULARIES = ("tokenizer.json", "vocab.json", "vocab.txt")
-FILES = (
-    *VOCABULARIES,
-    WEIGHTS,
-    "added_tokens.json",
-    "config.json",
-    "merges.txt",
-    "special_tokens_map.json",
-    "tokenizer_config.json",
-)
+SETTINGS = ("added_tokens.json", "config.json", "merges.txt", "special_tokens_map.json", tokenizing.SETTINGS)
+FILES = (*VOCABULARIES, WEIGHTS, *SETTINGS)
 
 
 @dataclass(frozen=True)
@@ -41,6 +33,8 @@ class Encoder:
     """NAME@COMMIT, if it came from the Hub."""
     is_stored: bool = True
     """Whether it is the copy in a result folder or a saved model, which must tokenise as in training."""
+    _on_devices: dict[tuple[Any, str], PyTree] = field(default_factory=dict, compare=False, repr=False)
+    _copies: list[Path] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def files(self) -> list[Path]:
@@ -67,26 +61,27 @@ class Encoder:
         return digest(*self.files)
 
     @cached_property
-    def given(self) -> Any:
-        """Its configuration, as transformers reads it."""
+    def family(self) -> Bert | ModernBert | Llama:
         with reading(self.folder / "config.json"):
-            transformers = tokenizing.import_transformers()
-            return transformers.AutoConfig.from_pretrained(self.folder, trust_remote_code=False)
+            given = tokenizing.import_transformers().AutoConfig.from_pretrained(
+                self.folder, trust_remote_code=False
+            )
+        return FAMILIES[given.model_type](given)
 
     @cached_property
     def config(self) -> TransformerConfig:
-        return FAMILIES[self.given.model_type].configure(self.given)
+        return self.family.config()
 
     @property
     def dropouts(self) -> Dropouts:
-        return FAMILIES[self.given.model_type].dropouts(self.given)
+        return self.family.dropouts()
 
     @cached_property
     def weights(self) -> PyTree:
         """The blocks `embeddings`, `layer_0`, `layer_1`, ..., and `head` if there are Dense layers."""
         paths = [path for path in self.files if path.suffix == ".safetensors"]
         with reading(paths[0] if len(paths) == 1 else self.folder):
-            blocks = FAMILIES[self.given.model_type].blocks(read_tensors(paths), self.config)
+            blocks = self.family.blocks(read_tensors(paths))
         return blocks | {"head": self.settings.head} if self.settings.head else blocks
 
     def load(self) -> None:
@@ -98,10 +93,6 @@ class Encoder:
         one_token: Any = np.zeros((1, 1, self.config.width), np.float32), np.ones((1, 1), bool)
         return pool(one_token[0], one_token[1], pooling, self.settings.head).shape[1]
 
-    @cached_property
-    def _copies(self) -> dict[tuple[Any, str], PyTree]:
-        return {}
-
     def on_device(self, device: Any, precision: str) -> PyTree:
         """Return the weights on a device, with the layers' kernels cast to `precision`."""
 
@@ -109,10 +100,10 @@ class Encoder:
             is_matrix = path[-1].key == "kernel" and path[0].key != "head"
             return leaf.astype(precision, copy=False) if is_matrix else leaf
 
-        if (device, precision) not in self._copies:
+        if (device, precision) not in self._on_devices:
             weights = jax.tree.map_with_path(cast, self.weights)
-            self._copies[device, precision] = jax.device_put(weights, device)
-        return self._copies[device, precision]
+            self._on_devices[device, precision] = jax.device_put(weights, device)
+        return self._on_devices[device, precision]
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -126,12 +117,12 @@ class Encoder:
     def tokens(self) -> tokenizing.Tokens:
         """The tokenizer in use. A stored copy without a built one was trained with transformers'."""
         if (built := self.folder / tokenizing.BUILT).is_file():
-            return tokenizing.BuiltTokens(tokenizing.read_tokenizer(built))
+            return tokenizing.Tokens(tokenizing.read_tokenizer(built))
         lowers_case = self.settings.lowers_case
         if not self.is_stored and (published := tokenizing.published_tokenizer(self.folder)):
-            return tokenizing.BuiltTokens(published, lowers_case)
+            return tokenizing.Tokens(published, lowers_case)
         if hasattr(self.tokenizer, "backend_tokenizer") and not self.tokenizer.split_special_tokens:
-            return tokenizing.BuiltTokens(self.tokenizer.backend_tokenizer, lowers_case)
+            return tokenizing.Tokens(self.tokenizer.backend_tokenizer, lowers_case)
         return tokenizing.PythonTokens(self.tokenizer, lowers_case)
 
     @cached_property
@@ -153,7 +144,7 @@ class Encoder:
         A further copy, such as another label's, links to the files of the last.
         """
         with atomic(folder) as scratch:
-            if earlier := next((one for one in self._stored if one.is_dir()), None):
+            if earlier := next((one for one in self._copies if one.is_dir()), None):
                 shutil.copytree(earlier, scratch, copy_function=link_or_copy)
                 return
             for file in self.all_files:
@@ -161,11 +152,7 @@ class Encoder:
                 shutil.copyfile(file, target)
             if self.tokens.built:
                 (scratch / tokenizing.BUILT).write_bytes(self.tokens.built.encode())
-        self._stored.append(folder.absolute())
-
-    @cached_property
-    def _stored(self) -> list[Path]:
-        return []
+        self._copies.append(folder.absolute())
 
 
 def pad(tokens: Sequence[np.ndarray], rows: int, length: int) -> np.ndarray:

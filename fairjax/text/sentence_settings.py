@@ -1,5 +1,6 @@
 """Reading an encoder's sentence-transformers settings: its pooling, prompt and length."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,11 @@ import numpy as np
 
 from fairjax.nn.transformer import DENSE, FIRST, UNIT
 from fairjax.system.errors import InputError
-from fairjax.system.files import read_json, reading
-from fairjax.text.families.common import optional_json, read_tensors
+from fairjax.system.files import optional_json, read_json, reading
+from fairjax.text.families import read_tensors
 
 MAX_LENGTH = 256
+BUILT_IN = re.compile(r"^sentence_transformers\.(.*\.)?")
 MODULES, MODEL_SETTINGS, WEIGHTS = "modules.json", "config_sentence_transformers.json", "model.safetensors"
 # Some checkpoints name this file after their architecture.
 TRANSFORMER_SETTINGS = tuple(
@@ -41,10 +43,7 @@ class SentenceSettings:
         if not (path := self.folder / MODULES).is_file():
             return []
         with reading(path):
-            found = [
-                (one["type"].rpartition(".")[2] if _is_built_in(one["type"]) else one["type"], one["path"])
-                for one in read_json(path)
-            ]
+            found = [(BUILT_IN.sub("", one["type"]), one["path"]) for one in read_json(path)]
             if any(Path(place).anchor or ".." in Path(place).parts for _, place in found):
                 raise ValueError("a module lies outside the encoder's folder")
         return found
@@ -131,10 +130,6 @@ class SentenceSettings:
                 bias = tensors.get("linear.bias", np.zeros(len(kernel), np.float32))
                 found[f"{DENSE}{number}"] = {"kernel": kernel, "bias": bias}
         return found
-
-
-def _is_built_in(module: str) -> bool:
-    return module.startswith("sentence_transformers.")
 
 
 def _pooling_mode(folder: Path, prefix: str) -> str:

@@ -18,8 +18,7 @@ from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from fairjax.nn.transformer import SECOND_SEGMENT
 from fairjax.system.errors import InputError
-from fairjax.system.files import digest, reading
-from fairjax.text.families.common import optional_json
+from fairjax.system.files import digest, optional_json, reading
 
 PUBLISHED, BUILT, SETTINGS = "tokenizer.json", "built_tokenizer.json", "tokenizer_config.json"
 GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
@@ -77,45 +76,32 @@ def read_tokenizer(path: Path) -> Tokenizer:
 
 
 class Tokens:
-    """The interface of a tokenizer, whether the tokenizers library or a transformers class runs it."""
+    """A tokenizer that the tokenizers library runs."""
 
-    size: int
-    unknown_id: int | None
+    built: str | None
+    """The whole tokenizer as JSON, if it has that form."""
     n_added: int
     """How many special tokens it puts around a text."""
-    built: str | None = None
-    """The whole tokenizer as JSON, if it has that form."""
 
-    @property
+    def __init__(self, tokenizer: Tokenizer, lowers_case: bool = False):
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if lowers_case:
+            existing = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+            tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *existing])
+        self._tokenizer, self.built = tokenizer, tokenizer.to_str()
+        self.size, self.n_added = tokenizer.get_vocab_size(), tokenizer.num_special_tokens_to_add(False)
+        model = json.loads(self.built)["model"]
+        self.unknown_id = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
+
+    @cached_property
     def fingerprint(self) -> str:
-        raise NotImplementedError
+        return digest(self.built)
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
         """Return each token as text. Part of a character's bytes gives U+FFFD."""
-        raise NotImplementedError
-
-    def _encode(self, texts: list[str], limit: int) -> list[tuple[list[int], list[int]]]:
-        """Return each text's ids, and the mask of the special tokens around it."""
-        raise NotImplementedError
-
-    def _encode_pair(self, first: str, second: str, limit: int) -> tuple[list[int], list[int]]:
-        """Return a pair's ids and their segments. The longer text is truncated first."""
-        raise NotImplementedError
-
-    def tokenize_pairs(
-        self, pairs: Sequence[Sequence[str]], limit: int
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Return what `tokenize` does, with `SECOND_SEGMENT` added to the ids of each second segment."""
-        tokens, cut = [], []
-        for pair in pairs:
-            first, second = (unicodedata.normalize("NFC", text) for text in pair)
-            with _TOKENIZING:
-                ids, segments = self._encode_pair(first, second, limit + 1)
-                cut.append(len(ids) > limit)
-                if cut[-1]:
-                    ids, segments = self._encode_pair(first, second, limit)
-            tokens.append(np.array(ids, np.int32) + SECOND_SEGMENT * np.array(segments, np.int32))
-        return tokens, np.array(cut, bool)
+        with _TOKENIZING:
+            return self._tokenizer.decode_batch([[one] for one in ids])
 
     def tokenize(self, texts: Sequence[str], limit: int) -> tuple[list[np.ndarray], np.ndarray]:
         """Return each text's token ids, and whether the text was truncated to `limit`."""
@@ -133,32 +119,28 @@ class Tokens:
                 tokens.append(np.array(ids, np.int32))
         return tokens, np.array(cut, bool)
 
-
-class BuiltTokens(Tokens):
-    def __init__(self, tokenizer: Tokenizer, lowers_case: bool = False):
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        if lowers_case:
-            existing = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
-            tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *existing])
-        self._tokenizer, self.built = tokenizer, tokenizer.to_str()
-        self.size, self.n_added = tokenizer.get_vocab_size(), tokenizer.num_special_tokens_to_add(False)
-        model = json.loads(self.built)["model"]
-        self.unknown_id = model.get("unk_id", tokenizer.token_to_id(model.get("unk_token") or ""))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.built)
-
-    def pieces(self, ids: Sequence[int]) -> list[str]:
-        with _TOKENIZING:
-            return self._tokenizer.decode_batch([[one] for one in ids])
+    def tokenize_pairs(
+        self, pairs: Sequence[Sequence[str]], limit: int
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Return what `tokenize` does, with `SECOND_SEGMENT` added to the ids of each second segment."""
+        tokens, cut = [], []
+        for pair in pairs:
+            first, second = (unicodedata.normalize("NFC", text) for text in pair)
+            with _TOKENIZING:
+                ids, segments = self._encode_pair(first, second, limit + 1)
+                cut.append(len(ids) > limit)
+                if cut[-1]:
+                    ids, segments = self._encode_pair(first, second, limit)
+            tokens.append(np.array(ids, np.int32) + SECOND_SEGMENT * np.array(segments, np.int32))
+        return tokens, np.array(cut, bool)
 
     def _encode(self, texts: list[str], limit: int) -> list[tuple[list[int], list[int]]]:
+        """Return each text's ids, and the mask of the special tokens around it."""
         self._tokenizer.enable_truncation(limit)
         return [(one.ids, one.special_tokens_mask) for one in self._tokenizer.encode_batch(texts)]
 
     def _encode_pair(self, first: str, second: str, limit: int) -> tuple[list[int], list[int]]:
+        """Return a pair's ids and their segments. The longer text is truncated first."""
         self._tokenizer.no_truncation()
         halves = [self._tokenizer.encode(text, add_special_tokens=False) for text in (first, second)]
         # The library would build every combination of the two texts' overflowing pieces. Each truncation
@@ -172,12 +154,14 @@ class BuiltTokens(Tokens):
 
 
 class PythonTokens(Tokens):
+    """A tokenizer that a class of transformers runs."""
+
     def __init__(self, tokenizer: Any, lowers_case: bool):
-        self._tokenizer, self._lowers_case = tokenizer, lowers_case
+        self._tokenizer, self._lowers_case, self.built = tokenizer, lowers_case, None
         self.size, self.unknown_id = len(tokenizer), tokenizer.unk_token_id
         self.n_added = tokenizer.num_special_tokens_to_add()
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """A digest of the class and the version of transformers, whose code is the tokenizer."""
         return digest(type(self._tokenizer).__name__, import_transformers().__version__)

@@ -8,7 +8,7 @@ from fairjax.text import finding as choosing
 from fairjax.text.embedding import Embedder
 from fairjax.text.finding import DEFAULT_ENCODER, find_encoder
 from fairjax.text.languages import Vocabulary
-from fairjax.text.tokenizing import BuiltTokens
+from fairjax.text.tokenizing import Tokens
 from tests.helpers import quick, reviews
 
 ENGLISH = [
@@ -98,7 +98,7 @@ def unread(pieces, text, by_bytes=False):
     )
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(False) if by_bytes else pre_tokenizers.Whitespace()
     tokenizer.decoder = decoders.ByteLevel() if by_bytes else decoders.WordPiece()
-    tokens = BuiltTokens(tokenizer)
+    tokens = Tokens(tokenizer)
     return Vocabulary(tokens).unread([text], tokens.tokenize([text], 99)[0])[0]
 
 
