@@ -24,6 +24,9 @@ from fairjax.intake.names import has_columns
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
 
+Reader = Callable[[Any], Iterable[pd.DataFrame]]
+"""From a shard, which is a file or a key, to its pieces."""
+
 MOST_NAMES = 1000
 LAYOUTS = (bios, moji, trustpilot, civil_comments)
 NAMED: dict[str, Callable[[], Source]] = {
@@ -48,14 +51,17 @@ def open_source(
     `wanted` are the caller's arguments. Those that name columns help to find the header, and with
     `only_wanted` a file's other columns are not read.
     """
-    if _is_dict_of_splits(data):
-        return join([(name, name, as_table(part)) for name, part in data.items()], "your data")
+    parts = list(data.values()) if isinstance(data, Mapping) else []
+    if parts and all(
+        is_table(part) and not isinstance(part, Mapping | list) for part in parts
+    ):  # a DatasetDict
+        return _joined({name: name for name in data}, lambda name: [as_table(data[name])], "your data")
     if not isinstance(data, str | os.PathLike):
         return Source(as_table(data), "your data")
     path, name = Path(data).expanduser(), str(data)
     if " " in name and not path.suffix[1:].isalnum() and not os.path.lexists(path):
         raise InputError(f"There is no file {name[:200]!r}. If this is a text to classify, put it in a list.")
-    if bios.holds_pickles(path):
+    if bios.pickle_pattern(path):
         return bios.read_pickles(path, allow_pickle)
     for module in LAYOUTS:
         if module.holds(path):
@@ -68,10 +74,8 @@ def open_source(
         return NAMED[name.lower()]()
     if name.startswith("tfds:"):
         return tfds.fetch(name.removeprefix("tfds:"))
-    if files := find_shards(path):
-        say(f"Reading as one table: {listing(files, 4)}.")
-        tables = {file: with_partitions(read(file), file, path) for file in files}
-        return join([(str(file), split, tables[file]) for file, split in splits_of(files).items()], path.name)
+    if files := _find_shards(path):
+        return _joined(_splits_of(files), lambda file: [_with_partitions(read(file), file, path)], path.name)
     if path.is_dir():
         inside = sorted(file.name for file in path.glob("[!.]*"))
         advice = f" Name a table in it: it holds {listing(inside)}." if inside else ""
@@ -79,8 +83,7 @@ def open_source(
     if "://" in name:
         raise InputError(f"{name} is an address. Download the file, and pass its path.")
     neighbours = [str(file) for file in path.parent.glob("*") if file.is_file()]
-    nearest = get_close_matches(name, [*NAMED, *neighbours], n=1, cutoff=0.75)
-    if nearest:
+    if nearest := get_close_matches(name, [*NAMED, *neighbours], n=1, cutoff=0.75):
         raise InputError(f"There is no file {path}. Did you mean {nearest[0]}?")
     raise InputError(f"There is no file {path}. The named data sets are {listing([*NAMED, 'tfds:NAME'])}.")
 
@@ -96,10 +99,12 @@ def file_pieces(
     options = _names_among(wanted), encoding, _character(delimiter)
     if path.exists() and not path.is_dir():
         return open_file(File(path, *options))
-    if not (files := find_shards(path)):
+    if not (readers := {file: open_file(File(file, *options)) for file in _find_shards(path)}):
         return None
-    say(f"Reading as one table: {listing(files, 4)}.")
-    return partial(in_pieces, {file: open_file(File(file, *options)) for file in files}, path)
+    splits = _splits_of(readers)
+    return lambda: _in_turn(
+        splits, lambda file: (_with_partitions(one, file, path) for one in readers[file]())
+    )
 
 
 def source_files(data: str) -> list[Path]:
@@ -107,11 +112,11 @@ def source_files(data: str) -> list[Path]:
     path = Path(data).expanduser()
     patterns = ("*.pickle", "*.pkl", "**/???_???.npy", civil_comments.FILE, "united_states*")
     published = [file for pattern in patterns for file in path.glob(pattern)] if _is_layout(path) else []
-    return [path, *published, *shard_files(path)]
+    return [path, *published, *_shard_files(path)]
 
 
 def _is_layout(path: Path) -> bool:
-    return bios.holds_pickles(path) or any(module.holds(path) for module in LAYOUTS)
+    return bool(bios.pickle_pattern(path)) or any(module.holds(path) for module in LAYOUTS)
 
 
 def _character(delimiter: str | None) -> str | None:
@@ -120,12 +125,6 @@ def _character(delimiter: str | None) -> str | None:
     if character is not None and (len(character) != 1 or character in '"\\\r\n'):
         raise InputError(f"--delimiter takes one character such as ';', or the word tab, not {delimiter!r}.")
     return character
-
-
-def _is_dict_of_splits(data: Any) -> bool:
-    """Return whether `data` maps names to tables, as a `DatasetDict` does."""
-    parts = list(data.values()) if isinstance(data, Mapping) else []
-    return bool(parts) and all(is_table(part) and not isinstance(part, Mapping | list) for part in parts)
 
 
 def _names_among(arguments: Sequence[Any]) -> list[str]:
@@ -143,24 +142,26 @@ SHARDS = ("**/[!._]*.parquet", "**/data-*.arrow")
 PARTITION, NO_VALUE = re.compile(r"([^=]+)=(.*)"), "__HIVE_DEFAULT_PARTITION__"
 
 
-def shard_files(path: Path) -> list[Path]:
+def _shard_files(path: Path) -> list[Path]:
     """Return the shards in a folder, or the files that a pattern matches."""
     if path.is_dir():
         return [file for pattern in SHARDS for file in path.glob(pattern) if file.is_file()]
     return [file for file in map(Path, glob.glob(str(path), recursive=True)) if file.is_file()]  # noqa: PTH207
 
 
-def find_shards(path: Path) -> list[Path]:
+def _find_shards(path: Path) -> list[Path]:
     """Return the shards of train, dev and test in turn, each in the order of their numbers."""
 
     def order(file: Path) -> tuple[int, str]:
-        return part_of(split_of(file)) or TRAIN, re.sub(r"\d+", lambda n: n[0].zfill(20), str(file))
+        return part_of(_split_of(file)) or TRAIN, re.sub(r"\d+", lambda n: n[0].zfill(20), str(file))
 
-    files = sorted(shard_files(path), key=order)
+    files = sorted(_shard_files(path), key=order)
     folders = set(map(_above_partitions, files))
     subsets = {folder if part_of(folder.name) is None else folder.parent for folder in folders}
     if path.is_dir() and len(subsets) > 1:
         raise InputError(f"{path} holds tables in several folders: {listing(sorted(subsets))}. Name one.")
+    if files:
+        say(f"Reading as one table: {listing(files, 4)}.")
     return files
 
 
@@ -173,7 +174,7 @@ def _partitions(folders: Iterable[Path]) -> dict[str, str]:
     return {unquote(match[1]): unquote(match[2]) for match in matches if match}
 
 
-def split_of(file: Path) -> str | None:
+def _split_of(file: Path) -> str | None:
     """Return the split in `split=test/0.parquet`, `test-00000-of-00002.parquet` or `test/0000.parquet`."""
     partitions = _partitions(file.parents)
     in_name = re.findall("[a-z]+", file.name.lower())[::-1]
@@ -181,9 +182,9 @@ def split_of(file: Path) -> str | None:
     return partitions.get("split") or next((word for word in map(str.lower, words) if word in NAMES), None)
 
 
-def splits_of(files: Iterable[Path]) -> dict[Path, str | None]:
+def _splits_of(files: Iterable[Path]) -> dict[Path, str | None]:
     """Return each file's split. Beside a plain `test`, a name such as `test_ood` is a split of its own."""
-    splits = {file: split_of(file) for file in files}
+    splits = {file: _split_of(file) for file in files}
     names, is_one_folder = {}, len(set(map(_above_partitions, splits))) == 1
     for file in splits:
         stem = split_name(re.sub(r"([-_]\d+(-of-\d+)?(-[0-9a-f]{8,})?)?\..*|^\d+\..*", "", file.name))
@@ -196,42 +197,33 @@ def splits_of(files: Iterable[Path]) -> dict[Path, str | None]:
     return {file: names[file] if part_of(names[file]) == TEST else split for file, split in splits.items()}
 
 
-def with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame:
+def _with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFrame:
     """Add the columns that only partition folders below `root` hold, such as `gender=F`."""
     found = _partitions(folder for folder in file.parents if not root.is_relative_to(folder))
-    lacking = {
-        name: None if value == NO_VALUE else value
-        for name, value in found.items()
-        if not has_columns(table, [name])
-    }
-    return table.assign(**{name: pd.Series(value, table.index, "str") for name, value in lacking.items()})
+    for name, value in found.items():
+        if not has_columns(table, [name]):
+            table = table.assign(
+                **{name: pd.Series(None if value == NO_VALUE else value, table.index, "str")}
+            )
+    return table
 
 
-def in_pieces(files: Mapping[Path, Pieces], root: Path) -> Iterator[pd.DataFrame]:
-    """Yield the rows that `join` would give, piece by piece."""
-    splits, first = splits_of(files), None
-    for file, pieces in files.items():
-        for piece in pieces():
-            table = with_partitions(piece, file, root)
-            _check_columns(first := first or (str(file), table.columns), (str(file), table.columns))
-            yield table.assign(split=splits[file]) if all(splits.values()) and "split" not in table else table
+def _in_turn(splits: Mapping[Any, str | None], read: Reader) -> Iterator[pd.DataFrame]:
+    """Yield each shard's pieces, which must have the same columns. `splits` become the column `split`."""
+    first = None
+    for shard, split in splits.items():
+        for table in read(shard):
+            first = first or (shard, set(table.columns))
+            if odd := sorted(map(repr, first[1] ^ set(table.columns))):
+                raise InputError(f"{first[0]} and {shard} differ: only one has the column {listing(odd)}.")
+            yield table.assign(split=split) if all(splits.values()) and "split" not in table else table
 
 
-def _check_columns(first: tuple[str, pd.Index], other: tuple[str, pd.Index]) -> None:
-    if odd := sorted(map(repr, set(first[1]) ^ set(other[1]))):
-        raise InputError(f"{first[0]} and {other[0]} differ: only one has the column {listing(odd)}.")
-
-
-def join(pieces: Iterable[tuple[str, str | None, pd.DataFrame]], title: str) -> Source:
-    """Concatenate pieces of (name, split or None, table). The splits become the column `split`."""
-    names, splits, tables = zip(*pieces, strict=True)
-    for name, table in zip(names, tables, strict=True):
-        _check_columns((names[0], tables[0].columns), (name, table.columns))
-    if all(splits) and "split" not in tables[0]:
-        tables = tuple(table.assign(split=split) for split, table in zip(splits, tables, strict=True))
-    parts = set(map(part_of, splits))
+def _joined(splits: Mapping[Any, str | None], read: Reader, title: str) -> Source:
+    """Concatenate the shards, and follow their splits if those are train, test and perhaps dev."""
+    table, parts = stacked(list(_in_turn(splits, read))), set(map(part_of, splits.values()))
     if None not in parts and {TRAIN, TEST} <= parts:
-        return Source(stacked(tables), title, {"split": "split"})
-    found = dict.fromkeys(split or Path(name).name for name, split in zip(names, splits, strict=True))
+        return Source(table, title, {"split": "split"})
+    found = dict.fromkeys(split or Path(shard).name for shard, split in splits.items())
     note = f"The splits {listing(found)} are not just train, dev and test, so they were pooled."
-    return Source(stacked(tables), title, notes=(note,) if len(set(splits)) > 1 else ())
+    return Source(table, title, notes=(note,) if len(set(splits.values())) > 1 else ())

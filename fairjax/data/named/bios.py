@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
 import numpy as np
 import pandas as pd
 
-from fairjax.data.named.source import Source, stack_splits, with_texts
+from fairjax.data.named.source import Source, of_texts, stack_splits
 from fairjax.system.downloads import check_hub
 from fairjax.system.errors import InputError
 from fairjax.system.files import cache_folder, reading
@@ -25,15 +26,14 @@ PROFESSIONS = (
     *("psychologist", "rapper", "software_engineer", "surgeon", "teacher", "yoga_teacher"),
 )
 GENDERS = {0: "male", 1: "female", "m": "male", "f": "female"}
-ROLES = {"label": "profession", "group": "gender", "split": "split"}
+TITLE = "Bias in Bios"
+ROLES, TEXT = {"label": "profession", "group": "gender", "split": "split"}, {"text": "hard_text"}
 RAVFOGEL, FAIRLIB = "{}.pickle", "bios_{}_df.pkl"
 VECTORS = {"mean": "bert_avg_SE", "cls": "bert_cls_SE"}
 
 
 def fetch() -> Source:
     """Read the files from fairjax's cache if they were put there, or else fetch them from the Hub."""
-    import huggingface_hub as hub
-
     if holds(by_hand := cache_folder("data") / "bios"):
         return read(by_hand)
     where: dict[str, Any] = {"repo_type": "dataset", "revision": REVISION}
@@ -65,21 +65,13 @@ def read(path: Path) -> Source:
             tables[split] = table.assign(
                 profession=np.array(PROFESSIONS)[table["profession"]], gender=table["gender"].map(GENDERS)
             )
-    return _with_text(stack_splits(tables))
+    return of_texts(stack_splits(tables), TITLE, ROLES | TEXT)
 
 
-def _with_text(table: pd.DataFrame) -> Source:
-    table, notes = with_texts(table, "hard_text")
-    return Source(table, "Bias in Bios", ROLES | {"text": "hard_text"}, notes=notes)
-
-
-def _pickle_pattern(path: Path) -> str | None:
+def pickle_pattern(path: Path) -> str | None:
+    """Return how a folder names its pickles, or None if it holds no whole set."""
     complete = (p for p in (FAIRLIB, RAVFOGEL) if all((path / p.format(split)).is_file() for split in FILES))
     return next(complete, None)
-
-
-def holds_pickles(path: Path) -> bool:
-    return _pickle_pattern(path) is not None
 
 
 def read_pickles(path: Path, allowed: bool) -> Source:
@@ -89,7 +81,7 @@ def read_pickles(path: Path, allowed: bool) -> Source:
             f"{path} holds pickles, and opening a pickle runs any code in it. If you trust these files, "
             "pass --allow-pickle. The data set `bios` needs none."
         )
-    pattern = _pickle_pattern(path) or ""
+    pattern = pickle_pattern(path) or ""
     with reading(path, "It should hold the Bios pickles of Ravfogel et al. or of fairlib."):
         tables = {split: pd.DataFrame(pd.read_pickle(path / pattern.format(split))) for split in FILES}
         raw = stack_splits(tables)
@@ -99,7 +91,7 @@ def read_pickles(path: Path, allowed: bool) -> Source:
             split=raw["split"],
         )
         if pattern == RAVFOGEL:
-            return _with_text(table)
+            return of_texts(table, TITLE, ROLES | TEXT)
 
     def features(pooling: str) -> np.ndarray:
         if pooling not in VECTORS:
@@ -107,5 +99,4 @@ def read_pickles(path: Path, allowed: bool) -> Source:
         with reading(path):
             return np.stack(raw[VECTORS[pooling]].tolist(), dtype=np.float32)
 
-    text = {"text": "hard_text"} if "hard_text" in table else {}
-    return Source(table, "Bias in Bios", ROLES | text, features)
+    return Source(table, TITLE, ROLES | TEXT if "hard_text" in table else ROLES, features)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairjax.data.named import tfds
-from fairjax.data.named.source import Source, with_texts
+from fairjax.data.named.source import Source, of_texts
 from fairjax.system.files import reading
 
 BUILDER = "civil_comments/CivilCommentsIdentities"
@@ -54,5 +54,4 @@ def _prepare(raw: pd.DataFrame) -> Source:
     for attribute, identities in ATTRIBUTES.items():
         named = mentioned[list(identities)]
         table[attribute] = named.idxmax(axis=1).where(named.sum(axis=1) == 1)
-    table, notes = with_texts(table.join(mentioned), "text")
-    return Source(table, "Civil Comments", ROLES, notes=notes)
+    return of_texts(table.join(mentioned), "Civil Comments", ROLES)

@@ -49,8 +49,7 @@ def read(path: Path, paper: bool = False) -> Source:
     Training is skewed after the rows are divided, so dev and test do not depend on the skew.
     With `paper`, the rows are those of the code of Han, Baldwin and Cohn (2022).
     """
-    divided = all(_is_whole(path / split) for split in SIZES)
-    available = _as_divided(path) if divided else _divide(path, paper)
+    available = _divided(path, paper)
     widths = {matrix.shape[1] for matrix, _ in available.values()}
     if len(widths) > 1:
         raise InputError(f"The files in {path} differ in width: {sorted(widths)}.")
@@ -81,18 +80,14 @@ def _open(path: Path) -> np.ndarray:
     return matrix
 
 
-def _as_divided(path: Path) -> Pieces:
-    matrices = {(split, cell): _open(path / split / f"{cell}.npy") for split in SIZES for cell in CELLS}
-    return {key: (matrix, np.arange(len(matrix))) for key, matrix in matrices.items()}
-
-
-def _divide(path: Path, paper: bool) -> Pieces:
-    """Shuffle each file and split it. Shorter files are split in the same proportions."""
+def _divided(path: Path, paper: bool) -> Pieces:
+    """Shuffle and split each file, unless that is done. Shorter files are split in the same proportions."""
+    if all(_is_whole(path / split) for split in SIZES):
+        files = {(split, cell): _open(path / split / f"{cell}.npy") for split in SIZES for cell in CELLS}
+        return {key: (matrix, np.arange(len(matrix))) for key, matrix in files.items()}
     matrices = {cell: _open(path / f"{cell}.npy") for cell in CELLS}
     ends = np.cumsum(list(SIZES.values()))
     ends = ends * min(ends[-1], *map(len, matrices.values())) // ends[-1]
     generator = partial(np.random.RandomState, PAPER_SEED) if paper else partial(np.random.default_rng, 0)
-    pieces = {cell: np.split(generator().permutation(len(matrix)), ends) for cell, matrix in matrices.items()}
-    return {
-        (split, cell): (matrices[cell], pieces[cell][i]) for i, split in enumerate(SIZES) for cell in CELLS
-    }
+    rows = {cell: np.split(generator().permutation(len(matrix)), ends) for cell, matrix in matrices.items()}
+    return {(split, cell): (matrices[cell], rows[cell][i]) for i, split in enumerate(SIZES) for cell in CELLS}

@@ -24,8 +24,8 @@ def stack_splits(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([table.assign(split=name) for name, table in tables.items()], ignore_index=True)
 
 
-def with_texts(table: pd.DataFrame, column: str) -> tuple[pd.DataFrame, tuple[str, ...]]:
-    """Drop the rows without a text and return a note, since users cannot mend a published data set."""
-    blank = table[column].fillna("").str.strip().eq("")
+def of_texts(table: pd.DataFrame, title: str, defaults: Mapping[str, Any]) -> Source:
+    """Return a source without the rows that have no text, since users cannot mend a published data set."""
+    blank = table[defaults["text"]].fillna("").str.strip().eq("")
     notes = (f"{blank.sum():,} rows have no text, and were dropped.",) if blank.any() else ()
-    return table[~blank].reset_index(drop=True), notes
+    return Source(table[~blank].reset_index(drop=True), title, defaults, notes=notes)

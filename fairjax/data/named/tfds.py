@@ -18,6 +18,7 @@ from fairjax.system.progress import bar
 
 # The builders in these packages register themselves only when they are imported.
 PACKAGES = ("text", "structured", "question_answering", "summarization", "translate")
+Keys = tuple[str, ...]
 
 
 def fetch(name: str) -> Source:
@@ -94,9 +95,7 @@ def _builder(tfds: Any, name: str) -> Any:
     )
 
 
-def _single_valued(
-    tfds: Any, feature: Any, path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _single_valued(tfds: Any, feature: Any, path: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     if isinstance(feature, tfds.features.FeaturesDict):
         for key, inner in feature.items():
             yield from _single_valued(tfds, inner, (*path, key))
@@ -104,7 +103,7 @@ def _single_valued(
         yield path, feature
 
 
-def _read_split(builder: Any, split: str, features: Mapping[tuple[str, ...], Any]) -> pd.DataFrame:
+def _read_split(builder: Any, split: str, features: Mapping[Keys, Any]) -> pd.DataFrame:
     rows = []
     if size := builder.info.splits[split].num_examples:
         with bar(f"Reading {size:,} {split} rows of {builder.name}", size) as advance:
@@ -114,7 +113,7 @@ def _read_split(builder: Any, split: str, features: Mapping[tuple[str, ...], Any
     return pd.DataFrame(rows, columns=["/".join(path) for path in features])
 
 
-def _value(example: Any, path: tuple[str, ...], feature: Any) -> Any:
+def _value(example: Any, path: Keys, feature: Any) -> Any:
     for key in path:
         example = example[key]
     if hasattr(feature, "int2str"):

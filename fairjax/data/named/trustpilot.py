@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairjax.data.named.source import Source, with_texts
+from fairjax.data.named.source import Source, of_texts
 from fairjax.intake.cells import whole_characters
 from fairjax.system.downloads import download
 from fairjax.system.errors import InputError
@@ -48,24 +48,17 @@ def read(path: Path) -> Source:
     """Read a row per review. Under three stars is negative, over three positive, and three is left out."""
     path = _find(path) or path
     with reading(path, "Delete it, and download it again."):
-        reviews = [
-            {key: user.get(key) for key in COLUMNS[3:]} | review
-            for user in _users(path)
-            for review in map(_review, user.get("reviews") or ())
-            if review
-        ]
-    table, notes = with_texts(pd.DataFrame(reviews, columns=COLUMNS, dtype=object), "text")
-    return Source(table, "Trustpilot", ROLES, notes=notes)
+        rows = [row for user in _users(path) for row in _reviews(user)]
+    return of_texts(pd.DataFrame(rows, columns=COLUMNS, dtype=object), "Trustpilot", ROLES)
 
 
-def _review(review: dict[str, Any]) -> dict[str, Any] | None:
-    rating = int(float(review.get("rating") or 3))
-    if rating == 3:
-        return None
-    paragraphs = review.get("text") or []
-    text = paragraphs if isinstance(paragraphs, str) else " ".join(filter(None, paragraphs))
-    sentiment = "positive" if rating > 3 else "negative"
-    return {"text": whole_characters(text), "sentiment": sentiment, "rating": rating}
+def _reviews(user: dict[str, Any]) -> Iterator[list[Any]]:
+    for review in user.get("reviews") or ():
+        if (rating := int(float(review.get("rating") or 3))) != 3:
+            paragraphs = review.get("text") or []
+            text = paragraphs if isinstance(paragraphs, str) else " ".join(filter(None, paragraphs))
+            sentiment = "positive" if rating > 3 else "negative"
+            yield [whole_characters(text), sentiment, rating, *map(user.get, COLUMNS[3:])]
 
 
 def _users(path: Path) -> Iterator[dict[str, Any]]:
