@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,13 +26,8 @@ REPAIRED = "fairjax_score"
 ASKED_AGAIN = 4
 FORMS = "a label for each text, a score for each text, or a row of scores with a column for each class"
 
-
-class Answers(NamedTuple):
-    """A row for each text. At least one of the two is there."""
-
-    prediction: pd.Series | None
-    scores: pd.DataFrame | None
-    """One column, or one for each class under its name."""
+Answers: TypeAlias = pd.Series | pd.DataFrame
+"""A label for each text, or else scores: one column, or one for each class under its name."""
 
 
 @dataclass
@@ -77,7 +72,7 @@ class Asker:
             "Take one label at a time, or a model that scores them all."
         )
 
-    def table(self, texts: Sequence[str], groups: pd.DataFrame | None = None) -> pd.DataFrame:
+    def _outputs(self, texts: Sequence[str], groups: pd.DataFrame | None) -> pd.DataFrame:
         """Return the model's outputs as it names them."""
         groups = groups.reset_index(drop=True) if groups is not None and self.reads_groups else None
         keys = list(texts) if groups is None else list(zip(texts, groups.itertuples(False), strict=True))
@@ -101,9 +96,8 @@ class Asker:
             self._columns, self._has_order = list(found), found.attrs.get("has_order", True)
             self.notes += found.attrs.get("notes", [])  # those of swapped copies would only repeat them
         if list(found) != self._columns:
-            raise InputError(
-                f"{self.name} answered with {listing(self._columns)}, and then with {listing(found)}."
-            )
+            answers = f"{listing(self._columns)}, and then with {listing(found)}"
+            raise InputError(f"{self.name} answered with {answers}.")
         if found.isna().any(axis=None):
             raise InputError(f"{self.name} answered a text with None or NaN. It must return {FORMS}.")
         if self.labels and found.shape[1] == 1:
@@ -111,14 +105,14 @@ class Asker:
         if DECISION in found and self.classes:
             self._as_classes(found[DECISION].drop_duplicates().tolist())
 
-    def answers(
-        self, texts: Sequence[str], groups: pd.DataFrame | None, label: str, as_scores: bool = False
+    def _answers(
+        self, texts: Sequence[str], groups: pd.DataFrame | None, label: str, as_scores: bool
     ) -> Answers:
         """Return the model's answers about one label, in the data's classes.
 
         Whole numbers are labels, unless the caller wants them `as_scores`.
         """
-        found = self.table(texts, groups)
+        found = self._outputs(texts, groups)
         if list(found) == [ONE_SCORE]:
             every = pd.Series([row[0] for row in self._known.values()])
             is_label = self._lacking(every.unique()) == [] if self.classes else False
@@ -126,37 +120,35 @@ class Asker:
                 found = found.set_axis([DECISION], axis=1)
         if DECISION in found:
             given = found[DECISION].drop_duplicates().tolist()
-            prediction = found[DECISION].map(dict(zip(given, self._as_classes(given), strict=True)))
-            return Answers(prediction.rename(self.name), None)
+            return found[DECISION].map(dict(zip(given, self._as_classes(given), strict=True)))
         if found.shape[1] == 1:
-            return Answers(None, found.set_axis([ONE_SCORE], axis=1))
+            return found.set_axis([ONE_SCORE], axis=1)
         is_flag = find_score_class(None, self.classes) is not None and class_in(label, [0, 1]) is None
         if not self.has_classes or (is_flag and column_key(label) in map(column_key, found)):
-            return Answers(None, self._of_label(found, label).to_frame(ONE_SCORE))
+            return self._of_label(found, label).to_frame(ONE_SCORE)
         return self._by_class(found)
 
     def filled(self, roles: Roles, as_scores: bool = False) -> Roles:
         """Return the columns with the model's answers about their texts."""
         assert roles.text is not None
-        found = self.answers(texts_of(roles.text), roles.group_table, str(roles.label.name), as_scores)
-        prediction = None if found.prediction is None else found.prediction.set_axis(roles.text.index)
-        scores = {} if found.scores is None else dict(found.scores.set_axis(roles.text.index).items())
-        return replace(roles, prediction=prediction, scores=scores)
+        found = self._answers(texts_of(roles.text), roles.group_table, str(roles.label.name), as_scores)
+        if isinstance(found := found.set_axis(roles.text.index), pd.Series):
+            return replace(roles, prediction=found.rename(self.name), scores={})
+        return replace(roles, prediction=None, scores=dict(found.items()))
 
     def repair_scores(
         self, texts: Sequence[str], groups: pd.DataFrame | None, label: str, flagged: Any
     ) -> pd.DataFrame:
         """Return a repair's columns: one for each class, or that of the `flagged` class."""
-        scores = self.answers(texts, groups, label, as_scores=True).scores
-        if scores is None:
+        if isinstance(scores := self._answers(texts, groups, label, as_scores=True), pd.Series):
             raise InputError(
                 f"A repair needs a score for each of the data's classes, but {self.name} gives labels."
             )
         if scores.shape[1] == 2 and np.allclose(scores.sum(axis=1), 1, atol=1e-3):
             position = class_order(list(scores), self.classes)[list(self.classes).index(flagged)]
             scores = scores.iloc[:, [position]]
-        return scores.set_axis(
-            [REPAIRED] if scores.shape[1] == 1 else [f"{REPAIRED}_{n}" for n in scores], axis=1
+        return (
+            scores.set_axis([REPAIRED], axis=1) if scores.shape[1] == 1 else scores.add_prefix(f"{REPAIRED}_")
         )
 
     def forgetful(self) -> "Asker":
@@ -218,7 +210,7 @@ class Asker:
         names, classes = [str(name) for name in found], list(self.classes)
         is_numbered = names[0].startswith(NUMBERED)
         if not classes:
-            return Answers(None, found.set_axis([name.removeprefix(NUMBERED) for name in names], axis=1))
+            return found.set_axis([name.removeprefix(NUMBERED) for name in names], axis=1)
         codes = [None if is_numbered else class_in(name, classes) for name in names]
         is_named = set(range(len(classes))) <= set(codes)
         are_positions = set(map(spelling_key, classes)) <= set(map(str, range(len(names))))
@@ -244,9 +236,8 @@ class Asker:
             pairs = listing(f"{name} for {one!r}" for name, one in zip(names, ours, strict=True))
             self.notes.append(f"The outputs of {self.name} were taken in order: {pairs}.")
         if len(ours) > len(classes):  # no row has some of its classes, so those scores cannot be judged
-            prediction = np.array(ours, object)[found.to_numpy().argmax(axis=1)]
-            return Answers(pd.Series(prediction, name=self.name), None)
-        return Answers(None, found.set_axis(list(map(str, ours)), axis=1))
+            return pd.Series(np.array(ours, object)[found.to_numpy().argmax(axis=1)])
+        return found.set_axis(list(map(str, ours)), axis=1)
 
 
 def usual_threshold(scores: Mapping[str, pd.Series]) -> float | None:
@@ -283,9 +274,8 @@ def asker_of(
         folder = Path(model).expanduser()
         if not any((folder / name).is_file() for name in ("model.json", "manifest.json")):
             return _of_classifier(model, max_length, cached)
-        asker = _of_ours(saved := open_saved(folder))
-        asker.source = {"name": str(folder.resolve()), "checksum": saved._checksum}
-        return asker
+        saved = open_saved(folder)
+        return replace(_of_ours(saved), source={"name": str(folder.resolve()), "checksum": saved._checksum})
     if hasattr(model, "_checksum"):
         return _of_ours(model)
     function = model if callable(model) else getattr(model, "predict_proba", getattr(model, "predict", None))
@@ -336,29 +326,28 @@ def _of_ours(model: Any) -> Asker:
 
 def _as_table(answer: Any, count: int, name: str, classes: Any) -> pd.DataFrame:
     """Read what a function returned for `count` texts."""
+
+    def refusal(finding: str) -> InputError:
+        return InputError(f"{name} returned {finding}. It must return {FORMS}.")
+
     answer = list(answer) if isinstance(answer, Iterator) else answer
     if isinstance(answer, Mapping) and all(map(np.ndim, answer.values())):
         answer = pd.DataFrame(answer)
     if isinstance(answer, str | Mapping) or not hasattr(answer, "__len__") or getattr(answer, "ndim", 1) == 0:
-        raise InputError(
-            f"{name} returned one {type(answer).__name__} for {count} texts. It must return {FORMS}."
-        )
+        raise refusal(f"one {type(answer).__name__} for {count} texts")
     if len(answer) != count:
-        raise InputError(
-            f"{name} returned {len(answer):,} answers for {count} texts. It must return {FORMS}."
-        )
-    if isinstance(answer, pd.DataFrame):
-        table = answer
-    else:
+        raise refusal(f"{len(answer):,} answers for {count} texts")
+    table = answer
+    if not isinstance(answer, pd.DataFrame):
         rows = [_as_row(one) for one in (answer.tolist() if hasattr(answer, "tolist") else answer)]
         if len({len(row) for row in rows}) > 1:
-            raise InputError(f"{name} returned answers of different lengths. It must return {FORMS}.")
+            raise refusal("answers of different lengths")
         table = pd.DataFrame(rows)
     if table.shape[1] == 1:
         is_number = all(isinstance(one, Real) for one in table.iloc[:, 0].tolist())
         return table.set_axis([ONE_SCORE if is_number else DECISION], axis=1)
     if not all(kind.kind in "biuf" for kind in table.dtypes):
-        raise InputError(f"{name} returned rows that are not all numbers. It must return {FORMS}.")
+        raise refusal("rows that are not all numbers")
     if are_named(list(map(str, table))):
         table = table.rename(columns=str)
         if not isinstance(answer, pd.DataFrame):  # a pipeline orders each text's by score

@@ -4,6 +4,7 @@ Every step rises strictly, so no two scores change places. Tails are compressed,
 outlier neither decides the fit nor ties with its neighbours.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,9 +25,9 @@ MARGIN = 1e-4
 class Calibration:
     """Plain numbers, which a saved model keeps. Scores are [rows] or [rows, classes], and may be traced."""
 
-    link: str
+    link: str = "none"
     """`logit` for scores in [0, 1], `log` for rows of probabilities, and otherwise `none`."""
-    pads: list[float]
+    pads: Sequence[float] = ()
     """Added to a score's distance from 0 and from 1, so that both ends have a logarithm."""
     centre: float = 0.0
     spread: float = 1.0

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,12 @@ from fairjax.system.errors import InputError, listing
 
 # Weights get a note if their effective sample size is under this share of the rows.
 UNEVEN = 0.25
-OVERLAPS = (
-    ("test", "train", "training", "flatters the scores"),
-    ("test", "dev", "dev", "flatters the settings that were selected on dev"),
-    ("dev", "train", "training", "favours the settings that memorise"),
-)
+PARTS = {"train": "training", "dev": "dev", "test": "test"}
+OVERLAPS = {
+    ("test", "train"): "flatters the scores",
+    ("test", "dev"): "flatters the settings that were selected on dev",
+    ("dev", "train"): "favours the settings that memorise",
+}
 
 
 def refuse_unusable(dataset: Dataset) -> None:
@@ -39,41 +41,51 @@ def refuse_unusable(dataset: Dataset) -> None:
         )
     if not dataset.has_groups and np.all(dataset.membership):
         raise InputError("Every row has every identity, so there is no gap to close. Check --identity.")
-    if dataset.weight is not None:
-        _refuse_weightless(dataset, dataset.weight)
-
-
-def _refuse_weightless(dataset: Dataset, weight: np.ndarray) -> None:
-    for split in dataset.splits:
-        for part, rows in (("training", split.train), ("dev", split.dev), ("test", split.test)):
-            if not weight[rows].any():
-                raise InputError(f"Every {part} row has the weight 0. Check --weight.")
+    if (weight := dataset.weight) is None:
+        return
+    for split, part in product(dataset.splits, PARTS):
+        if not weight[getattr(split, part)].any():
+            raise InputError(f"Every {PARTS[part]} row has the weight 0. Check --weight.")
     if len(counted := np.unique(dataset.y[weight > 0])) < 2:
         raise InputError(
             f"Only the class {dataset.classes[counted[0]]!r} has weights above 0. Check --weight."
         )
 
 
-def untrained_notes(dataset: Dataset) -> list[str]:
+def task_notes(dataset: Dataset) -> list[str]:
+    """Return notes on unknown groups, uneven weights, untrained classes and groups, and small cells."""
+    notes, known = [], dataset.g >= 0
+    if not known.all():
+        parts = {name: dataset.rows_of(part, None if part == "test" else 0) for part, name in PARTS.items()}
+        shares = (f"{known[rows].sum():,} of {len(rows):,} {name}" for name, rows in parts.items())
+        notes.append(
+            "The group is known for {}, {} and {} rows. Those measure fairness, and all rows measure "
+            "the task.".format(*shares)
+        )
+    if dataset.weight is not None and (effective := 1 / np.mean(dataset.weight**2)) < UNEVEN:
+        notes.append(
+            f"The weights are so uneven that the {len(known):,} rows have an effective sample size of "
+            f"{effective * len(known):,.0f}."
+        )
     n_classes, n_groups = dataset.trained_shape
-    notes = []
     if new := dataset.class_names[n_classes:]:
         notes.append(f"No training row has the class {listing(new)}. Its rows count as wrong.")
     if new := dataset.group_names[n_groups:]:
         notes.append(f"No training row has the group {listing(new)}. Gated models mix all encoders for it.")
-    return notes
+    return notes + cell_notes(dataset, [*PARTS, *dataset.further_tests])
 
 
-def cell_notes(dataset: Dataset, parts: Sequence[str] = ("training", "dev", "test")) -> list[str]:
+def cell_notes(dataset: Dataset, parts: Sequence[str]) -> list[str]:
     notes = []
-    for part in (*parts, *dataset.further_tests):
-        rows = dataset.rows_of("train" if part == "training" else part, None if part == "test" else 0)
+    for part in parts:
+        rows, name = dataset.rows_of(part, None if part == "test" else 0), PARTS.get(part, part)
         rows = rows if dataset.weight is None else rows[dataset.weight[rows] > 0]
-        if dataset.has_groups and (part != "training" or dataset.has_training_groups):
-            notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, part)
+        if dataset.has_groups and (part != "train" or dataset.has_training_groups):
+            notes += _small_cells(dataset.counts(rows), dataset.class_names, dataset.group_names, name)
         if dataset.identities:
-            counts = dataset.identity_counts(rows)
-            notes += _small_cells(counts, dataset.class_names, dataset.identities, part)
+            notes += _small_cells(
+                dataset.identity_counts(rows), dataset.class_names, dataset.identities, name
+            )
     return notes
 
 
@@ -88,37 +100,15 @@ def _small_cells(counts: np.ndarray, classes: Sequence[str], columns: Sequence[s
     return notes
 
 
-def row_notes(dataset: Dataset) -> list[str]:
-    """Return notes on rows of unknown group, and on a small effective sample size."""
-    notes, known = [], dataset.g >= 0
-    if not known.all():
-        parts = {
-            "training": dataset.rows_of("train", 0),
-            "dev": dataset.rows_of("dev", 0),
-            "test": dataset.rows_of("test"),
-        }
-        shares = (f"{known[rows].sum():,} of {len(rows):,} {part}" for part, rows in parts.items())
-        notes.append(
-            "The group is known for {}, {} and {} rows. Those measure fairness, and all rows measure "
-            "the task.".format(*shares)
-        )
-    if dataset.weight is not None and (effective := 1 / np.mean(dataset.weight**2)) < UNEVEN:
-        notes.append(
-            f"The weights are so uneven that the {len(known):,} rows have an effective sample size of "
-            f"{effective * len(known):,.0f}."
-        )
-    return notes
-
-
 def overlap_notes(codes: np.ndarray, splits: tuple[Split, ...], what: str) -> list[str]:
     """Return a note for each pair of train, dev and test that has `codes` in common."""
     notes = []
-    for part, other, other_name, effect in OVERLAPS:
+    for (part, other), effect in OVERLAPS.items():
         rows = [(getattr(split, part), getattr(split, other)) for split in splits]
         repeats = [held_out[np.isin(codes[held_out], codes[seen])] for held_out, seen in rows]
         if shared := len(np.unique(np.concatenate(repeats))):
             notes.append(
-                f"{shared:,} {part} rows have the same {what} as a {other_name} row, which {effect}."
+                f"{shared:,} {part} rows have the same {what} as a {PARTS[other]} row, which {effect}."
             )
     return notes
 

@@ -1,12 +1,11 @@
 """Encoding a table's columns as features, with statistics from the training rows alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairjax.data.features import check_memory
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes, lookalike_notes, loose_key, spelling_key
@@ -125,13 +124,8 @@ def _category_codes(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.n
     return pd.Index(fit["categories"]).get_indexer(categories)
 
 
-def encode_columns(columns: Sequence[pd.Series], fitted: Sequence[dict[str, Any]], loose: bool) -> np.ndarray:
-    """Return standardised numbers and one-hot categories. An unseen category is all zeros."""
-    check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in fitted))
-    return np.hstack([_encode(*pair, loose) for pair in zip(columns, fitted, strict=True)])
-
-
-def _encode(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
+def encode_column(values: pd.Series, fit: dict[str, Any], loose: bool) -> np.ndarray:
+    """Return standardised numbers or one-hot categories. An unseen category is all zeros."""
     if "categories" in fit:
         codes = _category_codes(values, fit, loose)
         return (codes[:, None] == np.arange(len(fit["categories"]))).astype(np.float32)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from fairjax.data.featurizers import Featurizer, ScoreFeaturizer
-from fairjax.data.inputs import Inputs
+from fairjax.data.inputs import Inputs, NoInputs
 from fairjax.data.splits import DEV, TEST, TRAIN, Split
 from fairjax.intake.labels import Label, group_name, scale_of
 from fairjax.metrics.resampling import Sample
@@ -59,9 +59,9 @@ class Dataset:
     groups: tuple[tuple[Label, ...], ...]
     label_column: str
     group_columns: tuple[str, ...]
-    positive: int | None
-    notes: tuple[str, ...]
-    inputs: Inputs
+    positive: int | None = None
+    notes: tuple[str, ...] = ()
+    inputs: Inputs = field(default_factory=NoInputs)
     weight: np.ndarray | None = None
     """How much each row counts, with a mean of 1. None if all count the same."""
     membership: np.ndarray | None = None

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.calibration import Calibration
-from fairjax.data.columns import encode_columns, unseen_notes
-from fairjax.data.features import read_features
+from fairjax.data.columns import encode_column, unseen_notes
+from fairjax.data.features import check_memory, read_features
 from fairjax.intake.cells import texts_of
 from fairjax.intake.containers import group_columns, text_column, text_table
 from fairjax.intake.labels import Label
@@ -137,7 +137,9 @@ class ColumnFeaturizer(Featurizer):
         return [fit["name"] for fit in self.fitted]
 
     def transform(self, columns: Sequence[pd.Series]) -> np.ndarray:
-        return encode_columns(columns, self.fitted, self.matches_numbers)
+        check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in self.fitted))
+        pairs = zip(columns, self.fitted, strict=True)
+        return np.hstack([encode_column(*pair, self.matches_numbers) for pair in pairs])
 
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
         table = _only_table(table, features)
@@ -205,7 +207,7 @@ class ScoreFeaturizer(Featurizer):
     threshold: float | None
     score_of: int | None
     score_range: tuple[float, float]
-    calibration: Calibration
+    calibration: Calibration = Calibration()
     other: Featurizer | None = None
     source: dict[str, Any] | None = None
     """The `Asker.source` of the model that gave the scores, with the columns `text` and `label`."""

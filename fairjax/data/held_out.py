@@ -14,7 +14,6 @@ from fairjax.data.featurizers import Featurizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, NoInputs, TextInputs
 from fairjax.data.loading import labelled_columns, opened, usable_rows
 from fairjax.data.spec import DataSpec
-from fairjax.data.splits import TEST
 from fairjax.intake.containers import text_table
 from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
 from fairjax.intake.multilabel import label_columns
@@ -111,8 +110,8 @@ def read_held_out(spec: DataSpec, wanted: list[Any], texts: Sequence[Any]) -> He
     if features is not None and len(kept) < n_rows and vector_column(table, features) is None:
         is_named = isinstance(features, pd.DataFrame)
         features = features.iloc[kept] if is_named else read_features(features, table, n_rows)[kept]
-    dataset = replace(dataset, parts=np.full((1, len(kept)), TEST, np.int8), notes=tuple(notes))
-    groups = pd.concat(roles.groups, axis=1).reset_index(drop=True) if roles.groups else None
+    dataset = replace(dataset, notes=tuple(notes))
+    groups = None if roles.group_table is None else roles.group_table.reset_index(drop=True)
     scores = pd.DataFrame(roles.scores).reset_index(drop=True) if roles.scores else None
     table = None if table is None else table.iloc[kept].reset_index(drop=True)
     return HeldOut(

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +19,6 @@ from fairjax.data.featurizers import (
     TextFeaturizer,
 )
 from fairjax.data.splits import Split
-from fairjax.intake.labels import Label
 from fairjax.model.scores import ScoredRows
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest
@@ -167,47 +165,29 @@ class Masked(Inputs):
 
 @dataclass
 class Scores(Inputs):
-    """The scores of a user's model, for `repair`. The fields after `other` are the featurizer's."""
+    """The scores of a user's model, for `repair`. Each fold calibrates the featurizer anew."""
 
     scores: np.ndarray
     """[rows], or [rows, classes]."""
     y: np.ndarray
     weight: np.ndarray | None
-    first_train: np.ndarray
     other: Inputs | None
-    names: list[str]
-    given_in_order: bool
-    classes: list[Label]
-    threshold: float | None
-    score_of: int | None
-    source: dict[str, Any] | None = None
+    featurizer: ScoreFeaturizer
     calibrations: dict[str, Calibration] = field(default_factory=dict)
     """By a hash of what each was fitted to, since a fit takes seconds with many classes."""
     depends_on_split = True
 
-    def __post_init__(self) -> None:
-        self.featurizer = self.fit(self.first_train)
-
     def fingerprint(self) -> str:
-        other = self.other and self.other.fingerprint()
-        return digest("scores", self.scores, self.names, self.threshold, self.score_of, other)
+        given, other = self.featurizer, self.other and self.other.fingerprint()
+        return digest("scores", self.scores, given.names, given.threshold, given.score_of, other)
 
     def fit(self, train: np.ndarray) -> ScoreFeaturizer:
         weight = None if self.weight is None else self.weight[train]
-        given = self.scores[train], self.y[train], weight, self.score_of
+        given = self.scores[train], self.y[train], weight, self.featurizer.score_of
         if (key := digest(*given)) not in self.calibrations:
             self.calibrations[key] = calibrate(*given)
-        return ScoreFeaturizer(
-            self.names,
-            self.given_in_order,
-            self.classes,
-            self.threshold,
-            self.score_of,
-            score_range=(float(self.scores.min()), float(self.scores.max())),
-            calibration=self.calibrations[key],
-            other=self.other.fit(train) if self.other else None,
-            source=self.source,
-        )
+        other = self.other.fit(train) if self.other else None
+        return replace(self.featurizer, calibration=self.calibrations[key], other=other)
 
     def encode(self, train: np.ndarray) -> Encoded:
         other = self.other.encode(train) if self.other else Encoded(None)

@@ -12,7 +12,7 @@ from fairjax.data import checks
 from fairjax.data.asking import Asker, usual_threshold
 from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel, naming_rows
 from fairjax.data.features import check_memory, read_features, vector_column
-from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
+from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
 from fairjax.data.named.source import Source
 from fairjax.data.sources import open_source
@@ -152,8 +152,7 @@ def _checked(name: str | None, dataset: Dataset, roles: Roles, spec: DataSpec) -
         positive = find_class(class_by_name(spec.positive, roles.label), dataset.classes)
         score_of = find_score_class(spec.score_of, dataset.classes, roles.label)
         checks.refuse_unusable(dataset := replace(dataset, positive=positive, score_of=score_of))
-    notes = (*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset))
-    return replace(dataset, notes=notes)
+    return replace(dataset, notes=tuple(checks.task_notes(dataset)))
 
 
 def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]) -> Roles:
@@ -210,27 +209,36 @@ def labelled_columns(table: pd.DataFrame | None, spec: DataSpec) -> Roles:
 
 
 def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> tuple[Dataset, Roles]:
-    """Return the complete rows as a data set without splits or inputs, and their columns."""
+    """Return the complete rows as the test rows of a data set without inputs, and their columns."""
     roles = _with_checked_labels(roles, spec, notes)
-    optional = roles.groups
-    needed = roles.of("label", "groups", "identities", "weight", "scores", "text", "split", "split_by")
-    if _lacks_training_groups(roles):  # which is no oversight, and so needs no --missing keep
-        assert roles.split is not None
-        is_train = split_codes(roles.split) == TRAIN
-        filled = {id(one): one.astype(object).mask(is_train, "known") for one in roles.groups}
-        needed, optional = [filled.get(id(one), one) for one in needed], list(filled.values())
-    kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, optional))
-    roles = roles.take(kept)
-    weight, unit = (one if isinstance(one, str) else "" for one in (spec.sample_weight, spec.split_by))
-    dataset = _coded(roles, roles.label.index.to_numpy(), title, notes)
-    return replace(dataset, weight_column=weight, unit_column=unit), roles
-
-
-def _lacks_training_groups(roles: Roles) -> bool:
     is_train = np.zeros(0, bool) if roles.split is None else split_codes(roles.split) == TRAIN
-    return bool(
-        is_train.any() and roles.groups and all(is_blank(one)[is_train].all() for one in roles.groups)
+    stated = roles.groups
+    if is_train.any() and all(is_blank(one)[is_train].all() for one in stated):
+        # No training row has a group, which is no oversight, and so needs no --missing keep.
+        stated = [one.astype(object).mask(is_train, "known") for one in stated]
+    needed = [roles.label, *stated, *roles.of("identities", "weight", "scores", "text", "split", "split_by")]
+    roles = roles.take(np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, stated)))
+    y, classes = encode(roles.label, MOST_CLASSES, notes)
+    g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
+    dataset = Dataset(
+        title=title,
+        y=y,
+        g=g,
+        parts=np.full((1, len(y)), TEST, np.int8),
+        units=roles.units(),
+        source_rows=roles.label.index.to_numpy(),
+        classes=tuple(classes),
+        groups=tuple(groups),
+        label_column=str(roles.label.name),
+        group_columns=tuple(str(column.name) for column in roles.groups),
+        weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
+        membership=read_identities(roles.identities) if roles.identities else None,
+        identities=tuple(str(column.name) for column in roles.identities),
+        order=order_of(roles.label),
+        weight_column=spec.sample_weight if isinstance(spec.sample_weight, str) else "",
+        unit_column=spec.split_by if isinstance(spec.split_by, str) else "",
     )
+    return dataset, roles
 
 
 def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
@@ -246,30 +254,6 @@ def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Role
         )
     notes.append("No test row has a label, so the labelled rows were divided anew.")
     return replace(roles, label=label, split=None)
-
-
-def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
-    y, classes = encode(roles.label, MOST_CLASSES, notes)
-    g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
-    return Dataset(
-        title=title,
-        y=y,
-        g=g,
-        parts=np.empty((0, len(y)), np.int8),
-        units=roles.units(),
-        source_rows=kept,
-        classes=tuple(classes),
-        groups=tuple(groups),
-        label_column=str(roles.label.name),
-        group_columns=tuple(str(column.name) for column in roles.groups),
-        positive=None,
-        notes=(),
-        inputs=NoInputs(),
-        weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
-        membership=read_identities(roles.identities) if roles.identities else None,
-        identities=tuple(str(column.name) for column in roles.identities),
-        order=order_of(roles.label),
-    )
 
 
 def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
@@ -360,17 +344,17 @@ def load_scores(
     for name, (dataset, roles) in tasks.items():
         with about("label", name):
             if untrained := dataset.class_names[dataset.trained_shape[0] :]:
-                raise InputError(
-                    f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
-                )
-            cut, source = thresholds[name], None
+                finding = f"No training row has the class {listing(untrained)}"
+                raise InputError(f"{finding}, so its scores cannot be fitted.")
+            cut, known = thresholds[name], dict[str, Any]()
             if asker:
-                dataset, roles, source = _asked(dataset, roles, asker, name)
+                dataset, roles, known["source"] = _asked(dataset, roles, asker, name)
                 cut = usual_threshold(roles.scores) if cut is None and not at else cut
-            notes = list(dataset.notes)
-            inputs = replace(_score_inputs(dataset, roles, cut, at, notes), source=source)
             if labels:
-                inputs = replace(inputs, given_in_order=are_in_order(spec.score, labels))
+                known["given_in_order"] = are_in_order(spec.score, labels)
+            notes = list(dataset.notes)
+            inputs = _score_inputs(dataset, roles, cut, at, notes)
+            inputs.featurizer = replace(inputs.fit(dataset.splits[0].train), **known)
         found[name] = replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
     return _as_one(found)
 
@@ -396,9 +380,8 @@ def _score_inputs(
     dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
 ) -> Scores:
     classes, score_of = dataset.classes, dataset.score_of
-    scores = Task(roles.label, dataset.y, classes, score_of, dataset.weight).scores(
-        roles.scores, notes, threshold
-    )
+    task = Task(roles.label, dataset.y, classes, score_of, dataset.weight)
+    scores = task.scores(roles.scores, notes, threshold)
     if threshold is None and at and scores.ndim == 1:
         threshold = float(scores.mean())  # any would do
     else:
@@ -415,18 +398,16 @@ def _score_inputs(
         raise InputError(
             f"Each class needs its own column of scores, but they are {listing(map(repr, names))}."
         )
-    return Scores(
-        scores=scores,
+    featurizer = ScoreFeaturizer(
         names=names,
         given_in_order=order == sorted(order),
+        classes=list(classes),
         threshold=None if threshold is None else float(threshold),
         score_of=score_of if scores.ndim == 1 else None,
-        classes=list(classes),
-        first_train=dataset.splits[0].train,
-        y=dataset.y,
-        weight=dataset.weight,
-        other=None if isinstance(dataset.inputs, NoInputs) else dataset.inputs,
+        score_range=(float(scores.min()), float(scores.max())),
     )
+    other = None if isinstance(dataset.inputs, NoInputs) else dataset.inputs
+    return Scores(scores, dataset.y, dataset.weight, other, featurizer)
 
 
 def check_stored_point(dataset: Dataset, at: str | None) -> None:
