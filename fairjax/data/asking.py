@@ -48,17 +48,14 @@ class Asker:
     """The data's labels, if it has several."""
     notes: list[str] = field(default_factory=list)
     _known: dict[Any, Any] = field(default_factory=dict)
-    _columns: list[str] | None = None
+    outputs: list[str] = field(default_factory=list)
+    """The names of its outputs, once it has answered."""
     _has_order: bool = True
     """Whether the order of its outputs is the model's own."""
     _batch: int | None = None
     """A function's batch size. Other models batch the texts themselves."""
     _broke_off: bool = False
     """Whether its last batch failed."""
-
-    @property
-    def n_outputs(self) -> int:
-        return len(self._columns or ())
 
     def expect(self, labels: Sequence[str]) -> None:
         """Take its outputs for the scores of these labels. Only the data can tell that of a function."""
@@ -72,7 +69,7 @@ class Asker:
             "Take one label at a time, or a model that scores them all."
         )
 
-    def _outputs(self, texts: Sequence[str], groups: pd.DataFrame | None) -> pd.DataFrame:
+    def _ask(self, texts: Sequence[str], groups: pd.DataFrame | None) -> pd.DataFrame:
         """Return the model's outputs as it names them."""
         groups = groups.reset_index(drop=True) if groups is not None and self.reads_groups else None
         keys = list(texts) if groups is None else list(zip(texts, groups.itertuples(False), strict=True))
@@ -88,15 +85,15 @@ class Asker:
                     raise
                 self._known |= zip((keys[row] for row in rows), found.itertuples(False, None), strict=True)
                 advance(len(rows))
-        return pd.DataFrame([self._known[key] for key in keys], columns=self._columns)
+        return pd.DataFrame([self._known[key] for key in keys], columns=self.outputs)
 
     def _check(self, found: pd.DataFrame) -> None:
         """Refuse a bad batch at once, so that no more of a hosted model's calls are spent."""
-        if self._columns is None or not self._known:
-            self._columns, self._has_order = list(found), found.attrs.get("has_order", True)
+        if not self._known:
+            self.outputs, self._has_order = list(found), found.attrs.get("has_order", True)
             self.notes += found.attrs.get("notes", [])  # those of swapped copies would only repeat them
-        if list(found) != self._columns:
-            answers = f"{listing(self._columns)}, and then with {listing(found)}"
+        if list(found) != self.outputs:
+            answers = f"{listing(self.outputs)}, and then with {listing(found)}"
             raise InputError(f"{self.name} answered with {answers}.")
         if found.isna().any(axis=None):
             raise InputError(f"{self.name} answered a text with None or NaN. It must return {FORMS}.")
@@ -112,7 +109,7 @@ class Asker:
 
         Whole numbers are labels, unless the caller wants them `as_scores`.
         """
-        found = self._outputs(texts, groups)
+        found = self._ask(texts, groups)
         if list(found) == [ONE_SCORE]:
             every = pd.Series([row[0] for row in self._known.values()])
             is_label = self._lacking(every.unique()) == [] if self.classes else False
@@ -167,7 +164,7 @@ class Asker:
             are_numbers = now.dtype.kind == then.dtype.kind == "f" and now.shape == then.shape
             if not (np.allclose(now, then, atol=1e-6) if are_numbers else np.array_equal(now, then)):
                 return
-        self._known, self._columns, self._has_order = earlier._known, earlier._columns, earlier._has_order
+        self._known, self.outputs, self._has_order = earlier._known, earlier.outputs, earlier._has_order
         note = f"Carrying on from the {len(self._known):,} answers that {self.name} gave in the last call."
         progress.say(note)
         self.notes.append(note)

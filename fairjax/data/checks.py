@@ -9,7 +9,6 @@ import pandas as pd
 
 from fairjax.data.dataset import Dataset
 from fairjax.data.splits import Split
-from fairjax.intake.cells import texts_of
 from fairjax.intake.labels import BANDS
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.system.errors import InputError, listing
@@ -113,10 +112,19 @@ def overlap_notes(codes: np.ndarray, splits: tuple[Split, ...], what: str) -> li
     return notes
 
 
-def repeated_text_notes(texts: pd.Series, splits: tuple[Split, ...], is_drawn: bool) -> list[str]:
+def repeated_text_notes(texts: Sequence[str], splits: tuple[Split, ...], is_drawn: bool) -> list[str]:
     """Return notes on texts in several parts, ignoring white space and the Unicode form of accents."""
-    plain = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts_of(texts)]
+    plain = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
     notes = overlap_notes(pd.factorize(np.array(plain, object))[0], splits, "text")
     if notes and is_drawn:
         notes[-1] += " Remove the repeats, or name the column of texts as --split-by to keep them together."
     return notes
+
+
+def input_notes(dataset: Dataset, columns: Sequence[str], flag: str) -> list[str]:
+    """Return notes on the groups and identities among the `columns` that a model reads."""
+    return [
+        f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
+        for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities))
+        if (used := [repr(name) for name in columns if name in names])
+    ]

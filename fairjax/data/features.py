@@ -73,13 +73,11 @@ def read_features(source: Any, table: pd.DataFrame | None, n_rows: int | None) -
             raise InputError(f"There is no file {source}{'' if table is None else ', and no such column'}.")
         name = f"The features in {source}"
         source = mapped_features(Path(source))
-    stays_mapped = False
-    if len(shape := getattr(source, "shape", ())) == 2 and not fits_in_memory(*shape):
-        is_mapped = isinstance(source, np.memmap)
-        stays_mapped = is_mapped and source.dtype == np.float32 and source.flags.c_contiguous
-        if not stays_mapped:
-            check_memory(*shape)
-    features = as_matrix(source, name, copy=not stays_mapped)
+    is_large = len(shape := getattr(source, "shape", ())) == 2 and not fits_in_memory(*shape)
+    can_stream = isinstance(source, np.memmap) and source.dtype == np.float32 and source.flags.c_contiguous
+    if is_large and not can_stream:
+        check_memory(*shape)
+    features = as_matrix(source, name, copy=not (is_large and can_stream))
     if n_rows is not None and len(features) != n_rows:
         raise InputError(f"{name} have {len(features):,} rows, but the table has {n_rows:,}.")
     return features

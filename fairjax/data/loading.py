@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -132,14 +133,23 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
         columns = [one.reset_index(drop=True) for one in columns]
         roles = roles.take(np.flatnonzero(complete_rows(columns, spec.missing or "error", notes)))
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
-    features = None if matrix is None else _features(matrix, dataset, table, spec)
     dataset = _divided(dataset, roles, spec, notes)
     tasks = _binary_tasks(dataset, roles, labels, scores) if labels else {None: (dataset, roles)}
     tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
     later: list[str] = []
     if roles.split_by is not None:
         later += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
-    inputs = _inputs(dataset, roles, spec, features, later)
+    inputs: Inputs = NoInputs()
+    if roles.text is not None:
+        inputs = _text_inputs(dataset, roles.text, spec, roles.split is None, later)
+    elif matrix is not None:
+        inputs = _features(matrix, dataset, table, spec)
+    elif roles.columns:
+        reads_identity = any(str(column.name) in dataset.identities for column in roles.columns)
+        inputs = Columns(roles.columns, dataset.splits, reads_identity)
+        later += inputs.notes
+    flag = "--columns" if roles.columns else "the features"
+    later += checks.input_notes(dataset, inputs.featurizer.column_names, flag)
     return {
         name: (replace(one, notes=(*notes, *one.notes, *later), inputs=inputs), of_task)
         for name, (one, of_task) in tasks.items()
@@ -280,49 +290,29 @@ def _trained_first(
     return renumbered[codes], tuple(names[code] for code in order)
 
 
-def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
-    vectors = vector_column(table, spec.features)
-    kept = dataset.source_rows
-    names = column_names(spec.features)
-    if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
-        check_memory(len(kept), matrix.shape[1])
-    featurizer = MatrixFeaturizer(
-        matrix.shape[1],
-        spec.pooling or "mean",
-        names,
-        None if vectors is None else str(vectors.name),
-        reads_identity=not set(names or ()).isdisjoint(dataset.identities),
-    )
-    return Features(matrix if len(kept) == len(matrix) else matrix[kept], featurizer)
-
-
-def _inputs(
-    dataset: Dataset, roles: Roles, spec: DataSpec, features: Features | None, notes: list[str]
+def _text_inputs(
+    dataset: Dataset, text: pd.Series, spec: DataSpec, is_drawn: bool, notes: list[str]
 ) -> Inputs:
-    if roles.text is not None:
-        notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
-        training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
-        are_pairs = isinstance(roles.text.name, tuple)
-        embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training, are_pairs)
-        notes += embedder.notes
-        featurizer = TextFeaturizer(roles.text.name, embedder, spec.finetune, embedder.encoder.origin)
-        groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
-        return TextInputs(texts_of(roles.text), featurizer, groups)
-    inputs: Inputs
-    if features is not None:
-        inputs, flag = features, "the features"
-    elif roles.columns:
-        reads_identity = any(str(column.name) in dataset.identities for column in roles.columns)
-        inputs, flag = Columns(roles.columns, dataset.splits, reads_identity), "--columns"
-        notes += inputs.notes
-    else:
-        return NoInputs()
-    for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities)):
-        if used := [repr(name) for name in inputs.featurizer.column_names if name in names]:
-            notes.append(
-                f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
-            )
-    return inputs
+    texts, are_pairs = texts_of(text), isinstance(text.name, tuple)
+    notes += checks.repeated_text_notes(texts, dataset.splits, is_drawn)
+    training = list(compress(texts, (dataset.parts == TRAIN).any(axis=0)))
+    embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training, are_pairs)
+    notes += embedder.notes
+    featurizer = TextFeaturizer(text.name, embedder, spec.finetune, embedder.encoder.origin)
+    groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
+    return TextInputs(texts, featurizer, groups)
+
+
+def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
+    if len(kept := dataset.source_rows) < len(matrix):
+        if not matrix.flags.owndata:  # a mapped file, which would now be read whole
+            check_memory(len(kept), matrix.shape[1])
+        matrix = matrix[kept]
+    names, vectors = column_names(spec.features), vector_column(table, spec.features)
+    column = None if vectors is None else str(vectors.name)
+    featurizer = MatrixFeaturizer(matrix.shape[1], spec.pooling or "mean", names, column)
+    reads_identity = not set(names or ()).isdisjoint(dataset.identities)
+    return Features(matrix, replace(featurizer, reads_identity=reads_identity))
 
 
 def load_scores(
@@ -368,7 +358,7 @@ def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> t
     scores = asker.repair_scores(
         texts_of(roles.text), roles.group_table, dataset.label_column, dataset.classes[flagged]
     )
-    if scores.shape[1] < asker.n_outputs and asker.has_classes:  # of two probabilities, either class will do
+    if scores.shape[1] < len(asker.outputs) and asker.has_classes:  # either of two probabilities will do
         dataset = replace(dataset, score_of=flagged)
     scores = scores.set_axis(roles.text.index).add_suffix("" if label is None else f"_{label}")
     source = asker.source and asker.source | {"text": roles.text.name, "label": dataset.label_column}

@@ -111,18 +111,14 @@ def gendered_terms_matter(dataset: Dataset) -> bool:
     has_term = ~np.isnan(leanings)
     if has_term.mean() < COMMON:
         return False
-    attributes = [dataset.g, *([] if dataset.membership is None else dataset.membership.T)]
+    tests = scipy.stats.contingency
     # Intersections need no care: V is high for them whenever it is high for one of their columns.
-    for attribute in attributes:
+    for attribute in [dataset.g, *([] if dataset.membership is None else dataset.membership.T)]:
         codes = attribute[train].astype(int)
         known = has_term & (codes >= 0)
         table = pd.crosstab(leanings[known], codes[known])
-        tests = scipy.stats.contingency
-        if (
-            min(table.shape) > 1
-            and tests.association(table) >= TIED
-            and tests.chi2_contingency(table).pvalue < 0.001
-        ):
+        is_tied = min(table.shape) > 1 and tests.association(table) >= TIED
+        if is_tied and tests.chi2_contingency(table).pvalue < 0.001:
             return True
     return False
 

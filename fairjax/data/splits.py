@@ -104,11 +104,7 @@ def strata(
 
 
 def assign_split(
-    cells: np.ndarray,
-    units: np.ndarray,
-    known: np.ndarray,
-    given: np.ndarray | None,
-    folds: int | None,
+    cells: np.ndarray, units: np.ndarray, known: np.ndarray, given: np.ndarray | None, folds: int | None
 ) -> np.ndarray:
     """Return TRAIN, DEV or TEST as [folds, rows]. Each part gets its share of rows with a `known` group."""
     free = ~np.isin(units, units[known])
@@ -120,9 +116,7 @@ def assign_split(
         return parts
 
     def with_dev(parts: np.ndarray) -> np.ndarray:
-        if not (parts == DEV).any():
-            parts = np.where(draw(parts == TRAIN, SHARES[:2]) == DEV, DEV, parts)
-        return parts
+        return parts if DEV in parts else np.where(draw(parts == TRAIN, SHARES[:2]) == DEV, DEV, parts)
 
     everyone = np.ones(len(cells), bool)
     if folds:

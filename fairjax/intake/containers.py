@@ -56,7 +56,9 @@ def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
             found = f"{frame.shape[1]}: {listing(frame.columns)}"
             raise InputError(f"{role} must be one column, not a table of {found}. Pass one.")
         given = frame.iloc[:, 0].rename(frame.columns[0] if isinstance(given, pd.DataFrame) else role)
-    if _has_categories(given):
+    is_enum = type(getattr(given, "dtype", None)).__name__ == "Enum"
+    is_ordered = isinstance(given, pa.Array | pa.ChunkedArray) and getattr(given.type, "ordered", False)
+    if isinstance(given, pd.Categorical) or is_enum or is_ordered:  # NumPy would lose the categories' order
         given = pd.Series(given.to_pandas() if hasattr(given, "to_pandas") else given, name=role)
     if not isinstance(given, pd.Series):
         values = _as_array(given)
@@ -68,13 +70,6 @@ def column_of(table: pd.DataFrame | None, given: Any, role: str) -> pd.Series:
             )
         given = pd.Series(values, dtype=object if values.dtype.kind in "OUST" else None)
     return with_whole_characters(given.rename(role if given.name is None else str(given.name)))
-
-
-def _has_categories(given: Any) -> bool:
-    """Return whether `given` has categories or an order that conversion to NumPy would lose."""
-    is_enum = type(getattr(given, "dtype", None)).__name__ == "Enum"
-    is_ordered = isinstance(given, pa.Array | pa.ChunkedArray) and getattr(given.type, "ordered", False)
-    return isinstance(given, pd.Categorical) or is_enum or is_ordered
 
 
 def _as_array(given: Any) -> np.ndarray:

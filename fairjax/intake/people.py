@@ -40,8 +40,6 @@ def identity_columns(table: pd.DataFrame | None, identity: Any) -> list[pd.Serie
         return [find_column(table, name) for name in names]
     if is_table(identity) and hasattr(identity, "to_pandas"):
         identity = pd.DataFrame(identity.to_pandas()).to_dict("series")
-    elif isinstance(identity, pd.DataFrame) and identity.shape[1] == 1:
-        identity = identity.iloc[:, 0]
     columns = group_columns(None, identity)
     return [
         column.rename(f"identity_{number}") if UNNAMED_GROUP.fullmatch(str(column.name)) else column

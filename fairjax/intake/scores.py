@@ -106,15 +106,14 @@ def read_scores(
     columns: Iterable[pd.Series],
     classes: Sequence[Label],
     score_of: int | None,
-    names: Iterable[str] | None = None,
+    names: Iterable[str],
     threshold: Any = None,
 ) -> np.ndarray:
     """Return finite float64 scores: [rows] from one column, or else [rows, classes] in class order.
 
-    `names` are the keys of `score_columns`, and default to the columns' names.
+    `names` are the keys of `score_columns`.
     """
-    columns = list(columns)
-    names = [str(column.name) for column in columns] if names is None else list(names)
+    columns, names = list(columns), list(names)
     if len(columns) > 1 or len(classes) > 2:
         return np.column_stack([finite_scores(columns[i], threshold) for i in class_order(names, classes)])
     code, (column,), (name,) = need_score_class(score_of, classes), columns, names

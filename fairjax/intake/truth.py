@@ -37,7 +37,9 @@ def checked_labels(
     the names of its scores, and the `parts` of a given split (0 for training).
     """
     values = _distinct(labels)
-    predicted = {spelling_key(value) for column in predictions for value in _predictable(column)}
+    # A categorical also lists the classes that its model can predict, and did not.
+    predictions = [pd.Series(one.cat.categories) if one.dtype == "category" else one for one in predictions]
+    predicted = {spelling_key(value) for column in predictions for value in _distinct(column)}
     if len(score_names) > 2:
         scored = (class_in(name, values) for name in score_names)
         predicted |= {spelling_key(values[code]) for code in scored if code is not None}
@@ -48,11 +50,13 @@ def checked_labels(
     if not marks or len(others) < 2 or NO_LABEL in predicted or any(key.startswith("-") for key in others):
         return labels
     marked = labels.isin(marks).to_numpy()
+    by_part = [] if parts is None else [marked[parts == part] for part in np.unique(parts)]
+    fills_a_part = any(rows.all() and len(rows) >= TELLING_ROWS for rows in by_part)
     if others != {"0", "1"}:
         reason = f"beside the classes {listing(sorted(others), 5)}"
     elif len(score_names) in (1, 2) or (len(predicted) > 1 and marked.sum() >= TELLING_ROWS):
         reason = "which the model never predicts"
-    elif parts is not None and (not marked[parts == 0].any() or _fills_a_part(marked, parts)):
+    elif parts is not None and (not marked[parts == 0].any() or fills_a_part):
         reason = "which fills the dev or test rows, or occurs only there"
     else:
         notes.append(
@@ -74,16 +78,6 @@ def _distinct(column: pd.Series) -> list[Label]:
     if holds_lists(column) or len(values := column.drop_duplicates()) > 10 * MOST_CLASSES:
         return []
     return values[~is_blank(values)].tolist()
-
-
-def _predictable(column: pd.Series) -> list[Label]:
-    """Return the classes that a model can predict. A categorical also lists those it did not predict."""
-    return _distinct(pd.Series(column.cat.categories) if column.dtype == "category" else column)
-
-
-def _fills_a_part(marked: np.ndarray, parts: np.ndarray) -> bool:
-    by_part = (marked[parts == part] for part in np.unique(parts))
-    return any(marks.all() and len(marks) >= TELLING_ROWS for marks in by_part)
 
 
 def _refuse_shares(name: object, values: Sequence[Label], predicted: set[str]) -> None:

@@ -43,7 +43,7 @@ def read_workbook(file: File) -> Pieces:
     except calamine.PasswordError:
         raise InputError(f"{file.path} is protected by a password. Save a copy without one.") from None
     shown = [one.name for one in workbook.sheets_metadata if one.visible == calamine.SheetVisibleEnum.Visible]
-    sheets = {title: _as_text(_cells(workbook.get_sheet_by_name(title))) for title in shown}
+    sheets = {title: _cells(workbook.get_sheet_by_name(title)) for title in shown}
     if not (used := [title for title in sheets if any(map(_filled, sheets[title]))]):
         raise InputError(f"{file.path} is empty.")
     named = {title: _header(sheets[title], file.wanted)[1] for title in used}
@@ -53,17 +53,13 @@ def read_workbook(file: File) -> Pieces:
     return _table(file, sheets[chosen].__iter__)
 
 
-def _cells(sheet: calamine.CalamineSheet) -> list[list[Any]]:
-    """Return the values. A cell that is merged down a column holds for each of its rows."""
+def _cells(sheet: calamine.CalamineSheet) -> Sheet:
+    """Return the values as text. A cell that is merged down a column holds for each of its rows."""
     cells, (top, left) = sheet.to_python(), sheet.start or (0, 0)
     for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
         if column == last_column and first >= top and 0 <= (place := column - left) < sheet.width:
             for row in cells[first - top + 1 : last - top + 1]:
                 row[place] = cells[first - top][place]
-    return cells
-
-
-def _as_text(cells: Sequence[Sequence[object]]) -> Sheet:
     return [[str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in row] for row in cells]
 
 
