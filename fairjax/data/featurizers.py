@@ -25,8 +25,8 @@ from fairjax.system import hardware
 from fairjax.system.errors import InputError, listing
 from fairjax.text.batches import padded_lengths
 from fairjax.text.embedding import Embedder
+from fairjax.text.languages import Groups, Reading
 from fairjax.text.pretrained import Encoder, pad
-from fairjax.text.reading import Groups, Reading
 from fairjax.text.terms import TermMask
 
 # New scores are far off if they lie this share of the known range beyond it, or fill less than the second.

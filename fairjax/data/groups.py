@@ -21,7 +21,7 @@ from fairjax.intake.labels import (
 from fairjax.intake.names import are_named, column_key, find_column, has_columns, trained_order
 from fairjax.system.errors import InputError, listing
 from fairjax.system.progress import say
-from fairjax.text.reading import Groups
+from fairjax.text.languages import Groups
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from fairjax.data.splits import Split
 from fairjax.model.scores import ScoredRows
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest
+from fairjax.text.languages import Groups, Reading
 from fairjax.text.pretrained import Encoder
-from fairjax.text.reading import Groups, Reading
 from fairjax.text.terms import TermMask
 
 

@@ -47,7 +47,7 @@ from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point
 from fairjax.system.errors import InputError, about, listing
 from fairjax.text.embedding import Embedder
-from fairjax.text.reading import Groups
+from fairjax.text.languages import Groups
 
 
 def load(

@@ -12,7 +12,7 @@ from fairjax.system.files import optional_json
 from fairjax.text.embedding import Embedder
 from fairjax.text.families import read_tensors
 from fairjax.text.finding import find_encoder
-from fairjax.text.reading import Reading
+from fairjax.text.languages import Reading
 
 
 @dataclass(frozen=True)

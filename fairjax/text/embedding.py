@@ -21,8 +21,8 @@ from fairjax.system.errors import InputError, listing, unknown
 from fairjax.system.files import cache_folder, digest, write_npz
 from fairjax.text.batches import batched, encode
 from fairjax.text.finding import choose_encoder, find_encoder
+from fairjax.text.languages import Reading
 from fairjax.text.pretrained import Encoder
-from fairjax.text.reading import Reading
 
 POOLINGS = ("mean", "cls", "last", "model")
 PRECISIONS = ("auto", "float32", "bfloat16")

@@ -14,9 +14,8 @@ from fairjax.system.errors import InputError
 from fairjax.system.files import optional_json, read_json
 from fairjax.text import tokenizing
 from fairjax.text.families import FAMILIES, USE_FEATURES
-from fairjax.text.languages import is_in_another_script
+from fairjax.text.languages import MULTILINGUAL_ENCODER, NOTABLE_SHARE, is_in_another_script
 from fairjax.text.pretrained import FILES, INDEX, SHARDS, VOCABULARIES, Encoder
-from fairjax.text.reading import MULTILINGUAL_ENCODER, NOTABLE_SHARE
 from fairjax.text.sentence_settings import WEIGHTS, SentenceSettings
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairjax
-from fairjax.text.reading import MULTILINGUAL_ENCODER
+from fairjax.text.languages import MULTILINGUAL_ENCODER
 from tests import forms
 from tests.helpers import quick, reviews, run_cli
 

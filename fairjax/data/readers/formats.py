@@ -1,10 +1,11 @@
 """Reading a file as a table, whole or in pieces. The content gives the format, as names are often wrong."""
 
 import io
+import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from pyarrow import ipc, parquet
 
 from fairjax.data.features import within_memory
 from fairjax.data.readers import content
-from fairjax.data.readers.content import ZIP, File, Pieces
-from fairjax.data.readers.records import read_json
+from fairjax.data.readers.content import ZIP, File, Pieces, batches
 from fairjax.data.readers.sheets import read_delimited, read_workbook
+from fairjax.intake.cells import whole_characters
 from fairjax.intake.class_labels import names_in_schema, stacked, with_class_names
 from fairjax.intake.names import with_file_columns
 from fairjax.system.errors import InputError
@@ -29,6 +30,9 @@ NOT_TABLES = {
     rb"%PDF": "a PDF document, not a table",
     rb"\x80[\2-\5]": "a pickle, which can run code. Save the table as Parquet",
 }
+IN_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]")
+HALF_CHARACTER = re.compile(r"\\u[dD][89a-fA-F]")
+MOST_KEYS, MOST_LEVELS, LEVELS = 10_000, 100, "levels of nested lists and objects"
 
 
 def read_file(path: Path, wanted: Sequence[str] = (), **options: Any) -> pd.DataFrame:
@@ -59,7 +63,7 @@ def _reader(file: File) -> Pieces:
         raise InputError(f"{file.path} is {what}.")
     head = "".join(islice(file.lines(256), 8192))  # many lines, but at most 2 MB
     if re.match(r'\s*(\[\s*)?\{\s*"', head) or {".json", ".jsonl"} & set(map(str.lower, file.path.suffixes)):
-        return read_json(file)
+        return _read_json(file)
     return read_delimited(file, head)
 
 
@@ -77,8 +81,8 @@ def _read_parquet(file: File) -> Iterator[pd.DataFrame]:
         schema, metadata, done = source.schema_arrow, source.metadata, 0
         size = sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
         rows = min(content.PIECE_ROWS, 1 + content.PIECE_BYTES * metadata.num_rows // max(size, 1))
-        batches = source.iter_batches(rows, columns=list(compress(schema.names, file.kept(schema.names))))
-        for batch in batches if metadata.num_rows else [schema.empty_table()]:
+        found = source.iter_batches(rows, columns=list(compress(schema.names, file.kept(schema.names))))
+        for batch in found if metadata.num_rows else [schema.empty_table()]:
             yield _to_frame(pa.table(batch), schema, done, metadata.num_rows)
             done += len(batch)
 
@@ -102,3 +106,66 @@ def _exact_type(kind: pa.DataType) -> object:
     if pa.types.is_float32(kind):  # whose text, and so the data's fingerprint, depends on the type
         return pd.Float32Dtype()
     return pd.ArrowDtype(kind) if pa.types.is_nested(kind) or pa.types.is_time(kind) else None
+
+
+def _read_json(file: File) -> Pieces:
+    """Read one object per line, one array of objects, or one object of columns as pandas writes it.
+
+    `json` does the parsing, because pandas rounds long ids and pyarrow refuses mixed types.
+    """
+    name, values = str(file.path), partial(_values, file)
+    match [value for value, _ in islice(values(), 2)]:
+        case []:
+            raise InputError(f"{name} is empty.")
+        case [list() as rows] | [{"schema": _, "data": list() as rows}]:
+            values = partial(zip, rows, [0] * len(rows))
+        case [{"columns": list() as names, "data": list() as rows}]:
+            return [pd.DataFrame(rows, columns=names, dtype=object)].__iter__
+        case [dict() as one] if ".jsonl" not in name and set(map(type, one.values())) in ({dict}, {list}):
+            file.check_limit(len(one), MOST_KEYS, "different keys")
+            table = pd.DataFrame(one, dtype=object)
+            return [table.reset_index(drop=table.index.astype(str).str.isdigit().all())].__iter__
+
+    def records() -> Iterator[tuple[dict[str, Any], int]]:
+        for number, (record, size) in enumerate(values(), 1):
+            if not isinstance(record, dict):
+                raise InputError(f"Row {number:,} of {name} is not a JSON object. Write one on each line.")
+            yield record, size + 8 * len(keys)
+
+    keys: dict[str, Any] = {}
+    if not file.only_wanted:
+        for record, _ in records():  # a key may first appear in the last row
+            keys |= record
+            file.check_limit(len(keys), MOST_KEYS, "different keys")
+
+    def pieces() -> Iterator[pd.DataFrame]:
+        for batch in batches(records()):
+            found = list(keys or dict.fromkeys(chain.from_iterable(batch)))
+            table = pd.DataFrame(batch, columns=list(compress(found, file.kept(found))), dtype=object)
+            yield with_file_columns(table, found)
+
+    return pieces
+
+
+def _values(file: File) -> Iterator[tuple[Any, int]]:
+    """Yield each line's value and length, or else those of the one value that the file holds."""
+    name, in_lines = file.path, IN_LINES.match(next(filter(str.strip, file.lines()), ""))
+    for number, text in enumerate(map(str.rstrip, file.lines() if in_lines else ["".join(file.lines())])):
+        if not text:
+            continue
+        try:
+            value = json.loads(text)
+            if text.count("[") + text.count("{") > MOST_LEVELS:
+                file.check_limit(_levels([value]), MOST_LEVELS, LEVELS)
+        except json.JSONDecodeError as error:
+            raise InputError(f"Line {number + error.lineno:,} of {name} is not JSON ({error.msg}).") from None
+        except RecursionError:
+            file.check_limit(MOST_LEVELS + 1, MOST_LEVELS, LEVELS)
+        if HALF_CHARACTER.search(text):
+            value = json.loads(whole_characters(json.dumps(value, ensure_ascii=False)))
+        yield value, len(text)
+
+
+def _levels(values: Iterable[Any]) -> int:
+    inner = [one.values() if type(one) is dict else one for one in values if type(one) in (dict, list)]
+    return 1 + _levels(chain.from_iterable(inner)) if inner else 0
