@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from fairjax.intake.cells import texts_of
-from fairjax.intake.labels import Label, spelling_key
+from fairjax.intake.labels import Label, class_in, spelling_key
 from fairjax.intake.names import are_named, column_key
 from fairjax.intake.roles import Roles
-from fairjax.intake.scores import class_in, class_order, find_score_class
+from fairjax.intake.scores import class_order, find_score_class
 from fairjax.system import progress
 from fairjax.system.errors import InputError, listing
 

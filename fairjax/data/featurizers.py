@@ -12,11 +12,10 @@ import pandas as pd
 
 from fairjax.data.calibration import Calibration
 from fairjax.data.columns import encode_column, unseen_notes
-from fairjax.data.features import check_memory, read_features
 from fairjax.intake.cells import texts_of
 from fairjax.intake.containers import group_columns, text_column, text_table
 from fairjax.intake.labels import Label
-from fairjax.intake.matrices import in_trained_order
+from fairjax.intake.matrices import check_memory, in_trained_order, read_features
 from fairjax.intake.names import are_named, find_column, has_columns, positions_of
 from fairjax.intake.numbers import parse_numbers
 from fairjax.intake.scores import class_order, finite_scores

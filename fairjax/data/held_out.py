@@ -9,13 +9,13 @@ import pandas as pd
 
 from fairjax.data import checks
 from fairjax.data.dataset import Dataset
-from fairjax.data.features import read_features, vector_column
 from fairjax.data.featurizers import Featurizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, NoInputs, TextInputs
 from fairjax.data.loading import labelled_columns, opened, usable_rows
 from fairjax.data.spec import DataSpec
 from fairjax.intake.containers import text_table
 from fairjax.intake.labels import Label, class_by_name, find_class, shared_codes
+from fairjax.intake.matrices import read_features, vector_column
 from fairjax.intake.multilabel import label_columns
 from fairjax.intake.names import has_columns
 from fairjax.intake.scores import find_score_class

@@ -10,7 +10,6 @@ import pandas as pd
 
 from fairjax.data.calibration import Calibration, calibrate
 from fairjax.data.columns import column_notes, fit_column, was_misread
-from fairjax.data.features import check_memory
 from fairjax.data.featurizers import (
     ColumnFeaturizer,
     Encoded,
@@ -19,6 +18,7 @@ from fairjax.data.featurizers import (
     TextFeaturizer,
 )
 from fairjax.data.splits import Split
+from fairjax.intake.matrices import check_memory
 from fairjax.model.scores import ScoredRows
 from fairjax.system.errors import InputError
 from fairjax.system.files import digest

@@ -12,7 +12,6 @@ import pandas as pd
 from fairjax.data import checks
 from fairjax.data.asking import Asker, usual_threshold
 from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel, naming_rows
-from fairjax.data.features import check_memory, read_features, vector_column
 from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
 from fairjax.data.named.source import Source
@@ -24,13 +23,14 @@ from fairjax.intake.containers import check_aligned
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
+    checked_labels,
     class_by_name,
     encode,
     encode_groups,
     find_class,
     order_of,
 )
-from fairjax.intake.matrices import column_names
+from fairjax.intake.matrices import check_memory, column_names, read_features, vector_column
 from fairjax.intake.multilabel import are_in_order, by_label, label_columns, only, thresholds_by_label
 from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
@@ -43,7 +43,6 @@ from fairjax.intake.scores import (
     find_score_class,
     per_class,
 )
-from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point
 from fairjax.system.errors import InputError, about, listing
 from fairjax.text.embedding import Embedder

@@ -1,7 +1,8 @@
-"""Encoding the user's classes, groups and predictions as integer codes."""
+"""Checking that the user's labels are classes, and encoding classes, groups and predictions as codes."""
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from itertools import compress
@@ -24,6 +25,7 @@ MOST_NUMBERS = 30
 BANDS = "if it is an age or a score, cut it into a few bands"
 TRUTH = {"true": "1", "false": "0"}
 WHOLE_WITH_ZERO = re.compile(r"(?:(-?[1-9]\d*)|-?0)[.,]0")
+SEPARATORS = "_ .:-"
 LOOKS_MISSING = {"na", "n/a", "#n/a", "nan", "none", "null", "\\n"}
 
 
@@ -188,6 +190,20 @@ def find_class(name: Any, classes: Sequence[Label], role: str = "positive class"
     raise unknown(role, name, classes)
 
 
+def class_in(name: str, classes: Sequence[Label]) -> int | None:
+    """Return the code of the longest class that starts or ends `name`, so `p_not_spam` is not `spam`."""
+
+    def plain(text: object) -> str:
+        return spelling_key(text).replace(" ", "_")
+
+    key = column_key(name)
+    cuts = [at for at, sign in enumerate(key) if sign in SEPARATORS]
+    pieces = {plain(key), *(plain(key[at + 1 :]) for at in cuts), *(plain(key[:at]) for at in cuts)}
+    lengths = {code: len(plain(label)) for code, label in enumerate(classes) if plain(label) in pieces}
+    longest = [code for code, length in lengths.items() if length == max(lengths.values())]
+    return longest[0] if len(longest) == 1 else None
+
+
 def are_codes(labels: Iterable[object], column: pd.Series) -> bool:
     """Return whether `labels` are the codes of a ClassLabel column, and not its names."""
     if not (names := class_names(column)):
@@ -280,3 +296,99 @@ def _why_not_classes(
     if many and stray_rows.mean() > TELLING_SHARE and 1 < len(classes) <= len(stray):
         return f"{stray_rows.mean():.0%} of the predictions are no label"
     return None
+
+
+NO_LABEL = "-1"
+JOINED = re.compile(r"[,;|]")
+# As in a printed tuple or set, or in PostgreSQL's {spam,abuse}.
+AROUND = "()[]{}'\" "
+
+
+def checked_labels(
+    labels: pd.Series,
+    missing: str | None,
+    notes: list[str],
+    predictions: Sequence[pd.Series] = (),
+    score_names: Sequence[str] = (),
+    parts: np.ndarray | None = None,
+) -> pd.Series:
+    """Return the labels, with each -1 that means "no label" blanked if `missing` allows, or else refused.
+
+    -1 can also be a real class, as in sentiment or -1/+1 labels. The evidence is a model's `predictions`,
+    the names of its scores, and the `parts` of a given split (0 for training).
+    """
+    values = _distinct(labels)
+    # A categorical also lists the classes that its model can predict, and did not.
+    predictions = [pd.Series(one.cat.categories) if one.dtype == "category" else one for one in predictions]
+    predicted = {spelling_key(value) for column in predictions for value in _distinct(column)}
+    if len(score_names) > 2:
+        scored = (class_in(name, values) for name in score_names)
+        predicted |= {spelling_key(values[code]) for code in scored if code is not None}
+    _refuse_shares(labels.name, values, predicted)
+    _refuse_joined_tags(labels.name, values)
+    marks = [value for value in values if spelling_key(value) == NO_LABEL]
+    others = {spelling_key(value) for value in values} - {NO_LABEL}
+    if not marks or len(others) < 2 or NO_LABEL in predicted or any(key.startswith("-") for key in others):
+        return labels
+    marked = labels.isin(marks).to_numpy()
+    by_part = [] if parts is None else [marked[parts == part] for part in np.unique(parts)]
+    fills_a_part = any(rows.all() and len(rows) >= TELLING_ROWS for rows in by_part)
+    if others != {"0", "1"}:
+        reason = f"beside the classes {listing(sorted(others), 5)}"
+    elif len(score_names) in (1, 2) or (len(predicted) > 1 and marked.sum() >= TELLING_ROWS):
+        reason = "which the model never predicts"
+    elif parts is not None and (not marked[parts == 0].any() or fills_a_part):
+        reason = "which fills the dev or test rows, or occurs only there"
+    else:
+        notes.append(
+            f"In column {labels.name!r}, -1 counts as a class. If it means no label, empty those cells."
+        )
+        return labels
+    finding = f"Column {labels.name!r} has -1 in {marked.sum():,} rows, {reason}"
+    if missing not in ("drop", "keep"):
+        remedy = "pass --missing drop" if missing else "remove those rows"
+        raise InputError(
+            f"{finding}. If it means no label, {remedy}. If it is a class, give it another name."
+        )
+    notes.append(f"{finding}. Those cells count as empty.")
+    return (labels.astype("Int64") if labels.dtype.kind == "i" else labels).mask(marked)
+
+
+def _distinct(column: pd.Series) -> list[Label]:
+    """Return the distinct values that are not blank, or [] for a column that `encode` will refuse."""
+    if holds_lists(column) or len(values := column.drop_duplicates()) > 10 * MOST_CLASSES:
+        return []
+    return values[~is_blank(values)].tolist()
+
+
+def _refuse_shares(name: object, values: Sequence[Label], predicted: set[str]) -> None:
+    """Raise an InputError if the labels are fractions in [0, 1] that no model predicts."""
+    values = [value for value in values if spelling_key(value) != NO_LABEL]
+    if not all(map(is_number, values)) or len(numbers := {loose_key(value)[1] for value in values}) < 3:
+        return
+    fractions = {spelling_key(value) for value in values if is_fraction(value)}
+    if len(fractions) > MOST_NUMBERS:  # a measurement, which `encode` reports
+        return
+    if min(numbers) >= 0 and max(numbers) <= 1 and fractions.isdisjoint(predicted):
+        raise InputError(
+            f"Column {name!r} holds {len(numbers):,} different numbers between 0 and 1, such as "
+            f"{min(fractions)}, and each would be a class. If they are shares of raters or scores, cut them "
+            "first: 1 from 0.5 up, and 0 below. If they are classes, give them names."
+        )
+
+
+def _refuse_joined_tags(name: object, values: Sequence[Any]) -> None:
+    """Refuse distinct values such as `spam`, `abuse` and `spam,abuse`, which are not three classes."""
+    texts = [value for value in values if isinstance(value, str) and not is_number(value)]
+    split = [frozenset(column_key(tag).strip(AROUND) for tag in JOINED.split(text)) - {""} for text in texts]
+    counts = Counter(tag for tags in split for tag in tags)
+    recurs = [len(tags) > 1 and all(counts[tag] > 1 for tag in tags) for tags in split]
+    joined = list(compress(texts, recurs))
+    if joined and len(counts) < len(texts) and len(set(map(len, split))) > 1:
+        joiner = {",": "commas", ";": "semicolons", "|": "bars"}[JOINED.findall(joined[0])[0]]
+        raise InputError(
+            f"Column {name!r} holds several tags in one cell, joined by {joiner}, as in {joined[0][:60]!r}. "
+            f"Its {len(counts)} tags would be taken for {len(texts):,} classes. For a multi-label task, give "
+            "each tag a column of 0 and 1 and repeat --label, or write each cell as a list such as "
+            '["a", "b"]. If each combination is one class, join its words with another sign.'
+        )

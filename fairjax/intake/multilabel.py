@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,14 @@ import pandas as pd
 from fairjax.intake.cells import holds_lists, is_blank
 from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import are_column_names, column_of, is_table
-from fairjax.intake.labels import encode, is_number, spelling_key
+from fairjax.intake.labels import class_in, encode, spelling_key
 from fairjax.intake.names import column_key, find_column, has_columns
 from fairjax.intake.numbers import cells_at
 from fairjax.intake.people import as_flags
-from fairjax.intake.scores import class_in, score_columns
+from fairjax.intake.scores import score_columns
 from fairjax.system.errors import InputError, listing
 
 MOST_LABELS = 100
-JOINED = re.compile(r"[,;|]")
-# As in a printed tuple or set, or in PostgreSQL's {spam,abuse}.
-AROUND = "()[]{}'\" "
 
 
 def only(given: Any) -> Any:
@@ -197,20 +193,3 @@ def thresholds_by_label(given: Any, labels: Sequence[str], score: Any) -> dict[s
     if len(values) not in (1, len(labels)):
         raise InputError(f"Give one threshold for all labels, or one for each of {listing(labels)}.")
     return dict(zip(labels, values * len(labels), strict=False))
-
-
-def refuse_joined_tags(name: object, values: Sequence[Any]) -> None:
-    """Refuse distinct values such as `spam`, `abuse` and `spam,abuse`, which are not three classes."""
-    texts = [value for value in values if isinstance(value, str) and not is_number(value)]
-    split = [frozenset(column_key(tag).strip(AROUND) for tag in JOINED.split(text)) - {""} for text in texts]
-    counts = Counter(tag for tags in split for tag in tags)
-    recurs = [len(tags) > 1 and all(counts[tag] > 1 for tag in tags) for tags in split]
-    joined = list(compress(texts, recurs))
-    if joined and len(counts) < len(texts) and len(set(map(len, split))) > 1:
-        joiner = {",": "commas", ";": "semicolons", "|": "bars"}[JOINED.findall(joined[0])[0]]
-        raise InputError(
-            f"Column {name!r} holds several tags in one cell, joined by {joiner}, as in {joined[0][:60]!r}. "
-            f"Its {len(counts)} tags would be taken for {len(texts):,} classes. For a multi-label task, give "
-            "each tag a column of 0 and 1 and repeat --label, or write each cell as a list such as "
-            '["a", "b"]. If each combination is one class, join its words with another sign.'
-        )

@@ -16,12 +16,11 @@ from scipy.special import logsumexp
 
 from fairjax.intake.class_labels import class_names
 from fairjax.intake.containers import as_table, column_of, group_columns, is_table
-from fairjax.intake.labels import LOOKS_MISSING, Label, class_by_name, find_class, spelling_key
-from fairjax.intake.names import UNNAMED_GROUP, column_key, find_column, has_columns
+from fairjax.intake.labels import LOOKS_MISSING, Label, class_by_name, class_in, find_class, spelling_key
+from fairjax.intake.names import UNNAMED_GROUP, find_column, has_columns
 from fairjax.intake.numbers import finite_numbers
 from fairjax.system.errors import InputError, listing
 
-SEPARATORS = "_ .:-"
 # How far a row of rounded scores may be from adding up.
 ROUNDING = 0.02
 
@@ -150,20 +149,6 @@ def class_order(names: Sequence[str], classes: Sequence[Label]) -> list[int]:
     if spare := [repr(names[i]) for i, code in enumerate(found) if code is None or found.count(code) > 1]:
         raise InputError(f"The scores {listing(spare)} do not each name one of {listing(classes)}. {advice}")
     return [found.index(code) for code in range(len(classes))]
-
-
-def class_in(name: str, classes: Sequence[Label]) -> int | None:
-    """Return the code of the longest class that starts or ends `name`, so `p_not_spam` is not `spam`."""
-
-    def plain(text: object) -> str:
-        return spelling_key(text).replace(" ", "_")
-
-    key = column_key(name)
-    cuts = [at for at, sign in enumerate(key) if sign in SEPARATORS]
-    pieces = {plain(key), *(plain(key[at + 1 :]) for at in cuts), *(plain(key[:at]) for at in cuts)}
-    lengths = {code: len(plain(label)) for code, label in enumerate(classes) if plain(label) in pieces}
-    longest = [code for code, length in lengths.items() if length == max(lengths.values())]
-    return longest[0] if len(longest) == 1 else None
 
 
 def are_logits(scores: np.ndarray) -> bool:

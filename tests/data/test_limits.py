@@ -9,9 +9,9 @@ import pytest
 
 import fairjax
 from fairjax import InputError
-from fairjax.data import features as memory
 from fairjax.data.readers import content
 from fairjax.data.tables import read_table
+from fairjax.intake import matrices as memory
 from tests import forms
 from tests.helpers import reviews
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairjax.data.features import check_memory
 from fairjax.data.named.source import Source
+from fairjax.intake.matrices import check_memory
 from fairjax.system.downloads import download
 from fairjax.system.errors import InputError
 from fairjax.system.files import cache_folder, reading

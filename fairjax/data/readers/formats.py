@@ -13,12 +13,12 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import ipc, parquet
 
-from fairjax.data.features import within_memory
 from fairjax.data.readers import content
 from fairjax.data.readers.content import ZIP, File, Pieces, batches
 from fairjax.data.readers.sheets import read_delimited, read_workbook
 from fairjax.intake.cells import whole_characters
 from fairjax.intake.class_labels import names_in_schema, stacked, with_class_names
+from fairjax.intake.matrices import within_memory
 from fairjax.intake.names import with_file_columns
 from fairjax.system.errors import InputError
 from fairjax.system.files import reading
