@@ -19,10 +19,9 @@ from fairjax.data.splits import DEV, TRAIN, divide, strata
 from fairjax.evaluation.comparison import notes_on_rule
 from fairjax.intake.cells import refuse_blanks
 from fairjax.intake.containers import check_aligned, column_of, group_columns
-from fairjax.intake.labels import encode_groups, label_key
+from fairjax.intake.labels import checked_labels, encode_groups, label_key
 from fairjax.intake.matrices import column_names, in_trained_order, with_vectors_stacked
 from fairjax.intake.people import identity_columns, read_identities, read_weights
-from fairjax.intake.truth import checked_labels
 from fairjax.metrics.arguments import class_column
 from fairjax.parts.settings import Combination, Joinable
 from fairjax.system.errors import InputError, listing

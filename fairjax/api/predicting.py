@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairjax.data.features import mapped_features
 from fairjax.data.featurizers import ScoreFeaturizer
 from fairjax.data.readers.content import Pieces
 from fairjax.data.sources import file_pieces
 from fairjax.data.tables import Writer
 from fairjax.intake.class_labels import as_codes
 from fairjax.intake.labels import are_codes
+from fairjax.intake.matrices import mapped_features
 from fairjax.intake.names import column_key
 from fairjax.intake.numbers import count_marks, may_have_decimal_comma
 from fairjax.store.saved_model import AnyModel, Model

@@ -17,6 +17,7 @@ from fairjax.intake.labels import (
     MOST_NUMBERS,
     Label,
     are_codes,
+    checked_labels,
     class_by_name,
     encode,
     encode_groups,
@@ -30,7 +31,6 @@ from fairjax.intake.numbers import parse_numbers
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.roles import ColumnSpec, Roles, read_columns
 from fairjax.intake.scores import Task
-from fairjax.intake.truth import checked_labels
 from fairjax.metrics.evaluation import Predictions
 from fairjax.metrics.operating import check_reach, parse_point, threshold_at
 from fairjax.metrics.resampling import Sample

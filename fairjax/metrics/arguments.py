@@ -19,6 +19,7 @@ from fairjax.intake.containers import column_of, group_columns
 from fairjax.intake.labels import (
     MOST_GROUPS,
     Label,
+    checked_labels,
     class_by_name,
     encode_groups,
     find_class,
@@ -30,7 +31,6 @@ from fairjax.intake.labels import (
 )
 from fairjax.intake.people import read_identities, read_weights
 from fairjax.intake.roles import ColumnSpec, Roles, read_columns
-from fairjax.intake.truth import checked_labels
 from fairjax.metrics.resampling import Sample
 from fairjax.system.errors import InputError, listing
 
