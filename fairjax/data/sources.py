@@ -224,6 +224,6 @@ def _joined(splits: Mapping[Any, str | None], read: Reader, title: str) -> Sourc
     table, parts = stacked(list(_in_turn(splits, read))), set(map(part_of, splits.values()))
     if None not in parts and {TRAIN, TEST} <= parts:
         return Source(table, title, {"split": "split"})
-    found = dict.fromkeys(split or Path(shard).name for shard, split in splits.items())
+    found = dict.fromkeys(split or Path(str(shard)).name for shard, split in splits.items())
     note = f"The splits {listing(found)} are not just train, dev and test, so they were pooled."
     return Source(table, title, notes=(note,) if len(set(splits.values())) > 1 else ())

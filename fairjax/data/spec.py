@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, fields, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ class DataSpec(ColumnSpec):
         super().__post_init__()
         if self.folds is not None and self.split is not None:
             raise InputError("--folds makes its own splits. Leave out --split or --folds.")
+        if self.folds is not None and not isinstance(self.folds, Integral):
+            raise InputError(f"--folds must be a whole number, not {self.folds!r}.")
         if self.folds is not None and not 2 <= self.folds <= MOST_FOLDS:
             raise InputError(f"--folds must be between 2 and {MOST_FOLDS}, not {self.folds}.")
         check_options(self.pooling, self.max_length)

@@ -65,8 +65,9 @@ def _check_count(count: int) -> None:
 def _lists(given: Any) -> pd.Series | None:
     """Return a column whose cells are lists of tags, or None if it is none. A CSV file has them as texts."""
     if isinstance(given, list | tuple) and any(isinstance(row, list | tuple | set) for row in given):
-        if len({np.size(row) for row in given}) == 1 and np.array(given).dtype.kind in "biuf":
-            return None  # a matrix, which may as well be one-hot classes
+        with suppress(ValueError):  # lists of different lengths
+            if np.array(given).dtype.kind in "biuf":
+                return None  # a matrix, which may as well be one-hot classes
         given = pd.Series(given, dtype=object, name="label")
     if not isinstance(given, pd.Series) or not len(given) or class_names(given):
         return None
@@ -105,7 +106,7 @@ def _parsed(text: str) -> list[Any] | None:
     if "," not in text:  # NumPy prints a list without commas, and Python would join its strings
         between = r"""(?<=['"])\s+(?=['"])""" if re.search("['\"]", text) else r"(?<=\d)\s+(?=\d)"
         text = re.sub(between, ",", text)
-    with suppress(ValueError, SyntaxError, RecursionError, MemoryError):
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return found if isinstance(found := ast.literal_eval(text.strip()), list) else None
     return None
 
