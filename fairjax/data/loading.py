@@ -343,7 +343,7 @@ def load_scores(
                 known["given_in_order"] = are_in_order(spec.score, labels)
             notes = list(dataset.notes)
             inputs = _score_inputs(dataset, roles, cut, at, notes)
-            inputs.featurizer = replace(inputs.fit(dataset.splits[0].train), **known)
+            inputs = replace(inputs, featurizer=replace(inputs.fit(dataset.splits[0].train), **known))
         found[name] = replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
     return _as_one(found)
 
@@ -368,6 +368,7 @@ def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> t
 def _score_inputs(
     dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
 ) -> Scores:
+    """Check the scores, and return them as inputs whose featurizer is yet to be fitted."""
     classes, score_of = dataset.classes, dataset.score_of
     task = Task(roles.label, dataset.y, classes, score_of, dataset.weight)
     scores = task.scores(roles.scores, notes, threshold)

@@ -52,9 +52,8 @@ def open_source(
     `only_wanted` a file's other columns are not read.
     """
     parts = list(data.values()) if isinstance(data, Mapping) else []
-    if parts and all(
-        is_table(part) and not isinstance(part, Mapping | list) for part in parts
-    ):  # a DatasetDict
+    is_dataset_dict = parts and all(is_table(one) and not isinstance(one, Mapping | list) for one in parts)
+    if is_dataset_dict:
         return _joined({name: name for name in data}, lambda name: [as_table(data[name])], "your data")
     if not isinstance(data, str | os.PathLike):
         return Source(as_table(data), "your data")
@@ -101,10 +100,11 @@ def file_pieces(
         return open_file(File(path, *options))
     if not (readers := {file: open_file(File(file, *options)) for file in _find_shards(path)}):
         return None
-    splits = _splits_of(readers)
-    return lambda: _in_turn(
-        splits, lambda file: (_with_partitions(one, file, path) for one in readers[file]())
-    )
+
+    def read(file: Path) -> Iterator[pd.DataFrame]:
+        return (_with_partitions(piece, file, path) for piece in readers[file]())
+
+    return partial(_in_turn, _splits_of(readers), read)
 
 
 def source_files(data: str) -> list[Path]:
@@ -202,21 +202,20 @@ def _with_partitions(table: pd.DataFrame, file: Path, root: Path) -> pd.DataFram
     found = _partitions(folder for folder in file.parents if not root.is_relative_to(folder))
     for name, value in found.items():
         if not has_columns(table, [name]):
-            table = table.assign(
-                **{name: pd.Series(None if value == NO_VALUE else value, table.index, "str")}
-            )
+            column = pd.Series(None if value == NO_VALUE else value, table.index, "str")
+            table = table.assign(**{name: column})
     return table
 
 
 def _in_turn(splits: Mapping[Any, str | None], read: Reader) -> Iterator[pd.DataFrame]:
     """Yield each shard's pieces, which must have the same columns. `splits` become the column `split`."""
-    first = None
+    first, all_have_one = None, all(splits.values())
     for shard, split in splits.items():
         for table in read(shard):
             first = first or (shard, set(table.columns))
             if odd := sorted(map(repr, first[1] ^ set(table.columns))):
                 raise InputError(f"{first[0]} and {shard} differ: only one has the column {listing(odd)}.")
-            yield table.assign(split=split) if all(splits.values()) and "split" not in table else table
+            yield table.assign(split=split) if all_have_one and "split" not in table else table
 
 
 def _joined(splits: Mapping[Any, str | None], read: Reader, title: str) -> Source:
