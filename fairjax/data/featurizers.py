@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from fairjax.data.calibration import Calibration
-from fairjax.data.columns import encode_columns, unseen_notes
-from fairjax.data.features import read_features
+from fairjax.data.columns import encode_column, unseen_notes
 from fairjax.intake.cells import texts_of
 from fairjax.intake.containers import group_columns, text_column, text_table
 from fairjax.intake.labels import Label
-from fairjax.intake.matrices import in_trained_order
+from fairjax.intake.matrices import check_memory, in_trained_order, read_features
 from fairjax.intake.names import are_named, find_column, has_columns, positions_of
 from fairjax.intake.numbers import parse_numbers
 from fairjax.intake.scores import class_order, finite_scores
@@ -25,8 +24,8 @@ from fairjax.system import hardware
 from fairjax.system.errors import InputError, listing
 from fairjax.text.batches import padded_lengths
 from fairjax.text.embedding import Embedder
+from fairjax.text.languages import Groups, Reading
 from fairjax.text.pretrained import Encoder, pad
-from fairjax.text.reading import Groups, Reading
 from fairjax.text.terms import TermMask
 
 # New scores are far off if they lie this share of the known range beyond it, or fill less than the second.
@@ -137,7 +136,9 @@ class ColumnFeaturizer(Featurizer):
         return [fit["name"] for fit in self.fitted]
 
     def transform(self, columns: Sequence[pd.Series]) -> np.ndarray:
-        return encode_columns(columns, self.fitted, self.matches_numbers)
+        check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in self.fitted))
+        pairs = zip(columns, self.fitted, strict=True)
+        return np.hstack([encode_column(*pair, self.matches_numbers) for pair in pairs])
 
     def encode(self, table: pd.DataFrame | None, features: Any, groups: Groups | None = None) -> Encoded:
         table = _only_table(table, features)
@@ -205,7 +206,7 @@ class ScoreFeaturizer(Featurizer):
     threshold: float | None
     score_of: int | None
     score_range: tuple[float, float]
-    calibration: Calibration
+    calibration: Calibration = Calibration()
     other: Featurizer | None = None
     source: dict[str, Any] | None = None
     """The `Asker.source` of the model that gave the scores, with the columns `text` and `label`."""

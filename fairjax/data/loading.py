@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,7 @@ import pandas as pd
 from fairjax.data import checks
 from fairjax.data.asking import Asker, usual_threshold
 from fairjax.data.dataset import EVERYONE, Dataset, MultiLabel, naming_rows
-from fairjax.data.features import check_memory, read_features, vector_column
-from fairjax.data.featurizers import MatrixFeaturizer, TextFeaturizer
+from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeaturizer
 from fairjax.data.inputs import Columns, Features, Inputs, NoInputs, Scores, TextInputs
 from fairjax.data.named.source import Source
 from fairjax.data.sources import open_source
@@ -23,13 +23,14 @@ from fairjax.intake.containers import check_aligned
 from fairjax.intake.labels import (
     MOST_CLASSES,
     MOST_GROUPS,
+    checked_labels,
     class_by_name,
     encode,
     encode_groups,
     find_class,
     order_of,
 )
-from fairjax.intake.matrices import column_names
+from fairjax.intake.matrices import check_memory, column_names, read_features, vector_column
 from fairjax.intake.multilabel import are_in_order, by_label, label_columns, only, thresholds_by_label
 from fairjax.intake.names import file_columns
 from fairjax.intake.people import identity_columns, read_identities, read_weights
@@ -42,11 +43,10 @@ from fairjax.intake.scores import (
     find_score_class,
     per_class,
 )
-from fairjax.intake.truth import checked_labels
 from fairjax.metrics.operating import check_reach, parse_point
 from fairjax.system.errors import InputError, about, listing
 from fairjax.text.embedding import Embedder
-from fairjax.text.reading import Groups
+from fairjax.text.languages import Groups
 
 
 def load(
@@ -132,14 +132,23 @@ def assemble(spec: DataSpec) -> dict[str | None, tuple[Dataset, Roles]]:
         columns = [one.reset_index(drop=True) for one in columns]
         roles = roles.take(np.flatnonzero(complete_rows(columns, spec.missing or "error", notes)))
     dataset, roles = usable_rows(roles, spec, spec.title or source.title, notes)
-    features = None if matrix is None else _features(matrix, dataset, table, spec)
     dataset = _divided(dataset, roles, spec, notes)
     tasks = _binary_tasks(dataset, roles, labels, scores) if labels else {None: (dataset, roles)}
     tasks = {name: (_checked(name, *task, spec), task[1]) for name, task in tasks.items()}
     later: list[str] = []
     if roles.split_by is not None:
         later += checks.overlap_notes(dataset.units, dataset.splits, repr(roles.split_by.name))
-    inputs = _inputs(dataset, roles, spec, features, later)
+    inputs: Inputs = NoInputs()
+    if roles.text is not None:
+        inputs = _text_inputs(dataset, roles.text, spec, roles.split is None, later)
+    elif matrix is not None:
+        inputs = _features(matrix, dataset, table, spec)
+    elif roles.columns:
+        reads_identity = any(str(column.name) in dataset.identities for column in roles.columns)
+        inputs = Columns(roles.columns, dataset.splits, reads_identity)
+        later += inputs.notes
+    flag = "--columns" if roles.columns else "the features"
+    later += checks.input_notes(dataset, inputs.featurizer.column_names, flag)
     return {
         name: (replace(one, notes=(*notes, *one.notes, *later), inputs=inputs), of_task)
         for name, (one, of_task) in tasks.items()
@@ -152,8 +161,7 @@ def _checked(name: str | None, dataset: Dataset, roles: Roles, spec: DataSpec) -
         positive = find_class(class_by_name(spec.positive, roles.label), dataset.classes)
         score_of = find_score_class(spec.score_of, dataset.classes, roles.label)
         checks.refuse_unusable(dataset := replace(dataset, positive=positive, score_of=score_of))
-    notes = (*checks.row_notes(dataset), *checks.untrained_notes(dataset), *checks.cell_notes(dataset))
-    return replace(dataset, notes=notes)
+    return replace(dataset, notes=tuple(checks.task_notes(dataset)))
 
 
 def _with_strata(table: pd.DataFrame | None, spec: DataSpec, labels: dict[str, pd.Series]) -> Roles:
@@ -210,27 +218,36 @@ def labelled_columns(table: pd.DataFrame | None, spec: DataSpec) -> Roles:
 
 
 def usable_rows(roles: Roles, spec: DataSpec, title: str, notes: list[str]) -> tuple[Dataset, Roles]:
-    """Return the complete rows as a data set without splits or inputs, and their columns."""
+    """Return the complete rows as the test rows of a data set without inputs, and their columns."""
     roles = _with_checked_labels(roles, spec, notes)
-    optional = roles.groups
-    needed = roles.of("label", "groups", "identities", "weight", "scores", "text", "split", "split_by")
-    if _lacks_training_groups(roles):  # which is no oversight, and so needs no --missing keep
-        assert roles.split is not None
-        is_train = split_codes(roles.split) == TRAIN
-        filled = {id(one): one.astype(object).mask(is_train, "known") for one in roles.groups}
-        needed, optional = [filled.get(id(one), one) for one in needed], list(filled.values())
-    kept = np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, optional))
-    roles = roles.take(kept)
-    weight, unit = (one if isinstance(one, str) else "" for one in (spec.sample_weight, spec.split_by))
-    dataset = _coded(roles, roles.label.index.to_numpy(), title, notes)
-    return replace(dataset, weight_column=weight, unit_column=unit), roles
-
-
-def _lacks_training_groups(roles: Roles) -> bool:
     is_train = np.zeros(0, bool) if roles.split is None else split_codes(roles.split) == TRAIN
-    return bool(
-        is_train.any() and roles.groups and all(is_blank(one)[is_train].all() for one in roles.groups)
+    stated = roles.groups
+    if is_train.any() and all(is_blank(one)[is_train].all() for one in stated):
+        # No training row has a group, which is no oversight, and so needs no --missing keep.
+        stated = [one.astype(object).mask(is_train, "known") for one in stated]
+    needed = [roles.label, *stated, *roles.of("identities", "weight", "scores", "text", "split", "split_by")]
+    roles = roles.take(np.flatnonzero(complete_rows(needed, spec.missing or "error", notes, stated)))
+    y, classes = encode(roles.label, MOST_CLASSES, notes)
+    g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
+    dataset = Dataset(
+        title=title,
+        y=y,
+        g=g,
+        parts=np.full((1, len(y)), TEST, np.int8),
+        units=roles.units(),
+        source_rows=roles.label.index.to_numpy(),
+        classes=tuple(classes),
+        groups=tuple(groups),
+        label_column=str(roles.label.name),
+        group_columns=tuple(str(column.name) for column in roles.groups),
+        weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
+        membership=read_identities(roles.identities) if roles.identities else None,
+        identities=tuple(str(column.name) for column in roles.identities),
+        order=order_of(roles.label),
+        weight_column=spec.sample_weight if isinstance(spec.sample_weight, str) else "",
+        unit_column=spec.split_by if isinstance(spec.split_by, str) else "",
     )
+    return dataset, roles
 
 
 def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Roles:
@@ -246,30 +263,6 @@ def _with_checked_labels(roles: Roles, spec: DataSpec, notes: list[str]) -> Role
         )
     notes.append("No test row has a label, so the labelled rows were divided anew.")
     return replace(roles, label=label, split=None)
-
-
-def _coded(roles: Roles, kept: np.ndarray, title: str, notes: list[str]) -> Dataset:
-    y, classes = encode(roles.label, MOST_CLASSES, notes)
-    g, groups = encode_groups(roles.groups, MOST_GROUPS, notes) if roles.groups else (y * 0, [EVERYONE])
-    return Dataset(
-        title=title,
-        y=y,
-        g=g,
-        parts=np.empty((0, len(y)), np.int8),
-        units=roles.units(),
-        source_rows=kept,
-        classes=tuple(classes),
-        groups=tuple(groups),
-        label_column=str(roles.label.name),
-        group_columns=tuple(str(column.name) for column in roles.groups),
-        positive=None,
-        notes=(),
-        inputs=NoInputs(),
-        weight=None if roles.weight is None else _with_mean_one(read_weights(roles.weight)),
-        membership=read_identities(roles.identities) if roles.identities else None,
-        identities=tuple(str(column.name) for column in roles.identities),
-        order=order_of(roles.label),
-    )
 
 
 def _with_mean_one(weight: np.ndarray) -> np.ndarray | None:
@@ -296,49 +289,29 @@ def _trained_first(
     return renumbered[codes], tuple(names[code] for code in order)
 
 
-def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
-    vectors = vector_column(table, spec.features)
-    kept = dataset.source_rows
-    names = column_names(spec.features)
-    if len(kept) < len(matrix) and not matrix.flags.owndata:  # a mapped file, which would now be read whole
-        check_memory(len(kept), matrix.shape[1])
-    featurizer = MatrixFeaturizer(
-        matrix.shape[1],
-        spec.pooling or "mean",
-        names,
-        None if vectors is None else str(vectors.name),
-        reads_identity=not set(names or ()).isdisjoint(dataset.identities),
-    )
-    return Features(matrix if len(kept) == len(matrix) else matrix[kept], featurizer)
-
-
-def _inputs(
-    dataset: Dataset, roles: Roles, spec: DataSpec, features: Features | None, notes: list[str]
+def _text_inputs(
+    dataset: Dataset, text: pd.Series, spec: DataSpec, is_drawn: bool, notes: list[str]
 ) -> Inputs:
-    if roles.text is not None:
-        notes += checks.repeated_text_notes(roles.text, dataset.splits, is_drawn=roles.split is None)
-        training = texts_of(roles.text.iloc[np.flatnonzero((dataset.parts == TRAIN).any(axis=0))])
-        are_pairs = isinstance(roles.text.name, tuple)
-        embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training, are_pairs)
-        notes += embedder.notes
-        featurizer = TextFeaturizer(roles.text.name, embedder, spec.finetune, embedder.encoder.origin)
-        groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
-        return TextInputs(texts_of(roles.text), featurizer, groups)
-    inputs: Inputs
-    if features is not None:
-        inputs, flag = features, "the features"
-    elif roles.columns:
-        reads_identity = any(str(column.name) in dataset.identities for column in roles.columns)
-        inputs, flag = Columns(roles.columns, dataset.splits, reads_identity), "--columns"
-        notes += inputs.notes
-    else:
-        return NoInputs()
-    for kind, names in (("group", dataset.group_columns), ("identity", dataset.identities)):
-        if used := [repr(name) for name in inputs.featurizer.column_names if name in names]:
-            notes.append(
-                f"The {kind} {listing(used)} is among {flag}, so every model needs it at prediction."
-            )
-    return inputs
+    texts, are_pairs = texts_of(text), isinstance(text.name, tuple)
+    notes += checks.repeated_text_notes(texts, dataset.splits, is_drawn)
+    training = list(compress(texts, (dataset.parts == TRAIN).any(axis=0)))
+    embedder = Embedder.of(spec.encoder, spec.pooling, spec.max_length, spec.prefix, training, are_pairs)
+    notes += embedder.notes
+    featurizer = TextFeaturizer(text.name, embedder, spec.finetune, embedder.encoder.origin)
+    groups = Groups(dataset.g, dataset.group_names) if dataset.has_groups else None
+    return TextInputs(texts, featurizer, groups)
+
+
+def _features(matrix: np.ndarray, dataset: Dataset, table: pd.DataFrame | None, spec: DataSpec) -> Features:
+    if len(kept := dataset.source_rows) < len(matrix):
+        if not matrix.flags.owndata:  # a mapped file, which would now be read whole
+            check_memory(len(kept), matrix.shape[1])
+        matrix = matrix[kept]
+    names, vectors = column_names(spec.features), vector_column(table, spec.features)
+    column = None if vectors is None else str(vectors.name)
+    featurizer = MatrixFeaturizer(matrix.shape[1], spec.pooling or "mean", names, column)
+    reads_identity = not set(names or ()).isdisjoint(dataset.identities)
+    return Features(matrix, replace(featurizer, reads_identity=reads_identity))
 
 
 def load_scores(
@@ -360,17 +333,17 @@ def load_scores(
     for name, (dataset, roles) in tasks.items():
         with about("label", name):
             if untrained := dataset.class_names[dataset.trained_shape[0] :]:
-                raise InputError(
-                    f"No training row has the class {listing(untrained)}, so its scores cannot be fitted."
-                )
-            cut, source = thresholds[name], None
+                finding = f"No training row has the class {listing(untrained)}"
+                raise InputError(f"{finding}, so its scores cannot be fitted.")
+            cut, known = thresholds[name], dict[str, Any]()
             if asker:
-                dataset, roles, source = _asked(dataset, roles, asker, name)
+                dataset, roles, known["source"] = _asked(dataset, roles, asker, name)
                 cut = usual_threshold(roles.scores) if cut is None and not at else cut
-            notes = list(dataset.notes)
-            inputs = replace(_score_inputs(dataset, roles, cut, at, notes), source=source)
             if labels:
-                inputs = replace(inputs, given_in_order=are_in_order(spec.score, labels))
+                known["given_in_order"] = are_in_order(spec.score, labels)
+            notes = list(dataset.notes)
+            inputs = _score_inputs(dataset, roles, cut, at, notes)
+            inputs = replace(inputs, featurizer=replace(inputs.fit(dataset.splits[0].train), **known))
         found[name] = replace(dataset, inputs=inputs, notes=tuple(dict.fromkeys(notes)))
     return _as_one(found)
 
@@ -384,7 +357,7 @@ def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> t
     scores = asker.repair_scores(
         texts_of(roles.text), roles.group_table, dataset.label_column, dataset.classes[flagged]
     )
-    if scores.shape[1] < asker.n_outputs and asker.has_classes:  # of two probabilities, either class will do
+    if scores.shape[1] < len(asker.outputs) and asker.has_classes:  # either of two probabilities will do
         dataset = replace(dataset, score_of=flagged)
     scores = scores.set_axis(roles.text.index).add_suffix("" if label is None else f"_{label}")
     source = asker.source and asker.source | {"text": roles.text.name, "label": dataset.label_column}
@@ -395,10 +368,10 @@ def _asked(dataset: Dataset, roles: Roles, asker: Asker, label: str | None) -> t
 def _score_inputs(
     dataset: Dataset, roles: Roles, threshold: float | None, at: str | None, notes: list[str]
 ) -> Scores:
+    """Check the scores, and return them as inputs whose featurizer is yet to be fitted."""
     classes, score_of = dataset.classes, dataset.score_of
-    scores = Task(roles.label, dataset.y, classes, score_of, dataset.weight).scores(
-        roles.scores, notes, threshold
-    )
+    task = Task(roles.label, dataset.y, classes, score_of, dataset.weight)
+    scores = task.scores(roles.scores, notes, threshold)
     if threshold is None and at and scores.ndim == 1:
         threshold = float(scores.mean())  # any would do
     else:
@@ -415,18 +388,16 @@ def _score_inputs(
         raise InputError(
             f"Each class needs its own column of scores, but they are {listing(map(repr, names))}."
         )
-    return Scores(
-        scores=scores,
+    featurizer = ScoreFeaturizer(
         names=names,
         given_in_order=order == sorted(order),
+        classes=list(classes),
         threshold=None if threshold is None else float(threshold),
         score_of=score_of if scores.ndim == 1 else None,
-        classes=list(classes),
-        first_train=dataset.splits[0].train,
-        y=dataset.y,
-        weight=dataset.weight,
-        other=None if isinstance(dataset.inputs, NoInputs) else dataset.inputs,
+        score_range=(float(scores.min()), float(scores.max())),
     )
+    other = None if isinstance(dataset.inputs, NoInputs) else dataset.inputs
+    return Scores(scores, dataset.y, dataset.weight, other, featurizer)
 
 
 def check_stored_point(dataset: Dataset, at: str | None) -> None:
