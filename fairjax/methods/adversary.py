@@ -31,6 +31,7 @@ from fairjax.parts.entry import Entry
 from fairjax.system.compiled import setup_jit
 
 BatchAndOutput = tuple[Batch, Output]
+BY_EPOCH = "adv.schedule", "epoch".__eq__
 
 
 class Adversary(Method):
@@ -56,20 +57,12 @@ class Adversary(Method):
         "step", "train the discriminators a step per batch, or after each epoch", choices=("step", "epoch")
     )
     epochs: int = setting(
-        60,
-        "with schedule=epoch: the most discriminator epochs each time",
-        low=1,
-        acts_if=("adv.schedule", "epoch".__eq__),
+        60, "with schedule=epoch: the most discriminator epochs each time", low=1, acts_if=BY_EPOCH
     )
     patience: int = setting(
-        5,
-        "with schedule=epoch: their epochs without improvement on dev",
-        low=1,
-        acts_if=("adv.schedule", "epoch".__eq__),
+        5, "with schedule=epoch: their epochs without improvement on dev", low=1, acts_if=BY_EPOCH
     )
-    batch_size: int = setting(
-        1024, "with schedule=epoch: their rows per step", low=1, acts_if=("adv.schedule", "epoch".__eq__)
-    )
+    batch_size: int = setting(1024, "with schedule=epoch: their rows per step", low=1, acts_if=BY_EPOCH)
 
     def settings(self) -> dict[str, Any]:
         """Return the settings. With one discriminator, a search keeps `count`, or ADV would become DADV."""
@@ -96,8 +89,7 @@ class Adversary(Method):
 
     def own_loss(self, step: Step, batch: Batch, output: Output) -> Array:
         # The forward pass here is that of `penalty`, and XLA computes it once.
-        group_losses, overlap = self.judge(step.own_params, batch, output)
-        return group_losses.sum() + self.diversity * overlap
+        return self._discriminators_loss(step.own_params, batch, output)
 
     def own_optimizer(self) -> optax.GradientTransformation:
         adam = optax.adam(self.lr)
@@ -120,9 +112,7 @@ class Adversary(Method):
 
         def one_more(carried: Any) -> Any:
             epoch, state, best = carried
-            state = self._train_epoch(
-                replace(step, state=state, key=jax.random.fold_in(step.key, epoch)), train
-            )
+            state = self._train_epoch(state, jax.random.fold_in(step.key, epoch), train)
             loss = self.judge(state[0], *dev)[0].mean()
             return epoch + 1, state, optax.tree.where(loss < best[1], (epoch + 1, loss, state), best)
 
@@ -137,27 +127,29 @@ class Adversary(Method):
         last, logits = jax.vmap(network.apply, in_axes=(0, None, None))(params, output.hidden, batch.y)
         return adversarial_loss(logits, batch.g, batch.group_known), difference_loss(last, batch.group_known)
 
+    def _discriminators_loss(self, params: Any, batch: Batch, output: Output) -> Array:
+        group_losses, overlap = self.judge(params, batch, output)
+        return group_losses.sum() + self.diversity * overlap
+
     def _init_params(self, setup: Setup, key: PRNGKeyArray) -> Any:
         network = Discriminator(setup.n_groups, self.width, self.sees_class)
         sizes = setup.hidden, setup.n_classes
         each = [_init_one(network, sizes, key, np.uint32(number)) for number in range(self.count)]
         return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
 
-    def _train_epoch(self, step: Step, train: BatchAndOutput) -> Any:
+    def _train_epoch(self, start: Any, key: PRNGKeyArray, train: BatchAndOutput) -> Any:
         n_rows = len(train[0].valid)
         n_steps = math.ceil(n_rows / self.batch_size)
-        order = jnp.pad(jax.random.permutation(step.key, n_rows), (0, -n_rows % n_steps), constant_values=-1)
+        order = jnp.pad(jax.random.permutation(key, n_rows), (0, -n_rows % n_steps), constant_values=-1)
 
         def one_step(state: Any, index: Array) -> tuple[Any, None]:
             batch, output = jax.tree.map(lambda leaf: leaf[index], train)
             batch = batch.replace(group_known=batch.group_known & (index >= 0))
-            gradient = jax.grad(
-                lambda params: self.own_loss(replace(step, own_params=params), batch, output)
-            )(state[0])
+            gradient = jax.grad(self._discriminators_loss)(state[0], batch, output)
             updates, opt_state = self.own_optimizer().update(gradient, state[1])
             return (optax.apply_updates(state[0], updates), opt_state), None
 
-        return jax.lax.scan(one_step, step.state, order.reshape(-1, n_steps).T)[0]
+        return jax.lax.scan(one_step, start, order.reshape(-1, n_steps).T)[0]
 
 
 @partial(setup_jit, static_argnums=(0, 1))
@@ -166,23 +158,16 @@ def _init_one(network: Discriminator, sizes: tuple[int, int], key: PRNGKeyArray,
     return network.init(jax.random.fold_in(key, number), hidden, y)
 
 
+def _entry(summary: str, citation: str, **settings: Any) -> Entry:
+    return Entry(Adversary(**settings).over(strength=(0.3, 1.0, 3.0)), summary, citation, uses_groups=True)
+
+
 ENTRIES = {
-    "adv": Entry(
-        Adversary().over(strength=(0.3, 1.0, 3.0)),
-        "An adversary that predicts the group",
-        "Li, Baldwin and Cohn 2018",
-        uses_groups=True,
+    "adv": _entry("An adversary that predicts the group", "Li, Baldwin and Cohn 2018"),
+    "dadv": _entry(
+        "Several adversaries, kept orthogonal", "Han, Baldwin and Cohn 2021", count=3, diversity=1.0
     ),
-    "dadv": Entry(
-        Adversary(count=3, diversity=1.0).over(strength=(0.3, 1.0, 3.0)),
-        "Several adversaries, kept orthogonal",
-        "Han, Baldwin and Cohn 2021",
-        uses_groups=True,
-    ),
-    "eo-adv": Entry(
-        Adversary(sees_class="networks").over(strength=(0.3, 1.0, 3.0)),
-        "An adversary that also sees the class",
-        "Han, Baldwin and Cohn 2022b",
-        uses_groups=True,
+    "eo-adv": _entry(
+        "An adversary that also sees the class", "Han, Baldwin and Cohn 2022b", sees_class="networks"
     ),
 }

@@ -4,18 +4,26 @@ With overlapping identities, *sets* replace the groups: each identity, the rows 
 identity, and each group if the data has groups too. A row in k sets counts 1/k in each.
 """
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 import numpy as np
 from jaxtyping import Array, Float
 
-from fairjax import Rows, Setup
+from fairjax import Method, Rows, Setup
 from fairjax.parts.settings import Combination
 
 PerCell = Float[Array, "classes groups"]
 
 # What Sagawa et al. (2020) and Liu et al. (2021) call early stopping on worst-group accuracy.
 ON_WORST_CELL = Combination(grid={"stop_on": ("worst_cell_recall",)})
-SETS_SHARES = "decide each cell's share of the loss"
-AGAINST_REWEIGHTING = {"rw": "fixed weights would distort the shares that are learnt for the cells"}
+
+
+class LearnsShares(Method):
+    role: ClassVar[str] = "decide each cell's share of the loss"
+    excludes: ClassVar[Mapping[str, str]] = {
+        "rw": "fixed weights would distort the shares that are learnt for the cells"
+    }
 
 
 def training_counts(rows: Rows, setup: Setup, weighted: bool = False) -> np.ndarray:

@@ -30,6 +30,7 @@ MANY_UNMIXED = 0.1
 CURVATURE_LR = 0.01
 # Beyond these, the ratios hardly change with the curvature.
 CURVATURES = 1e-4, 1e4
+IF_HYPERBOLIC = "dmix.distance", "hyperbolic".__eq__
 
 
 class Mixes(struct.PyTreeNode):
@@ -76,13 +77,10 @@ class DMix(Method):
         low=CURVATURES[0],
         high=CURVATURES[1],
         implied=1.0,
-        acts_if=("dmix.distance", "hyperbolic".__eq__),
+        acts_if=IF_HYPERBOLIC,
     )
     learn_curvature: bool = setting(
-        False,
-        "learn c too, from that value on",
-        implied=False,
-        acts_if=("dmix.distance", "hyperbolic".__eq__),
+        False, "learn c too, from that value on", implied=False, acts_if=IF_HYPERBOLIC
     )
     learn: bool = setting(True, "learn the ratios; false fixes them at the distances")
     ratio_lr: float = setting(1.0, "the ratios' learning rate", low=0, acts_if=("dmix.learn", bool))
@@ -121,12 +119,8 @@ class DMix(Method):
         entries = self._entries(step, batch.index)
         start = step.state.start[entries]
         if self._bends:
-            row, farthest, partner = (
-                step.state.planes[batch.index, place] for place in (0, 1, entries[1] + 2)
-            )
-            distances = hyperbolic_distance(
-                row[:, None], jnp.stack([partner, farthest], axis=1), _curvature(step)
-            )
+            row, far, partner = (step.state.planes[batch.index, place] for place in (0, 1, entries[1] + 2))
+            distances = hyperbolic_distance(row[:, None], jnp.stack([partner, far], axis=1), _curvature(step))
             start = jnp.where(start > 0, ratio_matrix(distances)[:, 0], 0)
         ratio = shifted(start, step.variables)
         return blend(batch, step.fetch(step.state.partners[entries]), ratio)
@@ -185,23 +179,13 @@ class DMix(Method):
         return notes
 
 
+def _entry(among: str, summary: str, citation: str) -> Entry:
+    method, by_group = DMix(among).over(threshold=(0.5, 0.6, 0.7)), among != "any"
+    return Entry(method, summary, citation, uses_groups=by_group, trains_on_groups=by_group)
+
+
 ENTRIES = {
-    "dmix": Entry(
-        DMix("any").over(threshold=(0.5, 0.6, 0.7)),
-        "Mixup with distant rows",
-        "Sawhney et al. 2022",
-        trains_on_groups=False,
-    ),
-    "dmix-same": Entry(
-        DMix("same").over(threshold=(0.5, 0.6, 0.7)),
-        "DMix within each group",
-        "Uncovering Bias (anonymous) 2024",
-        uses_groups=True,
-    ),
-    "dmix-cross": Entry(
-        DMix("cross").over(threshold=(0.5, 0.6, 0.7)),
-        "DMix across groups",
-        "Uncovering Bias (anonymous) 2024",
-        uses_groups=True,
-    ),
+    "dmix": _entry("any", "Mixup with distant rows", "Sawhney et al. 2022"),
+    "dmix-same": _entry("same", "DMix within each group", "Uncovering Bias (anonymous) 2024"),
+    "dmix-cross": _entry("cross", "DMix across groups", "Uncovering Bias (anonymous) 2024"),
 }

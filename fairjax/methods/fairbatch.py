@@ -14,7 +14,6 @@ by the size of the *group*. The positive class moves towards the group with the 
 other class towards that with the lowest.
 """
 
-from collections.abc import Mapping
 from typing import ClassVar
 
 import jax
@@ -23,15 +22,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from fairjax import Batch, InputError, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
+from fairjax import Batch, InputError, Output, Rows, Setup, Space, Step, cross_entropy, setting
 from fairjax.losses import cell_means, share_of
-from fairjax.methods.cells import (
-    AGAINST_REWEIGHTING,
-    SETS_SHARES,
-    PerCell,
-    advantaged,
-    training_counts,
-)
+from fairjax.methods.cells import LearnsShares, PerCell, advantaged, training_counts
 from fairjax.parts.entry import Entry
 from fairjax.parts.settings import Combination
 
@@ -50,10 +43,8 @@ class Sampler(struct.PyTreeNode):
         return share_of(self.counts, self.counts.sum(axis=1, keepdims=True))
 
 
-class FairBatch(Method):
+class FairBatch(LearnsShares):
     name: ClassVar[str] = "fairbatch"
-    role: ClassVar[str] = SETS_SHARES
-    excludes: ClassVar[Mapping[str, str]] = AGAINST_REWEIGHTING
 
     step_size: float = setting(
         0.1, "α, the share of a class that moves per epoch", low=0, high=1, search=Space(0.01, 0.5, log=True)

@@ -12,8 +12,7 @@ With `batches=shuffled`, a row weighs q_yg / (n_yg / n), which has the same expe
 a batch lacks keeps its last loss. With η = 0 that is `rw-jb`.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,17 +20,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, cross_entropy, setting
+from fairjax import Batch, Output, Rows, Setup, Space, Step, cross_entropy, setting
 from fairjax.losses import cell_means, cell_weights, share_of
-from fairjax.methods.cells import (
-    AGAINST_REWEIGHTING,
-    ON_WORST_CELL,
-    SETS_SHARES,
-    PerCell,
-    of_each_row,
-    set_counts,
-    set_members,
-)
+from fairjax.methods.cells import ON_WORST_CELL, LearnsShares, PerCell, of_each_row, set_counts, set_members
 from fairjax.parts.entry import Entry
 
 Cells = Float[Array, "rows classes groups"]
@@ -82,10 +73,7 @@ class Shares(struct.PyTreeNode):
         return batch.y[:, :, None] * share_of(members, members.sum(axis=1, keepdims=True))[:, None]
 
 
-class GroupDro(Method):
-    role: ClassVar[str] = SETS_SHARES
-    excludes: ClassVar[Mapping[str, str]] = AGAINST_REWEIGHTING
-
+class GroupDro(LearnsShares):
     step_size: float = setting(
         0.01, "η, how fast weight moves to the worst cells", low=0, search=Space(1e-4, 0.1, log=True)
     )
@@ -125,9 +113,8 @@ class GroupDro(Method):
         means, present = cell_means(cross_entropy(batch, output), weighted)
         losses = means if self.batches == "even" else jnp.where(present, means, state.losses)
         scores = state.scores + self.step_size * (losses + share_of(self.adjustment, jnp.sqrt(state.counts)))
-        return state.replace(
-            losses=losses, scores=scores - scores.max(where=state.counts > 0, initial=-jnp.inf)
-        )
+        highest = scores.max(where=state.counts > 0, initial=-jnp.inf)
+        return state.replace(losses=losses, scores=scores - highest)
 
     def summarise(self, state: Shares) -> dict[str, float]:
         return {"largest_share": float(state.q.max())}

@@ -79,11 +79,9 @@ class Mixup(Method):
 
     def transform(self, step: Step, batch: Batch) -> Batch:
         partner_key, ratio_key = jax.random.split(step.key)
-        partners = step.state[
-            jax.random.randint(partner_key, batch.index.shape, 0, len(step.state), jnp.int32)
-        ]
+        place = jax.random.randint(partner_key, batch.index.shape, 0, len(step.state), jnp.int32)
         ratio = symmetric_beta(ratio_key, self.alpha, len(batch.index))
-        return blend(batch, step.fetch(partners), ratio)
+        return blend(batch, step.fetch(step.state[place]), ratio)
 
 
 ENTRIES = {

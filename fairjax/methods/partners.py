@@ -112,10 +112,8 @@ class RowSpace:
 
         Lengths and angles to the row are kept, and those settle every hyperbolic distance from it.
         """
-        everyone = np.arange(len(self._index))
-        both = np.column_stack(
-            [everyone, np.argsort(self._index, kind="stable")[np.searchsorted(np.sort(self._index), others)]]
-        )
+        order = np.argsort(self._index, kind="stable")
+        both = np.column_stack([np.arange(len(order)), order[np.searchsorted(self._index[order], others)]])
         pieces = []
         for piece in np.array_split(both, -(-len(both) // TILE)):
             points = np.asarray(self.points(piece), float)
@@ -170,9 +168,8 @@ def _take(points: Array, which: np.ndarray) -> Array:
 def _centre_and_scale(features: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.float32]:
     """Compute the features' mean and RMS norm in pieces, so that they are never copied whole."""
     pieces = np.split(index, range(TILE, len(index), TILE))
-    centres, scales = zip(
-        *(geometry.centre_and_scale(features[piece].astype(float)) for piece in pieces), strict=True
-    )
+    each = (geometry.centre_and_scale(features[piece].astype(float)) for piece in pieces)
+    centres, scales = zip(*each, strict=True)
     sizes = list(map(len, pieces))
     centre = np.average(centres, axis=0, weights=sizes)
     squares = np.square(scales) + np.square(centres - centre).sum(axis=1)
