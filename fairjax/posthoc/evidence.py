@@ -10,7 +10,7 @@ weighted to the training rows' cell shares for that, since other shares raise th
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -58,10 +58,10 @@ class Evidence:
         trust = labelled.sum(axis=0) / (labelled.sum(axis=0) + TRUSTED_ROWS)
         total = known.sum(axis=0).clip(1e-12)
         members = (1 - trust) * expected + trust * known * expected.sum(axis=0) / total
-        arrays = (
-            np.ascontiguousarray(one.transpose(1, 2, 0), np.float32) for one in (joint, members * filled)
+        joint, members = (
+            np.ascontiguousarray(one.transpose(1, 2, 0), "f4") for one in (joint, members * filled)
         )
-        return Evidence(next(arrays), next(arrays), (weight / weight.sum()).astype(np.float32), filled)
+        return Evidence(joint, members, (weight / weight.sum()).astype(np.float32), filled)
 
     @cached_property
     def _in_group(self) -> np.ndarray:
@@ -70,8 +70,8 @@ class Evidence:
     def tally(self, decisions: np.ndarray) -> Tally:
         """Count one-hot decisions, [classes, rows]."""
         hits = (self.members @ decisions[..., None])[..., 0]
-        counts = self.members.sum(axis=-1), hits, decisions @ self._in_group.T
-        return Tally(counts[0].astype(float), counts[1].astype(float), counts[2].astype(float))
+        rows, predicted = self.members.sum(axis=-1), decisions @ self._in_group.T
+        return Tally(rows.astype(float), hits.astype(float), predicted.astype(float))
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,9 @@ class Seen:
     dev_cells: np.ndarray
     dev_shares: np.ndarray
     """[classes, groups]: each cell's part of the dev rows that are in a cell."""
-    dev: Evidence | None = None
+    dev: Evidence | None
     """The dev rows, unless `to_solve` has them."""
-    guess: tuple[GroupGuess, Any] | None = None
+    guess: tuple[GroupGuess, Any] | None
 
     def with_dev(self, tallies: Sequence[Tally], predictions: np.ndarray) -> Tally:
         """Return the candidates' counts, given those on the solved rows and their dev predictions."""
@@ -97,21 +97,13 @@ class Seen:
         return Tally(counts[0, 0], counts[:, 1], counts[:, 2])
 
 
-@dataclass(frozen=True)
 class TrainingRows:
-    model: Trained
-    cells: np.ndarray
-    """log p(y, g | x), [rows, classes, groups]."""
-    solved: dict[Hashable, Any] = field(default_factory=dict)
-
-    @staticmethod
-    def of(model: Trained) -> "TrainingRows":
+    def __init__(self, model: Trained):
         pieces = np.array_split(model.rows.index, -(-len(model.rows) // ROWS_AT_ONCE))
-        return TrainingRows(model, np.concatenate([model.outputs(piece).cells for piece in pieces]))
-
-    @cached_property
-    def _labelled(self) -> np.ndarray:
-        return _members(self.model.rows, self.model.setup)
+        self.model, self._labelled = model, _members(model.rows, model.setup)
+        self.cells = np.concatenate([model.outputs(piece).cells for piece in pieces])
+        """log p(y, g | x), [rows, classes, groups]."""
+        self.solved: dict[Hashable, Any] = {}
 
     @cached_property
     def _guesser(self) -> Guesser:
@@ -154,21 +146,15 @@ class TrainingRows:
             return Predicted(cells, self._labelled, train.weight)
 
         memorised = leverages[0] == LEVERAGES[-1]
-        if memorised or guess:
-            return Seen(
-                dev.index.tobytes(),
-                lambda: Evidence.of([of_dev] if memorised else [as_if_new(), of_dev], filled),
-                dev_cells,
-                dev_shares,
-                guess=guess,
-            )
-        return Seen(
-            tuple(leverages),
-            lambda: Evidence.of([as_if_new()], filled),
-            dev_cells,
-            dev_shares,
-            Evidence.of([of_dev], filled),
-        )
+        solves_dev = memorised or guess
+
+        def to_solve() -> Evidence:
+            parts = [] if memorised else [as_if_new()]
+            return Evidence.of([*parts, of_dev] if solves_dev else parts, filled)
+
+        key = dev.index.tobytes() if solves_dev else tuple(leverages)
+        apart = None if solves_dev else Evidence.of([of_dev], filled)
+        return Seen(key, to_solve, dev_cells, dev_shares, apart, guess)
 
 
 def _shares(labelled: np.ndarray, weight: np.ndarray) -> np.ndarray:

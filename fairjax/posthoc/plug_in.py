@@ -19,8 +19,9 @@ The expected rates are only as good as the model's probabilities. So the trainin
 those of new rows, and each rate is moved towards what the labels say as its cell grows: see `evidence.py`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ RAISES_THE_WORST = [
 ]
 # The maximum is softened by this much, which makes the dual smooth.
 TEMPERATURE = 0.02
+SEARCH = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}
 
 
 class Solution(NamedTuple):
@@ -72,18 +74,13 @@ class Dual:
 
     def equal_rates(self) -> Iterator[Solution]:
         """Solve for the rules from the most accurate to the fairest."""
-        flat = np.zeros(self.unit.size)
-        self._solution(0 * self.unit, {})
-        for slack in SLACKS:
-            flat = self._minimum(flat, slack, None)
-            yield self._solution(self._multipliers(flat, None), {"slack": slack})
+        self._solution(0 * self.unit, {})  # for its `bias`
+        return self._path((slack, None) for slack in SLACKS)
 
     def raised_floors(self) -> Iterator[Solution]:
-        flat, start = np.zeros(self.unit.size), self._solution(0 * self.unit, {})
-        worst = start.counts.tpr[self.counted[RECALL]].min()
-        for floor in worst + FLOORS * (start.counts.accuracy - worst):
-            flat = self._minimum(flat, FLOOR_SLACK, floor)
-            yield self._solution(self._multipliers(flat, floor), {"floor": floor})
+        start = self._solution(0 * self.unit, {}).counts
+        worst = start.tpr[self.counted[RECALL]].min()
+        return self._path((FLOOR_SLACK, floor) for floor in worst + FLOORS * (start.accuracy - worst))
 
     def value_and_gradient(
         self, flat: np.ndarray, slack: float, floor: float | None
@@ -99,11 +96,14 @@ class Dual:
         value += slack / 2 * np.sum(multipliers**2) + np.sum((self.bias - (floor or 0)) * multipliers)
         return value, (gradient * self.unit).ravel()
 
-    def _minimum(self, start: np.ndarray, slack: float, floor: float | None) -> np.ndarray:
-        options, bounds = {"maxiter": 100, "ftol": 1e-8, "gtol": 1e-5}, None if floor is None else Bounds(0)
-        return minimize(
-            self.value_and_gradient, start, (slack, floor), "L-BFGS-B", True, bounds=bounds, options=options
-        ).x
+    def _path(self, points: Iterable[tuple[float, float | None]]) -> Iterator[Solution]:
+        """Solve for each slack and floor in turn, from the solution before."""
+        flat = np.zeros(self.unit.size)
+        search = partial(minimize, self.value_and_gradient, method="L-BFGS-B", jac=True, options=SEARCH)
+        for slack, floor in points:
+            flat = search(flat, (slack, floor), bounds=None if floor is None else Bounds(0)).x
+            details = {"slack": slack} if floor is None else {"floor": floor}
+            yield self._solution(self._multipliers(flat, floor), details)
 
     def _multipliers(self, flat: np.ndarray, floor: float | None) -> np.ndarray:
         free = flat.reshape(self.unit.shape) * self.unit
@@ -140,15 +140,14 @@ class PlugIn(PostHoc):
     )
 
     def fit(self, model: Trained) -> TrainingRows:
-        return TrainingRows.of(model)
+        return TrainingRows(model)
 
     def candidates(self, model: Trained, fitted: TrainingRows, dev: Dev) -> Candidates:
         class_weight = np.ones(model.setup.n_classes) if dev.worth is None else dev.worth
         seen = fitted.beside(dev.rows)
         if (key := (seen.key, dev.metric, class_weight.tobytes())) not in fitted.solved:
-            dual = Dual(
-                seen.to_solve(), aim_of(dev.metric, model.setup.positive, len(class_weight)), class_weight
-            )
+            aim = aim_of(dev.metric, model.setup.positive, len(class_weight))
+            dual = Dual(seen.to_solve(), aim, class_weight)
             path = dual.raised_floors() if dev.metric in RAISES_THE_WORST else dual.equal_rates()
             fitted.solved[key] = list(path)
         solutions = fitted.solved[key]

@@ -186,40 +186,22 @@ def _descend(by_share: Tally, n_groups: int, choose: Callable[[np.ndarray], int]
     for _ in range(MOST_SWEEPS):
         before = best
         for group in range(n_groups):
-            offered = np.vstack(
-                [best, np.where(np.arange(n_groups) == group, positions, best), most_accurate]
-            )
+            moved = np.where(np.arange(n_groups) == group, positions, best)
+            offered = np.vstack([best, moved, most_accurate])
             best = offered[choose(offered)]
         if (best == before).all():
             break
     return np.vstack([best, offered])
 
 
+def _entry(step: Routing, what: str) -> Entry:
+    summary, needs_group = f"The gate, with its {what}", isinstance(step, SoftGate)
+    return Entry(Gate() + step, summary, "Han, Baldwin and Cohn 2022", needs_group, uses_groups=True)
+
+
 ENTRIES = {
-    "soft-gate": Entry(
-        Gate() + SoftGate(),
-        "The gate, with its encoders' mix tuned on dev",
-        "Han, Baldwin and Cohn 2022",
-        needs_group=True,
-        uses_groups=True,
-    ),
-    "soft-gate-acc": Entry(
-        Gate() + AccurateGate(),
-        "The gate, with its mix tuned for accuracy",
-        "Han, Baldwin and Cohn 2022",
-        needs_group=True,
-        uses_groups=True,
-    ),
-    "uniform-gate": Entry(
-        Gate() + UniformGate(),
-        "The gate, with its encoders averaged",
-        "Han, Baldwin and Cohn 2022",
-        uses_groups=True,
-    ),
-    "bayes-gate": Entry(
-        Gate() + BayesGate(),
-        "The gate, with its probabilities averaged",
-        "Han, Baldwin and Cohn 2022",
-        uses_groups=True,
-    ),
+    "soft-gate": _entry(SoftGate(), "encoders' mix tuned on dev"),
+    "soft-gate-acc": _entry(AccurateGate(), "mix tuned for accuracy"),
+    "uniform-gate": _entry(UniformGate(), "encoders averaged"),
+    "bayes-gate": _entry(BayesGate(), "probabilities averaged"),
 }

@@ -161,7 +161,8 @@ class Thresholds(PostHoc):
         if used.any():
             unit = self.softness * max(float(np.median(np.diff(np.sort(seen[used])[:, -2:]))), 1e-6)
             class_weight = np.ones(n_classes) if dev.worth is None else dev.worth
-            for metric in self._metrics(dev.metric, positive in range(n_classes)):
+            of_recall = ["gap", "eo_gap"] if positive in range(n_classes) else ["gap"]
+            for metric in [dev.metric] if self.aim == "metric" else of_recall:
                 aim = aim_of(metric, positive, n_classes)
                 path = offset_path(seen[used] / unit, rows.take(used), n_groups, aim, class_weight)
                 found += [unit * offsets for offsets in path]
@@ -177,9 +178,6 @@ class Thresholds(PostHoc):
             lambda n: logits + np.vstack([found[n], found[n].mean(axis=0)], dtype=np.float32).take(g, axis=0),
             probabilities=softmax(logits, axis=1),
         )
-
-    def _metrics(self, selecting: str, has_positive: bool) -> list[str]:
-        return [selecting] if self.aim == "metric" else ["gap", *["eo_gap"] * has_positive]
 
 
 ENTRIES = {

@@ -10,9 +10,17 @@ from scipy.special import log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 
 import fairjax
-from fairjax.posthoc.afr import Afr, HoldOut, row_weights
-from fairjax.posthoc.descent import Losses, descend, lasso, logits_of
-from fairjax.posthoc.dfr import Dfr, balanced_subset
+from fairjax.posthoc.heads import (
+    Afr,
+    Dfr,
+    HoldOut,
+    Losses,
+    balanced_subset,
+    descend,
+    lasso,
+    logits_of,
+    row_weights,
+)
 from tests.methods.cases import rows_of, setup_of
 from tests.posthoc.models import blobs, dev_tally, tuned, untrained
 
