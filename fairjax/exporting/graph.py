@@ -1,4 +1,4 @@
-"""An ONNX graph under construction. A value is a name in the graph, or an array that is known already."""
+"""An ONNX graph under construction. A value is a name in the graph, or numbers that are known already."""
 
 from collections.abc import Sequence
 from functools import partial, reduce

@@ -42,7 +42,7 @@ def translate(graph: Graph, program: Any, arguments: Sequence[Any]) -> list[Any]
         elif name in ELEMENTWISE:
             results = [graph.node(ELEMENTWISE[name], *inputs)]
         elif name in REDUCTIONS:
-            axes = _whole(equation.params["axes"])
+            axes = np.array(equation.params["axes"], np.int64)
             results = [graph.node(REDUCTIONS[name], *inputs, axes, keepdims=0, noop_with_empty_axes=1)]
         elif name in OTHERS:
             result = OTHERS[name](graph, equation, *inputs)
@@ -51,10 +51,6 @@ def translate(graph: Graph, program: Any, arguments: Sequence[Any]) -> list[Any]
             raise Unsupported(f"the operation {name}")
         known |= zip(equation.outvars, results, strict=True)
     return list(map(value, program.jaxpr.outvars))
-
-
-def _whole(numbers: Any) -> np.ndarray:
-    return np.array(numbers, np.int64)
 
 
 def _like(equation: Any, number: float) -> np.ndarray:
@@ -67,17 +63,13 @@ def _reshape(graph: Graph, equation: Any, x: Any, *_: Any) -> str:
     return graph.node("Reshape", x, graph.shape(equation.outvars[0].aval.shape))
 
 
-def _broadcast(graph: Graph, equation: Any, x: Any) -> str:
-    return _spread(graph, x, equation.params["broadcast_dimensions"], equation.params["shape"])
-
-
 def _spread(graph: Graph, x: Any, axes: Sequence[int], shape: Sequence[Any]) -> Any:
     """Broadcast `x`, which has these `axes` of the result, to `shape`."""
     is_static = not isinstance(x, str) and all(isinstance(size, int) for size in shape)
     if is_static and np.size(x) == np.prod(shape):
         return np.reshape(x, shape)  # as a node that two norms share, ONNX Runtime's fusion would delete it
     if added := [axis for axis in range(len(shape)) if axis not in axes]:
-        x = graph.node("Unsqueeze", x, _whole(added))
+        x = graph.node("Unsqueeze", x, added)
     return graph.node("Expand", x, graph.shape(shape))
 
 
@@ -87,19 +79,18 @@ def _size(graph: Graph, size: Any) -> str:
 
 def _iota(graph: Graph, equation: Any) -> str:
     shape, axis = equation.params["shape"], equation.params["dimension"]
-    counts = graph.node("Range", _whole(0), _size(graph, shape[axis]), _whole(1))
+    counts = graph.node("Range", 0, _size(graph, shape[axis]), 1)
     return _spread(graph, graph.cast(counts, equation.params["dtype"]), [axis], shape)
 
 
 def _slice(graph: Graph, equation: Any, x: Any) -> str:
     starts, ends, strides = (equation.params[key] for key in ("start_indices", "limit_indices", "strides"))
-    steps = _whole(strides or [1] * len(starts))
-    return graph.node("Slice", x, graph.shape(starts), graph.shape(ends), _whole(range(len(starts))), steps)
+    axes, steps = range(len(starts)), strides or [1] * len(starts)
+    return graph.node("Slice", x, graph.shape(starts), graph.shape(ends), axes, steps)
 
 
 def _dynamic_slice(graph: Graph, equation: Any, x: Any, *starts: Any) -> str:
-    each = (graph.node("Unsqueeze", graph.cast(start, np.int64), _whole([0])) for start in starts)
-    start = graph.node("Concat", *each, axis=0)
+    start = _stacked(graph, [graph.cast(start, np.int64) for start in starts], 0)
     end = graph.node("Add", start, graph.shape(equation.params["slice_sizes"]))
     return graph.node("Slice", x, start, end)
 
@@ -110,12 +101,12 @@ def _gather(graph: Graph, equation: Any, table: Any, index: Any) -> str:
     if positions.ndim == 1:
         axes, start = numbers.start_index_map, graph.cast(index, np.int64)
         end = graph.node("Add", start, graph.shape([equation.params["slice_sizes"][axis] for axis in axes]))
-        return _reshape(graph, equation, graph.node("Slice", table, start, end, _whole(axes)))
+        return _reshape(graph, equation, graph.node("Slice", table, start, end, axes))
     offsets = tuple(range(positions.ndim - 1, positions.ndim + source.ndim - 2))
     found = numbers.start_index_map, numbers.collapsed_slice_dims, numbers.offset_dims
     if found != ((0,), (0,), offsets) or tuple(equation.params["slice_sizes"]) != (1, *source.shape[1:]):
         raise Unsupported("indexing other than table[rows]")
-    return graph.node("Gather", table, graph.node("Squeeze", index, _whole([-1])), axis=0)
+    return graph.node("Gather", table, graph.node("Squeeze", index, [-1]), axis=0)
 
 
 def _dot(graph: Graph, equation: Any, left: Any, right: Any) -> str:
@@ -150,7 +141,7 @@ def _map(graph: Graph, equation: Any, *inputs: Any) -> list[str]:
         raise Unsupported("a loop with a state")
 
     def item(x: Any, step: int) -> Any:
-        return graph.node("Gather", x, _whole(step), axis=0) if isinstance(x, str) else np.asarray(x)[step]
+        return graph.node("Gather", x, step, axis=0) if isinstance(x, str) else np.asarray(x)[step]
 
     steps = [
         translate(graph, body, [item(x, n) if each else x for x, each in zip(inputs, mapped, strict=True)])
@@ -160,21 +151,19 @@ def _map(graph: Graph, equation: Any, *inputs: Any) -> list[str]:
 
 
 def _stacked(graph: Graph, values: Sequence[Any], axis: int) -> str:
-    return graph.node("Concat", *(graph.node("Unsqueeze", one, _whole([axis])) for one in values), axis=axis)
+    return graph.node("Concat", *(graph.node("Unsqueeze", one, [axis]) for one in values), axis=axis)
 
 
 def _split(graph: Graph, equation: Any, x: Any) -> list[str]:
-    ends, axis = np.cumsum([0, *equation.params["sizes"]]), _whole([equation.params["axis"]])
-    return [graph.node("Slice", x, _whole([a]), _whole([b]), axis) for a, b in pairwise(ends)]
+    ends, axis = np.cumsum([0, *equation.params["sizes"]]), [equation.params["axis"]]
+    return [graph.node("Slice", x, [a], [b], axis) for a, b in pairwise(ends)]
 
 
 def _asinh(graph: Graph, equation: Any, x: Any) -> str:
     """Translate `asinh`, which ONNX Runtime has for float32 alone."""
     largest = float(np.finfo(np.float32).max)
-    single = graph.cast(
-        graph.node("Clip", x, _like(equation, -largest), _like(equation, largest)), np.float32
-    )
-    return graph.cast(graph.node("Asinh", single), equation.outvars[0].aval.dtype)
+    clipped = graph.node("Clip", x, _like(equation, -largest), _like(equation, largest))
+    return graph.cast(graph.node("Asinh", graph.cast(clipped, np.float32)), equation.outvars[0].aval.dtype)
 
 
 def _power(graph: Graph, equation: Any, x: Any) -> str:
@@ -189,10 +178,10 @@ OTHERS: dict[str, Callable[..., Any]] = {
         g.node("ArgMax", x, axis=e.params["axes"][0], keepdims=0), e.params["index_dtype"]
     ),
     "asinh": _asinh,
-    "broadcast_in_dim": _broadcast,
+    "broadcast_in_dim": lambda g, e, x: _spread(g, x, e.params["broadcast_dimensions"], e.params["shape"]),
     "concatenate": lambda g, e, *xs: g.node("Concat", *xs, axis=e.params["dimension"]),
     "convert_element_type": lambda g, e, x: g.cast(x, e.params["new_dtype"]),
-    "cumsum": lambda g, e, x: g.node("CumSum", x, _whole(e.params["axis"]), reverse=int(e.params["reverse"])),
+    "cumsum": lambda g, e, x: g.node("CumSum", x, e.params["axis"], reverse=int(e.params["reverse"])),
     "device_put": lambda g, e, *xs: xs,
     "dim_as_value": lambda g, e: g.cast(_size(g, e.params["dim"]), e.outvars[0].aval.dtype),
     "dot_general": _dot,
@@ -213,7 +202,5 @@ OTHERS: dict[str, Callable[..., Any]] = {
     "squeeze": _reshape,
     "stack": lambda g, e, *xs: _stacked(g, xs, e.params["axis"]),
     "transpose": lambda g, e, x: g.node("Transpose", x, perm=e.params["permutation"]),
-    "unstack": lambda g, e, x: [
-        g.node("Gather", x, _whole(n), axis=e.params["axis"]) for n in range(len(e.outvars))
-    ],
+    "unstack": lambda g, e, x: [g.node("Gather", x, n, axis=e.params["axis"]) for n in range(len(e.outvars))],
 }

@@ -34,6 +34,8 @@ from fairjax.text.embedding import Embedder
 from fairjax.text.terms import TermMask
 
 NETWORK, TOKENIZER, FACTS, THRESHOLDS = "model.onnx", "tokenizer.json", "labels.json", "thresholds.json"
+# The inputs for texts, each with its attribute in the tokenizer's encodings. Only pairs have the last.
+TOKEN_INPUTS = [("input_ids", "ids"), ("attention_mask", "attention_mask"), ("token_type_ids", "type_ids")]
 # Of unequal lengths, with a decomposed accent and odd white space. The last is cut by most limits.
 TEXTS = (
     "Good.",
@@ -49,10 +51,8 @@ def write_files(model: AnyModel, folder: Path) -> None:
     first, readers = model._members[0], _readers(model)
     for prefix, featurizer in readers.items():
         if isinstance(featurizer, TextFeaturizer):
-            _write_tokenizer(
-                featurizer.embedder, featurizer.mask or TermMask([]), folder / f"{prefix}{TOKENIZER}"
-            )
-    _write_network(model, folder / NETWORK)
+            _write_tokenizer(featurizer, folder / f"{prefix}{TOKENIZER}")
+    _write_network(model, _made_up_inputs(model, folder), folder / NETWORK)
     facts: Any = {"classes": model.classes} if isinstance(model, Model) else {"labels": list(model.models)}
     if _needs_group(model):
         facts |= {"group_columns": first.group_columns, "groups": first.groups}
@@ -94,12 +94,6 @@ def _readers(model: AnyModel) -> dict[str, Featurizer]:
     return {prefix: featurizer for prefix, featurizer in each if prefix is not None}
 
 
-def _token_inputs(featurizer: TextFeaturizer) -> dict[str, str]:
-    """Return the graph's inputs for texts, each with its attribute in the tokenizer's encodings."""
-    segments = {"token_type_ids": "type_ids"} if featurizer.embedder.pairs else {}
-    return {"input_ids": "ids", "attention_mask": "attention_mask"} | segments
-
-
 def _as_rows(texts: Sequence[str], embedder: Embedder) -> tuple[list[Any], list[str]]:
     """Return these texts, or pairs of them: as a tokenizer takes them, and as a featurizer does."""
     if not embedder.pairs:
@@ -108,11 +102,29 @@ def _as_rows(texts: Sequence[str], embedder: Embedder) -> tuple[list[Any], list[
     return pairs, list(map(BETWEEN_PAIR.join, pairs))
 
 
-def _width(featurizer: Featurizer) -> int:
-    if isinstance(featurizer, ColumnFeaturizer):
-        return sum(len(fit.get("categories", [0])) for fit in featurizer.fitted)
-    assert isinstance(featurizer, MatrixFeaturizer)
-    return featurizer.width
+def _made_up_inputs(model: AnyModel, folder: Path) -> dict[str, np.ndarray]:
+    """Return a few rows of each input of the graph. They give it its shapes and types, and then check it."""
+    readers, feed = _readers(model), dict[str, np.ndarray]()
+    count = len(TEXTS) if any(one.encoder for one in readers.values()) else ROWS
+    for prefix, one in readers.items():
+        if isinstance(one, TextFeaturizer):
+            tokenizer = Tokenizer.from_file(str(folder / f"{prefix}{TOKENIZER}"))
+            encoded = tokenizer.encode_batch(_as_rows(TEXTS, one.embedder)[0])
+            for name, attribute in TOKEN_INPUTS if one.embedder.pairs else TOKEN_INPUTS[:-1]:
+                feed[prefix + name] = np.array([getattr(row, attribute) for row in encoded], np.int64)
+        elif isinstance(one, ColumnFeaturizer):
+            width = sum(len(fit.get("categories", [0])) for fit in one.fitted)
+            feed["features"] = made_up_features(count, width)
+        else:
+            assert isinstance(one, MatrixFeaturizer)
+            feed["features"] = made_up_features(count, one.width)
+    if _needs_group(model):
+        feed["group"] = np.arange(count, dtype=np.int64) % len(model._members[0].groups)
+    if ranges := [one.score_range for one in _score_featurizers(model) for _ in one.names]:
+        low, high = np.transpose(ranges)
+        scores = np.random.default_rng(0).uniform(low, high, (count, len(ranges)))
+        feed["scores"] = scores[:, 0] if len(ranges) == 1 else scores
+    return feed
 
 
 def _of_label(model: AnyModel, scores: Any, position: int) -> Any:
@@ -125,19 +137,18 @@ def _joined(model: AnyModel, probabilities: list[Any]) -> Any:
     return jnp.stack([one[:, 1] for one in probabilities], axis=1)
 
 
-def _write_network(model: AnyModel, path: Path) -> None:
+def _write_network(model: AnyModel, feed: dict[str, np.ndarray], path: Path) -> None:
     graph, readers, of_scores = Graph(), _readers(model), _score_featurizers(model)
-    rows, *lengths = jax.export.symbolic_shape("rows, tokens, masked_tokens")
-    shapes: dict[str, Any] = {}
-    for prefix, featurizer in readers.items():
-        if isinstance(featurizer, TextFeaturizer):
-            shapes |= {prefix + name: (rows, lengths[bool(prefix)]) for name in _token_inputs(featurizer)}
-        else:
-            shapes["features"] = rows, _width(featurizer)
-    shapes |= {"group": (rows,)} if _needs_group(model) else {}
+    rows, tokens, masked_tokens = jax.export.symbolic_shape("rows, tokens, masked_tokens")
 
-    def calibrated(scores: Any) -> list[ScoredRows]:
-        return [one.transform(_of_label(model, scores, n), None) for n, one in enumerate(of_scores)]
+    def shape_of(name: str) -> tuple[Any, ...]:
+        if name in ("features", "group", "scores"):
+            return rows, *feed[name].shape[1:]
+        return rows, masked_tokens if name.startswith("masked_") else tokens
+
+    def calibrated(scores: Any) -> list[tuple[Any, Any]]:
+        each = (one.transform(_of_label(model, scores, n), None) for n, one in enumerate(of_scores))
+        return [(one.logits, one.calibrated) for one in each]
 
     def read(prefix: str, featurizer: Featurizer, given: dict[str, Any]) -> Any:
         if not isinstance(featurizer, TextFeaturizer):
@@ -151,7 +162,7 @@ def _write_network(model: AnyModel, path: Path) -> None:
         return pool(states, ids >= 0, featurizer.embedder.pooling, weights.get("head"))
 
     def probabilities(arrays: list[Any], scored: list[tuple[Any, Any]]) -> Any:
-        given, each = dict(zip(shapes, arrays, strict=True)), []
+        given, each = dict(zip(kinds, arrays, strict=True)), []
         inputs = {prefix: read(prefix, featurizer, given) for prefix, featurizer in readers.items()}
         for n, member in enumerate(model._members):
             x = None if (prefix := _prefix(model, member)) is None else inputs[prefix]
@@ -162,28 +173,23 @@ def _write_network(model: AnyModel, path: Path) -> None:
         return _joined(model, each)
 
     # ONNX tools expect whole numbers in 64 bits, and JAX has 32.
-    kinds = {name: "f" if name == "features" else "i" for name in shapes}
-    values = [
-        graph.cast(graph.input(n, shapes[n], "f4" if k == "f" else "i8"), f"{k}4") for n, k in kinds.items()
-    ]
+    kinds = {name: "f4" if name == "features" else "i4" for name in feed if name != "scores"}
+    values = [graph.cast(graph.input(name, shape_of(name), feed[name].dtype), kinds[name]) for name in kinds]
     scored: Any = []
-    if of_scores:  # in float64, so that a score beside the threshold stays on its side
-        shape = (rows, *_made_up_scores(model, 1).shape[1:])
+    if "scores" in feed:  # in float64, so that a score beside the threshold stays on its side
         with jax.enable_x64(True):
-            pairs = jax.make_jaxpr(
-                lambda x: [(one.logits, one.calibrated) for one in calibrated(x)], return_shape=True
-            )
-            program, scored = pairs(jax.ShapeDtypeStruct(shape, "f8"))
-        values += translate(graph, program, [graph.input("scores", shape, "f8")])
+            scores = jax.ShapeDtypeStruct(shape_of("scores"), "f8")
+            program, scored = jax.make_jaxpr(calibrated, return_shape=True)(scores)
+        values += translate(graph, program, [graph.input("scores", scores.shape, "f8")])
     with jax.enable_x64(False):
-        program = jax.make_jaxpr(probabilities)(
-            [jax.ShapeDtypeStruct(shapes[n], f"{k}4") for n, k in kinds.items()], scored
-        )
+        arrays = [jax.ShapeDtypeStruct(shape_of(name), kind) for name, kind in kinds.items()]
+        program = jax.make_jaxpr(probabilities)(arrays, scored)
     graph.save(path, {"probabilities": (*translate(graph, program, values), program.out_avals[0])})
 
 
-def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
+def _write_tokenizer(featurizer: TextFeaturizer, path: Path) -> None:
     """Write the tokenizer, and check its ids, since a wrong token need not move the probabilities."""
+    embedder, mask = featurizer.embedder, featurizer.mask or TermMask([])
     exported_tokenizer(embedder, mask).save(str(path))
     written, (rows, texts) = Tokenizer.from_file(str(path)), _as_rows(awkward_texts(embedder, mask), embedder)
     for row, text, ids in zip(rows, texts, embedder.tokens(mask.apply(texts))[0], strict=True):
@@ -191,31 +197,16 @@ def _write_tokenizer(embedder: Embedder, mask: TermMask, path: Path) -> None:
             raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 
 
-def _made_up_scores(model: AnyModel, count: int) -> np.ndarray:
-    """Return the input `scores`, drawn from the range of each column."""
-    ranges = [one.score_range for one in _score_featurizers(model) for _ in one.names]
-    low, high = np.transpose(ranges)
-    scores = np.random.default_rng(0).uniform(low, high, (count, len(ranges)))
-    return scores[:, 0] if len(ranges) == 1 else scores
-
-
 def largest_difference(model: AnyModel, folder: Path) -> float:
     """Return the largest difference between ONNX Runtime's probabilities and the model's, on made-up rows."""
-    readers, feed, inputs, expected = _readers(model), dict[str, Any](), dict[str | None, Any](), []
-    count = len(TEXTS) if any(one.encoder for one in readers.values()) else ROWS
-    for prefix, featurizer in readers.items():
+    feed, expected = _made_up_inputs(model, folder), []
+    inputs: dict[str | None, Any] = {"": feed.get("features")}
+    for prefix, featurizer in _readers(model).items():
         if isinstance(featurizer, TextFeaturizer):
-            rows, texts = _as_rows(TEXTS, featurizer.embedder)
-            encoded = Tokenizer.from_file(str(folder / f"{prefix}{TOKENIZER}")).encode_batch(rows)
-            for name, attribute in _token_inputs(featurizer).items():
-                feed[prefix + name] = [getattr(one, attribute) for one in encoded]
+            texts = _as_rows(TEXTS, featurizer.embedder)[1]
             # ONNX Runtime has the encoder in float32, as does `predict` on hardware without bfloat16.
             inputs[prefix] = featurizer.in_precision("float32").transform(texts, for_training=False)[0]
-        else:
-            feed["features"] = inputs[prefix] = made_up_features(count, _width(featurizer))
-    g = np.arange(count) % len(model._members[0].groups)
-    feed |= {"group": g} if _needs_group(model) else {}
-    feed |= {"scores": _made_up_scores(model, count)} if _score_featurizers(model) else {}
+    g = feed.get("group", np.zeros(len(next(iter(feed.values()))), int))
     for n, member in enumerate(model._members):
         x = inputs.get(_prefix(model, member))
         if isinstance(member._featurizer, ScoreFeaturizer):
