@@ -6,7 +6,7 @@ from typing import Any
 from rich import box
 from rich.console import Group, RenderableType
 from rich.rule import Rule
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from fairjax.intake.labels import group_name
@@ -14,13 +14,14 @@ from fairjax.metrics.evaluation import FLIP_RATE, is_gain
 from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import IDENTITY_AUCS
 from fairjax.reporting.formatting import (
+    PERCENT,
     SHOWN,
-    Shown,
     TextTable,
     number,
     one_line,
     plural,
     span,
+    span_of,
     with_interval,
 )
 
@@ -62,7 +63,7 @@ def limit_line(check: Found) -> str:
     asked = f"{check['bound']} {check['limit']:g}"
     if check["met"] is None:
         return f"Limit not checked: {name} must be {asked}, but is undefined on these rows."
-    interval = span(check["low"], check["high"], ".4f", 1)
+    interval = span(check["low"], check["high"], ".4f")
     is_close = interval and check["low"] <= check["limit"] <= check["high"]
     return (
         f"Limit {'met' if check['met'] else 'broken'}: {name} must be {asked}, and is {check['value']:.4f} "
@@ -73,19 +74,9 @@ def limit_line(check: Found) -> str:
 
 def all_tables(found: Found) -> list[TextTable]:
     """Return the tables of one task, with that of the cells last."""
-    makers = (
-        _metrics,
-        _disparities,
-        _errors,
-        _changes,
-        _swaps,
-        _slices,
-        _examples,
-        _groups,
-        _identities,
-        _cells,
-    )
-    return [table for make in makers if (table := make(found)) and table.rows]
+    of_all_rows = _metrics, _disparities, _errors, _changes, _swaps, _slices, _examples
+    of_groups = _groups, _identities, _cells
+    return [table for make in (*of_all_rows, *of_groups) if (table := make(found)) and table.rows]
 
 
 def overview(found: Found) -> TextTable:
@@ -94,7 +85,7 @@ def overview(found: Found) -> TextTable:
     names = [name for name in names if any(one.get(name) is not None for one in each.values())]
     rows = [[label, *(_with_interval(one, name) for name in names)] for label, one in each.items()]
     return TextTable(
-        ["label", *(TITLES[name] for name in names)], rows, title="Each label, in % with 95% intervals"
+        ["label", *(TITLES[name] for name in names)], rows, "Each label, in % with 95% intervals"
     )
 
 
@@ -127,33 +118,29 @@ def _exact(threshold: float) -> str:
     return repr(threshold).removesuffix(".0")
 
 
-def _span(row: Found, name: str, form: str = ".1f") -> str:
-    return span(row[f"{name}_low"], row[f"{name}_high"], form)
+def _with_interval(row: Found, name: str, form: str = PERCENT) -> str:
+    return with_interval(row, name, form).replace(" to ", "-")  # an audit's tables have many columns
 
 
-def _with_interval(row: Found, name: str, form: str = ".1f", scale: float = 100) -> str:
-    text = with_interval(row, name, form, scale)
-    return text if "+" in form else text.replace(" to ", "-")  # an audit's tables have many columns
+def _sized(name: str, part: Found, *metrics: str) -> list[str]:
+    """Return the table row of a part of the data: its name, its size, and metrics with intervals."""
+    return [name, f"{part['rows']:,}", *(_with_interval(part, metric) for metric in metrics)]
 
 
 def _metrics(found: Found) -> TextTable:
-    rows = []
-    for name in _shown(found):
-        if (name != "gap" and name in PAIRED) or name in OF_ORDER:
-            continue
-        alone = found["attributes"] if name == "gap" else {}
-        for title, row in {TITLES[name]: found, **{f"GAP by {k}": v for k, v in alone.items()}}.items():
-            chance = number(row["gap_chance"]) if name == "gap" else ""
-            rows.append([title, number(row[name]), _span(row, name), chance])
-    if FLIP_RATE in found:
-        rows.append([TITLES[FLIP_RATE], number(found[FLIP_RATE]), _span(found, FLIP_RATE), ""])
-    if "gap" not in _shown(found):
-        return TextTable(["metric", "%", "95% interval"], [row[:-1] for row in rows], title="All rows")
+    shown, rows = _shown(found), []
+    for name in [*shown, FLIP_RATE] if FLIP_RATE in found else shown:
+        if name == "gap":
+            each = {TITLES[name]: found} | {f"GAP by {k}": v for k, v in found["attributes"].items()}
+            rows += [[k, number(v[name]), span_of(v, name), number(v["gap_chance"])] for k, v in each.items()]
+        elif name not in (*PAIRED, *OF_ORDER):
+            rows.append([TITLES[name], number(found[name]), span_of(found, name), ""])
+    table = TextTable(["metric", "%", "95% interval", "by chance"], rows, "All rows")
+    if "gap" not in shown:
+        return table.columns(range(3))
     note = "By chance: the mean GAP of a perfectly fair model on cells of these sizes."
     between = " Gaps are taken between the identities." if _are_identities(found) else ""
-    return TextTable(
-        ["metric", "%", "95% interval", "by chance"], rows, title="All rows", note=note + between
-    )
+    return table._replace(note=note + between)
 
 
 def _disparities(found: Found) -> TextTable:
@@ -161,35 +148,25 @@ def _disparities(found: Found) -> TextTable:
         "eo_gap" if gap == "gap" and "eo_gap" in found else gap: ratio for gap, (ratio, _) in RATIOS.items()
     }
     rows = [
-        [TITLES[gap], _with_interval(found, gap), _with_interval(found, ratio, ".2f", 1)]
+        [TITLES[gap], _with_interval(found, gap), _with_interval(found, ratio, ".2f")]
         for gap, ratio in gaps.items()
         if gap in _shown(found)
     ]
     note = "A ratio is the lowest group's rate over the highest group's, so 1 is equal."
     if "eo_gap" not in found:
         note += " It is that of the class where it is least. --positive names one class."
-    return TextTable(
-        ["metric", "difference, points", "ratio"],
-        rows,
-        title="Between the groups, with 95% intervals",
-        note=note,
-    )
+    headings = ["metric", "difference, points", "ratio"]
+    return TextTable(headings, rows, "Between the groups, with 95% intervals", note)
 
 
 def _errors(found: Found) -> TextTable:
-    rows = [
-        [TITLES[name], _with_interval(found, name, ".2f", 1)] for name in OF_ORDER if name in _shown(found)
-    ]
+    rows = [[TITLES[name], _with_interval(found, name, ".2f")] for name in OF_ORDER if name in _shown(found)]
     note = (
         "Each gap is the highest group's mean less the lowest group's. Ignore these if the labels are "
         "only codes."
     )
-    return TextTable(
-        ["metric", "value (95% interval)"],
-        rows,
-        title="If the classes are ordered, in their units",
-        note=note,
-    )
+    headings = ["metric", "value (95% interval)"]
+    return TextTable(headings, rows, "If the classes are ordered, in their units", note)
 
 
 def _swaps(found: Found) -> TextTable | None:
@@ -201,8 +178,8 @@ def _swaps(found: Found) -> TextTable | None:
     def row(pair: Found) -> list[str]:
         name = f"{'/'.join(pair['terms'])} → {'/'.join(pair['partners'])}"
         where = f" in {pair['class']}" if len(classes) > 1 and pair["shift"] is not None else ""
-        shift = _with_interval(pair, "shift", "+.4f", 1) + where
-        return [name, f"{pair['rows']:,}", _with_interval(pair, FLIP_RATE), shift]
+        shift = with_interval(pair, "shift", "+.4f") + where
+        return [*_sized(name, pair, FLIP_RATE), shift]
 
     note = f"{found['swapped_rows']:,} texts have a term. Each pair is swapped alone, in both directions."
     if has_scores:
@@ -210,13 +187,13 @@ def _swaps(found: Found) -> TextTable | None:
         note += f" The shift is the mean {score} with the second term less that with the first."
     note += f" The JSON has {len(swaps) - len(shown)} rarer pairs too." if len(swaps) > len(shown) else ""
     headings = ["pair", "texts", "flips %", "shift of the score"]
-    table = TextTable(headings, list(map(row, shown)), title="Swapping terms, with 95% intervals", note=note)
+    table = TextTable(headings, list(map(row, shown)), "Swapping terms, with 95% intervals", note)
     return table.columns(range(4 if has_scores else 3))
 
 
 def _slices(found: Found) -> TextTable:
     rows = [
-        [one["description"], f"{one['rows']:,}", _with_interval(one, "accuracy")]
+        _sized(one["description"], one, "accuracy")
         + [number(one[name]) for name in ("rest_accuracy", "expected_accuracy")]
         for one in _significant(found)
     ]
@@ -224,12 +201,8 @@ def _slices(found: Found) -> TextTable:
         "They were found on one half of the rows, and these numbers are from the other. Each is significant "
         "at the 5% level, after Holm's correction. Expected is the rest's accuracy on the slice's classes."
     )
-    return TextTable(
-        ["slice", "rows", "accuracy %", "the rest", "expected"],
-        rows,
-        title="Slices that are served worst",
-        note=note,
-    )
+    headings = ["slice", "rows", "accuracy %", "the rest", "expected"]
+    return TextTable(headings, rows, "Slices that are served worst", note)
 
 
 def _significant(found: Found) -> list[Found]:
@@ -242,7 +215,7 @@ def _examples(found: Found) -> TextTable:
     for named in _significant(found):
         quoted += [(f"wrong: {named['description']}", one) for one in named.get("examples", ())]
     rows = [[of, one_line(one["text"], LONGEST_QUOTE), f"{one['row']:,}"] for of, one in quoted]
-    return TextTable(["of", "text", "row"], rows, title="Examples", names=2)
+    return TextTable(["of", "text", "row"], rows, "Examples", names=2)
 
 
 def _changes(found: Found) -> TextTable | None:
@@ -250,14 +223,14 @@ def _changes(found: Found) -> TextTable | None:
         return None
     rows = [
         [
-            TITLES[name] + ("" if metric.is_share else ", in the classes' units"),
-            number(old[name], *Shown(name).form()),
-            number(old[f"{name}_change"], *Shown(name).form(signed=True)),
-            Shown(name).span(old[f"{name}_change_low"], old[f"{name}_change_high"], signed=True),
+            metric.title + ("" if metric.unit else ", in the classes' units"),
+            number(old[name], metric.form),
+            number(old[f"{name}_change"], metric.signed),
+            span_of(old, f"{name}_change", metric.signed),
             verdict if verdict == "unclear" else "better" if is_gain(name, verdict) else "worse",
         ]
-        for name, metric in METRICS.items()
-        if (verdict := old.get(f"{name}_verdict"))
+        for name, metric in SHOWN.items()
+        if name in METRICS and (verdict := old.get(f"{name}_verdict"))
     ]
     note = (
         "Paired on the same rows. The intervals are widened for the number of metrics, so that the risk of "
@@ -265,73 +238,52 @@ def _changes(found: Found) -> TextTable | None:
     )
     cut = "" if old["threshold"] is None else f", flagging from {_exact(old['threshold'])}"
     title = f"Change from the baseline ({old['name']}{cut})"
-    return TextTable(["metric", "baseline %", "change", "interval", "verdict"], rows, title=title, note=note)
+    return TextTable(["metric", "baseline %", "change", "interval", "verdict"], rows, title, note)
 
 
 def _groups(found: Found) -> TextTable | None:
     if found["accuracy"] is None:
         return None
     names = [name for name in _shown(found) if METRICS[name].needs_scores] or ["accuracy"]
-    rows = [
-        [group_name(one["group"]), f"{one['rows']:,}", *(_with_interval(one, name) for name in names)]
-        for one in found["groups"]
-    ]
+    rows = [_sized(group_name(one["group"]), one, *names) for one in found["groups"]]
     kind = "identity" if _are_identities(found) else "group"
-    return TextTable(
-        [kind, "rows", *map(TITLES.get, names, names)],
-        rows,
-        title=f"Within each {kind}, in % with 95% intervals",
-    )
+    headings = [kind, "rows", *map(TITLES.get, names, names)]
+    return TextTable(headings, rows, f"Within each {kind}, in % with 95% intervals")
 
 
 def _identities(found: Found) -> TextTable:
     rows = [
-        [one["name"], f"{one['rows']:,}", *(_with_interval(one, name) for name in IDENTITY_AUCS)]
-        for one in (found["identities"] if found["auc"] is not None else ())
+        _sized(one["name"], one, *IDENTITY_AUCS) for one in found["identities"] if found["auc"] is not None
     ]
     note = (
         "A low subgroup AUC: the scores rank poorly within the identity. A low BPSN AUC: its negatives score "
         "too high. A low BNSP AUC: its positives score too low."
     )
-    return TextTable(
-        ["identity", "rows", *IDENTITY_AUCS.values()],
-        rows,
-        title="Identities against the other rows",
-        note=note,
-    )
+    headings = ["identity", "rows", *IDENTITY_AUCS.values()]
+    return TextTable(headings, rows, "Identities against the other rows", note)
 
 
 def _cells(found: Found) -> TextTable:
-    def rates(cell: Found) -> list[str]:
+    def rates(name: str, cell: Found) -> list[str]:
         if found["accuracy"] is None:
-            return [f"{cell['predicted']:,}", _with_interval(cell, "selection_rate")]
-        each = (_with_interval(cell, name) for name in ("tpr", "fpr", "precision"))
-        return [f"{cell['rows']:,}", *each, number(cell["selection_rate"])]
+            return [name, f"{cell['predicted']:,}", _with_interval(cell, "selection_rate")]
+        return [*_sized(name, cell, "tpr", "fpr", "precision"), number(cell["selection_rate"])]
 
-    rows = [[str(cell["class"]), name, *rates(cell)] for name, cell in cells_of(found)]
+    rows = [[str(cell["class"]), *rates(name, cell)] for name, cell in cells_of(found)]
     headings = ["predictions"] if found["accuracy"] is None else ["rows", "TPR %", "FPR %", "precision %"]
     kind = "identity" if _are_identities(found) else "group or identity" if found["identities"] else "group"
-    return TextTable(["class", kind, *headings, "predicted %"], rows, title="Rates by class", names=2)
+    return TextTable(["class", kind, *headings, "predicted %"], rows, "Rates by class", names=2)
 
 
 def render(found: Found) -> Group:
+    """Lay the audit out for a terminal."""
     shown: list[RenderableType] = [Text(heading(found), "bold")]
-
-    def show(texts: TextTable) -> None:
-        shown.extend(
-            ["", _text(texts.title, "bold"), _table(texts), *([_text(texts.note)] if texts.note else [])]
-        )
-
     for label, section in sections(found).items():
         shown += [] if label is None else ["", Rule(_text(label, "bold"))]
-        shown += map(_text, setting_lines(section))
-        for texts in all_tables(section):
-            show(texts)
+        shown += [*map(_text, setting_lines(section)), *map(_titled, all_tables(section))]
     if "labels" in found:
-        shown += ["", Rule()]
-        show(overview(found))
-    warnings = [_text(f"Warning: {warning}") for warning in found["warnings"]]
-    return Group(*shown, "", *warnings)
+        shown += ["", Rule(), _titled(overview(found))]
+    return Group(*shown, "", *(_text(f"Warning: {warning}") for warning in found["warnings"]))
 
 
 def _text(words: str, style: str = "") -> Text:
@@ -339,12 +291,10 @@ def _text(words: str, style: str = "") -> Text:
     return Text(one_line(words), style)
 
 
-def _table(texts: TextTable) -> Table:
-    columns = (
-        Column(title, overflow="fold", justify="left" if place < texts.names else "right")
-        for place, title in enumerate(texts.headings)
-    )
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+def _titled(texts: TextTable) -> Group:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for place, title in enumerate(texts.headings):
+        table.add_column(title, overflow="fold", justify="left" if place < texts.names else "right")
     for row in texts.rows:
         table.add_row(*map(_text, row))
-    return table
+    return Group("", _text(texts.title, "bold"), table, *([_text(texts.note)] if texts.note else []))

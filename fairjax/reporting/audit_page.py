@@ -1,6 +1,6 @@
 """An audit as one HTML page with its plots. A plot that does not apply is None."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,10 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-import fairjax
 from fairjax.metrics.curves import BINS, bins_of
 from fairjax.metrics.tally import ratio
-from fairjax.reporting import audit as audit_texts
+from fairjax.reporting import audit
 from fairjax.reporting.audit import Found, cells_of
 from fairjax.reporting.canvas import (
     BLUE,
@@ -27,7 +26,14 @@ from fairjax.reporting.canvas import (
     text_widths,
 )
 from fairjax.reporting.formatting import one_line
-from fairjax.reporting.page import inline, templates
+from fairjax.reporting.page import render
+
+DASHES = ("-", "--", ":")
+MOST_LINES = len(COLOURS) * len(DASHES)
+MOST_CELLS = 40
+THRESHOLDS = 400
+# A bin with fewer rows is mostly noise.
+BIN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -51,40 +57,25 @@ class Curves:
 
 def audit_page(model: str, found: Found, curves: Mapping[str | None, Sequence[Curves]]) -> str:
     """Return the page. `curves` are by label, as `sections` has them."""
-    images = {label: _images(one, curves[label]) for label, one in audit_texts.sections(found).items()}
-    values = {"model": model, "found": found, "texts": audit_texts, "images": images}
-    return templates().get_template("audit.html").render(**values, version=fairjax.__version__)
+    plots = {label: list(_plots(one, curves[label])) for label, one in audit.sections(found).items()}
+    return render("audit.html", model=model, found=found, audit=audit, plots=plots)
 
 
-def _images(found: Found, curves: Sequence[Curves]) -> list[tuple[str, str, str]]:
-    """Return each plot's title, its note and its PNG file in base64."""
-    plots: list[tuple[str, str, Callable[[], Figure | None]]] = []
-    for of_kind in curves:
-        some = f" Only the {MOST_LINES} largest are drawn." if len(of_kind.members) > MOST_LINES else ""
+def _plots(found: Found, curves: Sequence[Curves]) -> Iterator[tuple[str, str, dict[str, bytes]]]:
+    """Yield each plot's title, its note and its files, of which it has none if it does not apply."""
+    for one in curves:
+        some = f" Only the {MOST_LINES} largest are drawn." if len(one.members) > MOST_LINES else ""
         note = f"A positive is a row of the class {found['score_of']!r}."
         note += "" if found["threshold"] is None else " The dashed line is the threshold in use."
-        plot = partial(error_rates, of_kind, found["threshold"])
-        plots.append((f"Each {of_kind.kind}'s error rates against the threshold", note + some, plot))
+        files = drawn(partial(error_rates, one, found["threshold"]), ["png"])
+        yield f"Each {one.kind}'s error rates against the threshold", note + some, files
         if found["calibration_error"] is not None:
             note = (
                 f"On the grey line the probabilities come true. Bins of under {BIN_ROWS} rows are left out."
             )
-            plots.append((f"Each {of_kind.kind}'s calibration", note + some, partial(calibration, of_kind)))
-    some = (
-        f" Only the {MOST_CELLS} lowest are drawn." if len(audit_texts.cells_of(found)) > MOST_CELLS else ""
-    )
-    plots.append(("Recall by class", f"With 95% intervals.{some}", partial(recalls, found)))
-    return [
-        (title, note, inline(files["png"])) for title, note, plot in plots if (files := drawn(plot, ["png"]))
-    ]
-
-
-DASHES = ("-", "--", ":")
-MOST_LINES = len(COLOURS) * len(DASHES)
-MOST_CELLS = 40
-THRESHOLDS = 400
-# A bin with fewer rows is mostly noise.
-BIN_ROWS = 10
+            yield f"Each {one.kind}'s calibration", note + some, drawn(partial(calibration, one), ["png"])
+    some = f" Only the {MOST_CELLS} lowest are drawn." if len(cells_of(found)) > MOST_CELLS else ""
+    yield "Recall by class", f"With 95% intervals.{some}", drawn(partial(recalls, found), ["png"])
 
 
 def error_rates(curves: Curves, threshold: float | None) -> Figure:

@@ -9,12 +9,13 @@ from fairjax.data.featurizers import MatrixFeaturizer, ScoreFeaturizer, TextFeat
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.outcomes import flip_rate
 from fairjax.evaluation.scorecard import cell_rates
+from fairjax.evaluation.study import Comparisons
 from fairjax.evaluation.tables import saved_model_metrics
 from fairjax.metrics.tally import FEW_ROWS
 from fairjax.reporting.formatting import TextTable, headline_of, plural, with_interval
-from fairjax.reporting.tables import escaped, markdown_table
+from fairjax.reporting.tables import as_markdown, cell_name, escaped
 from fairjax.reporting.wording import inference
-from fairjax.store.saved_model import Model
+from fairjax.store.saved_model import Model, MultiLabelModel
 from fairjax.system.errors import listing
 
 LIMITS = (
@@ -44,22 +45,20 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
     sample, (prediction, losses) = dataset.sample(rows), record.scores_on(part, outcome.folds[0])
     saved = saved_model_metrics(outcome, sample, comparison.rule, position)
     metrics = [
-        [one.opening, with_interval(saved, f"saved_{one.key}", *one.form())]
-        for one in headline_of(comparison)
+        [one.opening, with_interval(saved, f"saved_{one.key}", one.form)] for one in headline_of(comparison)
     ]
     if not dataset.has_scores:
         loss = sample.log_loss(losses[None]).interval().columns("loss")
-        metrics.append(["Log loss, in nats", with_interval(loss, "loss", ".3f", 1)])
+        metrics.append(["Log loss, in nats", with_interval(loss, "loss", ".3f")])
     if dataset.swapped:
         flips = flip_rate(outcome, part, position).interval().columns("flips")
         metrics.append(["Predictions that a swap of identity terms changes", with_interval(flips, "flips")])
     cells = cell_rates(dataset, rows, sample, prediction[None])
-    names = [f"{one['class']} / {one['name']}" for one in cells]
     recalls = [
-        [name, f"{one['rows']:,}", with_interval(one, "recall"), with_interval(one, "precision")]
-        for name, one in zip(names, cells, strict=True)
+        [cell_name(one), f"{one['rows']:,}", with_interval(one, "recall"), with_interval(one, "precision")]
+        for one in cells
     ]
-    small = [name for name, one in zip(names, cells, strict=True) if one["rows"] < FEW_ROWS]
+    small = [cell_name(one) for one in cells if one["rows"] < FEW_ROWS]
     limits = [*LIMITS, f"These cells have under {FEW_ROWS} {part} rows: {listing(small)}." if small else ""]
     limits += [inference(comparison, outcome.name), *comparison.notes_on_data]
     seeds = (
@@ -86,21 +85,28 @@ def _card(comparison: Comparison, model: Model, position: int) -> str:
         "\n".join(f"- **{title}:** {escaped(fact)}" for title, fact in facts.items()),
         f"## {part.capitalize()} results",
         f"Shares are in percent, with 95% intervals. {STANDING[part]}",
-        markdown_table(TextTable(["metric", "value"], metrics)),
-        markdown_table(TextTable(["cell", f"{part} rows", "recall", "precision"], recalls)),
+        as_markdown(TextTable(["metric", "value"], metrics)),
+        as_markdown(TextTable(["cell", f"{part} rows", "recall", "precision"], recalls)),
         "## Limits",
         "\n".join(f"- {escaped(one)}" for one in [*limits, *comparison.notes_on(outcome)] if one),
     ]
     return "\n\n".join(sections) + "\n"
 
 
-def joined_card(models: Mapping[str, Model]) -> str:
-    """Return the card of a multi-label model, with each label's own card as a section."""
+def joined_model(record: Comparisons, methods: Mapping[str, str], runnable: bool = True) -> MultiLabelModel:
+    """Return the model that gives each label the named method, its recommended one, or else `standard`.
+
+    Its card has each label's own card as a section.
+    """
+    models = {
+        name: carded_model(one, methods.get(name) or one.recommended or "standard", runnable=runnable)
+        for name, one in record.tasks.items()
+    }
     sections = [_metadata(next(iter(models.values()))), f"# A classifier of {escaped(listing(models, 30))}"]
     for label, model in models.items():
         body = str(model._card).partition(f"# {escaped(model.method)}\n\n")[2].partition("\n\n")[2]
         sections += [f"## {escaped(label)}", body.replace("\n## ", "\n### ").rstrip()]
-    return "\n\n".join(sections) + "\n"
+    return MultiLabelModel(models, "\n\n".join(sections) + "\n")
 
 
 def _metadata(model: Model) -> str:

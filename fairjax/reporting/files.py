@@ -12,7 +12,8 @@ from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.tables import each_run
-from fairjax.reporting import verdict
+from fairjax.reporting import tables, wording
+from fairjax.reporting.card import carded_model
 from fairjax.store.folder import MULTI_LABEL_MODEL, Store
 from fairjax.store.model_folder import CARD, is_whole
 from fairjax.system import progress
@@ -35,8 +36,6 @@ REPORT_FILES = (
 
 def write_report_files(comparison: Comparison, shows: Any) -> None:
     """Write them into the result folder. `shows` identifies their content, and others move to earlier/."""
-    from fairjax.reporting.card import carded_model
-
     folder, trained = comparison.folder, comparison.trained
     outcomes = comparison.outcomes.values()
     if versions := [record.version for *_, record in each_run(outcomes) if record.version]:
@@ -59,7 +58,7 @@ def recommendation(comparison: Comparison) -> dict[str, str] | None:
     if (method := comparison.recommended) is None:
         return None
     facts = {"method": method, "folder": comparison.model_folder(method).name}
-    return facts | {"verdict": comparison.verdict.kind, "title": verdict.title(comparison)}
+    return facts | {"verdict": comparison.verdict.kind, "title": wording.title(comparison)}
 
 
 def make_room(folder: Path, shows: Any) -> None:
@@ -72,14 +71,26 @@ def make_room(folder: Path, shows: Any) -> None:
 
 def write_scorecard(card: Scorecard, folder: Path) -> None:
     """Write the tables, the plots and the page."""
-    from fairjax.reporting import latex, page, tables  # matplotlib is slow to import
+    from fairjax.reporting import latex, page, plots  # matplotlib is slow to import
 
+    legend = [f"{tables.caption(card)}."]
+    if isinstance(card, Comparison):
+        legend.append("Bold: recommended on dev." if card.recommended else wording.finding(card))
+    table = tables.main_table(card)._replace(note=" ".join([*legend, *tables.footnotes(card)]))
     write_table(card.published, folder / "summary.csv")
     if card.trained:
         write_table(card.all_cells, folder / "cells.csv")
-    write_file(folder / "summary.md", tables.as_markdown(card))
+    write_file(folder / "summary.md", tables.as_markdown(table))
     write_file(folder / "summary.tex", latex.as_latex(card))
-    write_file(folder / "report.html", page.report_page(card, _write_plots(card, folder)))
+    images = {}
+    for name in plots.PLOTS:
+        paths = {kind: folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
+        if not all(path.exists() for path in paths.values()):  # any that are there show the same comparison
+            for kind, content in plots.draw(name, card, *paths).items():
+                write_file(paths[kind], content)
+        if paths["png"].exists():
+            images[name] = paths["png"].read_bytes()
+    write_file(folder / "report.html", page.report_page(card, images))
 
 
 def check_copy(target: Path) -> None:
@@ -101,21 +112,6 @@ def copy_report_files(folder: Path, target: Path, inner: Iterable[str] = ()) -> 
                 elif path.exists():
                     shutil.copy(path, scratch / place)
     progress.say(f"{target} now has the report, the tables and the models, and no rows.")
-
-
-def _write_plots(card: Scorecard, folder: Path) -> dict[str, bytes]:
-    """Return the PNG files, by plot. Those that are already there show the same comparison, and are kept."""
-    from fairjax.reporting import plots
-
-    images = {}
-    for name in plots.PLOTS:
-        paths = {kind: folder / "plots" / f"{name}.{kind}" for kind in ("pdf", "png")}
-        if not all(path.exists() for path in paths.values()):
-            for kind, content in plots.draw(name, card, *paths).items():
-                write_file(paths[kind], content)
-        if paths["png"].exists():
-            images[name] = paths["png"].read_bytes()
-    return images
 
 
 def set_aside(folder: Path, paths: list[Path], what: str) -> None:

@@ -1,60 +1,49 @@
-"""Numbers, labels and metrics as every report file writes them."""
+"""Numbers, labels and metrics as every report file writes them.
+
+A number's `form` is a format specification. One that ends in % shows a fraction in percent, without the sign.
+"""
 
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.evaluation import FLIP_RATE
-from fairjax.metrics.registry import METRICS, Metric
+from fairjax.metrics.registry import METRICS
+from fairjax.metrics.uncertainty import Interval
+
+PERCENT = ".1%"
+UNKNOWN_SCALE = "#.3g"
+ABSENT = "–"
+MARKS = {"needs_group": "* needs each row's group at prediction.", "infers_group": "† infers the group."}
 
 
-def number(value: float | None, form: str = ".1f", scale: float = 100) -> str:
-    """Format a number, by default a fraction in percent."""
+def number(value: float | None, form: str = PERCENT) -> str:
     if value is None or math.isnan(value):
         return "n/a"
-    return format(0.0 if scale == 100 and abs(value) < 1e-12 else scale * value, form)  # rounding has no sign
+    is_rounding = form.endswith("%") and abs(value) < 1e-12  # which has no sign
+    return format(0.0 if is_rounding else value, form).removesuffix("%")
 
 
-def share(value: float) -> str:
-    """Format a fraction for a sentence."""
-    return "undefined" if math.isnan(value) else f"{number(value)}%"
-
-
-def span(low: float | None, high: float | None, form: str = ".1f", scale: float = 100) -> str:
+def span(low: float | None, high: float | None, form: str = PERCENT) -> str:
     """Format an interval, or return nothing if it is undefined."""
-    ends = [number(end, form, scale) for end in (low, high)]
+    ends = number(low, form), number(high, form)
     return "" if "n/a" in ends else " to ".join(ends)
 
 
-def with_interval(row: Mapping[str, Any], name: str, form: str = ".1f", scale: float = 100) -> str:
-    interval = span(row[f"{name}_low"], row[f"{name}_high"], form, scale)
-    return number(row[name], form, scale) + (f" ({interval})" if interval else "")
+def span_of(row: Mapping[str, Any], name: str, form: str = PERCENT) -> str:
+    return span(row[f"{name}_low"], row[f"{name}_high"], form)
 
 
-def with_std(mean: float, std: float, form: str, scale: float) -> str:
-    return number(mean, form, scale) + (
-        "" if math.isnan(std) else f" ± {number(std, form.lstrip('+'), scale)}"
-    )
+def with_interval(row: Mapping[str, Any], name: str, form: str = PERCENT) -> str:
+    interval = span_of(row, name, form)
+    return number(row[name], form) + (f" ({interval})" if interval else "")
 
 
-class TextTable(NamedTuple):
-    """A table of texts, for a terminal, a page or Markdown."""
-
-    headings: list[str]
-    rows: list[list[str]]
-    bold: Collection[int] = ()
-    """The positions of the rows that stand out."""
-    title: str = ""
-    note: str = ""
-    names: int = 1
-    """How many columns hold names. Numbers follow."""
-
-    def columns(self, kept: Sequence[int]) -> "TextTable":
-        rows = [[row[n] for n in kept] for row in self.rows]
-        return self._replace(headings=[self.headings[n] for n in kept], rows=rows)
+def with_std(row: Mapping[str, Any], name: str, form: str) -> str:
+    std = row.get(f"{name}_std", math.nan)
+    return number(row[name], form) + ("" if math.isnan(std) else f" ± {number(std, form.lstrip('+'))}")
 
 
 def plural(count: int, noun: str) -> str:
@@ -67,98 +56,118 @@ def one_line(text: object, most: int | None = None) -> str:
     return line if most is None or len(line) <= most else f"{line[: most // 2]}…{line[1 - most // 2 :]}"
 
 
-SHOWN = METRICS | {
-    FLIP_RATE: Metric("flip rate", "how often swapping a text's identity terms changes the prediction")
-}
+def mark_of(row: Mapping[str, Any]) -> str:
+    return next((f" {meaning[0]}" for column, meaning in MARKS.items() if row[column]), "")
 
 
-OTHER_COLUMNS = {
-    "dto": ("DTO ↓", (".3f", 1), -1),
-    "raw_dto": ("raw DTO ↓", (".3f", 1), -1),
-    "log_loss": ("log loss ↓", (".3f", 1), -1),
-    "loss_range": ("loss range ↓", (".3f", 1), -1),
-    "loss_gap": ("ΔG", ("+.3f", 1), 0),
-    "gap_chance": ("GAP by chance %", (".1f", 100), 0),
-    "train_rows": ("training rows", (",.0f", 1), 0),
-}
-MARKS = {"needs_group": "* needs each row's group at prediction.", "infers_group": "† infers the group."}
+class TextTable(NamedTuple):
+    """A table of texts, for a terminal, a page or Markdown."""
+
+    headings: list[str]
+    rows: list[list[str]]
+    title: str = ""
+    note: str = ""
+    names: int = 1
+    """How many columns hold names. Numbers follow."""
+    bold: Collection[int] = ()
+    """The positions of the rows that stand out."""
+
+    def columns(self, kept: Sequence[int]) -> "TextTable":
+        rows = [[row[n] for n in kept] for row in self.rows]
+        return self._replace(headings=[self.headings[n] for n in kept], rows=rows)
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(NamedTuple):
+    """How a metric, or another column of the summary, is written."""
+
     key: str
-
-    @property
-    def title(self) -> str:
-        return SHOWN[self.key].title
+    title: str
+    form: str
+    sign: int
+    """1 if higher is better, -1 if lower is, and 0 if neither."""
+    meaning: str = ""
 
     @property
     def opening(self) -> str:
-        """To begin a sentence with."""
+        """The title, to begin a sentence with."""
         return self.title[0].upper() + self.title[1:]
 
     @property
-    def rises(self) -> bool:
-        """Whether higher is better."""
-        return SHOWN[self.key].higher_is_better
+    def definition(self) -> str:
+        return f"{self.opening} is {self.meaning}."
 
     @property
-    def heading(self) -> str:
-        return f"{self.title}{self.unit} {'↑' if self.rises else '↓'}"
+    def rises(self) -> bool:
+        return self.sign > 0
 
     @property
     def unit(self) -> str:
         """What follows its title."""
-        return " %" if SHOWN[self.key].is_share else ""
+        return " %" if self.form == PERCENT else ""
+
+    @property
+    def heading(self) -> str:
+        return self.title + self.unit + {1: " ↑", -1: " ↓", 0: ""}[self.sign]
 
     @property
     def scale(self) -> int:
         return 100 if self.unit else 1
 
-    def form(self, signed: bool = False) -> tuple[str, int]:
-        """Return the last arguments of `number` and `span`."""
-        return f"{'+' if signed else ''}.{1 if self.unit else 2}f", self.scale
+    @property
+    def signed(self) -> str:
+        """The form of a change."""
+        return "+" + self.form.lstrip("+")
+
+    def interval(self, row: Mapping[str, Any], prefix: str = "test_") -> Interval:
+        return Interval(*(row[prefix + self.key + end] for end in ("", "_low", "_high")))
 
     def text(self, value: float) -> str:
         """Format a value for a sentence."""
-        return "undefined" if math.isnan(value) else number(value, *self.form()) + self.unit.strip()
+        return "undefined" if math.isnan(value) else number(value, self.form) + self.unit.strip()
 
-    def span(self, low: float, high: float, signed: bool = False) -> str:
-        return span(low, high, *self.form(signed))
+    def on_test(self, row: Mapping[str, Any]) -> str:
+        return self.text(row[f"test_{self.key}"])
+
+    def span(self, interval: Interval) -> str:
+        return span(interval.low, interval.high, self.form)
 
     def change(self, value: float) -> str:
-        return number(value, *self.form(signed=True)) + (" points" if self.unit else "")
+        return number(value, self.signed) + (" points" if self.unit else "")
 
-    @property
-    def meaning(self) -> str:
-        return f"{self.opening} is {SHOWN[self.key].meaning}."
 
-    def as_cost(self, values: Any) -> Any:
-        """Return the values on a scale where 0 is the best."""
-        return 1 - values if self.rises else values
+SHOWN = {
+    key: Shown(
+        key, one.title, PERCENT if one.is_share else ".2f", 1 if one.higher_is_better else -1, one.meaning
+    )
+    for key, one in METRICS.items()
+}
+SHOWN[FLIP_RATE] = Shown(
+    FLIP_RATE, "flip rate", PERCENT, -1, "how often swapping a text's identity terms changes the prediction"
+)
+OTHER_COLUMNS = {
+    "dto": ("DTO", ".3f", -1),
+    "raw_dto": ("raw DTO", ".3f", -1),
+    "log_loss": ("log loss", ".3f", -1),
+    "loss_range": ("loss range", ".3f", -1),
+    "loss_gap": ("ΔG", "+.3f", 0),
+    "gap_chance": ("GAP by chance", PERCENT, 0),
+    "train_rows": ("training rows", ",.0f", 0),
+}
 
-    def as_gain(self, values: Any) -> Any:
-        """Return the values on a scale where higher is better."""
-        return values if self.rises else -values
+
+def shown_as(key: str, user_metrics: Collection[str] = ()) -> Shown:
+    """Return how any column of the summary is written."""
+    if key in SHOWN:
+        return SHOWN[key]
+    if key in user_metrics:
+        return Shown(key, key, UNKNOWN_SCALE, -1)
+    return Shown(key, *OTHER_COLUMNS.get(key, (key.replace("_", " "), UNKNOWN_SCALE, 0)))
 
 
 def headline_of(card: Scorecard) -> tuple[Shown, Shown]:
     """Return the measure of performance and the fairness metric."""
     performance, fairness = card.rule.headline
-    return Shown(performance), Shown(fairness)
-
-
-def mark_of(row: Mapping[str, Any]) -> str:
-    return next((f" {meaning[0]}" for column, meaning in MARKS.items() if row[column]), "")
-
-
-def column_style(key: str, user_metrics: Collection[str]) -> tuple[str, tuple[str, int], int]:
-    """Return a summary column's heading, the last arguments of `number`, and the sign of a better value."""
-    if key in SHOWN:
-        return Shown(key).heading, Shown(key).form(), 1 if Shown(key).rises else -1
-    if key in user_metrics:  # its scale is not known
-        return f"{key} ↓", ("#.3g", 1), -1
-    return OTHER_COLUMNS.get(key, (key.replace("_", " "), ("#.3g", 1), 0))
+    return SHOWN[performance], SHOWN[fairness]
 
 
 def reference_of(card: Scorecard, model: str | None = None) -> str:

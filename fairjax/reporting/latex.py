@@ -6,14 +6,14 @@ from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fairjax.evaluation.scorecard import Scorecard, column_prefix
 from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.parts.settings import as_axis
-from fairjax.reporting import wording
+from fairjax.reporting import tables
 from fairjax.reporting.canvas import code_points, font_with
-from fairjax.reporting.formatting import column_style, number, one_line, with_std
-from fairjax.reporting.tables import marked_name
+from fairjax.reporting.formatting import ABSENT, number, one_line, shown_as, with_std
 from fairjax.system.errors import unknown
 
 BOLD = "The best value in each column with an arrow is bold."
@@ -60,8 +60,10 @@ def escape(text: str) -> str:
 
 class Column(NamedTuple):
     heading: str
-    cells: list[str]
-    is_best: list[bool]
+    cells: dict[str, str]
+    """By method. In a study, some methods may not have run on the column's data set."""
+    best: list[str]
+    """The methods whose cells are bold."""
 
 
 def metric_column(card: Scorecard, name: str) -> Column:
@@ -71,18 +73,18 @@ def metric_column(card: Scorecard, name: str) -> Column:
     if column is None or table[column].dtype.kind not in "fi":
         raise unknown("column", name, table.select_dtypes("number"))
     prefix = next((one for one in (*prefixes, "dev_", "saved_") if column.startswith(one)), "")
-    heading, form, sign = column_style(column.removeprefix(prefix), card.metrics.names if prefix else ())
-    spreads = table.get(f"{column}_std", np.full(len(table), np.nan))
-    cells = [with_std(mean, std, *form) for mean, std in zip(table[column], spreads, strict=True)]
-    merit = np.where(table["status"] == "ok", sign * table[column] if sign else np.nan, np.nan)
+    shown = shown_as(column.removeprefix(prefix), card.metrics.names if prefix else ())
+    rows = table.filter(["method", column, f"{column}_std"]).to_dict("records")
+    cells = {row["method"]: with_std(row, column, shown.form) for row in rows}
     where = "" if prefix in ("", prefixes[-1]) else f"{prefix[:-1]} "
-    return Column(where + heading, cells, best_of(merit, [number(one, *form) for one in table[column]]))
+    rivals = table[table["status"] == "ok"].set_index("method")[column]
+    return Column(where + shown.heading, cells, best_of(rivals, shown.form, shown.sign))
 
 
-def best_of(merit: np.ndarray, shown: list[str]) -> list[bool]:
-    """Mark the highest merit, and any other that is shown as the same number."""
-    best = None if np.isnan(merit).all() else shown[np.nanargmax(merit)]
-    return [bool(np.isfinite(one)) and text == best for one, text in zip(merit, shown, strict=True)]
+def best_of(values: pd.Series, form: str, sign: int) -> list[str]:
+    """Return the method with the best value, if `sign` says which is, and any that shows the same number."""
+    best = number(values.max() if sign > 0 else values.min(), form)
+    return [name for name, one in values.items() if sign and np.isfinite(one) and number(one, form) == best]
 
 
 def as_latex(
@@ -95,22 +97,22 @@ def as_latex(
         further = [f"{column_prefix(part)}_{key}" for part in card.further for key in card.rule.headline]
         of_users = [f"{column_prefix(card.part)}_{name}" for name in card.metrics.names]
         columns = [*card.rule.headline, *further, *of_users, *([FLIP_RATE] if card.has_flips else [])]
-        if wording.shows_papers_columns(card):
+        if tables.shows_papers_columns(card):
             columns += ["loss_gap", "dto"] if card.dataset.shape[1] == 2 else ["dto"]
-    names = list(map(marked_name, card.rows.values()))
-    legend = " ".join([f"{wording.caption(card)}.", BOLD, *wording.marks(card)])
+    names = {method: tables.marked_name(row) for method, row in card.rows.items()}
+    legend = " ".join([f"{tables.caption(card)}.", BOLD, *tables.marks(card)])
     return table_of(names, [metric_column(card, name) for name in as_axis(columns)], caption, legend, label)
 
 
 def table_of(
-    names: Sequence[str],
+    names: Mapping[str, str],
     columns: Sequence[Column],
     caption: str | None,
     legend: str,
     label: str | None,
     blocks: Mapping[str, int] | None = None,
 ) -> str:
-    """Return a table.
+    """Return a table with a row for each method, under its name in `names`.
 
     A `caption` is LaTeX, and replaces the `legend`. `blocks` are headings over several columns.
     """
@@ -118,9 +120,9 @@ def table_of(
     def line(cells: Iterable[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    def cell(column: Column, row: int) -> str:
-        text = escape(column.cells[row]).replace("-", "$-$")
-        return rf"\textbf{{{text}}}" if column.is_best[row] else text
+    def cell(column: Column, method: str) -> str:
+        text = escape(column.cells.get(method, ABSENT)).replace("-", "$-$")
+        return rf"\textbf{{{text}}}" if method in column.best else text
 
     lines = []
     if blocks:
@@ -128,7 +130,7 @@ def table_of(
         rules = (rf"\cmidrule(lr){{{a + 1}-{b}}}" for a, b in pairwise(np.cumsum([1, *blocks.values()])))
         lines += [line(["", *titles]), " ".join(rules)]
     lines += [line(["method", *(escape(one.heading) for one in columns)]), r"\midrule"]
-    lines += [line([escape(name), *(cell(one, row) for one in columns)]) for row, name in enumerate(names)]
+    lines += [line([escape(name), *(cell(one, row) for one in columns)]) for row, name in names.items()]
     tabular = [rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule", *lines, r"\bottomrule"]
     tabular, packages = [*tabular, r"\end{tabular}"], [r"\usepackage{booktabs}"]
     if len(columns) > MOST_UNSCALED:

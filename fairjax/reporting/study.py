@@ -5,23 +5,55 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from rich.console import Group
 
-import fairjax
 from fairjax.data.tables import write_table
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.study import LABEL, Comparisons
 from fairjax.metrics.uncertainty import ALPHA
 from fairjax.parts.settings import as_axis
-from fairjax.reporting import multilabel, tables, terminal, verdict, wording
-from fairjax.reporting.files import make_room
-from fairjax.reporting.formatting import TextTable, headline_of, number, one_line, plural
+from fairjax.reporting import tables, terminal
+from fairjax.reporting.card import joined_model
+from fairjax.reporting.files import make_room, set_aside
+from fairjax.reporting.formatting import (
+    ABSENT,
+    MARKS,
+    TextTable,
+    headline_of,
+    number,
+    one_line,
+    plural,
+    reference_of,
+)
 from fairjax.store.folder import MULTI_LABEL_MODEL
+from fairjax.store.model_folder import CARD, is_whole
 from fairjax.system.errors import InputError, listing
 from fairjax.system.files import write_file
 
 DATA_ACROSS = 4
-ABSENT = "–"
+
+
+def labels_table(record: Comparisons) -> TextTable:
+    """Return each label's verdict, and its test metrics from `standard` to the recommended model."""
+    first, rows = record.first, []
+    is_mixed = len({one.rule.performance for one in record.tasks.values()}) > 1
+    for name, task in record.tasks.items():
+        performance, fairness = (
+            " → ".join(number(task.rows[method][f"test_{one.key}"], one.form) for method in task.shown)
+            for one in headline_of(task)
+        )
+        method = tables.marked_name(task.rows[task.recommended]) if task.recommended else "none"
+        mark = " ‡" if is_mixed and task.rule.switched else ""
+        rows.append([one_line(name), method, task.verdict.kind, performance + mark, fairness])
+    kept = min((headline_of(one)[0] for one in record.tasks.values()), key=lambda one: one.key != "accuracy")
+    meanings = (*MARKS.values(), "‡ is balanced accuracy.")
+    marks = [one for one in meanings if any(f" {one[0]}" in cell for row in rows for cell in row[1:])]
+    what = f"{first.part.capitalize()} results on {first.dataset.title}"
+    note = " ".join([f"{what}, from {reference_of(first)} to the recommended one.", *marks])
+    return TextTable(
+        ["label", "recommended", "verdict", kept.heading, headline_of(first)[1].heading], rows, note=note
+    )
 
 
 def _methods(record: Comparisons) -> dict[str, str]:
@@ -30,10 +62,10 @@ def _methods(record: Comparisons) -> dict[str, str]:
     return {row["method"]: tables.marked_name(row) for row in rows}
 
 
-def _mean_ranks(record: Comparisons) -> tuple[np.ndarray, list[str]]:
-    """Return each method's mean rank, as a number and as text."""
-    ranks = record.ranking.table.set_index("method")["mean_rank"].reindex(_methods(record)).to_numpy()
-    return ranks, [ABSENT if np.isnan(one) else f"{one:.1f}" for one in ranks]
+def _mean_ranks(record: Comparisons) -> tuple[pd.Series, dict[str, str]]:
+    """Return the mean rank of each method that has one, as a number and as text."""
+    ranks = record.ranking.table.set_index("method")["mean_rank"].dropna()
+    return ranks, {method: f"{rank:.1f}" for method, rank in ranks.items()}
 
 
 def methods_table(record: Comparisons) -> TextTable:
@@ -42,25 +74,25 @@ def methods_table(record: Comparisons) -> TextTable:
     def cell(task: Comparison, method: str) -> str:
         if (row := task.rows.get(method)) is None:
             return ABSENT
-        return " / ".join(number(row[f"test_{one.key}"], *one.form()) for one in headline_of(task))
+        return " / ".join(number(row[f"test_{one.key}"], one.form) for one in headline_of(task))
 
+    ranks = _mean_ranks(record)[1]
     rows = [
-        [shown, *(cell(task, method) for task in record.tasks.values()), rank]
-        for (method, shown), rank in zip(_methods(record).items(), _mean_ranks(record)[1], strict=True)
+        [name, *(cell(task, method) for task in record.tasks.values()), ranks.get(method, ABSENT)]
+        for method, name in _methods(record).items()
     ]
-    return TextTable(["method", *map(one_line, record.tasks), "mean rank ↓"], rows)
+    return TextTable(["method", *map(one_line, record.tasks), "mean rank ↓"], rows, note=legend(record))
 
 
 def legend(record: Comparisons, names_metrics: bool = True) -> str:
     first, by_metrics = record.first, dict[str, list[str]]()
     for name, comparison in record.tasks.items():
         metrics = " / ".join(one.title + one.unit for one in headline_of(comparison))
-        by_metrics.setdefault(metrics, []).append(name)
+        by_metrics.setdefault(metrics if names_metrics else "results", []).append(name)
     usual, *others = sorted(by_metrics, key=lambda metrics: -len(by_metrics[metrics]))
-    what = usual if names_metrics else "results"
-    sentences = [f"{first.part.capitalize()} {what}, as means over {plural(first.n_seeds, 'seed')}."]
-    sentences += [f"For {listing(by_metrics[one], 30)} it is {one}." for one in others if names_metrics]
-    marks = dict.fromkeys(mark for one in record.tasks.values() for mark in wording.marks(one))
+    sentences = [f"{first.part.capitalize()} {usual}, as means over {plural(first.n_seeds, 'seed')}."]
+    sentences += [f"For {listing(by_metrics[one], 30)} it is {one}." for one in others]
+    marks = dict.fromkeys(mark for one in record.tasks.values() for mark in tables.marks(one))
     return " ".join([*sentences, "Ranks are by DTO.", *marks])
 
 
@@ -89,17 +121,14 @@ def as_latex(
 ) -> str:
     from fairjax.reporting import latex  # matplotlib is slow to import
 
-    methods, (ranks, of_ranks), found, blocks = _methods(record), _mean_ranks(record), [], {}
-    for name, comparison in record.tasks.items():
-        keys = as_axis(comparison.rule.headline if columns is None else columns)
-        blocks[name], place = len(keys), {method: n for n, method in enumerate(comparison.outcomes)}
-        for one in (latex.metric_column(comparison, key) for key in keys):
-            cells = [one.cells[place[method]] if method in place else ABSENT for method in methods]
-            is_best = [method in place and one.is_best[place[method]] for method in methods]
-            found.append(latex.Column(one.heading, cells, is_best))
-    found.append(latex.Column("mean rank ↓", of_ranks, latex.best_of(-ranks, of_ranks)))
+    (ranks, of_ranks), found, blocks = _mean_ranks(record), [], {}
+    for name, task in record.tasks.items():
+        keys = as_axis(task.rule.headline if columns is None else columns)
+        found += [latex.metric_column(task, key) for key in keys]
+        blocks[name] = len(keys)
+    found.append(latex.Column("mean rank ↓", of_ranks, latex.best_of(ranks, ".1f", -1)))
     words = f"{legend(record, names_metrics=False)} {latex.BOLD}"
-    return latex.table_of(list(methods.values()), found, caption, words, label, blocks)
+    return latex.table_of(_methods(record), found, caption, words, label, blocks)
 
 
 def render(record: Comparisons, report: Path | None = None) -> Group:
@@ -108,13 +137,12 @@ def render(record: Comparisons, report: Path | None = None) -> Group:
     if record.key == LABEL:
         beside = f"The model for all labels is beside it, in {MULTI_LABEL_MODEL}/."
         closing = f"The reasons are in {report}. {beside}" if report else closing
-        warnings, table = record.warnings if report else [], multilabel.labels_table(record)
-        return terminal.laid_out(warnings, multilabel.legend(record), [table], [], closing)
+        table = labels_table(record)
+        return terminal.laid_out(record.warnings if report else [], table.note, [table], [], closing)
     if report:
         closing = f"{report} has the diagram and {count}, and the tables are beside it."
-    return terminal.laid_out(
-        [], legend(record), _in_pieces(methods_table(record)), [finding(record)], closing
-    )
+    table = methods_table(record)
+    return terminal.laid_out([], table.note, _in_pieces(table), [finding(record)], closing)
 
 
 def _in_pieces(table: TextTable) -> list[TextTable]:
@@ -128,28 +156,28 @@ def _in_pieces(table: TextTable) -> list[TextTable]:
 def write_files(record: Comparisons, folder: Path) -> None:
     from fairjax.reporting import canvas, page, plots  # matplotlib is slow to import
 
-    model, images = None, {}
-    if record.key == LABEL:
+    model, is_study = None, record.key != LABEL
+    if not is_study:
         with suppress(InputError):  # every method of some label diverged, which its verdict says
-            model = multilabel.joined_model(record, {}, runnable=False)
-        table, words = multilabel.labels_table(record), multilabel.legend(record)
-    else:
-        table, words = methods_table(record), legend(record)
+            model = joined_model(record, {}, runnable=False)
+    table = methods_table(record) if is_study else labels_table(record)
     make_room(folder, [record.summary.drop(columns="seconds").to_csv(), model and model._checksum])
     write_table(record.summary, folder / "summary.csv")
     write_table(record.stacked(lambda one: one.runs), folder / "runs.csv")
     write_table(record.stacked(lambda one: one.all_cells), folder / "cells.csv")
-    write_file(folder / "summary.md", f"{tables.markdown_table(table)}\n\n{tables.escaped(words)}\n")
+    write_file(folder / "summary.md", tables.as_markdown(table))
     if model:
-        multilabel.write_model(model, folder)
-    if record.key != LABEL:
+        if not is_whole(path := folder / MULTI_LABEL_MODEL):
+            set_aside(folder, [path], "The saved model was incomplete, and is written again. Its remains")
+            model.save(path)
+        write_file(path / CARD, str(model._card))
+    images = {}
+    if is_study:
         write_table(record.ranking.table, folder / "ranks.csv")
         write_file(folder / "summary.tex", as_latex(record))
         for kind, content in (files := canvas.drawn(lambda: plots.ranks(record), ("pdf", "png"))).items():
             write_file(folder / "plots" / f"ranks.{kind}", content)
-        images["ranks"] = page.inline(files["png"])
-    pieces = [table] if record.key == LABEL else _in_pieces(table)
-    values = {"record": record, "pieces": pieces, "legend": words, "images": images, "tables": tables}
-    values |= {"finding": None if record.key == LABEL else finding(record), "version": fairjax.__version__}
-    html = page.templates().get_template("study.html").render(**values, verdict=verdict, wording=wording)
+        images["ranks"] = files["png"]
+    pieces, words = (_in_pieces(table), finding(record)) if is_study else ([table], None)
+    html = page.render("study.html", record=record, pieces=pieces, finding=words, images=images)
     write_file(folder / "report.html", html)

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from fairjax.evaluation.comparison import Comparison
 from fairjax.evaluation.scorecard import Scorecard
-from fairjax.reporting import tables, verdict, wording
+from fairjax.reporting import tables, wording
 from fairjax.reporting.formatting import TextTable, one_line, plural
 
 # The columns that a narrow terminal does without, in this order.
@@ -29,8 +29,8 @@ def render(card: Scorecard, report: Path | None = None) -> Group:
         closing.append(f"The reasons are in {report}, and the tables and models are beside it.")
     elif card.warnings:
         closing.append(f"Read the {plural(len(card.warnings), 'warning')} in `.warnings`.")
-    findings = [f"{verdict.title(card)}. {verdict.finding(card)}"] if isinstance(card, Comparison) else []
-    caption = " ".join([f"{wording.caption(card)}.", *wording.marks(card)])
+    findings = [f"{wording.title(card)}. {wording.finding(card)}"] if isinstance(card, Comparison) else []
+    caption = " ".join([f"{tables.caption(card)}.", *tables.marks(card)])
     return laid_out(warnings, caption, [tables.main_table(card)], findings, " ".join(closing))
 
 

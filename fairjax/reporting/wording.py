@@ -1,20 +1,25 @@
-"""The results in plain words: what the recommended method gains and costs, and why it was chosen."""
+"""The verdict that opens the report, and its reasons: what the recommended method gains and costs."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from fairjax.catalog import CATALOG
 from fairjax.evaluation.comparison import Comparison
-from fairjax.evaluation.scorecard import Row, Scorecard
-from fairjax.metrics.evaluation import is_gain
-from fairjax.metrics.uncertainty import Interval
+from fairjax.evaluation.imbalance import majority_class
+from fairjax.evaluation.recommendation import KEEP, SHIP, of_majority_class
+from fairjax.evaluation.scorecard import Row
+from fairjax.metrics.evaluation import FLIP_RATE, is_gain
 from fairjax.reporting.formatting import (
-    MARKS,
     SHOWN,
+    UNKNOWN_SCALE,
     Shown,
     headline_of,
     number,
     plural,
     reference_of,
-    share,
+    shown_as,
     span,
 )
 from fairjax.system.errors import listing
@@ -35,6 +40,132 @@ JUDGED_BY_BALANCED_ACCURACY = (
 )
 
 
+class KeyMetrics(NamedTuple):
+    models: list[str]
+    """The headings of the columns, but for the last, which is the majority class's."""
+    majority: str
+    rows: list[tuple[Shown, list[tuple[str, str]]]]
+    """Each metric, with each model's value and interval as text."""
+
+
+def title(comparison: Comparison) -> str:
+    if comparison.dataset.hides_test:
+        return "No verdict without the test rows"
+    kind = comparison.verdict.kind
+    if kind == SHIP:
+        return f"Ship {comparison.recommended}"
+    return f"Keep {reference_of(comparison)}" if kind == KEEP else "Not enough evidence"
+
+
+def finding(comparison: Comparison) -> str:
+    """Give the reason for the verdict in one sentence."""
+    verdict, chosen, fair = comparison.verdict, comparison.recommended, headline_of(comparison)[1]
+    outcomes, reference = comparison.outcomes, reference_of(comparison)
+    if chosen is None:
+        if all(outcome.failed for outcome in outcomes.values()):
+            return "Every method diverged, so no model is recommended."
+        if any(outcome.dev.learnt for outcome in outcomes.values()):
+            return "Every model almost always gives one answer, so none is recommended."
+        return "Nothing was learnt, so no model is recommended."
+    if outcomes["standard"].failed:
+        return f"The standard model diverged, so the recommended {chosen} has nothing to be compared with."
+    if not outcomes[chosen].dev.decisive:
+        return f"The dev predictions of the recommended {chosen} are near chance."
+    if comparison.dataset.hides_test:
+        return (
+            f"Dev recommends {chosen}. These rows also chose the epochs and the settings, which flatters "
+            "them."
+        )
+    if verdict.misses_limit:
+        return (
+            f"The rows do not show that the recommended {chosen} keeps {fair.title} within "
+            f"{_limit_of(comparison)}."
+        )
+    if chosen == "standard":
+        return _for_standard(comparison)
+    if verdict.harms:
+        unfit = "" if verdict.kind == KEEP else f" {reference.capitalize()} is near chance."
+        return f"{chosen} led on dev, but on test {_moves(comparison, verdict.harms)}.{unfit}"
+    if verdict.gains and verdict.kind != SHIP:
+        cost = _moves(comparison, [comparison.rule.performance])
+        return f"{chosen} gains on test, but may cost far more than the tolerance: {cost}."
+    if verdict.gains:
+        rest = [name for name in verdict.changes if name == comparison.rule.performance]
+        moves = _moves(comparison, dict.fromkeys([*verdict.gains, *rest]))
+        return f"{moves[0].upper()}{moves[1:]}."
+    few = " Two seeds can show little, so use three or more." if comparison.n_seeds == 2 else ""
+    return (
+        f"{chosen} is recommended on dev, but on test it is not significantly better than {reference}.{few}"
+    )
+
+
+def _for_standard(comparison: Comparison) -> str:
+    recommender, fair = comparison.recommender, headline_of(comparison)[1]
+    others = [name for name, one in comparison.outcomes.items() if name != "standard" and not one.failed]
+    if recommender.has_no_gap:
+        return "It shows no gap to close."
+    if recommender.shows_no_gap:
+        return f"The dev rows are too few to show that {reference_of(comparison)} has a gap to close."
+    gap = f"Its {fair.title} is {fair.on_test(comparison.rows['standard'])}"
+    if not others:
+        return f"{gap}, and no other method was compared with it."
+    if all(map(recommender.changes_nothing, others)):
+        kind = "repair" if comparison.dataset.has_scores else "method"
+        return f"{gap}, but no {kind} within the tolerance changes a decision."
+    return f"{gap}, but no eligible method does clearly better on dev."
+
+
+def _moves(comparison: Comparison, metrics: Iterable[str]) -> str:
+    before, after = comparison.rows["standard"], comparison.rows[str(comparison.recommended)]
+
+    def move(name: str) -> str:
+        one = shown_as(name, comparison.metrics.names)
+        subject = f"“{name}”" if name in comparison.metrics.names else one.title
+        verb = {"lower": "falls", "higher": "rises"}.get(comparison.verdict.changes[name].verdict, "goes")
+        return f"{subject} {verb} from {one.on_test(before)} to {one.on_test(after)}"
+
+    return _joined(list(map(move, metrics)))
+
+
+def _joined(clauses: list[str]) -> str:
+    return clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
+
+
+def key_metrics(comparison: Comparison) -> KeyMetrics:
+    """Return the recommended model beside the standard one and the majority class."""
+    dataset, methods = comparison.dataset, comparison.shown[::-1]
+    standard = "Your model" if dataset.has_scores else "Standard model"
+    metrics = [*headline_of(comparison), *([SHOWN[FLIP_RATE]] if dataset.swapped else [])]
+
+    def cells(metric: Shown) -> list[tuple[str, str]]:
+        intervals = [metric.interval(comparison.rows[method]) for method in methods]
+        intervals.append(of_majority_class(comparison.outcomes["standard"], metric.key))
+        return [(metric.text(one.value), metric.span(one)) for one in intervals]
+
+    models = [standard if method == "standard" else "Recommended" for method in methods]
+    majority = dataset.class_names[majority_class(dataset)]
+    return KeyMetrics(models, majority, [(metric, cells(metric)) for metric in metrics])
+
+
+def method_meaning(comparison: Comparison) -> str:
+    """Say what the recommended method does, or the standard model where no other is recommended."""
+    name = comparison.recommended or "standard"
+    if name == "standard":
+        if comparison.dataset.has_scores:
+            return "Your model is the one that gave the scores, with no repair."
+        return "The standard model is a plain network with no fairness step."
+    entries = {term: CATALOG.get(term.strip().lower()) for term in name.split("+")}
+    if not any(entries.values()):
+        return f"{name} is a method of your own."
+    if (only := entries.get(name)) and not only.effect:
+        return f"{name}: {only.summary}."
+    clauses = [
+        f"uses your own {term}" if entry is None else entry.effect or f"uses {term} ({entry.summary})"
+        for term, entry in entries.items()
+    ]
+    return f"{name} {_joined(clauses)}."
+
+
 def recommendation(comparison: Comparison) -> list[str]:
     """Return paragraphs on the recommended method's gains and costs, their significance, and its choice."""
     rows = comparison.rows
@@ -44,44 +175,46 @@ def recommendation(comparison: Comparison) -> list[str]:
             return [NEAR_CONSTANT]
         return [ALL_FAILED if statuses == {"failed"} else NOTHING_LEARNT]
     if comparison.dataset.hides_test:
-        return reasons(comparison)
-    chosen, standard = rows[comparison.recommended], rows["standard"]
-    (kept, fair), reference = headline_of(comparison), reference_of(comparison)
-    if chosen is standard or standard["status"] == "failed":
-        effects = [
-            f"On the test rows its {kept.title} is {kept.text(chosen[f'test_{kept.key}'])} and its "
-            f"{fair.title} is {fair.text(chosen[f'test_{fair.key}'])}."
-        ]
+        return _reasons(comparison)
+    chosen, (kept, fair) = rows[comparison.recommended], headline_of(comparison)
+    effects = [_user_metric(comparison, chosen)] if comparison.rule.has_user_metric else []
+    if comparison.recommended == "standard" or rows["standard"]["status"] == "failed":
+        effects.append(
+            f"On the test rows its {kept.title} is {kept.on_test(chosen)} and its {fair.title} is "
+            f"{fair.on_test(chosen)}."
+        )
     else:
-        changes = {key: one for key, one in comparison.verdict.changes.items() if key in SHOWN}
-        effects = [_change(Shown(key), one, chosen, standard, reference) for key, one in changes.items()]
-    if comparison.rule.has_user_metric:
-        effects.insert(0, _user_metric(comparison, chosen, standard))
-    if not np.isnan(chosen[f"test_{fair.key}_low"]):
+        effects += [
+            _change(comparison, SHOWN[key], chosen) for key in comparison.verdict.changes if key in SHOWN
+        ]
+    if not np.isnan(fair.interval(chosen).low):
         effects.append(_what_remains(fair, chosen) + _too_few_rows(comparison, fair, chosen))
-    return [*effects, *reasons(comparison), *_saved_model(comparison, chosen)]
+    return [*effects, *_reasons(comparison), *_saved_model(comparison, chosen)]
 
 
-def _change(metric: Shown, change: Interval, chosen: Row, standard: Row, reference: str) -> str:
+def _change(comparison: Comparison, metric: Shown, chosen: Row) -> str:
+    change = comparison.verdict.changes[metric.key]
     if np.isnan(change.value):
         return f"{metric.opening} is undefined on the test rows."
-    before, after = (metric.text(row[f"test_{metric.key}"]) for row in (standard, chosen))
+    before, after = metric.on_test(comparison.rows["standard"]), metric.on_test(chosen)
     effect = "gain" if is_gain(metric.key, change.verdict) else "cost"
     finding = "change is not significant" if change.verdict == "unclear" else f"{effect} is significant"
-    interval = metric.span(change.low, change.high, signed=True) or "undefined"
+    interval = span(change.low, change.high, metric.signed) or "undefined"
     return (
-        f"{metric.opening} on the test rows goes from {reference}'s {before} to {after}: "
+        f"{metric.opening} on the test rows goes from {reference_of(comparison)}'s {before} to {after}: "
         f"{metric.change(change.value)} (simultaneous 95% interval {interval}). "
         f"That {finding} at the 5% level."
     )
 
 
-def _user_metric(comparison: Comparison, chosen: Row, standard: Row) -> str:
+def _user_metric(comparison: Comparison, chosen: Row) -> str:
     name = comparison.rule.metric
-    before, after = (number(row[f"test_{name}"], "#.3g", 1) for row in (standard, chosen))
+    before, after = (
+        number(row[f"test_{name}"], UNKNOWN_SCALE) for row in (comparison.rows["standard"], chosen)
+    )
     if (change := comparison.verdict.changes.get(name)) is None or np.isnan(change.low):
         return f"Its “{name}” on the test rows is {after}."
-    interval = span(change.low, change.high, "+#.3g", 1)
+    interval = span(change.low, change.high, f"+{UNKNOWN_SCALE}")
     finding = "not significant" if change.verdict == "unclear" else "significant"
     return (
         f"“{name}” on the test rows goes from the standard model's {before} to {after} "
@@ -90,15 +223,15 @@ def _user_metric(comparison: Comparison, chosen: Row, standard: Row) -> str:
 
 
 def _what_remains(fair: Shown, chosen: Row) -> str:
-    low, high = chosen[f"test_{fair.key}_low"], chosen[f"test_{fair.key}_high"]
+    _, low, high = fair.interval(chosen)
     if fair.rises:
         return f"Its true {fair.title} lies within {span(low, high)}% (95% interval)."
     finding = (
-        f"It does have a real gap, of {fair.span(low, high)}{fair.unit.strip()} (95% interval)."
+        f"It does have a real gap, of {span(low, high, fair.form)}{fair.unit.strip()} (95% interval)."
         if low > 0
         else f"These rows do not prove that it has a gap, but cannot rule out one of up to {fair.text(high)}."
     )
-    chance = f" A perfectly fair model would score about {share(chosen['test_gap_chance'])} by chance."
+    chance = f" A perfectly fair model would score about {shown_as('gap_chance').on_test(chosen)} by chance."
     return finding + chance if fair.key == "gap" else finding
 
 
@@ -129,62 +262,16 @@ def _saved_model(comparison: Comparison, chosen: Row) -> list[str]:
     seeds, folds = len(comparison.outcome(None).selected[0]), len(comparison.dataset.splits)
     which = [f"seed {comparison.seeds[0]}"] if seeds > 1 else []
     which += ["the first fold"] if folds > 1 else []
+    saved = {one: one.interval(chosen, "saved_") for one in headline_of(comparison)}
     metrics = [
-        f"{one.title} is {one.text(chosen[f'saved_{one.key}'])} "
-        f"({one.span(chosen[f'saved_{one.key}_low'], chosen[f'saved_{one.key}_high']) or 'no interval'})"
-        for one in headline_of(comparison)
+        f"{metric.title} is {metric.text(one.value)} ({metric.span(one) or 'no interval'})"
+        for metric, one in saved.items()
     ]
     sentence = f"The saved model is that of {' and '.join(which)}. Its own test {' and its '.join(metrics)}."
     return [sentence] if which else []
 
 
-def caption(card: Scorecard) -> str:
-    folds = len(card.dataset.splits)
-    over = [] if card.of_scores else [f"mean ± std over {plural(card.n_seeds, 'seed')}"]
-    over += [f"pooling {folds} folds"] if folds > 1 else []
-    rows = {"test": "Test results on", "dev": "Dev results on"}.get(card.part, f"Results on {card.part} of")
-    return f"{rows} {card.dataset.title}" + (f" ({', '.join(over)})" if over else "")
-
-
-def marks(card: Scorecard) -> list[str]:
-    """Say what the names and marks in the table's first column mean."""
-    notes = [meaning for column, meaning in MARKS.items() if card.summary[column].any()]
-    if card.of_scores and card.reference == "standard":
-        state = "at the operating point" if card.rule.at else "as it stands"
-        notes.append(f"The row standard is your model {state}.")
-    return notes
-
-
-def footnotes(card: Scorecard) -> list[str]:
-    """Say what the main table's marks and columns mean."""
-    dataset, summary, rule = card.dataset, card.summary, card.rule
-    groups, notes = dataset.group_names, []
-    if len(groups) == 2 and shows_papers_columns(card):
-        notes.append(f"ΔG is the mean loss of {groups[0]} minus that of {groups[1]}.")
-    notes += marks(card)
-    if card.has_flips:
-        notes.append("Flips are the predictions that a swap of identity terms changes.")
-    if rule.at and dataset.score_of is not None:
-        notes.append(
-            f"Every model flags {dataset.class_names[dataset.score_of]} at {rule.at} on the dev rows."
-        )
-    if card.n_seeds == 1 and not card.of_scores:
-        notes.append("With one seed, the intervals speak of these models, and not of a repeated training.")
-    elif card.n_seeds == 2:
-        notes.append("Two seeds say little about the others, so the intervals are wide. Use three or more.")
-    if card.n_seeds > 1 and summary["ensemble"].any():
-        notes.append(
-            f"An ensemble is one model: it has no ±, and its intervals cover the {card.part} rows alone."
-        )
-    return notes
-
-
-def shows_papers_columns(card: Scorecard) -> bool:
-    """Return whether to show ΔG and DTO, which go with accuracy and GAP for models that were trained here."""
-    return card.rule.headline == ("accuracy", "gap") and not card.of_scores
-
-
-def reasons(comparison: Comparison) -> list[str]:
+def _reasons(comparison: Comparison) -> list[str]:
     why = _limit(comparison) if comparison.choice.limit else _rule(comparison)
     return list(filter(None, [why, _no_gap(comparison), _group(comparison)]))
 
@@ -235,9 +322,8 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     )
     if (other := comparison.recommender.best_without_inference()) is None:
         return f"{finding} No usable model here does without that."
-    row = comparison.rows[other]
     metrics = " and ".join(
-        f"{one.title} {one.text(row[f'test_{one.key}'])}" for one in headline_of(comparison)
+        f"{one.title} {one.on_test(comparison.rows[other])}" for one in headline_of(comparison)
     )
     return (
         f"{finding} The best model that does not infer or need the group is {other}, with "
@@ -245,7 +331,7 @@ def inference(comparison: Comparison, method: str | None = None) -> str:
     )
 
 
-def limit_of(card: Scorecard) -> str:
+def _limit_of(card: Comparison) -> str:
     fair = headline_of(card)[1]
     return f"{fair.scale * (card.rule.max_gap or 0):g}{fair.unit.strip()}"
 
@@ -253,8 +339,8 @@ def limit_of(card: Scorecard) -> str:
 def _limit(comparison: Comparison) -> str:
     (kept, fair), choice = headline_of(comparison), comparison.choice
     dev = comparison.recommender.interval(str(choice.method), fair.key)
-    limit, best = limit_of(comparison), "highest" if kept.rises else "lowest"
-    measured = f"{fair.text(dev.value)} ({fair.span(dev.low, dev.high)})"
+    limit, best = _limit_of(comparison), "highest" if kept.rises else "lowest"
+    measured = f"{fair.text(dev.value)} ({fair.span(dev)})"
     if choice.limit == "shown":
         return (
             f"It has the {best} dev {kept.title} among the models that the dev rows show to meet the "
@@ -291,21 +377,19 @@ def _no_gap(comparison: Comparison) -> str:
 
 def _group(comparison: Comparison) -> str:
     """Say whether the model needs the group, and what knowing it would gain."""
-    chosen, metrics = comparison.outcome(None), headline_of(comparison)
+    chosen, metrics, recommender = comparison.outcome(None), headline_of(comparison), comparison.recommender
     if chosen.needs_group:
         return "It needs each row's group at prediction."
-    aware = comparison.recommender.best_with_group()
+    aware = recommender.best_with_group()
     if aware is None:
         return "It needs no group at prediction." if comparison.rule.blind else ""
-    dev = {
-        name: [comparison.recommender.interval(name, one.key).value for one in metrics]
-        for name in (aware, chosen.name)
-    }
-    changes = " and ".join(
-        f"{one.title} by {one.change(after - before)}"
-        for one, after, before in zip(metrics, dev[aware], dev[chosen.name], strict=True)
-    )
-    clear = [one.title for one in metrics if comparison.recommender.beats(aware, chosen.name, one.key)]
+
+    def change(one: Shown) -> str:
+        after, before = (recommender.interval(name, one.key).value for name in (aware, chosen.name))
+        return f"{one.title} by {one.change(after - before)}"
+
+    changes = " and ".join(map(change, metrics))
+    clear = [one.title for one in metrics if recommender.beats(aware, chosen.name, one.key)]
     verdict = f"The gain in {' and '.join(clear)} is significant" if clear else "That is no significant gain"
     hint = " --no-blind allows such a model." if comparison.rule.blind and clear else ""
     return (

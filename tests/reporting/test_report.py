@@ -16,7 +16,7 @@ from matplotlib.text import Text
 
 import fairjax
 from fairjax import metrics
-from fairjax.reporting import canvas, page, plots, verdict, wording
+from fairjax.reporting import canvas, page, plots, wording
 from tests.helpers import quick
 from tests.reporting import made_up
 
@@ -97,7 +97,7 @@ def test_the_heat_map_has_alpha_across_and_marks_the_choice(gated):
 )
 def test_the_recommendation_says_how_sure_it_is(recalls, rows, phrases):
     results = made_up.results({"standard": (0.9, 0.7), "new": recalls}, rows=rows, seeds=5)
-    text = " ".join([verdict.title(results._comparison), *wording.recommendation(results._comparison)])
+    text = " ".join([wording.title(results._comparison), *wording.recommendation(results._comparison)])
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 

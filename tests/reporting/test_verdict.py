@@ -7,7 +7,7 @@ import pytest
 
 import fairjax
 from fairjax.evaluation.selection import Rule
-from fairjax.reporting import page, verdict
+from fairjax.reporting import page, wording
 from tests.helpers import quick, reviews, run_cli
 from tests.reporting import made_up
 
@@ -84,7 +84,7 @@ def test_printing_gives_the_table_and_three_lines():
 
 def test_the_recommended_model_stands_beside_the_standard_one_and_the_majority_class():
     results = made_up.results({"standard": UNFAIR, "new": FAIR}, classes=3)
-    figures, scored = verdict.key_metrics(results._comparison), results.predictions("new")
+    figures, scored = wording.key_metrics(results._comparison), results.predictions("new")
     assert (figures.models, figures.majority) == (["Recommended", "Standard model"], "class 0")
     (_, accuracy), (_, gap) = figures.rows
     expected = [*results.summary.test_accuracy[::-1], np.mean(scored.label == "class 0")]
