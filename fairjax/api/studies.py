@@ -77,7 +77,7 @@ class MultiLabelResults(Several):
 
         `method` names another for all labels, or for some of them in a mapping.
         """
-        from fairjax.reporting.multilabel import joined_model
+        from fairjax.reporting.card import joined_model
 
         methods = dict(method) if isinstance(method, Mapping) else dict.fromkeys(self, method or "")
         for name in methods.keys() - self.keys():
