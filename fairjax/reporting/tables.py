@@ -271,7 +271,8 @@ def escaped(text: object) -> str:
 def as_markdown(table: TextTable) -> str:
     """Return a table, and below it its note."""
     lines = [list(map(escaped, table.headings)), ["---", *["---:"] * (len(table.headings) - 1)]]
-    for n, (name, *cells) in enumerate(table.rows):
-        lines.append([f"**{escaped(name)}**" if n in table.bold else escaped(name), *cells])
+    for n, row in enumerate(table.rows):
+        name, *cells = map(escaped, row)
+        lines.append([f"**{name}**" if n in table.bold else name, *cells])
     text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
     return f"{text}\n\n{escaped(table.note)}\n" if table.note else text

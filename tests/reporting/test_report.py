@@ -16,7 +16,8 @@ from matplotlib.text import Text
 
 import fairjax
 from fairjax import metrics
-from fairjax.reporting import canvas, page, plots, wording
+from fairjax.evaluation.study import LABEL, Comparisons
+from fairjax.reporting import canvas, page, plots, study, tables, wording
 from tests.helpers import quick
 from tests.reporting import made_up
 
@@ -136,6 +137,12 @@ def test_odd_names_stay_text_in_latex_and_markdown(odd):
     assert r"\textless{}script\textgreater{}\$\textbackslash{}x\$\textbar{}50\%\_\&{[}red]" in latex
     assert r"\$\textbackslash{}x\$ \textless{}i\textgreater{} 50\%" in latex
     assert r"\<script\>\$\\x\$\|50%\_\&\[red\]" in markdown
+
+
+def test_a_labels_recommended_method_stays_text_in_markdown():
+    comparison = made_up.results({"standard": (0.9, 0.7), "<b>a|b": (0.8, 0.8)})._comparison
+    table = study.labels_table(Comparisons(LABEL, {"spam": comparison}, ""))
+    assert r"| spam | \<b\>a\|b | ship |" in tables.as_markdown(table)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
