@@ -16,7 +16,8 @@ from matplotlib.text import Text
 
 import fairjax
 from fairjax import metrics
-from fairjax.reporting import canvas, page, plots, verdict, wording
+from fairjax.evaluation.study import LABEL, Comparisons
+from fairjax.reporting import canvas, page, plots, study, tables, wording
 from tests.helpers import quick
 from tests.reporting import made_up
 
@@ -97,7 +98,7 @@ def test_the_heat_map_has_alpha_across_and_marks_the_choice(gated):
 )
 def test_the_recommendation_says_how_sure_it_is(recalls, rows, phrases):
     results = made_up.results({"standard": (0.9, 0.7), "new": recalls}, rows=rows, seeds=5)
-    text = " ".join([verdict.title(results._card), *wording.recommendation(results._card)])
+    text = " ".join([wording.title(results._card), *wording.recommendation(results._card)])
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
@@ -136,6 +137,12 @@ def test_odd_names_stay_text_in_latex_and_markdown(odd):
     assert r"\textless{}script\textgreater{}\$\textbackslash{}x\$\textbar{}50\%\_\&{[}red]" in latex
     assert r"\$\textbackslash{}x\$ \textless{}i\textgreater{} 50\%" in latex
     assert r"\<script\>\$\\x\$\|50%\_\&\[red\]" in markdown
+
+
+def test_a_labels_recommended_method_stays_text_in_markdown():
+    comparison = made_up.results({"standard": (0.9, 0.7), "<b>a|b": (0.8, 0.8)})._card
+    table = study.labels_table(Comparisons(LABEL, {"spam": comparison}, ""))
+    assert r"| spam | \<b\>a\|b | ship |" in tables.as_markdown(table)
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")
