@@ -29,7 +29,7 @@ def export(model: AnyModel | str | Path, out: str | Path) -> float:
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise InputError("Exporting needs two more packages: pip install onnx onnxruntime")
     from fairjax.exporting.graph import Unsupported
-    from fairjax.exporting.package import largest_difference, write_files
+    from fairjax.exporting.package import write_files
 
     if (folder := Path(out)).exists():
         raise InputError(f"{folder} already exists. Choose a new folder for the export.")
@@ -40,10 +40,9 @@ def export(model: AnyModel | str | Path, out: str | Path) -> float:
         raise InputError(f"{refusal}: the step {listing(steps)} runs your own Python at prediction.")
     with atomic(folder) as scratch:
         try:
-            write_files(opened, scratch)
+            difference = write_files(opened, scratch)
         except Unsupported as error:
             raise InputError(f"{refusal}: it uses {error}, which fairjax cannot write as ONNX.") from None
-        difference = largest_difference(opened, scratch)
         is_coarse = any(one.network and one.network.precision != "float32" for one in predictors)
         if not difference <= (COARSE_TOLERANCE if is_coarse else TOLERANCE):
             raise InputError(f"{refusal}: in ONNX Runtime a probability differs by {difference:.2g}.")

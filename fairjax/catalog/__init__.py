@@ -7,10 +7,17 @@ from typing import Any
 
 from fairjax import methods, posthoc
 from fairjax.parts.code import Code
-from fairjax.parts.entry import Entry
 from fairjax.parts.posthoc import PostHoc, is_tuned
 from fairjax.parts.recipe import Cells, Gate
-from fairjax.parts.settings import Combination, Part, implied_values, member, plain_values, stated_values
+from fairjax.parts.settings import (
+    Combination,
+    Entry,
+    Part,
+    implied_values,
+    member,
+    plain_values,
+    stated_values,
+)
 from fairjax.parts.wrappers import is_user_part
 from fairjax.system.errors import InputError, unknown
 

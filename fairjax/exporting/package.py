@@ -46,13 +46,14 @@ TEXTS = (
 ROWS = 64
 
 
-def write_files(model: AnyModel, folder: Path) -> None:
+def write_files(model: AnyModel, folder: Path) -> float:
+    """Write the files, and return how far ONNX Runtime's probabilities are from the model's."""
     folder.mkdir()
     first, readers = model._members[0], _readers(model)
     for prefix, featurizer in readers.items():
         if isinstance(featurizer, TextFeaturizer):
             _write_tokenizer(featurizer, folder / f"{prefix}{TOKENIZER}")
-    _write_network(model, _made_up_inputs(model, folder), folder / NETWORK)
+    _write_network(model, feed := _made_up_inputs(model, folder), folder / NETWORK)
     facts: Any = {"classes": model.classes} if isinstance(model, Model) else {"labels": list(model.models)}
     if _needs_group(model):
         facts |= {"group_columns": first.group_columns, "groups": first.groups}
@@ -67,6 +68,7 @@ def write_files(model: AnyModel, folder: Path) -> None:
         write_json(folder / THRESHOLDS, thresholds)
     if model._card:
         (folder / CARD).write_text(model._card, encoding="utf-8")
+    return _largest_difference(model, feed, folder)
 
 
 def _needs_group(model: AnyModel) -> bool:
@@ -197,9 +199,8 @@ def _write_tokenizer(featurizer: TextFeaturizer, path: Path) -> None:
             raise Unsupported(f"its tokenizer's reading of {text[:60]!r}")
 
 
-def largest_difference(model: AnyModel, folder: Path) -> float:
-    """Return the largest difference between ONNX Runtime's probabilities and the model's, on made-up rows."""
-    feed, expected = _made_up_inputs(model, folder), []
+def _largest_difference(model: AnyModel, feed: dict[str, np.ndarray], folder: Path) -> float:
+    expected = []
     inputs: dict[str | None, Any] = {"": feed.get("features")}
     for prefix, featurizer in _readers(model).items():
         if isinstance(featurizer, TextFeaturizer):

@@ -27,7 +27,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import adversarial_loss, difference_loss
 from fairjax.nn import Discriminator
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 from fairjax.system.compiled import setup_jit
 
 BatchAndOutput = tuple[Batch, Output]

@@ -22,7 +22,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.losses import share_of
 from fairjax.nn import Dense, pool
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 
 class Arl(Method):

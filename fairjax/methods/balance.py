@@ -9,7 +9,7 @@ from flax import struct
 from fairjax import Method, Rows, Setup, setting
 from fairjax.losses import cell_weights, target_distribution
 from fairjax.methods.cells import advantaged, of_each_row, set_counts, set_names, training_counts
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 # Warn when down-sampling keeps less than this share of the rows.
 LEAST_KEPT_SHARE = 0.1

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from fairjax import Batch, Method, Output, Step, cross_entropy, setting
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 
 class Cda(Method):

@@ -22,7 +22,7 @@ from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, setting
 from fairjax.geometry import hyperbolic_distance, ratio_matrix, shifted_ratios
 from fairjax.methods.mixup import MIXING, blend
 from fairjax.methods.partners import DISTANCES, Criteria, Distance, Partners, RowSpace, find_partners
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 # Warn when the threshold keeps a share of the pairs outside these, or leaves more rows unmixed.
 NEARLY_NONE, NEARLY_ALL = 0.02, 0.99

@@ -11,7 +11,7 @@ from jaxtyping import Array
 
 from fairjax import Batch, Method, Output, Space, Step, setting
 from fairjax.losses import contrastive_loss, weighted_mean
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 
 class FairScl(Method):

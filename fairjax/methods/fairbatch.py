@@ -25,8 +25,7 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 from fairjax import Batch, InputError, Output, Rows, Setup, Space, Step, cross_entropy, setting
 from fairjax.losses import cell_means, share_of
 from fairjax.methods.cells import LearnsShares, PerCell, advantaged, training_counts
-from fairjax.parts.entry import Entry
-from fairjax.parts.settings import Combination
+from fairjax.parts.settings import Combination, Entry
 
 
 class Sampler(struct.PyTreeNode):

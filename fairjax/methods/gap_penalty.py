@@ -16,7 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fairjax import Batch, Method, Output, Rows, Setup, Space, Step, losses, setting
 from fairjax.methods.cells import advantaged
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 
 class GapPenalty(Method):

@@ -23,7 +23,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 from fairjax import Batch, Output, Rows, Setup, Space, Step, cross_entropy, setting
 from fairjax.losses import cell_means, cell_weights, share_of
 from fairjax.methods.cells import ON_WORST_CELL, LearnsShares, PerCell, of_each_row, set_counts, set_members
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 Cells = Float[Array, "rows classes groups"]
 

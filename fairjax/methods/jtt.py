@@ -8,7 +8,7 @@ import numpy as np
 
 from fairjax import Method, Rows, Setup, Space, Stage, setting
 from fairjax.methods.cells import ON_WORST_CELL
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 
 class Jtt(Method):

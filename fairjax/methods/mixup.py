@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fairjax import Batch, Method, Rows, Setup, Space, Step, setting
 from fairjax.losses import mix, mixed_targets
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 MIXING = "mix rows"
 # A round accepts over 95% of its proposals, so under one draw in 10¹⁰ is left at the distribution's centre.

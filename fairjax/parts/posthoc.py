@@ -11,9 +11,8 @@ from fairjax.model import transforms
 from fairjax.model.batch import Output, Rows
 from fairjax.model.predictor import Predictor
 from fairjax.model.transforms import Transform, UserStep
-from fairjax.parts.entry import Entry
 from fairjax.parts.method import Trained
-from fairjax.parts.settings import Part, overrides, plain_values
+from fairjax.parts.settings import Entry, Part, overrides, plain_values
 from fairjax.system.errors import InputError
 
 # The transform behind each of an adjustment's arrays. A new head fits wherever a hidden map does.

@@ -4,8 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
-from fairjax.parts.entry import Entry
-from fairjax.parts.settings import Combination, Part, Space, key_of, member, setting, settings_of, values_of
+from fairjax.parts.settings import (
+    Combination,
+    Entry,
+    Part,
+    Space,
+    key_of,
+    member,
+    setting,
+    settings_of,
+    values_of,
+)
 
 P = TypeVar("P", bound=Part)
 

@@ -335,3 +335,21 @@ class Combination(Joinable):
     @property
     def name(self) -> str:
         return "+".join(term if isinstance(term, str) else term.name for term in self.terms)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the catalogue says of a method. A module lists its own in `ENTRIES`, by name."""
+
+    method: Part | Combination
+    """Its parts, with its default grid: `Mine().over(strength=(0.1, 1))`."""
+    summary: str
+    citation: str
+    needs_group: bool = False
+    """At prediction."""
+    uses_groups: bool = False
+    """Whether it cannot work without disjoint groups, and so not on identities alone."""
+    trains_on_groups: bool = True
+    """Whether it cannot work unless training rows have groups or identities."""
+    effect: str = ""
+    """What it does in a layperson's words, as a clause after its name. The report falls back on `summary`."""

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, Method, PostHoc, Rows, Setup, Trained, setting
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 
 Models = Float[np.ndarray, "fits classes inputs+1"]
 

@@ -18,7 +18,7 @@ from jaxtyping import Array, Float
 from scipy.special import entr
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 from fairjax.posthoc.linear import Problem, fit, matmul, pose, zeros
 from fairjax.posthoc.memo import Predictions
 from fairjax.system.compiled import brief_jit

@@ -20,7 +20,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairjax import Adjustment, PostHoc, Trained, setting
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 from fairjax.system.doubles import in_float64
 
 # Directions with less than this share of the largest variance hold only float32's rounding.

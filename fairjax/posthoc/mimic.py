@@ -18,7 +18,7 @@ import numpy as np
 
 from fairjax import Adjustment, PostHoc, Rows, Trained, setting
 from fairjax.nn import gate_mix
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 from fairjax.posthoc.linear import Linear, fit, pose
 
 Moments = tuple[np.ndarray, np.ndarray]

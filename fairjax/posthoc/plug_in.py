@@ -30,8 +30,8 @@ from scipy.optimize import Bounds, minimize
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained
 from fairjax.metrics import METRICS, Tally
 from fairjax.nn import expected_gain
-from fairjax.parts.entry import Entry
 from fairjax.parts.recipe import Cells
+from fairjax.parts.settings import Entry
 from fairjax.posthoc.aims import RATES, RECALL, aim_of, by_rate, centred
 from fairjax.posthoc.evidence import Evidence, TrainingRows
 

@@ -16,8 +16,8 @@ import numpy as np
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Trained, setting
 from fairjax.metrics import Tally
 from fairjax.nn import soft_routing
-from fairjax.parts.entry import Entry
 from fairjax.parts.recipe import Gate
+from fairjax.parts.settings import Entry
 from fairjax.posthoc.memo import Predictions
 
 SHARES = np.linspace(0, 1, 101)
@@ -98,21 +98,17 @@ def _search(model: Trained, known: Predictions, dev: Dev, choose: Callable[[Cand
         return replace(dev, rows=rows.take(which)).tally(predicted)
 
     by_share = count(has_share, predictions.compress(has_share, axis=1))
-    insides = [rows.g == group for group in range(n_groups)] if by_share.identities else []
-    by_group = [count(inside, predictions[:, inside]).identities for inside in insides]
 
     def tally_of(positions: np.ndarray) -> Tally:
         tally = _combine(by_share, positions)
-        identities = [_at(one, at) for one, at in zip(by_group, positions.T, strict=False) if one]
-        if unknown.any():
-            # They count for the task alone. Far fewer mixes reach them than there are candidates.
-            mixes, at = np.unique(_mean_mix(SHARES[positions]).round(9), axis=0, return_inverse=True)
-            rest = count(unknown, np.stack([(mix @ branches[unknown]).argmax(axis=1) for mix in mixes]))
-            assert rest.whole
-            pooled = _map(lambda counts: counts.sum(axis=-1, keepdims=True), tally)
-            tally = replace(tally, whole=_total([pooled, _at(rest.whole, at)]))
-            identities += [_at(rest.identities, at)] if rest.identities else []
-        return replace(tally, identities=_total(identities) if identities else None)
+        if not unknown.any():
+            return tally
+        # They count for the task alone. Far fewer mixes reach them than there are candidates.
+        mixes, at = np.unique(_mean_mix(SHARES[positions]).round(9), axis=0, return_inverse=True)
+        rest = count(unknown, np.stack([(mix @ branches[unknown]).argmax(axis=1) for mix in mixes])).pooled
+        known = tally.pooled
+        counts = known.rows + rest.rows, known.hits + rest.hits[at], known.predicted + rest.predicted[at]
+        return replace(tally, whole=Tally(*counts, row_weight=tally.row_weight))
 
     def offer(positions: np.ndarray) -> Candidates:
         tally, square = tally_of(positions), (len(SHARES), len(SHARES))
@@ -156,20 +152,6 @@ def _mean_mix(shares: np.ndarray) -> np.ndarray:
     """Return the mean of the groups' mixes, [..., groups], which a row of unknown group gets."""
     n_groups = shares.shape[-1]
     return (1 - shares + (shares.sum(axis=-1, keepdims=True) - shares) / (n_groups - 1)) / n_groups
-
-
-def _map(function: Callable[..., np.ndarray], *tallies: Tally) -> Tally:
-    names = ("rows", "hits", "predicted")
-    counts: dict[str, Any] = {name: function(*(getattr(one, name) for one in tallies)) for name in names}
-    return replace(tallies[0], **counts)
-
-
-def _total(tallies: list[Tally]) -> Tally:
-    return _map(lambda *counts: sum(counts[1:], counts[0]), *tallies)
-
-
-def _at(tally: Tally, positions: np.ndarray) -> Tally:
-    return replace(tally, hits=tally.hits[positions], predicted=tally.predicted[positions])
 
 
 def _descend(by_share: Tally, n_groups: int, choose: Callable[[np.ndarray], int]) -> np.ndarray:

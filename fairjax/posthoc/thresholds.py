@@ -24,7 +24,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from fairjax import Adjustment, Candidates, Dev, PostHoc, Rows, Trained, setting
-from fairjax.parts.entry import Entry
+from fairjax.parts.settings import Entry
 from fairjax.posthoc.aims import aim_of, by_rate, centred
 from fairjax.system.arrays import sums_by
 from fairjax.system.doubles import in_float64, is_compiled, near, power_of_two

@@ -139,9 +139,5 @@ def _with_legend(curves: Curves, height: float, columns: int) -> tuple[Figure, l
     names = [look["label"] for look in looks]
     across, bottom = legend_room(names)
     figure, axes = panels(height, 1, columns, between=0.2, bottom=bottom)
-    legend = figure.legend(
-        [Line2D([], [], **look) for look in looks], ["-"] * len(names), loc="lower center", ncols=across
-    )
-    for text, name in zip(legend.get_texts(), names, strict=True):  # a label such as `_x` would be dropped
-        text.set_text(name)
+    figure.legend([Line2D([], [], **look) for look in looks], names, loc="lower center", ncols=across)
     return figure, axes

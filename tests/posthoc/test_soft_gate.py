@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 import fairjax
 from fairjax.catalog.plan import plan_methods
-from fairjax.metrics import METRICS, Tally
+from fairjax.metrics import METRICS
 from fairjax.model.transforms import Routing
 from fairjax.nn import soft_routing
 from fairjax.posthoc.soft_gate import AccurateGate, BayesGate, SoftGate, UniformGate
@@ -134,21 +134,18 @@ def test_a_group_that_training_never_saw_gets_no_share():
 
 
 @pytest.mark.parametrize("n_groups", [2, 3])
-def test_the_quick_counts_follow_weights_identities_and_rows_of_unknown_group(n_groups):
-    def tally(self, predictions):
-        rows = self.rows
-        return Tally.of(rows.y, predictions, rows.g, self.shape, rows.weight, membership[rows.index])
+def test_the_quick_counts_follow_weights_and_rows_of_unknown_group(n_groups):
 
     model, rng = gated(blobs(n_classes=3, n_groups=n_groups, skew=0.6)), np.random.default_rng(1)
-    g, membership = np.where(rng.random(3000) < 0.5, model.dataset.g, -1), rng.random((3000, 2)) < 0.4
+    g = np.where(rng.random(3000) < 0.5, model.dataset.g, -1)
     rows = fairjax.Rows(model.dev, rng.exponential(size=1000), model.dataset.y[model.dev], g[model.dev])
-    dev = type("Counting", (fairjax.Dev,), {"tally": tally})(rows, (3, n_groups), lambda _: 40)
+    dev = fairjax.Dev(rows, (3, n_groups), lambda _: 40)
     offered = SoftGate().candidates(model.trained, SoftGate().fit(model.trained), dev)
     for n in rng.integers(offered.count, size=5):
         routed = model.predictor.with_transform(Routing(), offered.adjustment(n).routing.astype("f"))
         expected = routed.logits(model.x, g, model.dev)
         np.testing.assert_allclose(offered.logits(n), expected, atol=1e-5)
-        for name in ("accuracy", "gap", "macro_f1", "worst_identity_recall"):
+        for name in ("accuracy", "gap", "macro_f1", "worst_cell_recall"):
             brute = METRICS[name].of_tally(dev.tally(expected.argmax(axis=1)), None)
             assert METRICS[name].of_tally(offered.tally, None)[n] == pytest.approx(brute), name
 

@@ -189,3 +189,8 @@ def test_a_browser_loads_the_report_alone_without_errors(odd, tmp_path, classes)
     )
     assert f"broken 0 of 3 scripts 0 overflow false classes {classes}" in done.stdout
     assert ":CONSOLE" not in done.stderr
+
+
+def test_a_legend_keeps_a_name_that_begins_with_an_underscore():
+    results = made_up.results({"standard": (0.9, 0.7), "_mine": (0.8, 0.8)})
+    assert "_mine" in [text.get_text() for text in figure_texts("curves", results)[0].legends[0].get_texts()]
