@@ -46,7 +46,7 @@ def test_a_topic_is_found_where_no_one_word_marks_it(tiny_encoder):
     texts = [" ".join(rng.choice(WORDS[6 * one :][:6], 3)) + f" {n}" for n, one in enumerate(topic)]
     table = with_errors(TABLE[:900].assign(text=texts)[["text", "toxic"]], np.where(topic, 0.5, 0.05))
     vectors = 1.0 * np.eye(2)[topic]
-    found = candidates(900, texts, vectors, [], 30)
+    found = candidates(900, texts, vectors, [])
     clusters = [n for n, kind in enumerate(found.kinds) if kind == "cluster"]
     assert sorted(found.members[:, clusters].sum(axis=0)) == sorted(np.bincount(topic))
     assert all(
