@@ -80,8 +80,9 @@ def _names(lists: list[str]) -> list[str]:
     return list(dict.fromkeys(name for one in lists for name in one.split(",")))
 
 
-def _columns(lists: list[str]) -> list[str]:
-    return list(filter(None, _names(lists)))
+def _columns(lists: list[str]) -> list[str] | None:
+    """An empty value, as from a shell's unset variable, counts as left out."""
+    return list(filter(None, _names(lists))) or None
 
 
 def _seeds(text: str) -> int | list[int]:

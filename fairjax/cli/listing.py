@@ -25,6 +25,8 @@ def methods() -> None:
             for field, setting in part.settings().items():
                 values = ",".join(str(value) for value in grid.get(part.key(field), [part.values()[field]]))
                 choices = f" ({' or '.join(setting.choices)})" if setting.choices else ""
+                if space := setting.search:
+                    choices += f" (--search draws from {space.low:g} to {space.high:g})"
                 line = f"[cyan]{part.key(field)}={values}[/cyan]  {escape(setting.help + choices)}"
                 console.print(Padding(line, (0, 0, 0, 4), expand=False))
 

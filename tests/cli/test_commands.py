@@ -186,6 +186,20 @@ def test_too_many_runs_are_refused_before_the_data_is_opened(tmp_path):
     assert "the limit is 20,000" in refusal("compare", "absent.csv", "--seeds", 10**6, "--out", tmp_path)
 
 
+def test_an_empty_list_of_columns_counts_as_left_out(tmp_path):
+    TABLE.to_csv(tmp_path / "t.csv", index=False)
+    np.save(tmp_path / "x.npy", TABLE[["a", "b"]].to_numpy())
+    without = compare(tmp_path / "t.csv", tmp_path / "one", "--features", tmp_path / "x.npy")
+    assert (
+        compare(tmp_path / "t.csv", tmp_path / "two", "--features", tmp_path / "x.npy", "--columns", "")
+        == without
+    )
+
+
+def test_the_list_of_methods_gives_the_ranges_of_a_search():
+    assert "(--search draws from 1e-06 to 0.1)" in " ".join(succeed("methods").out.split())
+
+
 @pytest.mark.parametrize(
     "error",
     [
