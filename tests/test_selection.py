@@ -23,6 +23,11 @@ def results(small):
     return quick(small, METHODS, RATES)
 
 
+def test_an_empty_metric_or_measure_of_performance_counts_as_left_out(small):
+    rule = quick(small, [], seeds=1, metric="", performance="")._card.rule
+    assert rule.headline == ("accuracy", "gap")
+
+
 def shuffled(small, rows):
     y = small.y.copy()
     y[rows] = np.random.default_rng(0).permutation(y[rows])

@@ -13,6 +13,7 @@ from scipy.stats import friedmanchisquare, rankdata
 
 import fairjax
 from fairjax import InputError
+from fairjax.cli.study_file import read_study
 from fairjax.evaluation.study import critical_difference, friedman
 from tests.helpers import QUICK, quick, reviews, run_cli
 
@@ -119,6 +120,12 @@ def test_a_file_gives_one_table_with_ranks_and_resumes(paper):
     assert "&lt;b&gt;toys" in (folder / "paper/report.html").read_text("utf-8")
     again = run_cli("study", folder / "paper.toml")
     assert again.out == first.out and "Training" not in again.err and not (folder / "paper/earlier").exists()
+
+
+def test_an_empty_list_of_texts_in_the_file_counts_as_left_out(paper):
+    path = paper[0] / "no_texts.toml"
+    path.write_text((paper[0] / "paper.toml").read_text("utf-8-sig") + "text = []\n")
+    assert len(read_study(path, {})["data"]["<b>toys"].y) == len(TABLE)
 
 
 def test_a_study_opens_again_with_its_table_and_diagram(paper):

@@ -71,9 +71,9 @@ def call(function: Callable[..., T], given: Mapping[str, Any], **others: Any) ->
     return function(**{name: one for name, one in given.items() if name in taken and one is not None})
 
 
-def one_or_each(values: list[T]) -> T | list[T]:
+def one_or_each(values: list[T]) -> T | list[T] | None:
     """Return the value of a flag that is repeated only for several labels, or for sentence pairs."""
-    return values[0] if len(values) == 1 else values
+    return values[0] if len(values) == 1 else values or None
 
 
 def _names(lists: list[str]) -> list[str]:

@@ -92,7 +92,9 @@ class Rule:
     def asked(dataset: Dataset, options: Mapping[str, Any]) -> "Rule":
         """Return the rule among a caller's options, with the default metrics for this data."""
         given = {one.name: options[one.name] for one in fields(Rule) if options.get(one.name) is not None}
-        return replace(Rule(metric="gap" if dataset.has_groups else "worst_identity_recall"), **given)
+        given["metric"] = given.get("metric") or ("gap" if dataset.has_groups else "worst_identity_recall")
+        given["performance"] = given.get("performance") or "accuracy"
+        return Rule(**given)
 
     @staticmethod
     def read(described: Mapping[str, Any]) -> "Rule":

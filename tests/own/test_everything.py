@@ -4,6 +4,7 @@ import json
 import shutil
 
 import flax.linen as nn
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -56,8 +57,8 @@ def test_logits_are_those_of_the_predictions_and_of_each_seeds_model(results, sm
 
 def test_a_listed_seed_is_that_seed(small):
     listed, counted = (quick(small, [], seeds=seeds).runs.set_index("seed") for seeds in ([1], 2))
-    # A GPU stacks the two seeds, and so rounds differently.
-    assert listed.test_loss_gap.to_dict() == {1: pytest.approx(counted.test_loss_gap[1], abs=1e-5)}
+    rounding = 0 if jax.default_backend() == "cpu" else 1e-5  # a GPU stacks the two seeds
+    assert listed.test_loss_gap.to_dict() == {1: pytest.approx(counted.test_loss_gap[1], abs=rounding)}
     assert counted.test_loss_gap[0] != pytest.approx(counted.test_loss_gap[1], abs=1e-4)
 
 
