@@ -144,8 +144,11 @@ def compare(
         return results
 
 
-DEFAULTS = {name: one.default for name, one in list(inspect.signature(compare).parameters.items())[1:]}
-del DEFAULTS["out"]
+DEFAULTS = {
+    name: one.default
+    for name, one in inspect.signature(compare).parameters.items()
+    if name not in ("data", "out")
+}
 
 
 def study(

@@ -128,9 +128,9 @@ def _in_precision(data: Dataset, asked: str, out: str | Path | None) -> Dataset:
             "--set precision=bfloat16."
         )
     each = [data if inputs is data.inputs else replace(data, inputs=inputs) for inputs in offered]
-    if out is None or len(each) == 1 or not Store(Path(out)).manifest_path.is_file():
+    if out is None or len(each) == 1 or not (store := Store(Path(out))).manifest_path.is_file():
         return each[0]
-    begun = Store(Path(out)).manifest().get("data")
+    begun = store.manifest().get("data")
     return next((one for one in each if one.fingerprint() == begun), each[0])
 
 
@@ -186,9 +186,8 @@ def _with_runs(request: Request, data: Dataset, store: Store) -> list[dict[str, 
         shared: dict[str, Any] = {}
         runs = [RunSpec(recipe, fold, seed, revision, label, shared, read=read) for seed in request.seeds]
         for name, first in first_stages(recipe).items():
-            for run, stage in zip(
-                runs, of_seeds(first, number, f"{method} (first stage)", setting), strict=True
-            ):
+            stages = of_seeds(first, number, f"{method} (first stage)", setting)
+            for run, stage in zip(runs, stages, strict=True):
                 run.first_stages[name] = stage
         return runs
 

@@ -297,7 +297,6 @@ def first_stages(recipe: Recipe) -> dict[str, Recipe]:
 
 
 def _recipe_of(stage: Stage, method: Method, recipe: Recipe) -> Recipe:
-
     if not isinstance(stage, Stage):
         raise InputError(
             f"first_stage of {method.name} must return a fairjax.Stage, not {type(stage).__name__}."

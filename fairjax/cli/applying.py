@@ -14,7 +14,7 @@ from fairjax.cli.user_code import imported
 from fairjax.system.errors import InputError, listing
 
 TABLES = {".csv", ".tsv", ".jsonl", ".parquet"}
-SAVED = vars(positional(Path, "A saved model, or a result folder for its recommended one."))
+SAVED = positional(Path, "A saved model, or a result folder for its recommended one.")
 
 
 @takes(

@@ -42,10 +42,11 @@ def positional(kind: type, help: str) -> Flag:
 
 
 def takes(names: str, **changed: Any) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Give a command these flags. A keyword has one's other help, or a mapping of its other fields."""
+    """Give a command these flags. A keyword has one's other help, its other fields, or another flag."""
     flags = {name: FLAGS[name] for name in names.split()}
     for name, change in changed.items():
-        flags[name] = replace(flags[name], **({"help": change} if isinstance(change, str) else change))
+        change = {"help": change} if isinstance(change, str) else change
+        flags[name] = change if isinstance(change, Flag) else replace(flags[name], **change)
 
     def decorate(command: Callable[..., T]) -> Callable[..., T]:
         @wraps(command)
@@ -64,10 +65,8 @@ def takes(names: str, **changed: Any) -> Callable[[Callable[..., T]], Callable[.
 
 def call(function: Callable[..., T], given: Mapping[str, Any], **others: Any) -> T:
     """Call a function with those of a command's flags that it takes. Those left out get its defaults."""
-    given, taken = (
-        {"sample_weight": given.get("weight"), **given, **others},
-        inspect.signature(function).parameters,
-    )
+    given = {"sample_weight": given.get("weight"), **given, **others}
+    taken = inspect.signature(function).parameters
     return function(**{name: one for name, one in given.items() if name in taken and one is not None})
 
 

@@ -90,9 +90,10 @@ def repair(**given: Any) -> None:
 )
 def report(max_gap: Any, code: list[str] | None, **given: Any) -> None:
     """Write the report and the models again, under another rule if you give one, without training."""
+    from fairjax.api.planning import says_none
     from fairjax.metrics.operating import parse_share
 
-    if max_gap is not None and max_gap.strip().lower() != "none":
+    if max_gap is not None and not says_none(max_gap):
         max_gap = parse_share(max_gap, "--max-gap", float("inf"))
     _show(call(fairjax.report, given, max_gap=max_gap, code=user_code.imported(code)), given["out"])
 
@@ -118,8 +119,9 @@ def _show(results: Any, folder: Path | None = None) -> None:
     from fairjax.reporting import terminal
     from fairjax.train import hosts
 
+    if not hosts.is_leader():
+        return
     page = (folder or results.folder) / "report.html"
     is_one = isinstance(results, fairjax.Results)
     shown = terminal.render(results._card, page) if is_one else several.render(results._record, page)
-    if hosts.is_leader():
-        Console().print(shown, crop=False)
+    Console().print(shown, crop=False)

@@ -135,8 +135,13 @@ class ColumnFeaturizer(Featurizer):
     def column_names(self) -> list[str]:
         return [fit["name"] for fit in self.fitted]
 
+    @property
+    def width(self) -> int:
+        """A column of numbers gives one feature, and any other gives one per category."""
+        return sum(len(fit.get("categories", [0])) for fit in self.fitted)
+
     def transform(self, columns: Sequence[pd.Series]) -> np.ndarray:
-        check_memory(len(columns[0]), sum(len(fit.get("categories", [0])) for fit in self.fitted))
+        check_memory(len(columns[0]), self.width)
         pairs = zip(columns, self.fitted, strict=True)
         return np.hstack([encode_column(*pair, self.matches_numbers) for pair in pairs])
 

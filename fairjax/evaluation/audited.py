@@ -160,17 +160,8 @@ def read(table: pd.DataFrame | None, spec: ColumnSpec, choices: Choices, asker: 
     texts = None if roles.text is None else texts_of(roles.text)
     of_texts = None if texts is None else pd.factorize(np.array(texts, object), sort=True)[0]
     by_identity: Any = [] if members is None else members.T
-    keys = (
-        of_texts,
-        *_keys(baseline),
-        *alone.values(),
-        checked,
-        *by_identity,
-        weight,
-        *_keys(model),
-        task.y,
-        g,
-    )
+    keys = [of_texts, *_keys(baseline), *alone.values(), checked, *by_identity, weight]
+    keys += [*_keys(model), task.y, g]
     order = np.lexsort([key for key in keys if key is not None])
     units = np.arange(len(order)) if roles.split_by is None else roles.units(sort=True)[order]
     g, weight, members = (None if one is None else one[order] for one in (g, weight, members))

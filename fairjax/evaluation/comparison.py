@@ -266,10 +266,8 @@ def levelling_down(standard: Outcome, outcome: Outcome, metric: RateGap) -> list
 
 def _service(outcome: Outcome, metric: RateGap) -> np.ndarray:
     """Return the rates that a metric compares, [rates, groups], signed so that higher is better."""
-    tally, positive = (
-        outcome.dataset.tally(outcome.test_rows, outcome.test_prediction),
-        outcome.dataset.positive,
-    )
+    tally = outcome.dataset.tally(outcome.test_rows, outcome.test_prediction)
+    positive = outcome.dataset.positive
     # Only an advantaged class says whether being selected is good.
     rates = [RECALL if rate.higher_is_better is None and positive is None else rate for rate in metric.rates]
     served = (1 - rate.of(tally) if rate.higher_is_better is False else rate.of(tally) for rate in rates)

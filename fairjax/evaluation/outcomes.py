@@ -142,9 +142,8 @@ class Selector:
         if rule.has_user_metric and not self.trusted:
             self.metrics.require(rule.metric)
         points = [point for method in methods.values() for point in method["points"]]
-        n_adjusted = sum(bool(point["post_hoc"] or rule.moves_decisions) for point in points) * len(
-            self.dataset.splits
-        )
+        per_fold = sum(bool(point["post_hoc"] or rule.moves_decisions) for point in points)
+        n_adjusted = per_fold * len(self.dataset.splits)
 
         @cache
         def folds(masks: bool) -> list[Fold]:

@@ -94,7 +94,6 @@ class Recommender:
         is_same_network = outcome.selected[0][0].history == standard.selected[0][0].history
         if not (outcome.dataset.has_scores or is_same_network):
             return False
-
         return bool((_dev_decisions(outcome) == _dev_decisions(standard)).all())
 
     def best_with_group(self) -> str | None:
@@ -147,8 +146,10 @@ class Recommender:
         return Choice(usable[best], leader, limit="shown")
 
     def beats(self, one: str, other: str, metric: str, alpha: float = ONE_SIDED) -> bool:
+        if one == other:
+            return False
         change = self._estimate(one, metric).minus(self._estimate(other, metric))
-        return one != other and is_gain(metric, change.interval(alpha).verdict)
+        return is_gain(metric, change.interval(alpha).verdict)
 
     def _estimate(self, method: str, metric: str) -> Estimate:
         if (method, metric) not in self._estimates:

@@ -114,11 +114,8 @@ def _made_up_inputs(model: AnyModel, folder: Path) -> dict[str, np.ndarray]:
             encoded = tokenizer.encode_batch(_as_rows(TEXTS, one.embedder)[0])
             for name, attribute in TOKEN_INPUTS if one.embedder.pairs else TOKEN_INPUTS[:-1]:
                 feed[prefix + name] = np.array([getattr(row, attribute) for row in encoded], np.int64)
-        elif isinstance(one, ColumnFeaturizer):
-            width = sum(len(fit.get("categories", [0])) for fit in one.fitted)
-            feed["features"] = made_up_features(count, width)
         else:
-            assert isinstance(one, MatrixFeaturizer)
+            assert isinstance(one, ColumnFeaturizer | MatrixFeaturizer)
             feed["features"] = made_up_features(count, one.width)
     if _needs_group(model):
         feed["group"] = np.arange(count, dtype=np.int64) % len(model._members[0].groups)

@@ -45,10 +45,8 @@ def write_members(folder: Path, members: Mapping[Any, Any], card: str | None) ->
 def _write(model: Any, folder: Path, encoder_files: dict[str, str]) -> None:
     (facts, arrays), encoder = codec.write_predictor(model._predictor), model._featurizer.encoder
     facts = {"format": facts["format"]} | codec.MODEL.write(model) | facts
-    facts["needs_group"], facts["inputs"] = (
-        model._predictor.needs_group,
-        codec.write_featurizer(model._featurizer),
-    )
+    facts["needs_group"] = model._predictor.needs_group
+    facts["inputs"] = codec.write_featurizer(model._featurizer)
     facts |= {"weights_checksum": files.checksum(arrays), "encoder_files": encoder_files if encoder else {}}
     facts["encoder_checksum"] = encoder.fingerprint if encoder else None
     files.write_json(folder / "model.json", facts)

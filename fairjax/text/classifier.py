@@ -27,10 +27,8 @@ class Classifier:
     def find(name: str | Path, max_length: int | None = None) -> "Classifier":
         """Return the classifier in a folder, or NAME[@REVISION] on the Hub. It reads all that it can."""
         encoder = find_encoder(name)
-        given, tensors = (
-            encoder.family.given,
-            read_tensors(p for p in encoder.files if p.suffix == ".safetensors"),
-        )
+        given = encoder.family.given
+        tensors = read_tensors(path for path in encoder.files if path.suffix == ".safetensors")
         refusal = InputError(
             f"{name} is not a sequence classifier: it has no head that gives one answer for a text. Name a "
             "model that was fine-tuned to classify texts."

@@ -218,11 +218,8 @@ class Embedder:
 
         pieces = map(tokenized, np.split(rows, range(TEXTS_AT_ONCE, left, TEXTS_AT_ONCE)))
         batches = batched(pieces, self.encoder.config, hurried=not cache)
-        sizes, unsaved, saved_at = (
-            np.array([len(text) for text in texts])[rows],
-            list[int](),
-            time.monotonic(),
-        )
+        sizes = np.array([len(texts[row]) for row in rows.tolist()])
+        unsaved, saved_at = list[int](), time.monotonic()
         title = f"Embedding {left:,} texts in {self.precision}"
         with progress.bar(title, int(sizes.sum()), shown=bool(cache) or left > MANY_TEXTS) as advance:
             for members, pooled in encode(batches, self.encoder, self.pooling, self.precision):

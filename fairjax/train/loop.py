@@ -133,9 +133,8 @@ class Fit:
             rows = first.rows()
             self.ready = {first: (rows, state := first.initial_state(rows))}
             self.form = state, state.params
-            most = (
-                1 if is_eager() else slots or most_slots(state)
-            )  # without `vmap`, a user's code sees values
+            # Eager runs go one at a time, since a user's code sees no values under `vmap`.
+            most = 1 if is_eager() else slots or most_slots(state)
             self.layout = lay_out([run.stream for run in runs], local_mesh().size, most)
         self.train_chunks: np.ndarray | None = None
         if first.uses_epochs:
@@ -178,9 +177,11 @@ class Fit:
         self.slots.close()
 
     def _start(self, run: RunSpec) -> tuple[Active, tuple[TrainState, PyTree]]:
-        rows, state = (
-            self.ready.pop(run) if run in self.ready else (rows := run.rows(), run.initial_state(rows))
-        )
+        if run in self.ready:
+            rows, state = self.ready.pop(run)
+        else:
+            rows = run.rows()
+            state = run.initial_state(rows)
         monitor, held = self.shared.checkpoints.restore(run.key, (state, state.params))
         return Active(run, rows, monitor), held
 
