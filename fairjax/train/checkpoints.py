@@ -1,9 +1,7 @@
-"""Orbax checkpoints of the runs in progress, so that an interrupted sweep carries on where it was."""
+"""Checkpoints of the runs in progress, so that an interrupted sweep carries on where it was."""
 
-import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +10,15 @@ import numpy as np
 
 from fairjax.model.batch import PyTree
 from fairjax.store.codec import MONITOR
-from fairjax.system.files import checksum, from_array, remove, to_array
+from fairjax.system.files import from_array, remove, to_array
 from fairjax.system.progress import say
 from fairjax.train.monitor import Monitor
 
 SECONDS_BETWEEN_CHECKPOINTS = 45.0
 
-Leaves = dict[str, np.ndarray]
-"""Those of a run's state and best parameters, by their position."""
+Leaves = list[np.ndarray]
+"""Those of a run's state and best parameters."""
+Runs = dict[str, tuple[Monitor, Leaves]]
 
 
 class Checkpoints:
@@ -30,13 +29,18 @@ class Checkpoints:
 
     def read(self) -> None:
         """Take the runs that wait for a slot from the latest checkpoint."""
-        self.unclaimed: dict[str, tuple[Monitor, Leaves]] = {}
-        if not any(path.name.isdigit() for path in self.folder.glob("*")):
+        self.unclaimed: Runs = {}
+        # Orbax would delete an unfinished checkpoint in a thread, which races with `save` and `clear`.
+        for path in list(self.folder.glob("*")):
+            if not path.name.isdigit():
+                remove(path)
+        if not any(self.folder.glob("*")):
             return
+        from fairjax.train.checkpoint_files import read_latest
+
         try:
-            with self._manager() as manager:
-                runs = manager.restore(manager.latest_step())
-            self.unclaimed = {key: _checked(**run) for key, run in runs.items() if not self._is_void(key)}
+            runs = _unpacked(read_latest(self.folder))
+            self.unclaimed = {key: run for key, run in runs.items() if not self._is_void(key)}
         except Exception:  # the runs can always be repeated from their seeds
             say("The last checkpoint is damaged, so the runs that were in progress start again.")
             remove(self.folder)
@@ -46,13 +50,11 @@ class Checkpoints:
 
     def save(self, runs: dict[str, tuple[Monitor, PyTree]]) -> None:
         """Write these runs, and those that still wait. The last checkpoint goes once this one is complete."""
-        every = self.unclaimed | {key: (monitor, _leaves(held)) for key, (monitor, held) in runs.items()}
-        tree = {
-            key: {"facts": to_array([MONITOR.write(monitor), checksum(leaves)]), "leaves": leaves}
-            for key, (monitor, leaves) in every.items()
-        }
-        with self._manager() as manager:
-            manager.save((manager.latest_step() or 0) + 1, tree)
+        # Orbax takes a second to import, and most sweeps end before they need it.
+        from fairjax.train.checkpoint_files import write_next
+
+        held = {key: (monitor, _leaves(state)) for key, (monitor, state) in runs.items()}
+        write_next(self.folder, _packed(self.unclaimed | held))
         self.saved_at = time.monotonic()
 
     def position(self, key: str, like: PyTree) -> tuple[int, int]:
@@ -64,8 +66,8 @@ class Checkpoints:
         if not self._holds(key, fresh):
             self.unclaimed.pop(key, None)
             return Monitor(), fresh
-        (monitor, saved), (leaves, form) = self.unclaimed.pop(key), jax.tree.flatten(fresh)
-        return monitor, jax.tree.unflatten(form, [saved.get(str(n), leaf) for n, leaf in enumerate(leaves)])
+        monitor, leaves = self.unclaimed.pop(key)
+        return monitor, jax.tree.unflatten(jax.tree.structure(fresh), leaves)
 
     def clear(self) -> None:
         """Delete the checkpoint of a complete sweep, unless it holds runs from another sweep."""
@@ -76,44 +78,28 @@ class Checkpoints:
         """Return whether the checkpoint has the run, in the form that it is trained in now."""
         return key in self.unclaimed and _forms(self.unclaimed[key][1]) == _forms(_leaves(like))
 
-    @contextmanager
-    def _manager(self) -> Iterator[Any]:
-        import orbax.checkpoint as ocp  # it takes a second to import, and most sweeps end before they need it
-
-        host = jax.process_index()  # each host keeps its own runs, and waits for no other
-        alone = ocp.options.MultiprocessingOptions(host, {host}, barrier_sync_key_prefix=f"host-{host}")
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1,
-            create=False,
-            cleanup_tmp_directories=True,
-            enable_async_checkpointing=False,
-            multiprocessing_options=alone,
-        )
-        # With OCDBT, orbax cannot read a checkpoint back under a folder such as new[1].
-        handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
-        logging.getLogger("absl").addFilter(_is_news)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with ocp.CheckpointManager(self.folder.resolve(), options=options, item_handlers=handler) as manager:
-            yield manager
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """Drop the warning, which orbax gives at every save without OCDBT, that it has no such files to merge."""
-    return "Skipping merge of OCDBT" not in str(record.msg)
-
 
 def _leaves(held: PyTree) -> Leaves:
-    """Return the arrays by position. Orbax refuses empty ones, which hold nothing to restore."""
-    return {str(n): np.asarray(leaf) for n, leaf in enumerate(jax.tree.leaves(held)) if leaf.size}
+    return [np.asarray(leaf) for leaf in jax.tree.leaves(held)]
 
 
-def _forms(leaves: Leaves) -> dict[str, Any]:
-    return {name: (leaf.shape, leaf.dtype) for name, leaf in leaves.items()}
+def _forms(leaves: Leaves) -> list[Any]:
+    return [(leaf.shape, leaf.dtype) for leaf in leaves]
 
 
-def _checked(facts: np.ndarray, leaves: Leaves) -> tuple[Monitor, Leaves]:
-    monitor, expected = from_array(facts)
-    leaves = jax.tree.map(np.asarray, leaves)
-    if checksum(leaves) != expected:
-        raise ValueError("the arrays do not match their checksum")
-    return Monitor(**MONITOR.read(monitor)), leaves
+def _packed(runs: Runs) -> dict[str, np.ndarray]:
+    """Return the runs as named arrays. Their types are listed too, since a .npz file forgets bfloat16."""
+    facts = {}
+    arrays: dict[str, np.ndarray] = {}
+    for key, (monitor, leaves) in runs.items():
+        facts[key] = MONITOR.write(monitor), [leaf.dtype.name for leaf in leaves]
+        arrays |= {f"{key}/{n}": leaf for n, leaf in enumerate(leaves)}
+    return arrays | {"facts": to_array(facts)}
+
+
+def _unpacked(arrays: dict[str, np.ndarray]) -> Runs:
+    runs = {}
+    for key, (monitor, dtypes) in from_array(arrays["facts"]).items():
+        leaves = [arrays[f"{key}/{n}"].view(dtype) for n, dtype in enumerate(dtypes)]
+        runs[key] = Monitor(**MONITOR.read(monitor)), leaves
+    return runs

@@ -43,6 +43,11 @@ def test_hosts_with_unequal_devices_share_the_runs_and_change_nothing(tmp_path):
     assert_frame_equal(job.stored_figures(tmp_path / "shared"), job.stored_figures(alone.folder), atol=1e-4)
 
 
+def test_every_host_resumes_from_its_own_checkpoint(tmp_path):
+    hosts = on_two_hosts(tmp_path, module="tests.engine.resuming_hosts")
+    assert [host.returncode for host in hosts] == [0, 0], [host.stderr for host in hosts]
+
+
 def test_an_error_on_the_first_host_stops_the_other_with_its_message(tmp_path):
     first, second = on_two_hosts(tmp_path, "--distributed", "--fail-first-host")
     assert first.returncode and second.returncode
