@@ -12,6 +12,8 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from fairjax.system.files import write_npz
+
 Arrays = dict[str, np.ndarray]
 
 
@@ -39,7 +41,7 @@ class _Handler(ocp.CheckpointHandler):
     """
 
     def save(self, directory: Any, args: "_Content") -> None:
-        np.savez(Path(directory) / "arrays.npz", allow_pickle=False, **args.arrays)
+        write_npz(Path(directory) / "arrays.npz", args.arrays)
 
     def restore(self, directory: Any, args: "_Content") -> Arrays:
         with np.load(Path(directory) / "arrays.npz") as file:

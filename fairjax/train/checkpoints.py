@@ -76,15 +76,15 @@ class Checkpoints:
 
     def _holds(self, key: str, like: PyTree) -> bool:
         """Return whether the checkpoint has the run, in the form that it is trained in now."""
-        return key in self.unclaimed and _forms(self.unclaimed[key][1]) == _forms(_leaves(like))
+        return key in self.unclaimed and _forms(self.unclaimed[key][1]) == _forms(like)
 
 
 def _leaves(held: PyTree) -> Leaves:
     return [np.asarray(leaf) for leaf in jax.tree.leaves(held)]
 
 
-def _forms(leaves: Leaves) -> list[Any]:
-    return [(leaf.shape, leaf.dtype) for leaf in leaves]
+def _forms(tree: PyTree) -> list[Any]:
+    return [(leaf.shape, leaf.dtype) for leaf in jax.tree.leaves(tree)]
 
 
 def _packed(runs: Runs) -> dict[str, np.ndarray]:
