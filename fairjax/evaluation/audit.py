@@ -24,13 +24,13 @@ from fairjax.metrics.ranking import CLEARLY, decision_evidence
 from fairjax.metrics.registry import METRICS, OF_ORDER
 from fairjax.metrics.resampling import IDENTITY_AUCS, Sample
 from fairjax.metrics.tally import FEW_ROWS, ratio
+from fairjax.metrics.uncertainty import ENDS
 from fairjax.system.errors import InputError, listing, unknown
 
 Row = dict[str, Any]
 
 OF_SCORES = [name for name, metric in METRICS.items() if metric.needs_scores]
 WITHOUT_LABELS = [name for name, one in METRICS.items() if getattr(one, "rates", ()) == (rates.SELECTION,)]
-ENDS = ("", "_low", "_high")
 # What an audit without labels keeps of each group, identity and cell.
 LABEL_FREE = ("group", "name", "class", "cells", "predicted", *(f"selection_rate{end}" for end in ENDS))
 

@@ -30,6 +30,7 @@ from fairjax.metrics.registry import METRICS, OF_ORDER, RATIOS
 from fairjax.metrics.resampling import Sample
 from fairjax.metrics.tally import group_losses, signed_loss_gap, spread
 from fairjax.metrics.tradeoff import dto
+from fairjax.metrics.uncertainty import ENDS
 from fairjax.system.errors import unknown
 
 Row = dict[str, Any]
@@ -178,12 +179,7 @@ class Scorecard:
         table = pd.DataFrame({"method": name} | facts for name, facts in self.facts.items())
         table = table.join(pd.DataFrame.from_dict(rows, orient="index"), on="method")
         table["dto"] = dto(table["test_accuracy"], table["test_gap"], table["status"] == "ok")
-        first = (
-            name + end
-            for name in COLUMNS
-            for end in ("", "_low", "_high")
-            if not end or name + end not in COLUMNS
-        )
+        first = (name + end for name in COLUMNS for end in ENDS if not end or name + end not in COLUMNS)
         return table[list(dict.fromkeys([*filter(table.__contains__, first), *table]))]
 
     @cached_property

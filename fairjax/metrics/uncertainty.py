@@ -23,6 +23,10 @@ ONE_SIDED = 2 * ALPHA
 REPLICATES = 512
 
 
+ENDS = ("", "_low", "_high")
+"""What follows a metric's name in the columns of its value and its two limits."""
+
+
 class Interval(NamedTuple):
     """Of numbers, or of arrays of one shape."""
 
@@ -31,7 +35,7 @@ class Interval(NamedTuple):
     high: Any
 
     def columns(self, name: str) -> dict[str, Any]:
-        return {name: self.value, f"{name}_low": self.low, f"{name}_high": self.high}
+        return {name + end: one for end, one in zip(ENDS, self, strict=True)}
 
     @property
     def verdict(self) -> str:

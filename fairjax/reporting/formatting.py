@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fairjax.evaluation.scorecard import Scorecard
 from fairjax.metrics.evaluation import FLIP_RATE
 from fairjax.metrics.registry import METRICS
-from fairjax.metrics.uncertainty import Interval
+from fairjax.metrics.uncertainty import ENDS, Interval
 
 PERCENT = ".1%"
 UNKNOWN_SCALE = "#.3g"
@@ -119,7 +119,7 @@ class Shown(NamedTuple):
         return "+" + self.form.lstrip("+")
 
     def interval(self, row: Mapping[str, Any], prefix: str = "test_") -> Interval:
-        return Interval(*(row[prefix + self.key + end] for end in ("", "_low", "_high")))
+        return Interval(*(row[prefix + self.key + end] for end in ENDS))
 
     def text(self, value: float) -> str:
         """Format a value for a sentence."""

@@ -14,6 +14,7 @@ from fairjax.evaluation.scorecard import Scorecard
 from fairjax.evaluation.study import Comparisons
 from fairjax.metrics.tally import spread
 from fairjax.metrics.tradeoff import front, pareto_area
+from fairjax.metrics.uncertainty import ENDS
 from fairjax.reporting.canvas import (
     BLUE,
     COLOURS,
@@ -67,7 +68,7 @@ def tradeoff(card: Scorecard) -> Figure | None:
     kept, fair = headline_of(card)
     table = card.summary
     for axis, metric in (("x", fair), ("y", kept)):
-        ends = {axis + end: table[f"test_{metric.key}{end}"] for end in ("", "_low", "_high")}
+        ends = {axis + end: table[f"test_{metric.key}{end}"] for end in ENDS}
         table = table.join(metric.scale * pd.DataFrame(ends))
     chance = 100 * table["test_gap_chance"].median() if fair.key == "gap" else np.nan
     table = table.dropna(subset=["x", "y"]).copy()
